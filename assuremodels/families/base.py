@@ -1,0 +1,115 @@
+"""What a family of observations supplies."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from assuremodels.families.terms import Terms
+from assuremodels.units import Bools, Floats, Units
+
+SIGNIFICANCE = 0.05  # the level of the one-sided test that comparisons include
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """The distribution of a unit's observation, and the side of the threshold that is selected.
+
+    Attributes
+    ----------
+    below
+        Whether units under the threshold are selected, and pay K - mu.
+    name
+        What users pass as ``family``.
+    scale_name
+        What the rule term names, in words.
+    conjugate
+        The name of the prior behind the plug-in rule.
+    rule_terms, methods
+        The rule classes and methods that make sense for the family.
+    mean_range
+        The values that a mean can take.
+    """
+
+    below: bool = False
+
+    name: ClassVar[str]
+    scale_name: ClassVar[str]
+    conjugate: ClassVar[str]
+    rule_terms: ClassVar[tuple[str, ...]]
+    methods: ClassVar[tuple[str, ...]]
+    mean_range: ClassVar[tuple[float, float]]
+
+    @abstractmethod
+    def exposure(self, scale: Floats) -> Floats:
+        """The expected observation for each unit of mean: 1, or t for counts."""
+
+    @abstractmethod
+    def variance(self, mean: Floats, scale: Floats) -> Floats:
+        """The variance of an observation with the given mean."""
+
+    @abstractmethod
+    def noise(self, units: Units) -> Floats:
+        """A positive scale for thresholds: about the spread of a unit that just pays its cost."""
+
+    @abstractmethod
+    def multiplier(self, term: str, units: Units) -> Floats:
+        """What multiplies x'b in the threshold of `cutoff`, `tstat` or `shrink`."""
+
+    @abstractmethod
+    def threshold_text(self, term: str, cost: str, scale: str, index: str) -> str:
+        """That threshold written out, where `index` stands for x'b."""
+
+    @abstractmethod
+    def terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+        """ASSURE's summand for selecting above a threshold."""
+
+    @abstractmethod
+    def smooth_terms(self, units: Units, bandwidth: float) -> Terms:
+        """The unbiased summand for a threshold blurred by `bandwidth` times the noise."""
+
+    @abstractmethod
+    def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
+        """Whether each observation is above its threshold."""
+
+    @abstractmethod
+    def naive(self, units: Units) -> Floats:
+        """Thresholds that select where the estimate is on the paying side of cost."""
+
+    @abstractmethod
+    def significant(self, units: Units) -> Floats:
+        """Thresholds that select where a one-sided test rejects mu = K."""
+
+    @abstractmethod
+    def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
+        """The log density of `y`, broadcast over the arguments."""
+
+    @abstractmethod
+    def chance_above(self, mean: Floats, scale: Floats, thresholds: Floats) -> Floats:
+        """The probability that an observation exceeds its threshold."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
+        """One observation for each mean."""
+
+    @property
+    def sign(self) -> float:
+        """The sign of mu - K in the payoff."""
+        return -1.0 if self.below else 1.0
+
+    def estimate(self, units: Units) -> Floats:
+        """The unbiased estimate of each mean: Y, or Y / t for counts."""
+        return units.y / self.exposure(units.scale)
+
+    def break_even(self, units: Units) -> Floats:
+        """The observation whose estimate equals the cost."""
+        return units.cost * self.exposure(units.scale)
+
+    def selects(self, y: Floats, thresholds: Floats) -> Bools:
+        """Whether each unit is selected."""
+        return self.exceeds(y, thresholds) != self.below
+
+    def sided(self, units: Units, above: Floats) -> Floats:
+        """Summands for the selected side, from those for selecting above."""
+        return above - (self.estimate(units) - units.cost) if self.below else above

@@ -1,0 +1,77 @@
+"""What Poisson and binomial counts share: a summand of two steps (section 4.1)."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from assuremodels.families.base import SIGNIFICANCE, Family
+from assuremodels.families.kernels import STEP
+from assuremodels.families.terms import Terms
+from assuremodels.units import Bools, Floats, Units
+
+_ROUNDING = 1e-12  # K t within this fraction of a whole count is that count
+_GRAIN = 0.25  # added to the variance, since thresholds matter only to the nearest half count
+
+
+@dataclass(frozen=True)
+class Counts(Family):
+    """A count over an exposure t; a unit is above its threshold when Y >= delta."""
+
+    rule_terms = ("cutoff", "tstat", "shrink", "among")
+    methods = ("assure", "stable", "plugin")
+    variance_text: ClassVar[str]
+
+    @abstractmethod
+    def jumps(self, units: Units) -> tuple[Floats, Floats]:
+        """What multiplies a(Y - 1) and a(Y) in the unbiased summand of any rule a."""
+
+    @abstractmethod
+    def distribution(self, mean: Floats, scale: Floats) -> Any:
+        """SciPy's distribution of the count."""
+
+    def exposure(self, scale: Floats) -> Floats:
+        return scale
+
+    def _variance_at_cost(self, units: Units) -> Floats:
+        return self.variance(np.clip(units.cost, *self.mean_range), units.scale)
+
+    def noise(self, units: Units) -> Floats:
+        return np.sqrt(self._variance_at_cost(units) + _GRAIN)
+
+    def multiplier(self, term: str, units: Units) -> Floats:
+        if term == "tstat":
+            return np.sqrt(self._variance_at_cost(units))
+        return units.scale if term == "cutoff" else np.ones(len(units))
+
+    def threshold_text(self, term: str, cost: str, scale: str, index: str) -> str:
+        spread = self.variance_text.format(cost=cost, scale=scale)
+        factor = {"cutoff": f" * {scale}", "tstat": f" * sqrt({spread})", "shrink": ""}[term]
+        return f"{cost} * {scale} + {index}{factor}"
+
+    def terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+        """The summand (4.1), which has no bandwidth."""
+        location = np.stack([units.y - 1, units.y])
+        sharpness = np.tile(1 / self.noise(units), (2, 1))
+        rise = np.stack(self.jumps(units))
+        return Terms(np.full(2, STEP, np.intp), location, sharpness, rise, np.zeros_like(rise))
+
+    def smooth_terms(self, units: Units, bandwidth: float) -> Terms:
+        return self.terms(units).sharpened(1 / bandwidth)
+
+    def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
+        return y >= thresholds
+
+    def naive(self, units: Units) -> Floats:
+        if self.below:
+            return np.ceil(self.break_even(units) * (1 - _ROUNDING)) - 0.5
+        return np.floor(self.break_even(units) * (1 + _ROUNDING)) + 0.5
+
+    def significant(self, units: Units) -> Floats:
+        """The exact test."""
+        null = self.distribution(np.clip(units.cost, *self.mean_range), units.scale)
+        return null.ppf(SIGNIFICANCE) - 0.5 if self.below else null.isf(SIGNIFICANCE) + 0.5
+
+    def chance_above(self, mean: Floats, scale: Floats, thresholds: Floats) -> Floats:
+        return self.distribution(mean, scale).sf(np.ceil(thresholds) - 1)

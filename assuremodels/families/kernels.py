@@ -1,0 +1,116 @@
+"""The smoothed indicators F behind every welfare estimate, with F' and F''.
+
+Each is a polynomial approximation, good to about 1e-15, without branches or table look-ups, so
+that the compiler evaluates several units at once.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy import special
+
+from assuremodels.compiled import compiled_in_order, inlined
+from assuremodels.units import Floats
+
+SINC, NORMAL, STEP = 0, 1, 2
+
+_NEAR = 8.0  # Si is a polynomial within this, and sine and cosine times smooth factors beyond
+_FAR = 1e15  # beyond this, F is 0 or 1 to rounding
+_NORMAL_FAR = 9.0  # the normal tail beyond this is below rounding
+_PI_LOW = 1.2246467991473532e-16  # pi less its nearest float
+
+
+def _fit(function: Callable[[Floats], Floats], degree: int) -> tuple[float, ...]:
+    """Chebyshev interpolation on [0, 1], as coefficients of 2 t - 1, highest power first."""
+    series = chebyshev.chebinterpolate(lambda x: function((x + 1) / 2), degree)
+    return tuple(float(c) for c in chebyshev.cheb2poly(series)[::-1])
+
+
+def _auxiliary(t: Floats) -> np.ndarray:
+    """u (g(u) - i f(u)) at u = _NEAR / sqrt(t), where Si = pi / 2 - f cos - g sin."""
+    u = _NEAR / np.sqrt(t)
+    return u * special.exp1(1j * u) * np.exp(1j * u)
+
+
+def _mills_argument(t: Floats) -> Floats:
+    return 4 / (1 - t * _NORMAL_FAR / (4 + _NORMAL_FAR)) - 4
+
+
+_SI = _fit(lambda t: special.sici(_NEAR * np.sqrt(t))[0] / (_NEAR * np.sqrt(t)), 12)
+_F = _fit(lambda t: -_auxiliary(t).imag, 14)
+_G = _fit(lambda t: _auxiliary(t).real * _NEAR / np.sqrt(t), 14)
+_SIN = tuple(float((-1) ** k / special.factorial(2 * k + 1)) for k in range(9, -1, -1))
+_COS = tuple(float((-1) ** k / special.factorial(2 * k)) for k in range(10, -1, -1))
+_EXP = tuple(float(1 / special.factorial(k)) for k in range(15, -1, -1))
+_MILLS = _fit(lambda t: special.erfcx(_mills_argument(t) / np.sqrt(2)) / 2, 17)
+
+
+@inlined
+def _horner(coefficients: tuple[float, ...], x: float) -> float:
+    """The polynomial at x, its odd and even halves apart so that they run side by side."""
+    square, first, second = x * x, coefficients[0], coefficients[1]
+    for k in range(2, len(coefficients) - 1, 2):
+        first = first * square + coefficients[k]
+        second = second * square + coefficients[k + 1]
+    if len(coefficients) % 2:
+        return first * square + coefficients[-1] + second * x
+    return first * x + second
+
+
+@compiled_in_order
+def _sinc(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
+    """Csinc, sinc = sin(u) / (pi u) and its derivative, as in section 2.1."""
+    for i in range(count):
+        size = abs(u[i])
+        finite = size < _FAR
+        size = size if finite else _FAR
+        size = size if size > 1e-100 else 1e-100
+        turns = np.rint(size * (1 / np.pi))
+        rest = (size - turns * np.pi) - turns * _PI_LOW
+        sign = 1.0 - 2.0 * (turns - 2.0 * np.floor(0.5 * turns))
+        sine = sign * rest * _horner(_SIN, rest * rest)
+        cosine = sign * _horner(_COS, rest * rest)
+        inverse = 1 / size if finite else 0.0
+        near = size < _NEAR
+        ratio = size * (1 / _NEAR) if near else inverse * _NEAR
+        t = 2 * ratio * ratio - 1
+        tail = inverse * (_horner(_F, t) * cosine + _horner(_G, t) * inverse * sine)
+        half = size * _horner(_SI, t) * (1 / np.pi) if near else 0.5 - tail * (1 / np.pi)
+        sinc = sine * inverse
+        series = size * (size * size * (1 / 30) - 1 / 3)
+        derivative = series if size < 1e-2 else (cosine - sinc) * inverse
+        side = 1.0 if u[i] > 0 else -1.0
+        level[i] = 0.5 + side * half
+        slope[i] = sinc * (1 / np.pi)
+        bend[i] = side * derivative * (1 / np.pi)
+
+
+@compiled_in_order
+def _normal(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
+    """The normal distribution function, its density and the density's derivative."""
+    for i in range(count):
+        size = abs(u[i])
+        inside = size < _NORMAL_FAR
+        size = size if inside else _NORMAL_FAR
+        bell = _horner(_EXP, size * size * (-1 / 64))
+        for _ in range(5):
+            bell *= bell
+        bell = bell if inside else 0.0
+        t = size / (4 + size) * (2 * (4 + _NORMAL_FAR) / _NORMAL_FAR) - 1
+        tail = bell * _horner(_MILLS, t)
+        level[i] = 1 - tail if u[i] > 0 else tail
+        slope[i] = bell * (1 / np.sqrt(2 * np.pi))
+        bend[i] = (-size if u[i] > 0 else size) * slope[i]
+
+
+@compiled_in_order
+def kernel(kind: int, u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
+    """Write F, F' and F'' at the first `count` points of `u`."""
+    if kind == SINC:
+        _sinc(u, level, slope, bend, count)
+    elif kind == NORMAL:
+        _normal(u, level, slope, bend, count)
+    else:
+        for i in range(count):
+            level[i], slope[i], bend[i] = 1.0 if u[i] >= 0 else 0.0, 0.0, 0.0

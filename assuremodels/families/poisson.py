@@ -1,0 +1,40 @@
+"""Counts of events over a known exposure."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from assuremodels.families.counts import Counts
+from assuremodels.records import record
+from assuremodels.units import Floats, Units
+
+
+@record("family.poisson")
+@dataclass(frozen=True)
+class Poisson(Counts):
+    """Y ~ Poisson(mu t), where mu and K are rates."""
+
+    name = "poisson"
+    scale_name = "exposure"
+    conjugate = "gamma"
+    mean_range = (0.0, np.inf)
+    variance_text = "{cost} * {scale}"
+
+    def variance(self, mean: Floats, scale: Floats) -> Floats:
+        return mean * scale
+
+    def jumps(self, units: Units) -> tuple[Floats, Floats]:
+        """(Y / t) a(Y - 1) - K a(Y): (4.1), with the exposure of footnote 22."""
+        return self.estimate(units), -units.cost
+
+    def distribution(self, mean: Floats, scale: Floats) -> Any:
+        return stats.poisson(mean * scale)
+
+    def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
+        constant = special.xlogy(y, scale) - special.gammaln(y + 1)
+        return y * np.log(np.maximum(mean, np.finfo(float).tiny)) - scale * mean + constant
+
+    def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
+        return rng.poisson(mean * scale).astype(float)
