@@ -10,6 +10,19 @@ import numpy as np
 from assuremodels.families import Family
 from assuremodels.units import Floats, Units
 
+_MAX_TERMS = 4  # a longer linear mean is left to the table of coefficients
+
+
+def linear_text(coef: Floats, names: Sequence[str]) -> str:
+    """x'coef written out."""
+    if len(coef) > _MAX_TERMS:
+        return f"linear in {len(coef)} columns"
+    terms = (
+        f"{value:.4g}" if name == "Intercept" else f"{value:.4g} * {name}"
+        for value, name in zip(coef, names, strict=True)
+    )
+    return " + ".join(terms).replace(" + -", " - ") or "0"
+
 
 @dataclass(frozen=True, eq=False)
 class Prior(ABC):
@@ -17,6 +30,8 @@ class Prior(ABC):
 
     Attributes
     ----------
+    coef
+        The coefficients of x in the prior mean.
     flexible
         Whether the prior can bend to a single unit, so that its welfare must be cross-fitted.
     monotone
@@ -24,6 +39,7 @@ class Prior(ABC):
     """
 
     family: Family
+    coef: Floats
 
     flexible: ClassVar[bool] = False
     monotone: ClassVar[bool] = True
@@ -65,6 +81,10 @@ class LinearPrior(Prior):
     def marginal_sd(self, units: Units) -> Floats:
         """The standard deviation of each observation, over the prior and the noise."""
 
+    @abstractmethod
+    def log_marginal(self, units: Units) -> Floats:
+        """The log density of each observation, over the prior and the noise."""
+
     def posterior_mean(self, units: Units) -> Floats:
         mean = self.mean(units)
         return mean + self.reliability(units) * (self.family.estimate(units) - mean)
@@ -75,3 +95,28 @@ class LinearPrior(Prior):
         certain = np.where(mean > units.cost, -np.inf, np.inf)
         reach = np.divide(units.cost - mean, reliability, out=certain, where=reliability > 0)
         return (mean + reach) * self.family.exposure(units.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianPrior(LinearPrior):
+    """A normal prior for normal estimates, whose moments may differ by unit (Example 4)."""
+
+    @abstractmethod
+    def variance(self, units: Units) -> Floats:
+        """Each unit's prior variance."""
+
+    def reliability(self, units: Units) -> Floats:
+        variance = self.variance(units)
+        return variance / (variance + units.scale**2)
+
+    def marginal_sd(self, units: Units) -> Floats:
+        return np.sqrt(self.variance(units) + units.scale**2)
+
+    def log_marginal(self, units: Units) -> Floats:
+        return self.family.log_likelihood(units.y, self.marginal_sd(units), self.mean(units))
+
+    def posterior_sd(self, units: Units) -> Floats:
+        return units.scale * np.sqrt(self.reliability(units))
+
+    def draw(self, rng: np.random.Generator, units: Units) -> Floats:
+        return rng.normal(self.mean(units), np.sqrt(self.variance(units)))
