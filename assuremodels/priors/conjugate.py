@@ -1,0 +1,217 @@
+"""What the gamma and beta priors share: a linear mean, one strength, and their likelihood fit."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from assuremodels.compiled import compiled_in_order
+from assuremodels.families import Family
+from assuremodels.priors.base import LinearPrior, linear_text
+from assuremodels.priors.newton import Local, minimise
+from assuremodels.priors.sample import Sample
+from assuremodels.units import Floats, Units
+
+_FLOOR_EVENTS = 0.01  # the least mean expects this many events in the whole sample
+_MAX_STRENGTH = 1e6  # in greatest exposures: no unit's own count then matters
+_MIN_STRENGTH = 1e-6  # in least exposures per event: no unit's prior then matters
+_START_STRENGTH = 10.0  # in greatest exposures: beyond it the likelihood is too flat to start from
+_TETHER = 1e-6  # pulls x'coef towards the mean's range, outside which the likelihood is flat
+_STIRLING = 12.0  # from here on, four terms of Stirling's series are good to 1e-13
+
+
+@compiled_in_order
+def _stirling(a: float) -> tuple[float, float, float]:
+    """log Gamma(a) less (a - 1/2) log a - a and a constant, with two derivatives."""
+    u = 1 / a
+    v = u * u
+    return (
+        u * (1 / 12 - v * (1 / 360 - v * (1 / 1260 - v / 1680))),
+        -v * (1 / 12 - v * (1 / 120 - v * (1 / 252 - v / 240))),
+        u * v * (1 / 6 - v * (1 / 30 - v * (1 / 42 - v / 30))),
+    )
+
+
+@compiled_in_order
+def log_rising(shape: Floats, count: Floats) -> Floats:
+    """log Gamma(shape + count) - log Gamma(shape), and two derivatives in shape, as three rows.
+
+    Unlike the plain difference, it keeps its digits when the shape is huge.
+    """
+    out = np.empty((3, len(shape)))
+    for i in range(len(shape)):
+        a, b = shape[i], shape[i] + count[i]
+        left = count[i]
+        product, first, second = 1.0, 0.0, 0.0
+        while a < _STIRLING and left != 0:
+            product, first, second = product * a, first + 1 / a, second - 1 / (a * a)
+            a, left = a + 1, left - 1
+            if -1 < left < 0:  # a fractional count, which the steps of one have overtaken
+                product, first, second = product / b, first - 1 / b, second + 1 / (b * b)
+                b, left = b + 1, left + 1
+        value = math.log(product) if product != 1 else 0.0
+        if left != 0:
+            growth, low, high = math.log1p(left / a), _stirling(a), _stirling(b)
+            ratio = left / (a * b)
+            value += (a - 0.5) * growth + left * (math.log(b) - 1) + high[0] - low[0]
+            first += growth + 0.5 * ratio + high[1] - low[1]
+            second += -ratio * (1 + 0.5 / a + 0.5 / b) + high[2] - low[2]
+        out[0, i], out[1, i], out[2, i] = value, first, second
+    return out
+
+
+class Marginal(NamedTuple):
+    """Each unit's log marginal likelihood, less terms in the data alone, and its derivatives.
+
+    They are taken in a = strength x mean and in s = strength, each with the other held fixed.
+    `size` is the magnitude of the terms that cancel in `value`.
+    """
+
+    value: Floats
+    size: Floats
+    da: Floats
+    ds: Floats
+    daa: Floats
+    das: Floats
+    dss: Floats
+
+
+def _soft_clip(index: Floats, floor: float, ceiling: float) -> tuple[Floats, Floats, Floats]:
+    """`index` kept `floor` inside 0 and `ceiling` by rounded corners, with two derivatives."""
+
+    def corner(inside: Floats) -> tuple[Floats, Floats, Floats]:
+        root = np.sqrt(inside**2 + 4 * floor**2)
+        rounding = 2 * floor**2 / (root + np.abs(inside))
+        return rounding, (np.maximum(inside, 0) + rounding) / root, 2 * (floor / root) ** 2 / root
+
+    rounding, slope, bend = corner(index - floor)
+    if np.isfinite(ceiling):
+        over = corner(index - (ceiling - floor))
+        rounding, slope, bend = rounding - over[0], slope - over[1], bend - over[2]
+    return np.clip(index, floor, ceiling - floor) + rounding, slope, bend
+
+
+@dataclass(frozen=True, eq=False)
+class CountPrior(LinearPrior):
+    """A conjugate prior with posterior mean (strength x mean + Y) / (strength + t).
+
+    The mean is x'coef, kept at least `floor` inside its range.
+    """
+
+    strength: float
+    floor: float
+
+    name: ClassVar[str]
+
+    @staticmethod
+    @abstractmethod
+    def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
+        """The log marginal likelihood, where `shape` is strength x mean."""
+
+    @staticmethod
+    @abstractmethod
+    def log_constant(y: Floats, scale: Floats) -> Floats:
+        """The terms that `marginal` leaves out."""
+
+    @abstractmethod
+    def spread(self, mean: Floats, strength: Floats | float) -> Floats:
+        """The variance of the distribution with this mean and strength."""
+
+    def mean(self, units: Units) -> Floats:
+        ceiling = self.family.mean_range[1] - self.floor
+        return np.clip(np.dot(units.x, self.coef), self.floor, ceiling)
+
+    def reliability(self, units: Units) -> Floats:
+        return units.scale / (self.strength + units.scale)
+
+    def marginal_sd(self, units: Units) -> Floats:
+        spread = self.spread(self.mean(units), self.strength)
+        return np.sqrt(spread * units.scale * (self.strength + units.scale))
+
+    def log_marginal(self, units: Units) -> Floats:
+        y, shape = np.array(units.y), self.strength * self.mean(units)
+        value = self.marginal(y, np.array(units.scale), shape, self.strength).value
+        return value + self.log_constant(y, units.scale)
+
+    def posterior_sd(self, units: Units) -> Floats:
+        return np.sqrt(self.spread(self.posterior_mean(units), self.strength + units.scale))
+
+    def describe(self, covariates: Sequence[str], scale: str) -> str:
+        return (
+            f"{self.name} prior with mean {linear_text(self.coef, covariates)}, by maximum "
+            f"likelihood. It weighs as much as a unit whose {self.family.scale_name} is "
+            f"{self.strength:.4g}."
+        )
+
+    @classmethod
+    def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+        """Maximise the marginal likelihood over the coefficients and the strength."""
+        sample = Sample.of(units, weights)
+        # Copies are writable and contiguous, so that one compiled loop serves every caller.
+        sample = sample._replace(y=np.array(sample.y), scale=np.array(sample.scale))
+        exposure = sample.average(sample.scale)
+        pooled, floor = sample.average(sample.y) / exposure, _FLOOR_EVENTS / exposure / sample.total
+        strongest = _MAX_STRENGTH * float(sample.scale.max())
+        if pooled in family.mean_range:
+            solution, strength = sample.regress(np.full(len(sample.y), pooled)).solution, strongest
+        else:
+            solution, strength = cls._maximise(family, sample, pooled, floor, strongest)
+        return cls(family, sample.coef(solution, pooled), strength, floor)
+
+    @classmethod
+    def _maximise(
+        cls, family: Family, sample: Sample, pooled: float, floor: float, strongest: float
+    ) -> tuple[Floats, float]:
+        y, scale, weights = sample.y, sample.scale, sample.weights
+        ceiling = family.mean_range[1]
+        typical = min(pooled, ceiling - pooled)
+        unit = typical * np.sqrt(len(y))
+        basis, tether = sample.basis * unit, _TETHER / typical**2
+
+        def evaluate(point: Floats) -> Local:
+            """Minus the log-likelihood, in the coefficients and the log of the strength."""
+            index, strength = np.dot(point[:-1], basis), math.exp(point[-1])
+            mean, slope, bend = _soft_clip(index, floor, ceiling)
+            shape = strength * mean
+            m = cls.marginal(y, scale, shape, strength)
+            outside = index - np.clip(index, 0, ceiling)
+            mixed = m.da + shape * m.daa + strength * m.das
+            by_strength = shape * m.da + strength * m.ds
+            first = strength * slope * m.da - tether * outside
+            second = strength * (strength * slope**2 * m.daa + bend * m.da)
+            second -= tether * (outside != 0)
+            hessian = np.empty((len(point), len(point)))
+            hessian[:-1, :-1] = (basis * (weights * second)) @ basis.T
+            hessian[-1, :-1] = hessian[:-1, -1] = basis @ (weights * slope * mixed) * strength
+            last = shape * mixed + strength * (m.ds + shape * m.das + strength * m.dss)
+            hessian[-1, -1] = weights @ last
+            gradient = np.append(basis @ (weights * first), weights @ by_strength)
+            value = weights @ (m.value - tether / 2 * outside**2)
+            return Local(-float(value), -gradient, -hessian, float(weights @ m.size))
+
+        solution, strength = _start(family, sample, pooled)
+        free = np.full(len(solution), np.inf)
+        weakest = _MIN_STRENGTH * float(np.min(scale / (y + 1)))
+        # Single trials say nothing of the strength, so they leave it at its cap.
+        weakest = strongest if ceiling * scale.max() == 1 else weakest
+        lower, upper = np.append(-free, math.log(weakest)), np.append(free, math.log(strongest))
+        point = minimise(evaluate, np.append(solution / unit, math.log(strength)), lower, upper)
+        return point[:-1] * unit, math.exp(point[-1])
+
+
+def _start(family: Family, sample: Sample, pooled: float) -> tuple[Floats, float]:
+    """Least squares for the mean, drawn into its range, and moments for the strength."""
+    rates = sample.y / sample.scale
+    fit = sample.regress(rates, np.sqrt(sample.scale))
+    noise = family.variance(np.full(len(rates), pooled), sample.scale)
+    excess = sample.average((sample.scale * fit.residuals) ** 2 / noise) - 1
+    least_excess = sample.average(sample.scale) / (_START_STRENGTH * sample.scale.max())
+    strength = sample.average(sample.scale) / max(excess, least_excess)
+    departure = rates - fit.residuals - pooled
+    reach = max(-departure.min() / pooled, departure.max() / (family.mean_range[1] - pooled))
+    if reach < 1:
+        return fit.solution, float(strength)
+    return sample.regress(pooled + departure / (2 * reach)).solution, float(strength)

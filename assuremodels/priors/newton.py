@@ -1,0 +1,59 @@
+"""Newton's method in a trust region, for the few parameters of a parametric prior."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from assuremodels.errors import ConvergenceError
+from assuremodels.units import Floats
+
+_MAX_STEPS = 1000  # five to ten are usual; a mean held at its floor can take a hundred
+_ROUNDING = 1e-14  # the error of a long sum, relative to the size of its terms
+_GOOD_GAIN = 0.5  # a step that delivers this share of its promise earns a wider region
+
+
+class Local(NamedTuple):
+    """A function at one point. `size` is the magnitude of the terms that make up `value`."""
+
+    value: float
+    gradient: Floats
+    hessian: Floats
+    size: float
+
+
+def _step(local: Local, free: np.ndarray, radius: float) -> Floats:
+    """Newton's step downhill, cut to `radius` along each principal direction."""
+    curvature, directions = np.linalg.eigh(local.hessian[free][:, free])
+    slope = local.gradient[free] @ directions
+    stiffness = np.maximum(np.abs(curvature), np.abs(slope) / radius + np.finfo(float).tiny)
+    step = np.zeros(len(free))
+    step[free] = directions @ (-slope / stiffness)
+    return step
+
+
+def minimise(
+    evaluate: Callable[[Floats], Local], start: Floats, lower: Floats, upper: Floats
+) -> Floats:
+    """A local minimum within bounds, for parameters scaled so that 1 is a large step."""
+    point, radius = np.clip(start, lower, upper), 1.0
+    local = evaluate(point)
+    for _ in range(_MAX_STEPS):
+        at_lower, at_upper = point <= lower, point >= upper
+        free = ~(at_lower & (local.gradient > 0) | at_upper & (local.gradient < 0))
+        step = _step(local, free, radius)
+        while (blocked := at_lower & (step < 0) | at_upper & (step > 0)).any():
+            free &= ~blocked
+            step = _step(local, free, radius)
+        trial = np.clip(point + step, lower, upper)
+        promise = -float(local.gradient @ step) / 2
+        if promise <= _ROUNDING * local.size:
+            return trial
+        there = evaluate(trial)
+        gain, length = local.value - there.value, float(np.linalg.norm(step))
+        if gain > 0:
+            point, local = trial, there
+            radius = max(radius, 2 * length) if gain > _GOOD_GAIN * promise else radius
+        else:
+            radius = min(radius, length) / 4
+    raise ConvergenceError("The prior's parameters did not converge. Try fewer covariates.")
