@@ -1,5 +1,6 @@
 """The rows that a prior is fitted to, and weighted regression on their covariates."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from assuremodels.units import Floats, Units
 
 _WELL_CONDITIONED = 1e-8  # above this ratio of eigenvalues, x'x is accurate enough to whiten x
 _DEPENDENT = 1e-13  # a singular value below this fraction of the largest is rounding
+_EQUAL = 1e-6  # scales this close differ by rounding, in single precision if not in double
 _UNSEEN = 1e-11  # a direction with less of its sum of squares in the sample is not identified
 
 
@@ -41,6 +43,16 @@ def solve(gram: Floats, right: Floats) -> Floats:
 def has_covariates(x: Floats) -> bool:
     """Whether `x` is more than an intercept."""
     return x.shape[1] > 1 or bool(np.count_nonzero(x != x[:1]))
+
+
+def without_covariates(units: Units) -> Units:
+    """The same units with an intercept alone."""
+    return replace(units, x=np.ones((len(units), 1)))
+
+
+def all_equal(scales: Floats) -> bool:
+    """Whether standard errors or exposures are all the same."""
+    return bool(scales.max() <= scales.min() * (1 + _EQUAL))
 
 
 def quantile(values: Floats, weights: Floats, shares: Floats | float) -> Floats:

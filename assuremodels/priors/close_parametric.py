@@ -1,0 +1,151 @@
+"""The parametric CLOSE-GAUSS prior (3.5, 3.6), with covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from assuremodels.families import Family
+from assuremodels.priors.base import GaussianPrior, linear_text
+from assuremodels.priors.criteria import CRITERIA, ESTIMATORS, Criterion
+from assuremodels.priors.newton import Local, minimise
+from assuremodels.priors.normal import fit_normal
+from assuremodels.priors.sample import Regression, Sample, all_equal, solve
+from assuremodels.records import record
+from assuremodels.units import Floats, Units
+
+EXPONENTS = (-2.0, 4.0)  # so that the threshold's power of sigma, 2 - exponent, has the same range
+_SCAN_EXPONENTS = np.linspace(*EXPONENTS, 13)
+_SCAN_LEVELS = 24  # variances scanned for each exponent, about a factor of two apart on usual data
+_SCAN_BINS = 24  # groups of similar standard errors that stand for the units in the scan
+_MAX_SCANS = 4  # the second scan nearly always confirms the first
+_FAINT = 6.0  # scans start this far below every log sigma^2: the variance barely matters there
+_NEGLIGIBLE = 20.0  # and this far below, it is zero
+_IN_SPAN = 1e-7  # sigma is among the covariates if they leave less than this share of it
+
+
+@record("prior.close_parametric")
+@dataclass(frozen=True, eq=False)
+class ParametricClosePrior(GaussianPrior):
+    """mu ~ N(x'coef + slope sigma, exp(log_variance + exponent log sigma))."""
+
+    slope: float
+    log_variance: float
+    exponent: float
+    estimator: str
+
+    def mean(self, units: Units) -> Floats:
+        return np.dot(units.x, self.coef) + self.slope * units.scale
+
+    def variance(self, units: Units) -> Floats:
+        return np.exp(self.log_variance + self.exponent * np.log(units.scale))
+
+    def describe(self, covariates: Sequence[str], scale: str) -> str:
+        mean = linear_text(np.append(self.coef, self.slope), [*covariates, scale])
+        variance = f"{np.exp(self.log_variance):.4g} * {scale}^{self.exponent:.4g}"
+        return (
+            f"Normal prior with mean {mean} and variance "
+            f"{variance if np.isfinite(self.log_variance) else 0}, by {ESTIMATORS[self.estimator]}."
+        )
+
+
+class _Profile:
+    """The criterion at its best mean, for the variance exp(level + exponent x `logs`).
+
+    `logs` is log sigma about its mean, and all variances are in units of the typical sigma^2.
+    """
+
+    def __init__(self, sample: Sample, criterion: Criterion) -> None:
+        logs = np.log(sample.scale)
+        self.centre = sample.average(logs)
+        self.sample, self.criterion, self.logs = sample, criterion, logs - self.centre
+        self.y, self.noise = sample.y / np.exp(self.centre), np.exp(2 * self.logs)
+        self.ends = np.array([self.logs.min(), self.logs.max()])
+        self.design = np.stack([np.ones(len(logs)), self.logs])
+        self.bins = np.rint((self.logs - self.ends[0]) / np.ptp(self.ends) * _SCAN_BINS).astype(int)
+
+    def variance(self, point: Floats) -> Floats:
+        return np.exp(point[0] + point[1] * self.logs)
+
+    def fit(self, variance: Floats | float) -> tuple[float, Regression]:
+        """The least loss for these variances, and the regression that attains it."""
+        total = self.noise + variance
+        fit = self.sample.regress(self.y, self.criterion.precision(self.noise, total))
+        loss = self.criterion.loss(self.noise, total, fit.residuals**2)
+        return float(self.sample.weights @ loss), fit
+
+    def local(self, point: Floats) -> Local:
+        variance, order = self.variance(point), self.criterion.order
+        (loss, fit), total = self.fit(variance), self.noise + variance
+        pull = self.sample.weights * self.criterion.precision(self.noise, total) * variance
+        share, ratio = variance / total, fit.residuals**2 / total
+        first = pull * (1 - ratio)
+        second = first + pull * share * ((order + 1) * ratio - order)
+        cross = self.sample.basis @ (self.design * (pull * fit.residuals / total)).T
+        hessian = (self.design * second) @ self.design.T
+        hessian -= 2 * order * cross.T @ solve(fit.gram, cross)
+        return Local(loss, self.design @ first, hessian, abs(loss) + self.sample.total)
+
+    def least_levels(self, margin: float) -> Floats:
+        """For each scanned exponent, the level that is `margin` below every log sigma^2."""
+        return np.outer(2 - _SCAN_EXPONENTS, self.ends).min(axis=1) - margin
+
+    def scan(self, residuals: Floats, rival: Floats | None) -> Floats | None:
+        """The best point of a grid for fixed, binned residuals, unless `rival` is as good."""
+        weights = self.sample.weights
+        mass = np.bincount(self.bins, weights)
+        logs, ratios = (
+            np.bincount(self.bins, weights * values)[mass > 0] / mass[mass > 0]
+            for values in (self.logs, residuals**2 / self.noise)
+        )
+        noise = np.exp(2 * logs)
+        top = np.max(np.log1p(ratios) + np.outer(2 - _SCAN_EXPONENTS, logs), axis=1)
+        levels = np.linspace(self.least_levels(_FAINT), top, _SCAN_LEVELS)
+        points = np.column_stack([levels.ravel(), np.tile(_SCAN_EXPONENTS, _SCAN_LEVELS)])
+        points = points if rival is None else np.vstack([rival, points])
+        total = noise + np.exp(points[:, :1] + points[:, 1:] * logs)
+        best = np.argmin(self.criterion.loss(noise, total, ratios * noise) @ mass[mass > 0])
+        return None if rival is not None and best == 0 else points[best]
+
+    def minimum(self) -> tuple[Floats, Regression]:
+        """Alternate scans and Newton's method, and keep the result if it beats no variance."""
+        lower = np.array([self.least_levels(_NEGLIGIBLE).min(), EXPONENTS[0]])
+        upper = np.array([np.inf, EXPONENTS[1]])
+        point, loss, fit = None, np.inf, self.fit(1.0)[1]
+        for _ in range(_MAX_SCANS):
+            if (start := self.scan(fit.residuals, point)) is None:
+                break
+            found = minimise(self.local, start, lower, upper)
+            found_loss, found_fit = self.fit(self.variance(found))
+            if found_loss >= loss:
+                break
+            point, loss, fit = found, found_loss, found_fit
+        assert point is not None
+        zero_loss, zero_fit = self.fit(0.0)
+        if zero_loss <= loss + np.exp(-_NEGLIGIBLE) * self.sample.total:
+            return np.array([-np.inf, 0.0]), zero_fit
+        return point, fit
+
+
+def fit_parametric_close(
+    family: Family, units: Units, weights: Floats | None, criterion: str = "ml"
+) -> ParametricClosePrior:
+    """Fit the prior by maximum likelihood ("ml") or by Stein's risk estimate ("sure")."""
+    if not isinstance(criterion, str) or criterion not in CRITERIA:
+        raise ValueError(f"criterion={criterion!r} is unknown. Use one of {list(CRITERIA)}.")
+    sample = Sample.of(units, weights)
+    if all_equal(sample.scale):
+        normal = fit_normal(family, units, weights, criterion)
+        log_variance = float(np.log(normal.tau2)) if normal.tau2 else -np.inf
+        return ParametricClosePrior(family, normal.coef, 0.0, log_variance, 0.0, criterion)
+
+    unexplained = np.linalg.norm(sample.regress(sample.scale).residuals)
+    sloped = unexplained > _IN_SPAN * np.linalg.norm(sample.scale)
+    if sloped:
+        sample = Sample.of(replace(units, x=np.column_stack([units.x, units.scale])), weights)
+    profile = _Profile(sample, CRITERIA[criterion])
+    (level, exponent), fit = profile.minimum()
+    coef = sample.coef(fit.solution * np.exp(profile.centre), sample.average(sample.y))
+    coef, slope = (coef[:-1], float(coef[-1])) if sloped else (coef, 0.0)
+    log_variance = float(level + (2 - exponent) * profile.centre)
+    return ParametricClosePrior(family, coef, slope, log_variance, float(exponent), criterion)

@@ -1,0 +1,75 @@
+"""The grid-by-units likelihood matrix, by blocks and within a budget of memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from assuremodels.priors.npmle.observations import Observations, row_blocks
+from assuremodels.units import Floats, Ints
+
+_CACHE_BYTES = 2**29  # blocks beyond this are recomputed whenever they are needed
+_LEAST_LOG = -150.0  # smaller ratios are zero in effect, and their products would be slow denormals
+
+
+def exp_ratios(logs: Floats, peak: Floats) -> Floats:
+    """exp(logs - peak), written over `logs`."""
+    logs -= peak
+    return np.exp(np.maximum(logs, _LEAST_LOG, out=logs), out=logs)
+
+
+class Likelihood:
+    """L, with each unit's column scaled to a maximum of 1.
+
+    Attributes
+    ----------
+    best
+        The grid point at which each unit's likelihood is greatest.
+    """
+
+    def __init__(self, observations: Observations, grid: Floats) -> None:
+        self.observations, self.grid = observations, grid
+        count = len(observations.y)
+        # Each likelihood has one mode, so its best point is one of the two beside the estimate.
+        above = np.minimum(np.searchsorted(grid, observations.located()[0]), len(grid) - 1)
+        pair = np.stack([np.maximum(above - 1, 0), above])
+        family, y, scale = observations[:3]
+        logs = family.log_likelihood(y, scale, observations.means(grid[pair]))
+        self.best, self._peak = np.where(logs[0] >= logs[1], *pair), logs.max(axis=0)
+        cached = min(count, _CACHE_BYTES // grid.nbytes)
+        self._cache = np.empty((len(grid), cached))
+        for rows in row_blocks(cached, len(grid)):
+            self._cache[:, rows] = self._compute(grid, rows)
+
+    def _compute(self, atoms: Floats, rows: slice) -> Floats:
+        return exp_ratios(self.observations.take(rows).log_likelihood(atoms), self._peak[rows])
+
+    def blocks(self, points: Ints) -> Iterator[tuple[slice, Floats]]:
+        """Slices of the units, each with a new matrix of their likelihoods at `points`."""
+        cached = self._cache.shape[1]
+        for rows in row_blocks(cached, len(points)):
+            yield rows, self._cache[points, rows]
+        yield from self._uncached(self.grid[points])
+
+    def _uncached(self, atoms: Floats) -> Iterator[tuple[slice, Floats]]:
+        for rows in row_blocks(len(self.best), len(atoms), self._cache.shape[1]):
+            yield rows, self._compute(atoms, rows)
+
+    def mixture(self, mass: Floats) -> Floats:
+        """L'mass: one value for each unit."""
+        points = np.flatnonzero(mass)
+        return np.concatenate([mass[points] @ block for _, block in self.blocks(points)])
+
+    def totals(self, factors: Floats) -> Floats:
+        """L factors: one value for each grid point."""
+        totals = self._cache @ factors[: self._cache.shape[1]]
+        for rows, block in self._uncached(self.grid):
+            totals += block @ factors[rows]
+        return totals
+
+    def gram(self, points: Ints, factors: Floats) -> Floats:
+        """L diag(factors^2) L' among `points`."""
+        gram = np.zeros((len(points), len(points)))
+        for rows, block in self.blocks(points):
+            block *= factors[rows]
+            gram += block @ block.T
+        return gram

@@ -1,0 +1,162 @@
+"""Maximise a mixture's likelihood over its weights, by Newton steps on the active support.
+
+With shares w of the sample and densities f = L'x, the solver minimises sum(x) - w'log(f) over
+x >= 0, whose minimum has sum(x) = 1. Its gradient is 1 - D, where D = L (w / f), and the mean
+log-likelihood of x is within max(D) - 1, the gap, of the greatest on the grid.
+"""
+
+import threading
+import warnings
+
+import numpy as np
+from scipy import sparse
+
+from assuremodels.errors import ConvergenceError
+from assuremodels.priors.npmle.grid import cell_codes, lattice
+from assuremodels.priors.npmle.likelihood import Likelihood
+from assuremodels.priors.npmle.observations import Observations
+from assuremodels.units import Floats, Ints
+
+MAX_GAP = 1e-6  # what every fit guarantees
+_TARGET_GAP = 1e-7  # where steps stop
+_ROUGH_GAP = 1e-4  # for the binned problem, which differs from the full one by more
+_MAX_STEPS = 200  # ten are usual
+_BIN_FROM = 4000  # units; with fewer, a step's time goes to cvxpy and binning saves nothing
+_BINS_PER_NOISE, _BINS_PER_DOUBLING = 6, 4  # of the estimate, and of the noise
+_START_SPACING = 1.0  # between the first atoms, in the noise of the units near them
+_LEAST_KEPT = 0.1  # of each density after a step: Newton's method is slow to restore a lost one
+_SUFFICIENT = 0.01  # Armijo's share of the promised decrease
+_MAX_HALVINGS = 40  # a shorter step is lost in rounding
+_RIDGE = 1e-11  # neighbouring atoms are collinear to rounding
+_SPARSE = 1e-14  # smaller entries of the scaled Hessian are dropped
+_CLARABEL = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
+_CVXPY = threading.Lock()  # it numbers its variables through a global counter
+
+
+def _newton_target(hessian: Floats, gradient: Floats, mass: Floats) -> Floats:
+    """The non-negative masses that minimise the quadratic model about `mass`."""
+    import cvxpy as cp
+
+    root = np.sqrt(np.maximum(np.diag(hessian), 1))
+    scaled = hessian / np.outer(root, root) + _RIDGE * np.eye(len(mass))
+    slope = gradient / root
+    # Measuring the step by the gradient keeps the problem's size near 1 as the steps shrink.
+    length = float(np.sqrt(np.abs(slope).max()))
+    room = mass * root / length
+    curvature = sparse.csc_array(np.where(scaled > _SPARSE, scaled, 0))
+    with _CVXPY, warnings.catch_warnings():
+        # The gap, not the solver's own verdict, decides whether a fit is accurate.
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        step = cp.Variable(len(mass))
+        bound = step >= -room
+        model = cp.quad_form(step, curvature, assume_PSD=True) / 2 + (slope / length) @ step
+        try:
+            cp.Problem(cp.Minimize(model), [bound]).solve(solver=cp.CLARABEL, **_CLARABEL)
+        except cp.SolverError:
+            return mass
+    if step.value is None:
+        return mass
+    # An interior point never reaches a bound: it is there if its multiplier exceeds its distance.
+    left = np.maximum(room + step.value, 0)
+    return np.where(left > bound.dual_value, left, 0) * length / root
+
+
+def _peaks(ratios: Floats) -> Ints:
+    """The local maxima of D that exceed 1."""
+    padded = np.concatenate([[0], ratios, [0]])
+    return np.flatnonzero((ratios > 1) & (ratios >= padded[:-2]) & (ratios > padded[2:]))
+
+
+def _step_length(relative: Floats, shares: Floats, added: float) -> float:
+    """How far to go along a step that adds `relative` to each density and `added` to the mass."""
+    slope = added - shares @ relative
+    length = (1 - _LEAST_KEPT) / max(-relative.min(), 1 - _LEAST_KEPT)
+    for _ in range(_MAX_HALVINGS if slope < 0 else 0):
+        if length * added - shares @ np.log1p(length * relative) <= _SUFFICIENT * length * slope:
+            return length
+        length /= 2
+    return 0.0
+
+
+def _descend(
+    likelihood: Likelihood, shares: Floats, mass: Floats, target: float
+) -> tuple[Floats, float]:
+    """The masses after Newton steps from `mass` towards a gap of `target`, and their gap."""
+    # At the optimum no density is below its unit's share, so any that is gets an atom of its own.
+    density = likelihood.mixture(mass)
+    if (starved := density < _LEAST_KEPT * shares).any():
+        mass = mass + np.bincount(likelihood.best[starved], shares[starved], len(mass))
+        density = likelihood.mixture(mass)
+    for remaining in range(_MAX_STEPS, -1, -1):
+        mass, density = mass / mass.sum(), density / mass.sum()
+        ratios = likelihood.totals(shares / density)
+        gap = max(float(ratios.max()) - 1, 0.0)
+        if gap <= target or not remaining:
+            break
+        points = np.union1d(np.flatnonzero(mass), _peaks(ratios))
+        hessian = likelihood.gram(points, np.sqrt(shares) / density)
+        step = np.zeros(len(mass))
+        step[points] = _newton_target(hessian, 1 - ratios[points], mass[points]) - mass[points]
+        change = likelihood.mixture(step) if step.any() else np.zeros(len(shares))
+        length = _step_length(change / density, shares, step.sum())
+        if length == 0:
+            if gap <= MAX_GAP:
+                break
+            step = mass * (ratios - 1)  # an EM step, which never fails to climb
+            length, change = 1.0, likelihood.mixture(step)
+        mass, density = mass + length * step, density + length * change
+    return mass, gap
+
+
+def _spread_start(likelihood: Likelihood, shares: Floats) -> Floats:
+    """The sample's own distribution, gathered on atoms about one standard error apart."""
+    grid, noise = likelihood.grid, likelihood.observations.located()[1]
+    mass = np.bincount(likelihood.best, shares, len(grid))
+    finest = np.full(len(grid), np.inf)
+    np.minimum.at(finest, likelihood.best, noise)
+    start, last = np.zeros(len(grid)), -1
+    for point in np.flatnonzero(mass):
+        if last < 0 or grid[point] - grid[last] > _START_SPACING * finest[point]:
+            last = point
+        start[last] += mass[point]
+    return start
+
+
+def _binned(observations: Observations, shares: Floats) -> tuple[Observations, Floats]:
+    """Averages of units with nearly the same likelihood. Unlike a subsample, it keeps outliers."""
+    _, _, offset, level = lattice(*observations.located(), shares)
+    level = np.rint(level * _BINS_PER_DOUBLING)
+    coordinates = [level, offset / 2 ** (level / _BINS_PER_DOUBLING) * _BINS_PER_NOISE]
+    if observations.stretch is not None:
+        coordinates.append(np.log2(observations.stretch) * _BINS_PER_DOUBLING)
+    codes = cell_codes(*coordinates)
+    totals = np.bincount(codes, shares)
+
+    def average(values: Floats) -> Floats:
+        return np.bincount(codes, shares * values) / totals
+
+    stretch = None if observations.stretch is None else average(observations.stretch)
+    y, scale = average(observations.y), average(observations.scale)
+    return Observations(observations.family, y, scale, None, stretch), totals
+
+
+def _start(likelihood: Likelihood, shares: Floats) -> Floats:
+    if len(shares) >= _BIN_FROM:
+        bins, totals = _binned(likelihood.observations, shares)
+        if 2 * len(totals) <= len(shares):
+            rough = Likelihood(bins, likelihood.grid)
+            return _descend(rough, totals, _spread_start(rough, totals), _ROUGH_GAP)[0]
+    return _spread_start(likelihood, shares)
+
+
+def solve_mixture(
+    observations: Observations, weights: Floats, grid: Floats
+) -> tuple[Floats, float]:
+    """The most likely masses on `grid` for standardised observations, and their gap."""
+    shares, likelihood = weights / weights.sum(), Likelihood(observations, grid)
+    mass, gap = _descend(likelihood, shares, _start(likelihood, shares), _TARGET_GAP)
+    if not gap <= MAX_GAP:
+        raise ConvergenceError(
+            f"The NPMLE stopped at a gap of {gap:.2g}, above {MAX_GAP:g}. Try another grid."
+        )
+    return mass, gap

@@ -1,0 +1,96 @@
+"""Robbins's estimate (4.3) of a Poisson mean, which needs no model of the prior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from assuremodels.errors import DataError
+from assuremodels.families import Family
+from assuremodels.priors.base import Prior
+from assuremodels.priors.gamma import GammaPrior
+from assuremodels.priors.sample import Sample, all_equal, has_covariates, without_covariates
+from assuremodels.records import record
+from assuremodels.units import Floats, Units
+
+_REMEDY = 'Use prior="npmle" or prior="gamma", which allow them.'
+
+
+def _check_exposures(exposures: Floats) -> None:
+    if not all_equal(exposures):
+        raise DataError(
+            f"Robbins's rule needs equal exposures, but they run from {exposures.min():.6g} to "
+            f"{exposures.max():.6g}. {_REMEDY}"
+        )
+
+
+@record("prior.robbins")
+@dataclass(frozen=True, eq=False)
+class RobbinsPrior(Prior):
+    """The posterior mean is (y + 1) N(y + 1) / (N(y) t), where N(y) units have the count y.
+
+    Attributes
+    ----------
+    counts, frequencies
+        The distinct counts in order, and N for each.
+    exposure
+        The t that all units share.
+    fallback
+        A gamma prior, for draws and for counts that no unit had, where (4.3) is undefined.
+    """
+
+    counts: Floats
+    frequencies: Floats
+    exposure: float
+    fallback: GammaPrior
+
+    flexible = True
+    monotone = False
+
+    def _frequency(self, y: Floats) -> Floats:
+        at = np.minimum(np.searchsorted(self.counts, y), len(self.counts) - 1)
+        return np.where(self.counts[at] == y, self.frequencies[at], 0.0)
+
+    def _moment(self, units: Units, order: int, default: Floats) -> Floats:
+        """E[mu^order | Y], or `default` for a count that was not seen."""
+        _check_exposures(np.append(units.scale, self.exposure))
+        rising = np.prod([(units.y + k + 1) / self.exposure for k in range(order)], axis=0)
+        seen = self._frequency(units.y)
+        return np.divide(rising * self._frequency(units.y + order), seen, default, where=seen > 0)
+
+    def posterior_mean(self, units: Units) -> Floats:
+        return self._moment(
+            units, 1, np.maximum(self.fallback.posterior_mean(without_covariates(units)), 0)
+        )
+
+    def posterior_sd(self, units: Units) -> Floats:
+        """From the like estimate of the second moment, or zero where that is too small."""
+        square = self.posterior_mean(units) ** 2
+        second = self._moment(
+            units, 2, square + self.fallback.posterior_sd(without_covariates(units)) ** 2
+        )
+        return np.sqrt(np.maximum(second - square, 0))
+
+    def thresholds(self, units: Units) -> Floats:
+        return np.full(len(units), np.nan)
+
+    def draw(self, rng: np.random.Generator, units: Units) -> Floats:
+        return self.fallback.draw(rng, without_covariates(units))
+
+    def describe(self, covariates: Sequence[str], scale: str) -> str:
+        return (
+            "Robbins's estimate (y + 1) N(y + 1) / N(y), from the frequencies N of "
+            f"{len(self.counts):,} distinct counts. It fits no prior, and need not rise with y."
+        )
+
+
+def fit_robbins(family: Family, units: Units, weights: Floats | None) -> RobbinsPrior:
+    """Tabulate the counts."""
+    _check_exposures(units.scale)
+    if has_covariates(units.x):
+        raise DataError(f"Robbins's rule takes no covariates. {_REMEDY}")
+    sample = Sample.of(units, weights)
+    counts, codes = np.unique(sample.y, return_inverse=True)
+    frequencies = np.bincount(codes, sample.weights)
+    fallback = GammaPrior.fit(family, without_covariates(units), weights)
+    return RobbinsPrior(family, np.empty(0), counts, frequencies, float(units.scale[0]), fallback)

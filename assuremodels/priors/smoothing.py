@@ -1,0 +1,89 @@
+"""Local linear regression on log sigma, in time linear in the number of units."""
+
+import numpy as np
+
+from assuremodels.priors.sample import Sample, all_equal, quantile
+from assuremodels.units import Floats
+
+_KNOTS = 200  # several to the narrowest bandwidth
+_NARROWEST, _WIDEST = 0.025, 2.0  # bandwidths, as shares of the range of log sigma
+_TAIL_UNITS, _TAIL_SHARE = 5, 0.002  # the most extreme standard errors count as the next ones in
+_NEIGHBOURS = 20  # a window widens until it holds this many units, to bridge gaps
+_PILOT_DEGREE = 4  # of the polynomial whose curvature sets the bandwidth (Fan and Gijbels, 1996)
+_EPANECHNIKOV = 15.0  # the kernel's roughness over its squared variance
+_RIDGE = 1e-3  # in squared bandwidths: damps a slope that rests on nearly equal standard errors
+
+
+class Smoother:
+    """An Epanechnikov smoother on binned data, with the plug-in bandwidth for `target`.
+
+    Attributes
+    ----------
+    knots
+        The equally spaced values of log sigma at which it is evaluated.
+    size
+        The effective number of units behind an estimate, averaged over the units.
+    """
+
+    def __init__(self, sample: Sample, precision: Floats, target: Floats) -> None:
+        logs = np.log(sample.scale)
+        tail = min(max(_TAIL_UNITS / sample.total, _TAIL_SHARE), 0.25)
+        low, high = quantile(logs, sample.weights, tail), -quantile(-logs, sample.weights, tail)
+        count = 1 if all_equal(np.exp([low, high])) else _KNOTS
+        self.knots = np.linspace(low, high, count)
+        place = np.interp(logs, self.knots, np.arange(count))
+        self._left = place.astype(np.intp)
+        self._fraction, self._weights = place - self._left, sample.weights * precision
+
+        mass, units = self._bin(self._weights), self._bin(sample.weights)
+        grid = np.linspace(0, 1, count)
+        offsets = grid - grid[:, None]
+        widths = np.maximum(self._bandwidth(grid, mass, target, sample.total), _reach(grid, units))
+        kernel = np.maximum(1 - (offsets / widths[:, None]) ** 2, 0)
+        self._flat = kernel / (kernel @ mass)[:, None]
+        centre = (self._flat * offsets) @ mass
+        offsets -= centre[:, None]
+        spread = (self._flat * offsets**2) @ mass + _RIDGE * np.minimum(widths, 1) ** 2
+        self._linear = self._flat * (1 - offsets * (centre / spread)[:, None])
+        sizes = 1 / (self._linear**2 @ self._bin(self._weights * precision))
+        self.size = float(units @ sizes) / sample.total
+
+    def smooth(self, values: Floats) -> Floats:
+        """The local linear fit at the knots."""
+        return self._linear @ self._bin(self._weights * values)
+
+    def average(self, values: Floats) -> Floats:
+        """The local average at the knots, which keeps positive values positive."""
+        return self._flat @ self._bin(self._weights * values)
+
+    def _bin(self, values: Floats) -> Floats:
+        """Totals at the knots, each unit shared between the two beside it."""
+        count, right = len(self.knots), values * self._fraction
+        totals = np.bincount(self._left, values - right, count)
+        return totals + np.bincount(self._left + 1, right, count + 1)[:count]
+
+    def _bandwidth(self, grid: Floats, mass: Floats, target: Floats, total: float) -> float:
+        """The rule of thumb that balances a polynomial pilot's curvature against its residuals."""
+        totals = self._bin(self._weights * target)
+        filled = mass > 0
+        if np.count_nonzero(filled) <= 2 * _PILOT_DEGREE:  # too few standard errors to show a curve
+            return _WIDEST
+        root = np.sqrt(mass[filled])
+        design = np.vander(grid[filled], _PILOT_DEGREE + 1) * root[:, None]
+        pilot = np.linalg.lstsq(design, totals[filled] / root, rcond=None)[0]
+        explained = np.sum((design @ pilot) ** 2)
+        dispersion = max(self._weights @ target**2 - explained, 0) / total
+        curvature = mass @ np.polyval(np.polyder(pilot, 2), grid) ** 2
+        if _EPANECHNIKOV * dispersion >= curvature * _WIDEST**5:
+            return _WIDEST
+        return max(float(_EPANECHNIKOV * dispersion / curvature) ** 0.2, _NARROWEST)
+
+
+def _reach(grid: Floats, units: Floats) -> Floats:
+    """For each knot, a bandwidth whose middle half holds enough units."""
+    count = len(grid)
+    below = np.append(0, np.cumsum(units))
+    knots, radii = np.arange(count)[:, None], np.arange(count)
+    held = below[np.minimum(knots + radii + 1, count)] - below[np.maximum(knots - radii, 0)]
+    # Half a unit short, so that rounding cannot decide when whole units fill a window exactly.
+    return 2 * np.count_nonzero(held < _NEIGHBOURS - 0.499, axis=1) / count
