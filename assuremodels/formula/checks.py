@@ -1,0 +1,210 @@
+"""What units must satisfy, whether they came from a formula or from arrays."""
+
+import math
+from collections.abc import Collection, Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.errors import DataError, FormulaError
+from assuremodels.families import FAMILIES, Family
+from assuremodels.families.faults import Fault, needs_scale, row_faults
+from assuremodels.formula.columns import is_single, listing, refuse
+from assuremodels.formula.design import as_number
+from assuremodels.formula.labels import Labels
+from assuremodels.formula.recipe import Recipe, own_estimate
+from assuremodels.units import Floats, Ints, Units
+
+LIMITS = ("top", "at_most", "budget")
+_SHARE_ROUNDING = 1e-9  # so that a third of 9 rows is 3
+_COLLINEAR = 1e-10  # a column is in a span when this fraction of its length is left outside
+_INVOLVED = 1e-6  # a column's least part in a linear dependence for a message to name it
+_BLOCK = 8_192  # rows factorised at a time, to stay in the cache
+
+
+def check_request(recipe: Recipe, family: Family, term: str, limits: Collection[str]) -> None:
+    """Refuse what no data could satisfy."""
+    built_in = any(term in other.rule_terms for other in FAMILIES.values())
+    if built_in and term not in family.rule_terms:
+        known = ", ".join(f"{name}()" for name in family.rule_terms)
+        raise FormulaError(f'{term}() does not apply to family="{family.name}". Use {known}.')
+    if "scale" not in recipe.roles and needs_scale(family):
+        raise FormulaError(f"{term}() needs the {family.scale_name}, as in {term}(column).")
+    if term == "among" and any(factor.columns for factor in recipe.factors):
+        raise FormulaError("among() takes no covariates. Use them inside its thresholds.")
+    if (term == "among") != bool(recipe.candidates):
+        raise FormulaError(
+            "among(), and no other rule, takes thresholds to choose from, as in "
+            "among(se, 0, 1.645 * se), or candidates= with arrays."
+        )
+    if len(limits) > 1:
+        given = " and ".join(f"{name}=" for name in limits)
+        raise FormulaError(f"{given} are both constraints. Give only one at a time.")
+    if ("budget" in limits) != ("spend" in recipe.roles):
+        raise FormulaError(
+            "budget= and spend= go together: budget= caps the total of spend= over the selected "
+            "units, as in budget=1000, spend=dollars."
+        )
+    recipe.check_independent()
+
+
+def read_limit(name: str, value: Any, rows: int) -> tuple[str, float]:
+    """A constraint, with a share turned into a number of rows."""
+    if not is_single(value) or isinstance(value, bool | np.bool_):
+        raise FormulaError(f"{name}= must be one number.")
+    number = as_number(value, f"{name}=")
+    if not 0 < number < math.inf:
+        raise FormulaError(f"{name}={value} must be positive and finite.")
+    if name == "budget":
+        return name, number
+    if isinstance(value, Integral):
+        if name == "top" and number > rows:
+            raise DataError(f"top={value} asks for more units than the {rows:,} rows used.")
+        return name, int(value)
+    if number >= 1:
+        raise FormulaError(
+            f"{name}={value} is not an integer, so it is a share, and a share must be under 1. "
+            f"For a number of rows, write an integer: {name}={int(number)}."
+        )
+    count = math.floor(number * rows + _SHARE_ROUNDING)
+    if count == 0:
+        raise DataError(f"{name}={value} of {rows:,} rows is no rows at all. Raise the share.")
+    return name, count
+
+
+def _columns(units: Units, labels: Labels) -> dict[str, tuple[str, Floats]]:
+    """The name and values of each one-dimensional field."""
+    return {
+        "y": (labels.estimate, units.y),
+        "scale": (labels.scale, units.scale),
+        "cost": (labels.cost, units.cost),
+        "weight": (labels.weights or "", units.weight),
+        "spend": (labels.spend or "", units.spend),
+    }
+
+
+def named_columns(
+    units: Units, labels: Labels, skip: Collection[str] = ()
+) -> list[tuple[str, Floats]]:
+    """The name and values of every column of numbers, but for the fields in `skip`."""
+    return [
+        *(column for field, column in _columns(units, labels).items() if field not in skip),
+        *zip(labels.covariates, units.x.T, strict=True),
+        *zip(labels.candidates, units.candidates.T, strict=True),
+    ]
+
+
+def check_rows(units: Units, labels: Labels, index: pd.Index, family: Family, ranked: bool) -> None:
+    """Refuse values that no unit may have, in the fit or in a prediction."""
+    columns = _columns(units, labels)
+    named = [(name, values, np.isinf(values)) for name, values in columns.values()]
+    if not np.isfinite(units.x).all():
+        named += [
+            (k, v, ~np.isfinite(v)) for k, v in zip(labels.covariates, units.x.T, strict=True)
+        ]
+    for name, values, bad in named:
+        if bad.any():
+            refuse(name, "is infinite", "Correct these values.", bad, values, index)
+    for fault in (*row_faults(family, units, ranked), *_option_faults(units)):
+        if fault.rows.any():
+            name, values = columns[fault.field]
+            if fault.field == "cost" and fault.rows.all() and np.ptp(values) == 0:
+                raise DataError(f"cost={name} {fault.problem}. {fault.remedy}")
+            refuse(name, fault.problem, fault.remedy, fault.rows, values, index)
+
+
+def _option_faults(units: Units) -> Iterator[Fault]:
+    yield Fault("weight", units.weight < 0, "is negative", "Weights must be zero or more.")
+    remedy = "spend= is what selecting a unit takes from the budget, so it must be above zero."
+    yield Fault("spend", units.spend <= 0, "is not positive", remedy)
+
+
+def check_not_estimate(units: Units, labels: Labels) -> None:
+    """Refuse the estimate's own values under another name."""
+    for name, values in named_columns(units, labels, skip=("y", "scale")):
+        if values[0] == units.y[0] and np.array_equal(values, units.y) and np.ptp(values) > 0:
+            raise DataError(own_estimate(name, labels.estimate))
+
+
+def check_sample(units: Units, labels: Labels, term: str, convex: bool) -> None:
+    """Refuse units that cannot determine the rule's coefficients."""
+    if not units.weight.any():
+        raise DataError(f"The weights, '{labels.weights}', are all zero. Some must be positive.")
+    if convex and np.isinf(units.candidates).any():
+        raise DataError("convex=True cannot mix infinite thresholds. Make them finite.")
+    check_not_estimate(units, labels)
+    rows, count = units.x.shape
+    if rows > count:
+        _check_rank(units.x, labels.covariates)
+    # The cost's own column can matter only when rows or coefficients are this scarce.
+    if term in ("shrink", "close") and (count == 0 or count < rows <= count + 3):
+        count += _dependent(_triangle(np.column_stack([units.x, units.cost]))) is None
+    count += 2 * (term == "close")
+    if count == 0 and term in ("cutoff", "tstat", "shrink"):
+        raise FormulaError("The rule has no coefficients. Keep the intercept or add a covariate.")
+    if rows <= count:
+        raise DataError(
+            f"{rows:,} rows cannot determine {count:,} coefficients: a fit needs more rows than "
+            "coefficients. Use fewer covariates or more units."
+        )
+    if units.cluster is not None:
+        _check_clusters(units.x, units.cluster, labels)
+
+
+def _triangle(x: Floats) -> Floats:
+    """R of the QR decomposition of x, with columns scaled so that no square overflows."""
+    size = np.maximum(x.max(axis=0), -x.min(axis=0))
+    size[size == 0] = 1
+    r = np.zeros((x.shape[1], x.shape[1]))
+    for start in range(0, len(x), _BLOCK):
+        r = np.linalg.qr(np.vstack([r, x[start : start + _BLOCK] / size]), mode="r")
+    return r
+
+
+def _dependent(r: Floats) -> int | None:
+    """The first column that is in the span of those before it."""
+    found = np.flatnonzero(np.abs(np.diag(r)) <= _COLLINEAR * np.linalg.norm(r, axis=0))
+    return int(found[0]) if len(found) else None
+
+
+def _involved(names: tuple[str, ...], coefficients: Floats) -> list[str]:
+    size = np.abs(coefficients)
+    return [names[j] for j in np.flatnonzero(size > _INVOLVED * size.max(initial=0))]
+
+
+def _check_rank(x: Floats, names: tuple[str, ...]) -> None:
+    # Columns that are independent on some of the rows are independent on all of them.
+    if not names or (len(x) > 2 * _BLOCK and _dependent(_triangle(x[:: len(x) // _BLOCK])) is None):
+        return
+    r = _triangle(x)
+    if (j := _dependent(r)) is not None:
+        others = _involved(names, np.linalg.solve(r[:j, :j], r[:j, j]))
+        problem = f"is collinear with {listing(others)}" if others else "is zero on every row used"
+        raise DataError(f"The covariate {names[j]} {problem}. Remove it, or merge categories.")
+
+
+def _check_clusters(x: Floats, cluster: Ints, labels: Labels) -> None:
+    sizes = np.bincount(cluster)
+    if len(sizes) == 1:
+        raise DataError(
+            f"cluster={labels.cluster} puts all rows in a single cluster, and resampling needs "
+            "several. Use finer groups, or leave cluster= out."
+        )
+    names = labels.covariates
+    alone = [name for name, v in zip(names, x.T, strict=True) if np.ptp(cluster[v != 0]) == 0]
+    if not alone and len(names) > 1:
+        # Other codings hide the same fault: some cluster's indicator is in the span of x.
+        r = _triangle(x)
+        totals = np.array([np.bincount(cluster, v / np.abs(v).max()) for v in x.T])
+        projected = np.linalg.solve(r.T, totals)
+        explained = (projected**2).sum(axis=0) / sizes
+        if explained.max() > 1 - _INVOLVED**1.5:
+            alone = _involved(names, np.linalg.solve(r, projected[:, explained.argmax()]))
+    if alone:
+        raise DataError(
+            f"With cluster={labels.cluster}, one cluster alone determines a coefficient among "
+            f"{listing(alone)}, and resampling clusters cannot correct it. Remove the term, merge "
+            "its categories, or leave cluster= out."
+        )

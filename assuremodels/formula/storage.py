@@ -1,0 +1,132 @@
+"""pandas indexes and columns as plain arrays and built-ins. This is part of the saved format."""
+
+import datetime
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+
+# Labels that JSON lacks are saved as {tag: text}. Subclasses come before their bases.
+_SCALARS: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "na": (type(pd.NA), lambda text: pd.NA),
+    "nat": (type(pd.NaT), lambda text: pd.NaT),
+    "timestamp": (datetime.datetime, pd.Timestamp),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "timedelta": (datetime.timedelta, pd.Timedelta),
+    "decimal": (Decimal, Decimal),
+    "uuid": (UUID, UUID),
+    "text": (object, str),
+}
+
+
+def _tagged(value: Any) -> Any:
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    return {next(t for t, (kind, _) in _SCALARS.items() if isinstance(value, kind)): str(value)}
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_restored, value))
+    if not isinstance(value, dict):
+        return value
+    ((tag, text),) = value.items()
+    return bytes.fromhex(text) if tag == "bytes" else _SCALARS[tag][1](text)
+
+
+def _dumps(values: Any) -> str:
+    return json.dumps(list(values), default=_tagged)
+
+
+def _loads(text: str) -> list[Any]:
+    return [v if type(v) is str else _restored(v) for v in json.loads(text)]
+
+
+def pack_index(index: pd.Index) -> dict[str, Any]:
+    """An index, with its names."""
+    state: dict[str, Any]
+    if isinstance(index, pd.RangeIndex):
+        state = {"kind": "range", "range": (index.start, index.stop, index.step)}
+    elif isinstance(index, pd.MultiIndex):
+        levels = [pack_index(level) for level in index.levels]
+        state = {"kind": "multi", "levels": levels, "codes": [np.array(c) for c in index.codes]}
+    else:
+        state = {"kind": "flat", "values": pack(index.array)}
+        if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
+            state["freq"] = index.freqstr
+    return state | {"names": _dumps(index.names)}
+
+
+def unpack_index(state: dict[str, Any]) -> pd.Index:
+    """The inverse of `pack_index`."""
+    if state["kind"] == "range":
+        index = pd.RangeIndex(*state["range"])
+    elif state["kind"] == "multi":
+        index = pd.MultiIndex([unpack_index(level) for level in state["levels"]], state["codes"])
+    else:
+        values = pd.Series(unpacked := unpack(state["values"]), dtype=unpacked.dtype)
+        index = pd.Index(values, dtype=values.dtype, tupleize_cols=False)
+        if state.get("freq"):
+            with suppress(ValueError):  # pandas renames frequencies now and then
+                index = type(index)(index, freq=state["freq"])
+    return index.set_names(_loads(state["names"]))
+
+
+def pack(values: Any) -> dict[str, Any]:
+    """A NumPy or pandas array."""
+    dtype = getattr(values.dtype, "numpy_dtype", None) if _is_wrapped(values) else values.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return {"kind": "array", "values": np.asarray(values)}
+    if isinstance(dtype, pd.CategoricalDtype):
+        return {
+            "kind": "categorical",
+            "codes": np.array(values.codes),
+            "categories": pack_index(values.categories),
+            "ordered": bool(values.ordered),
+        }
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return {"kind": "zoned", "utc": np.asarray(values.tz_convert(None)), "zone": str(dtype.tz)}
+    if isinstance(dtype, pd.PeriodDtype):
+        return {"kind": "period", "ordinals": values.asi8, "dtype": str(dtype)}
+    if isinstance(dtype, pd.IntervalDtype):
+        ends = [pack_index(values.left), pack_index(values.right)]
+        return {"kind": "interval", "ends": ends, "closed": values.closed}
+    return {"kind": "json", "values": _dumps(np.asarray(values, dtype=object)), "dtype": str(dtype)}
+
+
+def _is_wrapped(values: Any) -> bool:
+    return type(values) is pd.arrays.NumpyExtensionArray
+
+
+def unpack(state: dict[str, Any]) -> Any:
+    """The inverse of `pack`, as a NumPy array where `pack` stored one."""
+    kind = state["kind"]
+    if kind == "array":
+        return state["values"]
+    if kind == "categorical":
+        categories = unpack_index(state["categories"])
+        return pd.Categorical.from_codes(state["codes"], categories, state["ordered"])
+    if kind == "zoned":
+        times = pd.DatetimeIndex(state["utc"], tz="UTC")
+        with suppress(KeyError, ValueError):  # a zone without a name keeps its instants, in UTC
+            times = times.tz_convert(state["zone"])
+        return times.array
+    if kind == "period":
+        return pd.arrays.PeriodArray(state["ordinals"], pd.api.types.pandas_dtype(state["dtype"]))
+    if kind == "interval":
+        left, right = map(unpack_index, state["ends"])
+        return pd.arrays.IntervalArray.from_arrays(left, right, state["closed"])
+    values = pd.Series(_loads(state["values"]), dtype=object)
+    if state["dtype"] == "str":  # pandas 2 would turn missing values into the text "nan"
+        return values.infer_objects().array
+    with suppress(TypeError, ValueError, ImportError, NotImplementedError):
+        values = values.astype(state["dtype"])
+    return values.array
