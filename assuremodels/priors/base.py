@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy import special
 
 from assuremodels.families import Family
 from assuremodels.units import Floats, Units
@@ -85,6 +86,10 @@ class LinearPrior(Prior):
     def log_marginal(self, units: Units) -> Floats:
         """The log density of each observation, over the prior and the noise."""
 
+    @abstractmethod
+    def cdf(self, units: Units, points: Floats) -> Floats:
+        """Each unit's prior probability of a mean at most `points`, broadcast against them."""
+
     def posterior_mean(self, units: Units) -> Floats:
         mean = self.mean(units)
         return mean + self.reliability(units) * (self.family.estimate(units) - mean)
@@ -114,6 +119,11 @@ class GaussianPrior(LinearPrior):
 
     def log_marginal(self, units: Units) -> Floats:
         return self.family.log_likelihood(units.y, self.marginal_sd(units), self.mean(units))
+
+    def cdf(self, units: Units, points: Floats) -> Floats:
+        distance, spread = points - self.mean(units), np.sqrt(self.variance(units))
+        certain = np.where(distance >= 0, np.inf, -np.inf)
+        return special.ndtr(np.divide(distance, spread, out=certain, where=spread > 0))
 
     def posterior_sd(self, units: Units) -> Floats:
         return units.scale * np.sqrt(self.reliability(units))

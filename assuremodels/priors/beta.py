@@ -39,6 +39,10 @@ class BetaPrior(CountPrior):
     def spread(self, mean: Floats, strength: Floats | float) -> Floats:
         return mean * (1 - mean) / (strength + 1)
 
+    def cdf(self, units: Units, points: Floats) -> Floats:
+        shape = self.strength * self.mean(units)
+        return special.betainc(shape, self.strength - shape, np.clip(points, 0, 1))
+
     def draw(self, rng: np.random.Generator, units: Units) -> Floats:
         mean = self.mean(units)
         return rng.beta(self.strength * mean, self.strength * (1 - mean))

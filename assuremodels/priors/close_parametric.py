@@ -10,7 +10,7 @@ from assuremodels.priors.base import GaussianPrior, linear_text
 from assuremodels.priors.criteria import CRITERIA, ESTIMATORS, Criterion
 from assuremodels.priors.newton import Local, minimise
 from assuremodels.priors.normal import fit_normal
-from assuremodels.priors.sample import Regression, Sample, all_equal, solve
+from assuremodels.priors.sample import Regression, Sample, all_equal, solve, sums
 from assuremodels.records import record
 from assuremodels.units import Floats, Units
 
@@ -93,9 +93,9 @@ class _Profile:
     def scan(self, residuals: Floats, rival: Floats | None) -> Floats | None:
         """The best point of a grid for fixed, binned residuals, unless `rival` is as good."""
         weights = self.sample.weights
-        mass = np.bincount(self.bins, weights)
+        mass = sums(self.bins, weights)
         logs, ratios = (
-            np.bincount(self.bins, weights * values)[mass > 0] / mass[mass > 0]
+            sums(self.bins, weights * values)[mass > 0] / mass[mass > 0]
             for values in (self.logs, residuals**2 / self.noise)
         )
         noise = np.exp(2 * logs)

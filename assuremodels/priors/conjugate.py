@@ -12,7 +12,7 @@ from assuremodels.compiled import compiled_in_order
 from assuremodels.families import Family
 from assuremodels.priors.base import LinearPrior, linear_text
 from assuremodels.priors.newton import Local, minimise
-from assuremodels.priors.sample import Sample
+from assuremodels.priors.sample import Sample, cross_products
 from assuremodels.units import Floats, Units
 
 _FLOOR_EVENTS = 0.01  # the least mean expects this many events in the whole sample
@@ -184,7 +184,7 @@ class CountPrior(LinearPrior):
             second = strength * (strength * slope**2 * m.daa + bend * m.da)
             second -= tether * (outside != 0)
             hessian = np.empty((len(point), len(point)))
-            hessian[:-1, :-1] = (basis * (weights * second)) @ basis.T
+            hessian[:-1, :-1] = cross_products(basis, weights * second)
             hessian[-1, :-1] = hessian[:-1, -1] = basis @ (weights * slope * mixed) * strength
             last = shape * mixed + strength * (m.ds + shape * m.das + strength * m.dss)
             hessian[-1, -1] = weights @ last

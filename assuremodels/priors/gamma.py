@@ -40,5 +40,9 @@ class GammaPrior(CountPrior):
     def spread(self, mean: Floats, strength: Floats | float) -> Floats:
         return mean / strength
 
+    def cdf(self, units: Units, points: Floats) -> Floats:
+        shape = self.strength * self.mean(units)
+        return special.gammainc(shape, self.strength * np.maximum(points, 0))
+
     def draw(self, rng: np.random.Generator, units: Units) -> Floats:
         return rng.gamma(self.strength * self.mean(units), 1 / self.strength)

@@ -11,7 +11,7 @@ from assuremodels.errors import ConvergenceError
 from assuremodels.families import Family
 from assuremodels.priors.base import GaussianPrior, linear_text
 from assuremodels.priors.criteria import CRITERIA, ESTIMATORS
-from assuremodels.priors.sample import Regression, Sample, has_covariates, solve
+from assuremodels.priors.sample import Regression, Sample, cross_products, has_covariates, solve
 from assuremodels.records import record
 from assuremodels.units import Floats, Units
 
@@ -87,7 +87,7 @@ def _minimum(sample: Sample, estimator: str) -> tuple[float, Regression]:
         weights = sample.weights * criterion.precision(noise, total)
         slope = weights @ (1 - squares / total)
         if restricted:
-            slope -= np.trace(solve(fit.gram, (sample.basis * (weights / total)) @ sample.basis.T))
+            slope -= np.trace(solve(fit.gram, cross_products(sample.basis, weights / total)))
         return float(slope), float(squares.max())
 
     def loss(tau2: float) -> float:

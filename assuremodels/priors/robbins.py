@@ -9,7 +9,7 @@ from assuremodels.errors import DataError
 from assuremodels.families import Family
 from assuremodels.priors.base import Prior
 from assuremodels.priors.gamma import GammaPrior
-from assuremodels.priors.sample import Sample, all_equal, has_covariates, without_covariates
+from assuremodels.priors.sample import Sample, all_equal, has_covariates, sums, without_covariates
 from assuremodels.records import record
 from assuremodels.units import Floats, Units
 
@@ -51,25 +51,22 @@ class RobbinsPrior(Prior):
         at = np.minimum(np.searchsorted(self.counts, y), len(self.counts) - 1)
         return np.where(self.counts[at] == y, self.frequencies[at], 0.0)
 
-    def _moment(self, units: Units, order: int, default: Floats) -> Floats:
-        """E[mu^order | Y], or `default` for a count that was not seen."""
+    def _moment(self, units: Units, order: int) -> Floats:
+        """E[mu^order | Y], or zero for a negative count."""
         _check_exposures(np.append(units.scale, self.exposure))
-        rising = np.prod([(units.y + k + 1) / self.exposure for k in range(order)], axis=0)
-        seen = self._frequency(units.y)
-        return np.divide(rising * self._frequency(units.y + order), seen, default, where=seen > 0)
+        steps, seen = np.arange(order)[:, None], self._frequency(units.y)
+        rising = np.prod((units.y + steps + 1) / self.exposure, axis=0)
+        strength = self.fallback.strength
+        shape = units.y + strength * self.fallback.mean(without_covariates(units))
+        unseen = np.prod((shape + steps) / (strength + self.exposure), axis=0) * (units.y >= 0)
+        return np.divide(rising * self._frequency(units.y + order), seen, unseen, where=seen > 0)
 
     def posterior_mean(self, units: Units) -> Floats:
-        return self._moment(
-            units, 1, np.maximum(self.fallback.posterior_mean(without_covariates(units)), 0)
-        )
+        return self._moment(units, 1)
 
     def posterior_sd(self, units: Units) -> Floats:
         """From the like estimate of the second moment, or zero where that is too small."""
-        square = self.posterior_mean(units) ** 2
-        second = self._moment(
-            units, 2, square + self.fallback.posterior_sd(without_covariates(units)) ** 2
-        )
-        return np.sqrt(np.maximum(second - square, 0))
+        return np.sqrt(np.maximum(self._moment(units, 2) - self._moment(units, 1) ** 2, 0))
 
     def thresholds(self, units: Units) -> Floats:
         return np.full(len(units), np.nan)
@@ -91,6 +88,6 @@ def fit_robbins(family: Family, units: Units, weights: Floats | None) -> Robbins
         raise DataError(f"Robbins's rule takes no covariates. {_REMEDY}")
     sample = Sample.of(units, weights)
     counts, codes = np.unique(sample.y, return_inverse=True)
-    frequencies = np.bincount(codes, sample.weights)
+    frequencies = sums(codes, sample.weights)
     fallback = GammaPrior.fit(family, without_covariates(units), weights)
     return RobbinsPrior(family, np.empty(0), counts, frequencies, float(units.scale[0]), fallback)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from assuremodels.units import Floats, Units
+from assuremodels.units import Floats, Ints, Units
 
 _WELL_CONDITIONED = 1e-8  # above this ratio of eigenvalues, x'x is accurate enough to whiten x
 _DEPENDENT = 1e-13  # a singular value below this fraction of the largest is rounding
 _EQUAL = 1e-6  # scales this close differ by rounding, in single precision if not in double
+_BLOCK = 2048  # rows: with 20 columns, several times as fast as one large product
 _UNSEEN = 1e-11  # a direction with less of its sum of squares in the sample is not identified
 
 
@@ -35,9 +36,18 @@ def solve(gram: Floats, right: Floats) -> Floats:
     if len(gram) == 1:
         return right / gram[0, 0]
     try:
-        return np.linalg.solve(gram, right)
+        return np.asarray(np.linalg.solve(gram, right))
     except np.linalg.LinAlgError:
-        return np.linalg.lstsq(gram, right, rcond=None)[0]
+        return np.asarray(np.linalg.lstsq(gram, right, rcond=None)[0])
+
+
+def cross_products(basis: Floats, weights: Floats) -> Floats:
+    """basis diag(weights) basis', by blocks of rows that stay in the cache."""
+    gram = (basis[:, :_BLOCK] * weights[:_BLOCK]) @ basis[:, :_BLOCK].T
+    for start in range(_BLOCK, len(weights), _BLOCK):
+        block = basis[:, start : start + _BLOCK]
+        gram += (block * weights[start : start + _BLOCK]) @ block.T
+    return gram
 
 
 def has_covariates(x: Floats) -> bool:
@@ -53,6 +63,11 @@ def without_covariates(units: Units) -> Units:
 def all_equal(scales: Floats) -> bool:
     """Whether standard errors or exposures are all the same."""
     return bool(scales.max() <= scales.min() * (1 + _EQUAL))
+
+
+def sums(codes: Ints, values: Floats, count: int = 0) -> Floats:
+    """The total of `values` for each code from 0, for at least `count` codes."""
+    return np.asarray(np.bincount(codes, values, count), dtype=float)
 
 
 def quantile(values: Floats, weights: Floats, shares: Floats | float) -> Floats:
@@ -123,9 +138,8 @@ class Sample(NamedTuple):
     def regress(self, values: Floats, precision: Floats | None = None) -> Regression:
         """Least squares, weighted by the sample weights times `precision`."""
         weights = self.weights if precision is None else self.weights * precision
-        weighted = self.basis * weights
-        gram = weighted @ self.basis.T
-        solution = solve(gram, weighted @ values)
+        gram = cross_products(self.basis, weights)
+        solution = solve(gram, self.basis @ (weights * values))
         return Regression(solution, values - np.dot(solution, self.basis), gram)
 
     def coef(self, solution: Floats, level: float) -> Floats:

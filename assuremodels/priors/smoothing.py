@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from assuremodels.priors.sample import Sample, all_equal, quantile
+from assuremodels.priors.sample import Sample, all_equal, quantile, sums
 from assuremodels.units import Floats
 
 _KNOTS = 200  # several to the narrowest bandwidth
@@ -11,7 +11,7 @@ _TAIL_UNITS, _TAIL_SHARE = 5, 0.002  # the most extreme standard errors count as
 _NEIGHBOURS = 20  # a window widens until it holds this many units, to bridge gaps
 _PILOT_DEGREE = 4  # of the polynomial whose curvature sets the bandwidth (Fan and Gijbels, 1996)
 _EPANECHNIKOV = 15.0  # the kernel's roughness over its squared variance
-_RIDGE = 1e-3  # in squared bandwidths: damps a slope that rests on nearly equal standard errors
+_RIDGE = 0.5  # imagined units, a bandwidth away, that damp a slope for which there is little data
 
 
 class Smoother:
@@ -43,7 +43,9 @@ class Smoother:
         self._flat = kernel / (kernel @ mass)[:, None]
         centre = (self._flat * offsets) @ mass
         offsets -= centre[:, None]
-        spread = (self._flat * offsets**2) @ mass + _RIDGE * np.minimum(widths, 1) ** 2
+        typical = np.interp(grid, grid[units > 0], mass[units > 0] / units[units > 0])
+        ridge = _RIDGE * typical * np.minimum(widths, 1) ** 2 / (kernel @ mass)
+        spread = (self._flat * offsets**2) @ mass + ridge
         self._linear = self._flat * (1 - offsets * (centre / spread)[:, None])
         sizes = 1 / (self._linear**2 @ self._bin(self._weights * precision))
         self.size = float(units @ sizes) / sample.total
@@ -59,15 +61,15 @@ class Smoother:
     def _bin(self, values: Floats) -> Floats:
         """Totals at the knots, each unit shared between the two beside it."""
         count, right = len(self.knots), values * self._fraction
-        totals = np.bincount(self._left, values - right, count)
-        return totals + np.bincount(self._left + 1, right, count + 1)[:count]
+        totals = sums(self._left, values - right, count)
+        return totals + sums(self._left + 1, right, count + 1)[:count]
 
     def _bandwidth(self, grid: Floats, mass: Floats, target: Floats, total: float) -> float:
         """The rule of thumb that balances a polynomial pilot's curvature against its residuals."""
         totals = self._bin(self._weights * target)
         filled = mass > 0
-        if np.count_nonzero(filled) <= 2 * _PILOT_DEGREE:  # too few standard errors to show a curve
-            return _WIDEST
+        if np.count_nonzero(filled) <= 2 * _PILOT_DEGREE:  # a few groups: each keeps to itself
+            return _NARROWEST
         root = np.sqrt(mass[filled])
         design = np.vander(grid[filled], _PILOT_DEGREE + 1) * root[:, None]
         pilot = np.linalg.lstsq(design, totals[filled] / root, rcond=None)[0]

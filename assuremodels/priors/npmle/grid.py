@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from assuremodels.priors.npmle.observations import Observations
-from assuremodels.priors.sample import quantile
+from assuremodels.priors.sample import quantile, sums
 from assuremodels.units import Floats, Ints
 
 MAX_POINTS = 400  # in the default grid; time grows with it, and the likelihood no longer does
@@ -56,7 +56,7 @@ def _adaptive(observations: Observations, weights: Floats) -> Floats:
     width = 2.0 ** np.ceil(level - _NUDGE)
     centre = np.rint(offset / width + _NUDGE)
     codes = cell_codes(np.log2(width), centre)
-    mass, member = np.bincount(codes, weights), np.empty(codes.max() + 1, np.intp)
+    mass, member = sums(codes, weights), np.empty(codes.max() + 1, np.intp)
     member[codes] = np.arange(len(codes))
     cells, chance = _thin(mass, _MAX_CELLS)
 
@@ -64,9 +64,7 @@ def _adaptive(observations: Observations, weights: Floats) -> Floats:
     points = (centre[member[cells], None] + steps) * width[member[cells], None]
     inside = (points > offset.min() + _NUDGE / _STEPS) & (points < offset.max() - _NUDGE / _STEPS)
     points, codes = np.unique(points[inside], return_inverse=True)
-    nearby = np.bincount(
-        codes, np.broadcast_to((mass[cells] / chance)[:, None], inside.shape)[inside]
-    )
+    nearby = sums(codes, np.broadcast_to((mass[cells] / chance)[:, None], inside.shape)[inside])
 
     low, high = position.min(), position.max()
     precision = weights * (observations.scale if observations.counted else (noise / unit) ** -2)

@@ -5,6 +5,7 @@ x >= 0, whose minimum has sum(x) = 1. Its gradient is 1 - D, where D = L (w / f)
 log-likelihood of x is within max(D) - 1, the gap, of the greatest on the grid.
 """
 
+import contextlib
 import threading
 import warnings
 
@@ -15,6 +16,7 @@ from assuremodels.errors import ConvergenceError
 from assuremodels.priors.npmle.grid import cell_codes, lattice
 from assuremodels.priors.npmle.likelihood import Likelihood
 from assuremodels.priors.npmle.observations import Observations
+from assuremodels.priors.sample import sums
 from assuremodels.units import Floats, Ints
 
 MAX_GAP = 1e-6  # what every fit guarantees
@@ -29,36 +31,46 @@ _SUFFICIENT = 0.01  # Armijo's share of the promised decrease
 _MAX_HALVINGS = 40  # a shorter step is lost in rounding
 _RIDGE = 1e-11  # neighbouring atoms are collinear to rounding
 _SPARSE = 1e-14  # smaller entries of the scaled Hessian are dropped
+# Steps are measured in these powers of the gradient, tried in turn. A higher power keeps the last,
+# tiny steps above Clarabel's tolerances, but moves the bounds so far off that it can fail.
+_STEP_POWERS = (0.25, 0.0, 0.5)
 _CLARABEL = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
 _CVXPY = threading.Lock()  # it numbers its variables through a global counter
 
 
-def _newton_target(hessian: Floats, gradient: Floats, mass: Floats) -> Floats:
-    """The non-negative masses that minimise the quadratic model about `mass`."""
+def _bounded_step(curvature: Floats, slope: Floats, room: Floats) -> Floats | None:
+    """The least d'curvature d / 2 + slope'd over d >= -room, or None if Clarabel finds none."""
     import cvxpy as cp
 
-    root = np.sqrt(np.maximum(np.diag(hessian), 1))
-    scaled = hessian / np.outer(root, root) + _RIDGE * np.eye(len(mass))
-    slope = gradient / root
-    # Measuring the step by the gradient keeps the problem's size near 1 as the steps shrink.
-    length = float(np.sqrt(np.abs(slope).max()))
-    room = mass * root / length
-    curvature = sparse.csc_array(np.where(scaled > _SPARSE, scaled, 0))
-    with _CVXPY, warnings.catch_warnings():
+    step = cp.Variable(len(slope))
+    bound = step >= -room
+    matrix = sparse.csc_array(np.where(curvature > _SPARSE, curvature, 0))
+    model = cp.quad_form(step, matrix, assume_PSD=True) / 2 + slope @ step
+    problem = cp.Problem(cp.Minimize(model), [bound])
+    with warnings.catch_warnings(), contextlib.suppress(cp.SolverError):
         # The gap, not the solver's own verdict, decides whether a fit is accurate.
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        step = cp.Variable(len(mass))
-        bound = step >= -room
-        model = cp.quad_form(step, curvature, assume_PSD=True) / 2 + (slope / length) @ step
-        try:
-            cp.Problem(cp.Minimize(model), [bound]).solve(solver=cp.CLARABEL, **_CLARABEL)
-        except cp.SolverError:
-            return mass
-    if step.value is None:
-        return mass
+        problem.solve(solver=cp.CLARABEL, **_CLARABEL)
+    if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+        return None
     # An interior point never reaches a bound: it is there if its multiplier exceeds its distance.
-    left = np.maximum(room + step.value, 0)
-    return np.where(left > bound.dual_value, left, 0) * length / root
+    found = np.asarray(step.value)
+    return np.where(room + found > bound.dual_value, found, -room)
+
+
+def _newton_target(hessian: Floats, gradient: Floats, mass: Floats) -> Floats:
+    """The non-negative masses that minimise the quadratic model about `mass`."""
+    root = np.sqrt(np.maximum(np.diag(hessian), 1))
+    curvature = hessian / np.outer(root, root) + _RIDGE * np.eye(len(mass))
+    slope = gradient / root
+    for power in _STEP_POWERS:
+        unit = float(np.abs(slope).max()) ** power
+        room = mass * root / unit
+        with _CVXPY:
+            step = _bounded_step(curvature, slope / unit, room)
+        if step is not None:
+            return np.maximum(room + step, 0) * unit / root
+    return mass
 
 
 def _peaks(ratios: Floats) -> Ints:
@@ -85,7 +97,7 @@ def _descend(
     # At the optimum no density is below its unit's share, so any that is gets an atom of its own.
     density = likelihood.mixture(mass)
     if (starved := density < _LEAST_KEPT * shares).any():
-        mass = mass + np.bincount(likelihood.best[starved], shares[starved], len(mass))
+        mass = mass + sums(likelihood.best[starved], shares[starved], len(mass))
         density = likelihood.mixture(mass)
     for remaining in range(_MAX_STEPS, -1, -1):
         mass, density = mass / mass.sum(), density / mass.sum()
@@ -111,11 +123,11 @@ def _descend(
 def _spread_start(likelihood: Likelihood, shares: Floats) -> Floats:
     """The sample's own distribution, gathered on atoms about one standard error apart."""
     grid, noise = likelihood.grid, likelihood.observations.located()[1]
-    mass = np.bincount(likelihood.best, shares, len(grid))
+    mass = sums(likelihood.best, shares, len(grid))
     finest = np.full(len(grid), np.inf)
     np.minimum.at(finest, likelihood.best, noise)
     start, last = np.zeros(len(grid)), -1
-    for point in np.flatnonzero(mass):
+    for point in np.flatnonzero(mass).tolist():
         if last < 0 or grid[point] - grid[last] > _START_SPACING * finest[point]:
             last = point
         start[last] += mass[point]
@@ -130,10 +142,10 @@ def _binned(observations: Observations, shares: Floats) -> tuple[Observations, F
     if observations.stretch is not None:
         coordinates.append(np.log2(observations.stretch) * _BINS_PER_DOUBLING)
     codes = cell_codes(*coordinates)
-    totals = np.bincount(codes, shares)
+    totals = sums(codes, shares)
 
     def average(values: Floats) -> Floats:
-        return np.bincount(codes, shares * values) / totals
+        return sums(codes, shares * values) / totals
 
     stretch = None if observations.stretch is None else average(observations.stretch)
     y, scale = average(observations.y), average(observations.scale)
