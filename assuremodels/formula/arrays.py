@@ -89,7 +89,7 @@ def _split(matrix: Any, name: str) -> list[Any]:
     """The columns of a matrix or a data frame. A vector is one column."""
     if isinstance(matrix, list | tuple):
         matrix = np.array(matrix, dtype=object)
-    shape = getattr(matrix, "shape", ())
+    shape: tuple[int, ...] = getattr(matrix, "shape", ())
     if len(shape) not in (1, 2):
         raise DataError(f"{name} must be a vector or a matrix, with one row for each unit.")
     if len(shape) == 1:

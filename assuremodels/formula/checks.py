@@ -157,7 +157,7 @@ def _triangle(x: Floats) -> Floats:
     """R of the QR decomposition of x, with columns scaled so that no square overflows."""
     size = np.maximum(x.max(axis=0), -x.min(axis=0))
     size[size == 0] = 1
-    r = np.zeros((x.shape[1], x.shape[1]))
+    r: Any = np.zeros((x.shape[1], x.shape[1]))
     for start in range(0, len(x), _BLOCK):
         r = np.linalg.qr(np.vstack([r, x[start : start + _BLOCK] / size]), mode="r")
     return r
@@ -169,7 +169,7 @@ def _dependent(r: Floats) -> int | None:
     return int(found[0]) if len(found) else None
 
 
-def _involved(names: tuple[str, ...], coefficients: Floats) -> list[str]:
+def _involved(names: tuple[str, ...], coefficients: Any) -> list[str]:
     size = np.abs(coefficients)
     return [names[j] for j in np.flatnonzero(size > _INVOLVED * size.max(initial=0))]
 

@@ -216,6 +216,17 @@ def distinct_values(column: Any, name: str) -> tuple[Ints, pd.Index]:
     return codes, pd.Index(values, tupleize_cols=False)
 
 
+def check_spacing(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> None:
+    """Refuse labels that stray spaces have split from another label."""
+    values = labels.tolist()
+    padded = [i for i, v in enumerate(values) if isinstance(v, str) and v != v.strip()]
+    known = set(values) if padded else set()
+    if twins := [i for i in padded if values[i].strip() in known]:
+        problem = "has labels that differ from others only by spaces"
+        remedy = "Remove the spaces with .str.strip()."
+        refuse(name, problem, remedy, np.isin(codes, twins), labels[codes], index)
+
+
 def sort_order(values: pd.Index) -> Ints:
     """The order of labels: a categorical's own, and numbers before text in a mixture."""
     try:

@@ -13,6 +13,7 @@ from assuremodels.errors import DataError, FormulaError
 from assuremodels.formula.columns import (
     Table,
     check_names,
+    check_spacing,
     distinct_values,
     floats,
     is_single,
@@ -65,6 +66,7 @@ def group_codes(source: Evaluator, table: Table) -> Ints:
     value = source(table)
     column = as_column(value.data if isinstance(value, Categories) else value, source, table)
     codes, labels = distinct_values(column, source.label)
+    check_spacing(codes, labels, source.label, table.index)
     return np.argsort(sort_order(labels))[codes]
 
 
@@ -124,6 +126,7 @@ class _Factor:
         codes, seen = distinct_values(column, label)
         if self.levels is None:
             check_width(len(seen), f"{label}, with {len(seen):,} categories,")
+            check_spacing(codes, seen, label, table.index)
             self.levels = seen[sort_order(seen)].tolist()
             if marked.levels is not None:
                 try:
