@@ -57,6 +57,11 @@ class Family(ABC):
     def multiplier(self, term: str, units: Units) -> Floats:
         """What multiplies x'b in the threshold of `cutoff`, `tstat` or `shrink`."""
 
+    def surplus(self, term: str, units: Units, index: Floats) -> Floats:
+        """The rise in cost that would put each unit on that threshold, where x'b is `index`."""
+        room = units.y - self.multiplier(term, units) * index
+        return room / self.exposure(units.scale) - units.cost
+
     @abstractmethod
     def threshold_text(self, term: str, cost: str, scale: str, index: str) -> str:
         """That threshold written out, where `index` stands for x'b."""
@@ -66,8 +71,12 @@ class Family(ABC):
         """ASSURE's summand for selecting above a threshold."""
 
     @abstractmethod
-    def smooth_terms(self, units: Units, bandwidth: float) -> Terms:
+    def smooth_terms(self, units: Units, bandwidth: Floats | float) -> Terms:
         """The unbiased summand for a threshold blurred by `bandwidth` times the noise."""
+
+    @abstractmethod
+    def steady_terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+        """A summand smoothed for choosing a rule, rather than for estimating its welfare."""
 
     @abstractmethod
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
@@ -82,6 +91,10 @@ class Family(ABC):
         """Thresholds that select where a one-sided test rejects mu = K."""
 
     @abstractmethod
+    def confidence_bound(self, units: Units) -> Floats:
+        """The cost at which that test would just reject."""
+
+    @abstractmethod
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         """The log density of `y`, broadcast over the arguments."""
 
@@ -92,6 +105,11 @@ class Family(ABC):
     @abstractmethod
     def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
         """One observation for each mean."""
+
+    @property
+    @abstractmethod
+    def relation(self) -> str:
+        """How a selected observation compares with its threshold."""
 
     @property
     def sign(self) -> float:

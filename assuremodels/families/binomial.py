@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
 from assuremodels.records import record
 from assuremodels.units import Floats, Units
@@ -32,6 +33,12 @@ class Binomial(Counts):
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return stats.binom(scale, mean)
+
+    def confidence_bound(self, units: Units) -> Floats:
+        """Clopper and Pearson's."""
+        hits = units.scale - units.y if self.below else units.y
+        bound = special.betaincinv(np.maximum(hits, 1), units.scale - hits + 1, SIGNIFICANCE)
+        return 1 - bound * (hits > 0) if self.below else bound * (hits > 0)
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         tiny = np.finfo(float).tiny

@@ -12,6 +12,7 @@ from assuremodels.families.terms import Terms
 from assuremodels.units import Bools, Floats, Units
 
 _ROUNDING = 1e-12  # K t within this fraction of a whole count is that count
+_STEADY = 2.0  # times n^(-1/5): the blur with least regret on the simulation designs
 _GRAIN = 0.25  # added to the variance, since thresholds matter only to the nearest half count
 
 
@@ -31,6 +32,10 @@ class Counts(Family):
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         """SciPy's distribution of the count."""
 
+    @property
+    def relation(self) -> str:
+        return "<" if self.below else ">="
+
     def exposure(self, scale: Floats) -> Floats:
         return scale
 
@@ -45,6 +50,14 @@ class Counts(Family):
             return np.sqrt(self._variance_at_cost(units))
         return units.scale if term == "cutoff" else np.ones(len(units))
 
+    def surplus(self, term: str, units: Units, index: Floats) -> Floats:
+        if term != "tstat":
+            return super().surplus(term, units, index)
+        # The cost is also under the root, so this is a score bound: Wilson's, for proportions.
+        y, t, saturation = units.y, units.scale, 1 / self.mean_range[1]
+        spread = np.sqrt(y * (1 - saturation * y / t) + index**2 / 4)
+        return (y + index**2 / 2 - index * spread) / (t + saturation * index**2) - units.cost
+
     def threshold_text(self, term: str, cost: str, scale: str, index: str) -> str:
         spread = self.variance_text.format(cost=cost, scale=scale)
         factor = {"cutoff": f" * {scale}", "tstat": f" * sqrt({spread})", "shrink": ""}[term]
@@ -57,8 +70,11 @@ class Counts(Family):
         rise = np.stack(self.jumps(units))
         return Terms(np.full(2, STEP, np.intp), location, sharpness, rise, np.zeros_like(rise))
 
-    def smooth_terms(self, units: Units, bandwidth: float) -> Terms:
+    def smooth_terms(self, units: Units, bandwidth: Floats | float) -> Terms:
         return self.terms(units).sharpened(1 / bandwidth)
+
+    def steady_terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+        return self.smooth_terms(units, bandwidth or _STEADY * len(units) ** -0.2)
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         return y >= thresholds

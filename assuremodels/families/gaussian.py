@@ -12,6 +12,7 @@ from assuremodels.records import record
 from assuremodels.units import Bools, Floats, Units
 
 _POWERS = {"cutoff": 0, "tstat": 1, "shrink": 2}
+_STEADY = 2.1  # times the paper's bandwidth: least regret on the simulation designs
 
 
 def default_bandwidth(n: int) -> float:
@@ -19,7 +20,7 @@ def default_bandwidth(n: int) -> float:
     return float(1 / np.sqrt(2 * np.log(n)))
 
 
-def _stein_terms(kind: int, units: Units, bandwidth: float) -> Terms:
+def _stein_terms(kind: int, units: Units, bandwidth: Floats | float) -> Terms:
     """(Y - K) F(u) - (sigma / h) F'(u) at u = (Y - delta) / (sigma h), from (2.8)."""
     sharpness = 1 / (units.scale * bandwidth)
     return Terms.row(kind, units.y, sharpness, units.y - units.cost, -units.scale / bandwidth)
@@ -36,6 +37,10 @@ class Gaussian(Family):
     rule_terms = ("cutoff", "tstat", "shrink", "close", "among", "ensemble")
     methods = ("assure", "stable", "cb", "plugin", "sure")
     mean_range = (-np.inf, np.inf)
+
+    @property
+    def relation(self) -> str:
+        return "<=" if self.below else ">"
 
     def exposure(self, scale: Floats) -> Floats:
         return np.ones_like(scale)
@@ -57,9 +62,12 @@ class Gaussian(Family):
         """The summand (2.5)."""
         return _stein_terms(SINC, units, bandwidth or default_bandwidth(len(units)))
 
-    def smooth_terms(self, units: Units, bandwidth: float) -> Terms:
+    def smooth_terms(self, units: Units, bandwidth: Floats | float) -> Terms:
         """The coupled bootstrap's summand (Appendix A.1), with epsilon = `bandwidth`."""
         return _stein_terms(NORMAL, units, bandwidth)
+
+    def steady_terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+        return self.terms(units, bandwidth or _STEADY * default_bandwidth(len(units)))
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         return y > thresholds
@@ -69,6 +77,9 @@ class Gaussian(Family):
 
     def significant(self, units: Units) -> Floats:
         return units.cost - self.sign * special.ndtri(SIGNIFICANCE) * units.scale
+
+    def confidence_bound(self, units: Units) -> Floats:
+        return units.y + self.sign * special.ndtri(SIGNIFICANCE) * units.scale
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         return -0.5 * ((y - mean) / scale) ** 2 - np.log(scale * np.sqrt(2 * np.pi))

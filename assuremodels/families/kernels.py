@@ -37,9 +37,9 @@ def _mills_argument(t: Floats) -> Floats:
     return 4 / (1 - t * _NORMAL_FAR / (4 + _NORMAL_FAR)) - 4
 
 
-_SI = _fit(lambda t: special.sici(_NEAR * np.sqrt(t))[0] / (_NEAR * np.sqrt(t)), 12)
-_F = _fit(lambda t: -_auxiliary(t).imag, 14)
-_G = _fit(lambda t: _auxiliary(t).real * _NEAR / np.sqrt(t), 14)
+_SI = _fit(lambda t: special.sici(_NEAR * np.sqrt(t))[0] / (_NEAR * np.sqrt(t)), 13)
+_F = _fit(lambda t: -_auxiliary(t).imag, 16)
+_G = _fit(lambda t: _auxiliary(t).real * _NEAR / np.sqrt(t), 16)
 _SIN = tuple(float((-1) ** k / special.factorial(2 * k + 1)) for k in range(9, -1, -1))
 _COS = tuple(float((-1) ** k / special.factorial(2 * k)) for k in range(10, -1, -1))
 _EXP = tuple(float(1 / special.factorial(k)) for k in range(15, -1, -1))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
 from assuremodels.records import record
 from assuremodels.units import Floats, Units
@@ -31,6 +32,11 @@ class Poisson(Counts):
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return stats.poisson(mean * scale)
+
+    def confidence_bound(self, units: Units) -> Floats:
+        if self.below:
+            return special.gammainccinv(units.y + 1, SIGNIFICANCE) / units.scale
+        return np.nan_to_num(special.gammaincinv(units.y, SIGNIFICANCE)) / units.scale
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         constant = special.xlogy(y, scale) - special.gammaln(y + 1)

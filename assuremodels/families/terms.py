@@ -40,7 +40,7 @@ class Terms(NamedTuple):
         """Each unit's summand multiplied by its factor."""
         return self._replace(rise=self.rise * factor, bump=self.bump * factor)
 
-    def sharpened(self, factor: float) -> "Terms":
+    def sharpened(self, factor: Floats | float) -> "Terms":
         """The same with the bandwidth divided by `factor`; steps become normal kernels."""
         kinds = np.where(self.kinds == STEP, NORMAL, self.kinds)
         return Terms(kinds, self.location, self.sharpness * factor, self.rise, self.bump * factor)

@@ -1,0 +1,119 @@
+"""The predictions of mu that an ensemble mixes."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from assuremodels.families import Family
+from assuremodels.priors import PRIORS
+from assuremodels.priors.base import LinearPrior, Prior
+from assuremodels.records import Foreign, record
+from assuremodels.search.frame import Frame
+from assuremodels.units import Floats, Ints, Units
+
+DEFAULT_MEMBERS = ("close-gauss", "regression")  # the pair in (D.1)
+
+# Each prior's rule term and shape, and whether it sees the covariates.
+_PRIORS = {
+    "close-gauss": ("close", "normal", False),
+    "close-npmle": ("close", "npmle", False),
+    "npmle": ("shrink", "npmle", False),
+    "normal": ("shrink", "normal", False),
+    "plugin": ("shrink", "normal", True),
+}
+
+
+def _plain(units: Units) -> Units:
+    return replace(units, x=np.ones((len(units), 1)))
+
+
+@record("member.prior")
+@dataclass(frozen=True, eq=False)
+class PriorMember:
+    """An empirical Bayes posterior mean."""
+
+    prior: Prior
+    covariates: bool
+
+    @property
+    def straight(self) -> bool:
+        """Whether the prediction is linear in a unit's own estimate."""
+        return isinstance(self.prior, LinearPrior)
+
+    def predict(self, units: Units, estimates: Floats) -> Floats:
+        """The predictions if the units had each column of `estimates` in turn."""
+        units = units if self.covariates else _plain(units)
+        return np.column_stack(
+            [self.prior.posterior_mean(replace(units, y=y)) for y in estimates.T]
+        )
+
+
+@record("member.regression")
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Y on x, with weights 1 / sigma^2."""
+
+    coef: Floats
+    straight = True
+
+    def predict(self, units: Units, estimates: Floats) -> Floats:
+        return np.dot(units.x, self.coef)[:, None]
+
+
+@record("member.learner")
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """A user's estimator, fitted to some columns of x."""
+
+    estimator: Foreign
+    columns: Ints
+    straight = True
+
+    def predict(self, units: Units, estimates: Floats) -> Floats:
+        values = np.asarray(self.estimator.get().predict(units.x[:, self.columns]), dtype=float)
+        if values.size != len(units) or not np.isfinite(values).all():
+            raise ValueError(f"{self.estimator.name} must predict one finite number for each unit.")
+        return values.reshape(-1, 1)
+
+
+Member = PriorMember | Regression | Learner
+
+
+def name_members(members: Any) -> dict[str, str | Foreign]:
+    """The user's `members=`, a list or a dict, checked and each under a name of its own."""
+    members = DEFAULT_MEMBERS if members is None else members
+    if not isinstance(members, Mapping | list | tuple) or len(members) < 2:
+        raise ValueError("members= takes a list or a dict of at least two members.")
+    given = members.items() if isinstance(members, Mapping) else ((None, m) for m in members)
+    named: dict[str, str | Foreign] = {}
+    for label, member in given:
+        known = isinstance(member, str) and member in (*_PRIORS, "regression")
+        if not known and not (hasattr(member, "fit") and hasattr(member, "predict")):
+            raise ValueError(
+                f"The ensemble member {member!r} is unknown. Use one of "
+                f"{[*_PRIORS, 'regression']}, or an object with fit and predict methods."
+            )
+        name = str(label) if label is not None else member if known else type(member).__name__
+        name = f"{name} {len(named) + 1}" if name in named else name
+        named[name] = member if known else Foreign(name, live=copy.deepcopy(member))
+    return named
+
+
+def fit_member(member: str | Foreign, family: Family, units: Units, training: Ints) -> Member:
+    """Fit one member to the units in `training`."""
+    seen = units.take(training)
+    if isinstance(member, Foreign):
+        varying = np.flatnonzero(np.ptp(units.x, axis=0) > 0)
+        columns = varying if len(varying) else np.arange(units.x.shape[1])
+        estimator = copy.deepcopy(member.get())
+        estimator.fit(seen.x[:, columns], seen.y)
+        return Learner(Foreign(member.name, live=estimator), columns)
+    if member == "regression":
+        frame = Frame.of(seen.x.T, 1 / seen.scale)
+        return Regression(frame.basis @ frame.project(seen.y))
+    term, shape, covariates = _PRIORS[member]
+    prior = PRIORS[family.name, term, shape](family, seen if covariates else _plain(seen), None)
+    return PriorMember(prior, covariates)

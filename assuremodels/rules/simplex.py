@@ -1,0 +1,40 @@
+"""Classes whose parameters are weights that sum to one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass
+from assuremodels.units import Bools, Floats, Units
+
+
+@dataclass(frozen=True, eq=False)
+class SimplexRule(RuleClass):
+    """Weights on `size` things. Each coordinate of a point is a share of the weight still left."""
+
+    size: int
+
+    screen = True
+    takes_bounds = False
+
+    def params_at(self, point: Floats) -> Floats:
+        left = np.concatenate([[1.0], np.cumprod(1 - point)])
+        return left * np.append(point, 1.0)
+
+    def estimable(self, count: int) -> Bools:
+        return np.zeros(count, dtype=bool)
+
+    def region(self, units: Units) -> Bounds:
+        return np.zeros(self.size - 1), np.ones(self.size - 1)
+
+    @staticmethod
+    def mixture_text(params: Floats, labels: list[str]) -> str:
+        """The weighted sum written out, without the things of no weight."""
+        return " + ".join(f"{params[k]:.4g} * {labels[k]}" for k in np.flatnonzero(params))
+
+    def corners(self) -> list[Floats]:
+        """The points that put all the weight on one thing."""
+        return list(np.eye(self.size)[:, :-1])
+
+    def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
+        return [1 / np.arange(self.size, 1.0, -1), *self.corners()]

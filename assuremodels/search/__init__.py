@@ -1,0 +1,1 @@
+"""Maximise a weighted sum of summands over a rule's parameters."""

@@ -1,0 +1,153 @@
+"""The maximum over several parameters, on which thresholds depend linearly.
+
+Coordinates are in standard errors, and the region is a ball. The search first follows the peak of
+a blurred objective as it is sharpened, and does the same from distant starts. It then scans
+lines through the best points and climbs the other peaks that they cross.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from assuremodels.families.terms import Terms
+from assuremodels.search.ascent import climb
+from assuremodels.search.line import PRECISION
+from assuremodels.search.objective import Optimum, best_of, total
+from assuremodels.search.scan import highest_peaks, profile
+from assuremodels.search.steps import best_step
+from assuremodels.units import Floats
+
+_BLURS = (0.35, 0.6)  # fractions of the full sharpness: lambda near 1.5 and 2.5 for the paper's
+_STEP_SHARPNESS = (1.0, 2.0, 4.0)  # of the smooth stand-ins for a step function, per unit noise
+_COARSE, _ROUGH = 3e-2, 3e-3  # the precisions of blurred climbs, and of sharp exploratory ones
+_SAME = 0.05  # the distance within which two climbs found the same peak
+_STRIDE = 0.1  # a climb's first step: well within one ripple
+_WORK = 300.0  # evaluations that a line may spend on each unit
+_REACHES = (1.0, 3.0, np.inf)  # how far successive lines go from their centre
+
+# Ripples shrink against the trend as units are added, and each costs more to look at. So the
+# rounds of lines are _EFFORT / n, within these limits.
+_EFFORT, _FEWEST_ROUNDS, _MOST_ROUNDS = 10_000, 1, 16
+_OUTPOSTS, _LINES, _CLIMBS = 3, 4, 3  # in each round: far starts, lines, and climbs from the lines
+_GOLDEN = (5**0.5 - 1) / 2  # spreads the outposts evenly, from 1 to 3 standard errors out
+_STEP_LINES = 12  # exact lines through a step function in each round, for each of _FINALISTS
+_FINALISTS = 4
+
+
+@cache
+def _directions(p: int, count: int) -> Floats:
+    """Evenly spread unit vectors, from Roberts's additive recurrence."""
+    root = 2.0
+    for _ in range(30):
+        root = (1 + root) ** (1 / (p + 1))
+    steps = root ** -np.arange(1.0, p + 1)
+    vectors = special.ndtri((0.5 + np.arange(1, count + 1)[:, None] * steps) % 1)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def stand_ins(terms: Terms) -> list[Terms]:
+    """Three smooth objectives, from blurred to as sharp as `terms` or nearly."""
+    if terms.stepped:
+        return [terms.sharpened(sharpness) for sharpness in _STEP_SHARPNESS]
+    return [*(terms.sharpened(blur) for blur in _BLURS), terms]
+
+
+class Ball:
+    """Thresholds base + point @ columns, for points within `radius` of zero."""
+
+    def __init__(self, base: Floats, columns: Floats, radius: float) -> None:
+        self.base, self.columns, self.radius = base, columns, radius
+        self.rounds = int(np.clip(_EFFORT // len(base), _FEWEST_ROUNDS, _MOST_ROUNDS))
+
+    def maximise(self, terms: Terms, starts: list[Floats]) -> Optimum:
+        """The best point found, which is no lower than any of `starts`."""
+        if terms.stepped:
+            return self._maximise_steps(terms, starts)
+        return self.climb(terms, self._explore(terms, starts)[0].point, PRECISION, _ROUGH)
+
+    def climb(
+        self, terms: Terms, start: Floats, precision: float = _ROUGH, stride: float = _STRIDE
+    ) -> Optimum:
+        """The peak above `start`."""
+        return Optimum(
+            *climb(terms, self.base, self.columns, start, self.radius, stride, precision)
+        )
+
+    def _chord(self, centre: Floats, heading: Floats, reach: float) -> tuple[float, float]:
+        middle = -float(centre @ heading)
+        half = np.sqrt(max(middle**2 + self.radius**2 - float(centre @ centre), 0.0))
+        return max(middle - half, -reach), min(middle + half, reach)
+
+    def _explore(self, terms: Terms, starts: list[Floats]) -> list[Optimum]:
+        """Distinct peaks, best first."""
+        coarse, soft = (terms.sharpened(blur) for blur in _BLURS)
+        hill = self.climb(coarse, starts[0], _COARSE, 3 * _STRIDE).point
+        peaks: list[Optimum] = []
+        for seed in (*starts, self.climb(soft, hill, _COARSE, 2 * _STRIDE).point):
+            _insert(peaks, self.climb(terms, seed))
+        home = peaks[0].point / max(1.0, float(np.linalg.norm(peaks[0].point)))
+        headings = _directions(len(hill), self.rounds * (_LINES + _OUTPOSTS))
+        for turn, own in enumerate(np.split(headings, self.rounds)):
+            for k in range(_OUTPOSTS):
+                outpost = home + own[k] * (1 + 2 * ((turn * _OUTPOSTS + k) * _GOLDEN % 1))
+                seed = self.climb(soft, outpost, _COARSE, 3 * _STRIDE).point
+                _insert(peaks, self.climb(terms, seed))
+            # Every other round looks out from a lesser peak, to leave the leader's valley.
+            centre = peaks[(turn // 2 + 1) % len(peaks) if turn % 2 else 0].point
+            reaches = [_REACHES[(turn * _LINES + k) % len(_REACHES)] for k in range(_LINES)]
+            for seed in self._crossings(terms, centre, own[_OUTPOSTS:], reaches):
+                _insert(peaks, self.climb(terms, seed))
+        return peaks
+
+    def _crossings(
+        self, terms: Terms, centre: Floats, headings: Floats, reaches: list[float]
+    ) -> list[Floats]:
+        """The highest peaks, other than the centre's, on lines through it."""
+        base, found = self.base + centre @ self.columns, []
+        for heading, reach in zip(headings, reaches, strict=True):
+            lo, hi = self._chord(centre, heading, reach)
+            if hi - lo > _SAME:
+                values, _ = profile(terms, base, heading @ self.columns, lo, hi, _WORK)
+                for t, height in zip(*highest_peaks(values, lo, hi, _CLIMBS), strict=True):
+                    if abs(t) > _SAME:
+                        found.append((height, centre + t * heading))
+        found.sort(key=lambda pair: -pair[0])
+        return [point for _, point in found[:_CLIMBS]]
+
+    def _maximise_steps(self, terms: Terms, starts: list[Floats]) -> Optimum:
+        """Exact line searches, from the starts and from the peaks of smooth stand-ins."""
+        point, seeds = starts[0], list(starts)
+        *blurred, sharp = stand_ins(terms)
+        for smooth in blurred:
+            point = self.climb(smooth, point).point
+            seeds.append(point)
+        peaks = self._explore(sharp, [point])
+        seeds += [peak.point for peak in peaks[:_FINALISTS]]
+        p, lines = len(point), _STEP_LINES * (self.rounds + 1)
+        headings = _directions(p, lines)
+        first = np.concatenate([np.eye(p), headings[:4]])
+        walked = sorted((self._walk(terms, s, first) for s in seeds), key=lambda o: -o.value)
+        return best_of([self._walk(terms, o.point, headings) for o in walked[:_FINALISTS]])
+
+    def _walk(self, terms: Terms, point: Floats, headings: Floats) -> Optimum:
+        """Move to the middle of the best step along each heading in turn."""
+        on_edge = False
+        for heading in headings:
+            lo, hi = self._chord(point, heading, np.inf)
+            base, direction = self.base + point @ self.columns, heading @ self.columns
+            t, _, on_edge = best_step(terms, base, direction, lo, hi)
+            point = point + t * heading
+        return Optimum(point, total(terms, self.base + point @ self.columns), on_edge)
+
+
+def _insert(peaks: list[Optimum], peak: Optimum) -> None:
+    """Add a peak to a sorted list, in place of a lower copy of it."""
+    for k, other in enumerate(peaks):
+        gap = other.point - peak.point
+        if gap @ gap < _SAME**2:
+            peaks[k] = best_of([other, peak])
+            break
+    else:
+        peaks.append(peak)
+    peaks.sort(key=lambda optimum: -optimum.value)

@@ -1,0 +1,151 @@
+"""The maximum over a box of parameters, on which thresholds may depend in any way.
+
+Thresholds are replaced by straight pieces, the linear searches solve each piece, and only points
+whose true objective is higher are accepted.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.stats import qmc
+
+from assuremodels.families.terms import Terms
+from assuremodels.search.ball import Ball, stand_ins
+from assuremodels.search.frame import Frame, tempered
+from assuremodels.search.objective import Optimum, best_of, total
+from assuremodels.search.scan import highest_peaks, profile
+from assuremodels.search.steps import best_step
+from assuremodels.units import Floats
+
+_FAR = 1e4  # in standard errors: where an infinite threshold is put in a straight piece
+_PIECES, _RIVALS, _ZOOMS, _ZOOM = 24, 3, 3, 6.0  # along one parameter
+_WORK = 16.0  # evaluations that a piece may spend on each unit
+_SCREENED, _PROMISING = 64, 3  # points tried across a box, and how many become starts
+_TRUST, _OUTLOOK = 1.0, 4.0  # the radius of a straight piece when refining, and when exploring
+_ROUGH, _FINE = 2e-2, 1e-5  # precisions, in standard errors
+_ITERATIONS = 25
+
+
+@dataclass(frozen=True)
+class Surface:
+    """Thresholds as a function of a point between `lo` and `hi`.
+
+    `jacobian(point, thresholds)` is parameters by units. `centre` is an observation near which
+    each threshold matters. `screen` asks for starts across the whole box, which must be finite.
+    """
+
+    thresholds: Callable[[Floats], Floats]
+    jacobian: Callable[[Floats, Floats], Floats]
+    lo: Floats
+    hi: Floats
+    centre: Floats
+    noise: Floats
+    screen: bool = False
+
+    def maximise(self, terms: Terms, starts: list[Floats]) -> Optimum:
+        """The best point found, which is no lower than any of `starts` that is in the box."""
+        found = [self.at(terms, start) for start in starts]
+        free = np.flatnonzero(self.lo < self.hi)
+        if len(free) == 1:
+            found.append(self._along(terms, found[0].point, free[0]))
+        elif len(free):
+            found += self._across(terms, [optimum.point for optimum in found], free)
+        best = best_of(found)
+        margin = np.minimum(best.point - self.lo, self.hi - best.point)[free]
+        width = np.nan_to_num((self.hi - self.lo)[free], posinf=0.0)
+        return best._replace(on_edge=bool(np.any(margin <= 1e-9 * width)))
+
+    def at(self, terms: Terms, point: Floats) -> Optimum:
+        """The objective at the nearest point of the box."""
+        point = np.clip(point, self.lo, self.hi)
+        return Optimum(point, total(terms, self.thresholds(point)))
+
+    def _finite(self, thresholds: Floats) -> Floats:
+        far = self.centre + np.sign(thresholds) * _FAR * self.noise
+        return np.where(np.isfinite(thresholds), thresholds, far)
+
+    def _along(self, terms: Terms, point: Floats, axis: int) -> Optimum:
+        """The global maximum along one axis."""
+
+        def moved(position: float) -> Floats:
+            return np.where(np.arange(len(point)) == axis, position, point)
+
+        def node(position: float) -> tuple[float, Floats]:
+            return position, self._finite(self.thresholds(moved(position)))
+
+        def piece(left: tuple[float, Floats], right: tuple[float, Floats]) -> Optimum:
+            direction = right[1] - left[1]
+            if terms.stepped:
+                share = best_step(terms, left[1], direction, 0.0, 1.0)[0]
+            else:
+                values, _ = profile(terms, left[1], direction, 0.0, 1.0, _WORK)
+                share = highest_peaks(values, 0.0, 1.0, 1)[0][0]
+            return self.at(terms, moved(left[0] + share * (right[0] - left[0])))
+
+        lo, hi = self.lo[axis], self.hi[axis]
+        nodes = map(node, np.linspace(lo, hi, _PIECES + 1))
+        found = sorted((piece(*ends) for ends in pairwise(nodes)), key=lambda o: -o.value)
+        found, half = found[:_RIVALS], (hi - lo) / _PIECES
+        for _ in range(_ZOOMS):
+            half /= _ZOOM
+            ends = [np.clip(o.point[axis] + np.array([-half, half]), lo, hi) for o in found]
+            closer = [piece(node(left), node(right)) for left, right in ends]
+            found = [best_of(list(pair)) for pair in zip(found, closer, strict=True)]
+        return best_of(found)
+
+    def _across(self, terms: Terms, starts: list[Floats], free: np.ndarray) -> list[Optimum]:
+        """Follow peaks from blurred to sharp, then look around the best."""
+        blurred, _, sharp = stand_ins(terms)
+        if self.screen:
+            shares = qmc.Sobol(len(self.lo), scramble=False).random(_SCREENED) + 0.5 / _SCREENED
+            tried = [self.at(blurred, self.lo + share * (self.hi - self.lo)) for share in shares]
+            tried.sort(key=lambda optimum: -optimum.value)
+            starts = starts + [optimum.point for optimum in tried[:_PROMISING]]
+        hills = [self._refine(blurred, start, _ROUGH).point for start in starts]
+        best = best_of([self._refine(sharp, point, _ROUGH) for point in [starts[0], *hills]])
+        best = self.at(terms, best.point)
+        frame, base = self._linearise(best.point)
+        if len(frame.columns):
+            origin = np.zeros(len(frame.columns))
+            step = Ball(base, frame.columns, _OUTLOOK).maximise(terms, [origin]).point
+            other = best.point + frame.basis @ step
+            other = other if terms.stepped else self._refine(terms, other, _ROUGH).point
+            best = best_of([best, self.at(terms, other)])
+        if not terms.stepped:
+            return [self._refine(terms, best.point, _FINE)]
+        for axis in free:
+            best = best_of([best, self._along(terms, best.point, axis)])
+        return [best]
+
+    def _linearise(self, point: Floats, terms: Terms | None = None) -> tuple[Frame, Floats]:
+        """The straight piece at a point, without parameters that `terms` push out of the box."""
+        thresholds = self.thresholds(point)
+        base = self._finite(thresholds)
+        jacobian = np.nan_to_num(self.jacobian(point, thresholds), posinf=0.0, neginf=0.0)
+        held = self.lo == self.hi
+        if terms is not None and np.any((point <= self.lo) | (point >= self.hi)):
+            gradient = jacobian @ terms.at(base)[1]
+            held = held | np.where(gradient < 0, point <= self.lo, point >= self.hi)
+        jacobian[held] = 0.0
+        return Frame.of(jacobian, tempered(base - self.centre, self.noise, 1.0)), base
+
+    def _refine(self, terms: Terms, start: Floats, precision: float) -> Optimum:
+        """A trust-region climb, each step of which climbs the straight piece."""
+        best, radius = self.at(terms, start), _TRUST
+        for _ in range(_ITERATIONS):
+            frame, base = self._linearise(best.point, terms)
+            if not len(frame.columns):
+                break
+            origin = np.zeros(len(frame.columns))
+            step = Ball(base, frame.columns, radius).climb(terms, origin, precision / 4).point
+            while (length := float(np.linalg.norm(step))) > precision:
+                trial = self.at(terms, best.point + frame.basis @ step)
+                if trial.value > best.value:
+                    best, radius = trial, min(3 * length, _OUTLOOK)
+                    break
+                step = step / 3
+            else:
+                break
+        return best
