@@ -1,0 +1,1 @@
+"""Resampling, the correction for tuning, intervals and bands."""

@@ -1,0 +1,138 @@
+"""Tune a class of rules by maximising an estimate of welfare, (2.3)."""
+
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from assuremodels.families.terms import Terms
+from assuremodels.priors import PRIORS
+from assuremodels.procedures.base import Choice, Problem, Procedure
+from assuremodels.procedures.policy import RulePolicy
+from assuremodels.procedures.stable import stable_terms
+from assuremodels.rules.base import Bounds, Guide, RuleClass, Search
+from assuremodels.search.objective import Optimum
+from assuremodels.search.surface import Surface
+from assuremodels.units import Floats, Units
+
+METHODS = ("assure", "cb", "stable")
+
+# Plain moments give every unit the same say, so that one very noisy unit can set them.
+_STEADY_OPTIONS: dict[str, dict[str, Any]] = {"normal": {"tau2": "fay-herriot"}}
+
+
+class Tuned(Procedure):
+    """The member of a class with the highest estimated welfare."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        rule: RuleClass,
+        method: str = "assure",
+        bandwidth: float | None = None,
+        bounds: Bounds | None = None,
+    ) -> None:
+        super().__init__(problem)
+        self.rule, self.method, self.bandwidth, self.bounds = rule, method, bandwidth, bounds
+        self.local = rule.prepared(problem.units, bounds)
+        self._importance = problem.units.weight / problem.units.weight.sum()
+
+    @cached_property
+    def _search(self) -> Search:
+        return self.local.search(self.problem.units, self.bounds)
+
+    @cached_property
+    def _plain_terms(self) -> Terms:
+        family, units = self.problem.family, self.problem.units
+        if self.method == "cb":
+            return family.smooth_terms(units, self.bandwidth or len(units) ** -0.2)
+        return family.terms(units, self.bandwidth)
+
+    def _guide(self, weights: Floats | None, steady: bool) -> Guide:
+        family = self.problem.family
+        term, shape = self.rule.prior or ("shrink", family.conjugate)
+        options = _STEADY_OPTIONS.get(shape, {}) if steady else {}
+        fit = PRIORS[family.name, term, shape]
+        return cache(lambda: fit(family, self.problem.units, weights, **options))
+
+    def _weighted(self, terms: Terms, weights: Floats | None) -> Terms:
+        return terms.times(self._importance if weights is None else self._importance * weights)
+
+    def _stable(self, prior: Any, units: Units, weights: Floats | None) -> Terms:
+        every = np.ones(len(units)) if weights is None else weights
+        return stable_terms(prior, units, every, self.bandwidth)
+
+    def objective(self, weights: Floats | None, guide: Guide) -> Terms:
+        """What is maximised when there is no limit."""
+        if self.method == "stable":
+            return self._weighted(self._stable(guide(), self.problem.units, weights), weights)
+        return self._weighted(self._plain_terms, weights)
+
+    def _choice(self, optimum: Optimum) -> Choice:
+        family, params = self.problem.family, self.local.params_at(optimum.point)
+        local = RulePolicy(family, self.local, params)
+        return Choice(RulePolicy(family, self.rule, params), params, optimum.on_edge, local)
+
+    def choose(self, weights: Floats | None) -> Choice:
+        guide = self._guide(weights, self.method == "stable")
+        return self._choice(self._search(self.objective(weights, guide), guide))
+
+    def choose_limited(self, weights: Floats | None) -> Choice:
+        """Score every point at the shift that it needs, and at one cost: the limit's price.
+
+        All points spend the same, so the price leaves their ranking as it is and only removes
+        noise. The paper does not cover this problem, and the stable objective measures best on it.
+        """
+        units, guide = self.problem.units, self._guide(weights, steady=True)
+        price = self.problem.price(guide(), weights)
+        priced = units.at_cost(units.cost + price)
+        terms = self._weighted(self._stable(guide(), priced, weights), weights)
+        search = self.local.search_on(self._shifted(priced, weights))
+        return self._choice(search.maximise(terms, self.local.starts(units, guide, price)))
+
+    @cached_property
+    def _limited_surface(self) -> Surface:
+        """The class's surface, holding at zero a parameter that the shift makes redundant."""
+        assert self.problem.limit is not None
+        surface = self.local.surface(self.problem.units, self.bounds)
+        lo, hi = surface.lo.copy(), surface.hi.copy()
+        held = self.local.absorbed(self.problem.units, self.problem.limit.lever)
+        if held is not None:
+            lo[held] = hi[held] = np.clip(0.0, lo[held], hi[held])
+        return replace(surface, lo=lo, hi=hi)
+
+    def _shifted(self, priced: Units, weights: Floats | None) -> Surface:
+        """The surface on which every point uses up the limit."""
+        family, units, limit = self.problem.family, self.problem.units, self.problem.limit
+        assert limit is not None
+        rule, noise = self.local, family.noise(priced)
+        nudge = 1e-6 * float(np.median(noise / family.exposure(units.scale))) / limit.lever.max()
+
+        @cache
+        def extra(point: tuple[float, ...]) -> float:
+            return limit.shift(rule.surplus(rule.params_at(np.array(point)), units), weights)
+
+        def thresholds(point: Floats, more: float = 0.0) -> Floats:
+            shift = extra(tuple(point)) + more
+            return rule.thresholds(rule.params_at(point), units, shift * limit.lever)
+
+        def jacobian(point: Floats, at: Floats) -> Floats:
+            # The shift moves so as to keep the units near their thresholds in place, on average.
+            direct = rule.jacobian(point, units, extra(tuple(point)) * limit.lever, at)
+            with np.errstate(invalid="ignore", over="ignore"):
+                by_shift = np.nan_to_num(
+                    (thresholds(point, nudge) - at) / nudge, posinf=0, neginf=0
+                )
+                near = units.spend / noise / (1 + ((units.y - at) / noise) ** 2) ** 2
+            direct = np.nan_to_num(direct, posinf=0, neginf=0)
+            near = near if weights is None else near * weights
+            return direct - np.outer(direct @ near / (by_shift @ near or np.inf), by_shift)
+
+        return replace(
+            self._limited_surface,
+            thresholds=thresholds,
+            jacobian=jacobian,
+            centre=family.break_even(priced),
+            noise=noise,
+        )
