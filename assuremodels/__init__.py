@@ -1,3 +1,32 @@
-"""Choose which of many noisily measured units to select."""
+"""Choose which of many noisily measured units to select, with ASSURE and empirical Bayes."""
+
+from assuremodels import datasets
+from assuremodels.errors import ConvergenceError, DataError, FormulaError
+from assuremodels.mixing import FittedPrior, npmle
+from assuremodels.model import Assure, EmpiricalBayes, assure, empirical_bayes
+from assuremodels.report.side_by_side import summary_col
+from assuremodels.results import Results
+from assuremodels.rules.user import Rule
+from assuremodels.simulation import Simulation, simulate
+from assuremodels.storage import load
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Assure",
+    "ConvergenceError",
+    "DataError",
+    "EmpiricalBayes",
+    "FittedPrior",
+    "FormulaError",
+    "Results",
+    "Rule",
+    "Simulation",
+    "assure",
+    "datasets",
+    "empirical_bayes",
+    "load",
+    "npmle",
+    "simulate",
+    "summary_col",
+]

@@ -5,6 +5,7 @@ import numpy as np
 from assuremodels.units import Ints, Units
 
 FOLDS = 10
+DEFAULT_SEED = 0
 
 
 def assign_groups(units: Units) -> Ints:

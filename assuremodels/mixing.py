@@ -112,6 +112,10 @@ class FittedPrior:
         """The log marginal likelihood per unit."""
         return self.llf / self.nobs
 
+    def draw(self, seed: int = 0) -> Floats:
+        """A mean for each unit used, drawn from the prior: the truth for `simulate`."""
+        return self._prior.draw(np.random.default_rng(seed), self._units)
+
     def __repr__(self) -> str:
         prior = self._prior
         text = f"{prior.describe(self._covariates, self._scale)} Fitted to {self.nobs:,} units"

@@ -24,7 +24,7 @@ def _controller() -> Any:
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """Keep BLAS from starting threads of its own, until the last such block has ended."""
     with _lock:
         _holders.append(_holders[0] if _holders else _controller().limit(limits=1, user_api="blas"))
@@ -68,7 +68,7 @@ def run(
 
     # joblib runs ahead of its reader, so batches bound the results that wait in memory.
     batch = max(4 * effective_n_jobs(threads), 10_000_000 // size)
-    with _one_blas_thread(), Parallel(threads, backend="threading", return_as="generator") as pool:
+    with one_blas_thread(), Parallel(threads, backend="threading", return_as="generator") as pool:
         batches = (inputs[start : start + batch] for start in range(0, len(inputs), batch))
         results = (result for some in batches for result in pool(map(delayed(job), some)))
         yield from progress(results, len(inputs), label)

@@ -57,7 +57,7 @@ class Units:
 
     def take(self, rows: Ints | Bools | slice) -> "Units":
         """The units in `rows`."""
-        return Units(**{k: v if v is None else v[rows] for k, v in vars(self).items()})
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
 
     def at_cost(self, cost: Floats) -> "Units":
         """The same units facing another cost."""

@@ -22,8 +22,10 @@ class Family(ABC):
         Whether units under the threshold are selected, and pay K - mu.
     name
         What users pass as ``family``.
-    scale_name
-        What the rule term names, in words.
+    scale_name, scale_column
+        What the rule term names, in words and as a column's heading.
+    has_bandwidth
+        Whether ASSURE's summand has one.
     conjugate
         The name of the prior behind the plug-in rule.
     rule_terms, methods
@@ -36,6 +38,8 @@ class Family(ABC):
 
     name: ClassVar[str]
     scale_name: ClassVar[str]
+    scale_column: ClassVar[str]
+    has_bandwidth: ClassVar[bool]
     conjugate: ClassVar[str]
     rule_terms: ClassVar[tuple[str, ...]]
     methods: ClassVar[tuple[str, ...]]
@@ -79,6 +83,10 @@ class Family(ABC):
         """A summand smoothed for choosing a rule, rather than for estimating its welfare."""
 
     @abstractmethod
+    def true_terms(self, units: Units, mean: Floats) -> Terms:
+        """(mu - K) times the chance of being above a threshold, where the means are known."""
+
+    @abstractmethod
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         """Whether each observation is above its threshold."""
 
@@ -97,10 +105,6 @@ class Family(ABC):
     @abstractmethod
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         """The log density of `y`, broadcast over the arguments."""
-
-    @abstractmethod
-    def chance_above(self, mean: Floats, scale: Floats, thresholds: Floats) -> Floats:
-        """The probability that an observation exceeds its threshold."""
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:

@@ -19,6 +19,7 @@ class Binomial(Counts):
 
     name = "binomial"
     scale_name = "number of trials"
+    scale_column = "trials"
     conjugate = "beta"
     mean_range = (0.0, 1.0)
     variance_text = "{cost} * (1 - {cost}) * {scale}"

@@ -13,6 +13,8 @@ from assuremodels.units import Bools, Floats, Units
 
 _ROUNDING = 1e-12  # K t within this fraction of a whole count is that count
 _STEADY = 2.0  # times n^(-1/5): the blur with least regret on the simulation designs
+_UNLIKELY = 1e-6  # the tails of a count's distribution that its true welfare leaves out
+_STEPS, _MOST_CELLS = (12, 64), 10_000_000  # the steps that stand for it: a unit's, and all units'
 _GRAIN = 0.25  # added to the variance, since thresholds matter only to the nearest half count
 
 
@@ -20,6 +22,7 @@ _GRAIN = 0.25  # added to the variance, since thresholds matter only to the near
 class Counts(Family):
     """A count over an exposure t; a unit is above its threshold when Y >= delta."""
 
+    has_bandwidth = False
     rule_terms = ("cutoff", "tstat", "shrink", "among")
     methods = ("assure", "stable", "plugin")
     variance_text: ClassVar[str]
@@ -89,5 +92,15 @@ class Counts(Family):
         null = self.distribution(np.clip(units.cost, *self.mean_range), units.scale)
         return null.ppf(SIGNIFICANCE) - 0.5 if self.below else null.isf(SIGNIFICANCE) + 0.5
 
-    def chance_above(self, mean: Floats, scale: Floats, thresholds: Floats) -> Floats:
-        return self.distribution(mean, scale).sf(np.ceil(thresholds) - 1)
+    def true_terms(self, units: Units, mean: Floats) -> Terms:
+        """A step for each likely count, or for each run of them where they are many."""
+        counts = self.distribution(mean, units.scale)
+        least = counts.ppf(_UNLIKELY)
+        span = counts.isf(_UNLIKELY) - least + 1
+        steps = int(min(span.max(), np.clip(_MOST_CELLS // len(mean), *_STEPS)))
+        run = np.ceil(span / steps)
+        edges = least + run * np.arange(steps + 1)[:, None]
+        rise = np.diff(counts.cdf(edges - 1), axis=0) * (mean - units.cost)
+        sharpness = np.tile(1 / self.noise(units), (steps, 1))
+        location = edges[:-1] + np.floor(run / 2)
+        return Terms(np.full(steps, STEP, np.intp), location, sharpness, rise, np.zeros_like(rise))

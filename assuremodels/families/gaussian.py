@@ -33,6 +33,8 @@ class Gaussian(Family):
 
     name = "gaussian"
     scale_name = "standard error"
+    scale_column = "se"
+    has_bandwidth = True
     conjugate = "normal"
     rule_terms = ("cutoff", "tstat", "shrink", "close", "among", "ensemble")
     methods = ("assure", "stable", "cb", "plugin", "sure")
@@ -84,8 +86,8 @@ class Gaussian(Family):
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         return -0.5 * ((y - mean) / scale) ** 2 - np.log(scale * np.sqrt(2 * np.pi))
 
-    def chance_above(self, mean: Floats, scale: Floats, thresholds: Floats) -> Floats:
-        return special.ndtr((mean - thresholds) / scale)
+    def true_terms(self, units: Units, mean: Floats) -> Terms:
+        return Terms.row(NORMAL, mean, 1 / units.scale, mean - units.cost, np.zeros(len(mean)))
 
     def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
         return rng.normal(mean, scale)

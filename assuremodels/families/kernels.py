@@ -5,6 +5,7 @@ that the compiler evaluates several units at once.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -21,9 +22,9 @@ _NORMAL_FAR = 9.0  # the normal tail beyond this is below rounding
 _PI_LOW = 1.2246467991473532e-16  # pi less its nearest float
 
 
-def _fit(function: Callable[[Floats], Floats], degree: int) -> tuple[float, ...]:
+def _fit(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
     """Chebyshev interpolation on [0, 1], as coefficients of 2 t - 1, highest power first."""
-    series = chebyshev.chebinterpolate(lambda x: function((x + 1) / 2), degree)
+    series: Any = chebyshev.chebinterpolate(lambda x: function((x + 1) / 2), degree)
     return tuple(float(c) for c in chebyshev.cheb2poly(series)[::-1])
 
 

@@ -19,6 +19,7 @@ class Poisson(Counts):
 
     name = "poisson"
     scale_name = "exposure"
+    scale_column = "exposure"
     conjugate = "gamma"
     mean_range = (0.0, np.inf)
     variance_text = "{cost} * {scale}"

@@ -59,6 +59,8 @@ class Sample:
         Whether `among` mixes its candidates.
     limit
         ("top", rows), ("at_most", rows), ("budget", total) or None.
+    family
+        The observations' family, and the side that is selected.
     """
 
     units: Units
@@ -68,7 +70,7 @@ class Sample:
     term: str
     convex: bool
     limit: tuple[str, float] | None
-    _family: Family
+    family: Family
     _recipe: Recipe
     _table: Table  # the columns that the recipe reads, on the rows used
     _frame: pd.DataFrame  # the user's other columns, which are never saved
@@ -100,7 +102,7 @@ class Sample:
         if not complete.any():
             return replace(self.units.take(slice(0)), cluster=None), frame.index, complete
         units = self._new_reader(scope)(table, skip)
-        checks.check_rows(units, self.labels, table.index, self._family, _is_ranked(self.limit))
+        checks.check_rows(units, self.labels, table.index, self.family, _is_ranked(self.limit))
         return units, frame.index, complete
 
     def _default(self, name: str, frame: pd.DataFrame) -> float:
@@ -146,6 +148,10 @@ class Sample:
             slack = _PROBE_TOLERANCE * np.abs(values[np.isfinite(values)]).max(initial=0)
             if not np.allclose([probe[j][1][0] for probe in probes], values, 0, slack):
                 raise FormulaError(f"{name} cannot be applied to new rows. {advice}")
+
+    def has_column(self, name: str) -> bool:
+        """Whether the data has a column of this name."""
+        return name in self._table.columns or name in self._frame.columns
 
     def with_thresholds(self, thresholds: Any, scope: Mapping[str, Any]) -> "Sample":
         """The same units, with `thresholds` as their only candidate.
@@ -205,7 +211,7 @@ class Sample:
             "term": self.term,
             "convex": self.convex,
             "limit": self.limit,
-            "family": (self._family.name, self._family.below),
+            "family": (self.family.name, self.family.below),
             "recipe": self._recipe.state(),
             "columns": [(k, storage.pack(column)) for k, column in self._table.columns.items()],
         }

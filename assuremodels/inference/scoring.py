@@ -13,24 +13,18 @@ from assuremodels.procedures.policy import Decision
 from assuremodels.units import Bools, Floats, Units
 
 
-def summands(problem: Problem, units: Units, terms: Terms, decision: Decision) -> Floats:
-    """Each unit's estimated payoff from a decision: (2.5) or (4.1), on the selected side."""
-    family = problem.family
-    if decision.above_one_less is None:
-        return family.sided(units, terms.at(decision.thresholds)[0])
-    above = decision.selected != family.below
-    return family.sided(units, terms.rise[0] * decision.above_one_less + terms.rise[1] * above)
-
-
 class Scorer:
     """Weighted means of summands over a problem's units, and their standard errors.
 
-    Under a limit, units are scored at the limit's price and the price of the units actually
+    If `limited`, units are scored at the limit's price and the price of the units actually
     selected is added back. That part is known exactly, so the estimate is far less noisy.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(
+        self, problem: Problem, limited: bool = False, bandwidth: float | None = None
+    ) -> None:
         self.problem, self.units = problem, problem.units
+        self.limited, self.bandwidth = limited, bandwidth
         self.share = self.units.weight / self.units.weight.sum()
         self.clusters = 0 if self.units.cluster is None else int(self.units.cluster.max()) + 1
 
@@ -43,7 +37,7 @@ class Scorer:
     @cached_property
     def price(self) -> Floats:
         """What the limit adds to each unit's cost."""
-        if self.problem.limit is None:
+        if not self.limited:
             return np.zeros(len(self.units))
         return self.problem.price(self._plain[0], None, self._plain[1])
 
@@ -54,7 +48,7 @@ class Scorer:
 
     @cached_property
     def _terms(self) -> Terms:
-        return self.problem.family.terms(self.priced)
+        return self.problem.family.terms(self.priced, self.bandwidth)
 
     @cached_property
     def payoffs(self) -> Floats:
@@ -63,8 +57,16 @@ class Scorer:
         return family.sign * (family.estimate(self.priced) - self.priced.cost)
 
     def summands(self, decision: Decision) -> Floats:
-        """The part of each unit's payoff that must be estimated."""
-        return summands(self.problem, self.priced, self._terms, decision)
+        """The part of each unit's payoff that must be estimated: (2.5) or (4.1)."""
+        if decision.above_one_less is None:
+            return self.summands_at(decision.thresholds)
+        family, rise = self.problem.family, self._terms.rise
+        above = decision.selected != family.below
+        return family.sided(self.priced, rise[0] * decision.above_one_less + rise[1] * above)
+
+    def summands_at(self, thresholds: Floats) -> Floats:
+        """The same for a threshold rule."""
+        return self.problem.family.sided(self.priced, self._terms.at(thresholds)[0])
 
     def known(self, selected: Bools | Floats) -> float:
         """The part of welfare that need not be."""
@@ -88,17 +90,18 @@ class Scorer:
         return float(np.sum(self.deviations(values) ** 2))
 
     @cached_property
-    def _squared_stakes(self) -> Floats:
+    def _stakes(self) -> tuple[Floats, Floats]:
         prior, units = self._plain
-        surplus = prior.posterior_mean(units) - self.priced.cost
-        return self.share**2 * (surplus**2 + prior.posterior_sd(units) ** 2)
+        return prior.posterior_mean(units) - self.priced.cost, prior.posterior_sd(units)
 
     def luck(self, difference: Floats) -> float:
         """The variance of what a few units really pay, which no smooth estimate can follow.
 
         It matters where two rules differ on a handful of units.
         """
-        return float(np.sum(self._squared_stakes * difference**2))
+        surplus, spread = self._stakes
+        unknown = np.sum((self.share * spread * difference) ** 2)
+        return self.variance(surplus * difference) + float(unknown)
 
     def critical(self, alpha: float) -> float:
         """The multiple of a standard error in a two-sided interval: Student's, with clusters."""

@@ -23,6 +23,19 @@ class Problem:
     units: Units
     limit: Limit | None = None
 
+    def binds(self, fit: "Fit") -> bool:
+        """Whether the limit had a part in a fit."""
+        return self.limit is not None and (self.limit.exact or fit.shift != 0)
+
+    def on(self, units: Units) -> "Problem":
+        """The same problem for other values of the same units."""
+        limit = self.limit and Limit(self.family, units, self.limit.kind, self.limit.total)
+        return Problem(self.family, units, limit)
+
+    def at_cost(self, cost: Floats) -> "Problem":
+        """The same problem at another cost."""
+        return self.on(self.units.at_cost(cost))
+
     def conjugate(self, weights: Floats | None, units: Units | None = None) -> Prior:
         """The family's conjugate prior, fitted to the units or to a view of them."""
         fit = PRIORS[self.family.name, "shrink", self.family.conjugate]
@@ -66,12 +79,9 @@ class Procedure(ABC):
     ----------
     adapts
         Whether the policy depends on the estimates, so that its welfare needs correcting.
-    cross_fitted
-        Whether that is done by cross-fitting, rather than by reweighted refits.
     """
 
     adapts = True
-    cross_fitted = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -84,9 +94,9 @@ class Procedure(ABC):
         """The policy when the limit binds, if it is a different one."""
         return None
 
-    def fit(self, weights: Floats | None = None) -> Fit:
-        """Choose a policy, and shift it to meet the limit."""
-        units, limit = self.problem.units, self.problem.limit
+    def fit(self, weights: Floats | None = None, limited: bool = True) -> Fit:
+        """Choose a policy and, if `limited`, shift it to meet the problem's limit."""
+        units, limit = self.problem.units, self.problem.limit if limited else None
         free = None
         if limit is None or not limit.exact or not self.adapts:
             free = self.choose(weights)

@@ -16,8 +16,6 @@ from assuremodels.units import Floats
 class EmpiricalBayes(Procedure):
     """The rule "posterior mean > K", for a prior of any shape."""
 
-    cross_fitted = True
-
     def __init__(self, problem: Problem, term: str, shape: str, **options: Any) -> None:
         super().__init__(problem)
         self.fit_prior, self.options = PRIORS[problem.family.name, term, shape], options
@@ -29,20 +27,24 @@ class EmpiricalBayes(Procedure):
 
 
 class Plugin(EmpiricalBayes):
-    """Empirical Bayes with the parametric prior behind a class, and so a member of the class."""
+    """Empirical Bayes with the parametric prior behind a class, and that rule's parameters.
 
-    cross_fitted = False
+    With `as_member` the policy is the class's at those parameters. It differs from the prior's own
+    only where a prior mean for counts was held inside its range.
+    """
 
-    def __init__(self, problem: Problem, rule: RuleClass, **options: Any) -> None:
+    def __init__(
+        self, problem: Problem, rule: RuleClass, as_member: bool = True, **options: Any
+    ) -> None:
         super().__init__(problem, *rule.prior or ("shrink", problem.family.conjugate), **options)
-        self.rule = rule
+        self.rule, self.as_member = rule, as_member
 
-    def fit(self, weights: Floats | None = None) -> Fit:
-        fit, units = super().fit(weights), self.problem.units
+    def fit(self, weights: Floats | None = None, limited: bool = True) -> Fit:
+        fit, units = super().fit(weights, limited), self.problem.units
         params = self.rule.plugin_params(fit.prior, units, extra_cost(units, fit.shift))
         if not np.isfinite(params).all():
             return replace(fit, params=params, on_edge=True)
-        if self.problem.limit is not None:
+        if not self.as_member or (limited and self.problem.binds(fit)):
             return replace(fit, params=params)
         policy = RulePolicy(self.problem.family, self.rule, params)
         return replace(fit, policy=policy, decision=policy.decide(units), params=params)

@@ -29,7 +29,8 @@ class Limit:
     """A limit on the total spend of the selected units, which `exact` makes a quota."""
 
     def __init__(self, family: Family, units: Units, kind: str, total: float) -> None:
-        self.family, self.units, self.total, self.exact = family, units, total, kind == "top"
+        self.family, self.units, self.kind, self.total = family, units, kind, total
+        self.exact = kind == "top"
         self.worth = units.weight / units.spend
         self.lever = np.divide(1, self.worth, out=np.zeros(len(units)), where=self.worth > 0)
         noise = family.noise(units) / family.exposure(units.scale)
@@ -43,7 +44,7 @@ class Limit:
         return places
 
     def _budget(self, weights: Floats | None) -> tuple[Floats, float]:
-        """Each unit's spend and the total allowed, which is the same share of a reweighted whole."""
+        """Each unit's spend, and the total allowed: the same share of a reweighted whole."""
         if weights is None:
             return self.units.spend, self.total
         spend = weights * self.units.spend
@@ -77,6 +78,12 @@ class Limit:
         priority = self._priority(surplus)
         _, last, first = self._margin(priority, np.argsort(-priority), weights)
         return self.family.sign * (last + first) / 2
+
+    def first(self, surplus: Floats) -> Bools:
+        """The units that fit, taken in order of these surpluses."""
+        priority = self._priority(surplus)
+        order = np.argsort(-priority)
+        return np.argsort(order) < self._margin(priority, order, None)[0]
 
     def allowed(self, shift: float) -> float:
         """The shift itself, except that a ceiling never lowers the bar."""

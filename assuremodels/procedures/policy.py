@@ -37,8 +37,8 @@ class Policy(ABC):
     family: Family
 
     @abstractmethod
-    def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
-        """Each unit's threshold, when `extra` is added to its cost."""
+    def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """Each unit's threshold, when a finite `extra` is added to its cost."""
 
     @abstractmethod
     def surplus(self, units: Units) -> Floats:
@@ -47,6 +47,13 @@ class Policy(ABC):
     @abstractmethod
     def describe(self, names: Names) -> str:
         """Which units are selected, to follow the words "Select where"."""
+
+    def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
+        """Each unit's threshold, when `extra` is added to its cost."""
+        endless = np.isinf(extra)  # the units of no weight, under a constraint
+        if not endless.any():
+            return self._thresholds(units, extra)
+        return np.where(endless, extra, self._thresholds(units, np.where(endless, 0.0, extra)))
 
     def decide(self, units: Units, extra: Extra = 0.0) -> Decision:
         """The thresholds and the selection."""
@@ -66,7 +73,7 @@ class RulePolicy(Policy):
     rule: RuleClass
     params: Floats
 
-    def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
+    def _thresholds(self, units: Units, extra: Extra) -> Floats:
         return self.rule.thresholds(self.params, units, extra)
 
     def surplus(self, units: Units) -> Floats:
@@ -83,14 +90,8 @@ class PriorPolicy(Policy):
 
     prior: Prior
 
-    def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
-        raised = units.at_cost(units.cost + extra)
-        endless = np.isinf(raised.cost)  # the units of no weight, under a constraint
-        if endless.any():
-            return np.where(
-                endless, raised.cost, self.thresholds(units, np.where(endless, 0, extra))
-            )
-        return self.prior.thresholds(raised)
+    def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        return self.prior.thresholds(units.at_cost(units.cost + extra))
 
     def surplus(self, units: Units) -> Floats:
         return self.prior.posterior_mean(units) - units.cost
@@ -130,7 +131,7 @@ class _VanishingPolicy(PriorPolicy):
     def _reliability(self, units: Units) -> Floats:
         return self.variance / (self.variance + _noise_variance(self.prior, units))
 
-    def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
+    def _thresholds(self, units: Units, extra: Extra) -> Floats:
         mean = self.prior.mean(units)
         reach = (units.cost - mean + extra) / self._reliability(units)
         return (mean + reach) * self.family.exposure(units.scale)
@@ -145,7 +146,7 @@ class _VanishingPolicy(PriorPolicy):
 class NaivePolicy(Policy):
     """Take each estimate at face value."""
 
-    def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
+    def _thresholds(self, units: Units, extra: Extra) -> Floats:
         return self.family.naive(units.at_cost(units.cost + extra))
 
     def surplus(self, units: Units) -> Floats:
@@ -160,7 +161,7 @@ class NaivePolicy(Policy):
 class SignificancePolicy(Policy):
     """Select where a one-sided test rejects at 5%."""
 
-    def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
+    def _thresholds(self, units: Units, extra: Extra) -> Floats:
         return self.family.significant(units.at_cost(units.cost + extra))
 
     def surplus(self, units: Units) -> Floats:

@@ -36,7 +36,7 @@ class Tuned(Procedure):
         super().__init__(problem)
         self.rule, self.method, self.bandwidth, self.bounds = rule, method, bandwidth, bounds
         self.local = rule.prepared(problem.units, bounds)
-        self._importance = problem.units.weight / problem.units.weight.sum()
+        self.importance = problem.units.weight / problem.units.weight.sum()
 
     @cached_property
     def _search(self) -> Search:
@@ -56,18 +56,15 @@ class Tuned(Procedure):
         fit = PRIORS[family.name, term, shape]
         return cache(lambda: fit(family, self.problem.units, weights, **options))
 
-    def _weighted(self, terms: Terms, weights: Floats | None) -> Terms:
-        return terms.times(self._importance if weights is None else self._importance * weights)
-
-    def _stable(self, prior: Any, units: Units, weights: Floats | None) -> Terms:
+    def objective(self, units: Units, weights: Floats | None, guide: Guide, steady: bool) -> Terms:
+        """What is maximised, over the problem's units or the same at a limit's price."""
+        importance = self.importance if weights is None else self.importance * weights
+        if not steady:
+            return self._plain_terms.times(importance)
+        prior: Any = guide()
         every = np.ones(len(units)) if weights is None else weights
-        return stable_terms(prior, units, every, self.bandwidth)
-
-    def objective(self, weights: Floats | None, guide: Guide) -> Terms:
-        """What is maximised when there is no limit."""
-        if self.method == "stable":
-            return self._weighted(self._stable(guide(), self.problem.units, weights), weights)
-        return self._weighted(self._plain_terms, weights)
+        bandwidth = self.bandwidth if self.method != "cb" else None
+        return stable_terms(prior, units, every, bandwidth).times(importance)
 
     def _choice(self, optimum: Optimum) -> Choice:
         family, params = self.problem.family, self.local.params_at(optimum.point)
@@ -75,8 +72,10 @@ class Tuned(Procedure):
         return Choice(RulePolicy(family, self.rule, params), params, optimum.on_edge, local)
 
     def choose(self, weights: Floats | None) -> Choice:
-        guide = self._guide(weights, self.method == "stable")
-        return self._choice(self._search(self.objective(weights, guide), guide))
+        steady = self.method == "stable"
+        guide = self._guide(weights, steady)
+        terms = self.objective(self.problem.units, weights, guide, steady)
+        return self._choice(self._search(terms, guide))
 
     def choose_limited(self, weights: Floats | None) -> Choice:
         """Score every point at the shift that it needs, and at one cost: the limit's price.
@@ -87,7 +86,7 @@ class Tuned(Procedure):
         units, guide = self.problem.units, self._guide(weights, steady=True)
         price = self.problem.price(guide(), weights)
         priced = units.at_cost(units.cost + price)
-        terms = self._weighted(self._stable(guide(), priced, weights), weights)
+        terms = self.objective(priced, weights, guide, steady=True)
         search = self.local.search_on(self._shifted(priced, weights))
         return self._choice(search.maximise(terms, self.local.starts(units, guide, price)))
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from assuremodels.report.axes import PLAIN_POWERS, axes, finish
 from assuremodels.units import Floats
 
 if TYPE_CHECKING:
@@ -9,34 +10,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DATA, _POINTS = "0.8", "0.6"  # greys that stay behind the black of the prior
-_HEADROOM = 0.2  # of the axes' height, added for the legend
-_PLAIN_POWERS = (-3, 5)  # tick labels beyond these powers of ten would run together
 _BAND = 2  # prior standard deviations on either side of the mean
-
-
-def _axes(ax: "Axes | None") -> "Axes":
-    if ax is not None:
-        return ax
-    import matplotlib.pyplot as plt
-
-    return plt.subplots(layout="constrained")[1]
-
-
-def _finish(ax: "Axes", xlabel: str, ylabel: str, note: str | None = None) -> "Figure":
-    ax.set_xlabel(xlabel, parse_math=False, usetex=False)
-    ax.set_ylabel(ylabel, parse_math=False, usetex=False)
-    bottom, top = ax.get_ylim()
-    ax.set_ylim(bottom, top + _HEADROOM * (top - bottom))
-    ax.legend(title=note, loc="upper left", alignment="left", ncols=2, frameon=False)
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax.figure.figure
 
 
 def _estimates(ax: "Axes | None", edges: Floats, shares: Floats) -> tuple["Axes", str | None]:
     """Axes with the histogram, and a note if it leaves any estimates out."""
-    ax = _axes(ax)
+    ax = axes(ax)
     ax.stairs(shares, edges, fill=True, color=_DATA, label="Estimates")
-    ax.ticklabel_format(axis="x", scilimits=_PLAIN_POWERS)
+    ax.ticklabel_format(axis="x", scilimits=PLAIN_POWERS)
     hidden = round(1 - float(shares.sum()), 12)
     return ax, f"{100 * hidden:.2g}% of estimates are out of view" if hidden > 0 else None
 
@@ -51,7 +32,7 @@ def atoms(
     ax.vlines(support[shown], 0, weights[shown], color="black", linewidth=1)
     ax.plot(support[shown], weights[shown], "o", color="black", markersize=4, label="Prior's atoms")
     ax.set_ylim(bottom=0)
-    return _finish(ax, label, "Share of units", note)
+    return finish(ax, label, "Share of units", note)
 
 
 def curve(
@@ -61,7 +42,7 @@ def curve(
     ax, note = _estimates(ax, edges, shares)
     ax.plot(points, heights, color="black", label="Prior")
     ax.set_ylim(bottom=0)
-    return _finish(ax, label, "Share of units in a bin", note)
+    return finish(ax, label, "Share of units in a bin", note)
 
 
 def by_scale(
@@ -72,18 +53,18 @@ def by_scale(
     ylabel: str,
 ) -> "Figure":
     """Estimates against their standard errors, with the prior's mean and spread at each."""
-    ax, (scales, mean, spread) = _axes(ax), band
+    ax, (scales, mean, spread) = axes(ax), band
     ax.plot(*data, ".", color=_POINTS, markersize=3, label="Estimates")
     ax.plot(scales, mean, color="black", label="Prior mean")
     for side, name in ((1, f"Mean \N{PLUS-MINUS SIGN} {_BAND} prior s.d."), (-1, None)):
         ax.plot(scales, mean + side * _BAND * spread, "--", color="black", linewidth=1, label=name)
     ax.set_xscale("log")
-    return _finish(ax, xlabel, ylabel)
+    return finish(ax, xlabel, ylabel)
 
 
 def by_count(ax: "Axes | None", counts: Floats, means: Floats, raw: Floats, label: str) -> "Figure":
     """Robbins's estimate at each count, beside the count's own rate."""
-    ax = _axes(ax)
+    ax = axes(ax)
     ax.plot(counts, raw, "--", color=_POINTS, label="Observed rate")
     ax.plot(counts, means, "o-", color="black", markersize=4, label="Robbins's estimate")
-    return _finish(ax, label, "Rate")
+    return finish(ax, label, "Rate")

@@ -57,5 +57,23 @@ class AmongRule(SimplexRule):
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
         return super().starts(units, guide) if self.convex else self.corners()
 
+    def sweep(self, params: Floats, index: int, units: Units, points: int) -> Floats:
+        return np.linspace(0.0, 1.0, points) if self.convex else np.arange(float(self.size))
+
+    def place(self, params: Floats, index: int) -> float:
+        return float(params[index] if self.convex else np.argmax(params))
+
+    def axis_label(self, labels: list[str], index: int) -> str:
+        numbered = "; ".join(f"{k}: {label}" for k, label in enumerate(labels))
+        return super().axis_label(labels, index) if self.convex else f"Candidate ({numbered})"
+
+    def moved(self, params: Floats, index: int, value: float) -> Floats:
+        """Without mixing, the value is the position of the one candidate that is used."""
+        if self.convex:
+            return super().moved(params, index, value)
+        if value not in range(self.size):
+            raise ValueError(f"The candidates are numbered from 0 to {self.size - 1}.")
+        return np.eye(self.size)[int(value)]
+
     def search_on(self, surface: Surface) -> Maximiser:
         return surface if self.convex else _Enumeration(surface)

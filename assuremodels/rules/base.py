@@ -21,6 +21,7 @@ Guide = Callable[[], Prior]  # fits the prior that guides a search, when it is f
 Search = Callable[[Terms, Guide], Optimum]
 
 _LONGEST_TEXT = 4  # the most coefficients that are written into a rule's description
+_SWEEP = 3.5  # how far a welfare curve takes the median threshold, in standard errors
 _DIFFERENCE = 1e-6  # the step of a finite difference, as a share of the parameter's range
 
 
@@ -55,6 +56,8 @@ class RuleClass(ABC):
         Whether the search should start from all over the region.
     takes_bounds
         Whether users may give the region.
+    cross_fitted
+        Whether the fitted units meet other thresholds than new units like them would.
     """
 
     family: Family
@@ -62,6 +65,7 @@ class RuleClass(ABC):
     prior: ClassVar[tuple[str, str] | None] = None
     screen: ClassVar[bool] = False
     takes_bounds: ClassVar[bool] = True
+    cross_fitted: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -96,7 +100,8 @@ class RuleClass(ABC):
     def plugin_params(self, prior: Any, units: Units, extra: Extra = 0.0) -> Floats:
         """The parameters of the guiding prior's rule, where `has_plugin`.
 
-        They are infinite for a prior without variance, and NaN if `extra` takes it out of the class.
+        They are infinite for a prior without variance, and NaN if `extra` takes the rule out of
+        the class.
         """
         raise NotImplementedError
 
@@ -143,6 +148,38 @@ class RuleClass(ABC):
             with np.errstate(invalid="ignore"):  # infinite thresholds have no derivative
                 jacobian[j] = (self.thresholds(moved, units, extra) - thresholds) / steps[j]
         return jacobian
+
+    def seeded(self, seed: int) -> "RuleClass":
+        """The class with any folds drawn from `seed`."""
+        return self
+
+    @property
+    def runs_foreign_code(self) -> bool:
+        """Whether thresholds come from a user's function or estimator."""
+        return False
+
+    def place(self, params: Floats, index: int) -> float:
+        """The value at which `moved` gives these very parameters."""
+        return float(params[index])
+
+    def axis_label(self, labels: list[str], index: int) -> str:
+        """What that value is, in words."""
+        return f"Coefficient: {labels[index]}"
+
+    def moved(self, params: Floats, index: int, value: float) -> Floats:
+        """The parameters with one of them set to `value`."""
+        return np.where(np.arange(len(params)) == index, value, params)
+
+    def sweep(self, params: Floats, index: int, units: Units, points: int) -> Floats:
+        """Values of one parameter that take typical thresholds well to either side."""
+        value, noise = params[index], self.family.noise(units)
+        step = _DIFFERENCE * (abs(value) or 1.0)
+        moved = self.thresholds(self.moved(params, index, value + step), units)
+        speed = np.abs(moved - self.thresholds(params, units)) / (step * noise)
+        half = _SWEEP / np.median(speed[speed > 0]) if speed.any() else 1.0
+        centre = value if len(params) > 1 else 0.0
+        lo, hi = min(centre - half, value - half / 4), max(centre + half, value + half / 4)
+        return np.linspace(lo, hi, points)
 
     def box(self, units: Units, bounds: Bounds | None) -> Bounds:
         """The user's bounds, with the default region's where they leave a side open."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from assuremodels.compiled import compiled_in_order
 from assuremodels.families import Family
-from assuremodels.folds import assign_folds
+from assuremodels.folds import DEFAULT_SEED, assign_folds
 from assuremodels.records import Foreign, record
 from assuremodels.rules.base import Bounds, Extra, Names
 from assuremodels.rules.members import Member, fit_member, name_members
@@ -96,13 +96,24 @@ class EnsembleRule(SimplexRule):
     panel: _Panel
     out_of_fold: list[_Table] = field(default_factory=list, init=False)
 
+    cross_fitted = True
+
     @classmethod
     def build(cls, family: Family, term: str, units: Units, **options: Any) -> "EnsembleRule":
         members = name_members(options.get("members"))
         panel = _Panel.fit(list(members.values()), family, units, units.known_order())
-        return cls(family, len(members), members, options["seed"], panel)
+        return cls(family, len(members), members, DEFAULT_SEED, panel)
+
+    def seeded(self, seed: int) -> "EnsembleRule":
+        return replace(self, seed=seed)
+
+    @property
+    def runs_foreign_code(self) -> bool:
+        return any(isinstance(member, Foreign) for member in self.members.values())
 
     def prepared(self, units: Units, bounds: Bounds | None) -> "EnsembleRule":
+        if self.out_of_fold:
+            return self
         folds, order, n = assign_folds(units, self.seed), units.known_order(), len(units)
         nodes = self.panel.nodes
         table = _Table(nodes, np.empty(n), np.empty(n), np.empty((self.size, n, len(nodes))))

@@ -149,6 +149,8 @@ class LinearSearch:
     def line(self) -> tuple[Floats, float]:
         """With one parameter: the thresholds' direction, and the change in b for a unit step."""
         column = self.multiplier * self.design[:, 0]
+        if not column.any():
+            return column, 1.0
         step = float(np.median(self.noise) / np.median(np.abs(column[column != 0])))
         return column * step, step
 

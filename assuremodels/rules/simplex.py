@@ -27,6 +27,20 @@ class SimplexRule(RuleClass):
     def region(self, units: Units) -> Bounds:
         return np.zeros(self.size - 1), np.ones(self.size - 1)
 
+    def axis_label(self, labels: list[str], index: int) -> str:
+        return f"Weight of {labels[index]}"
+
+    def moved(self, params: Floats, index: int, value: float) -> Floats:
+        """The other weights keep their proportions, or share equally if they were all zero."""
+        if not 0 <= value <= 1:
+            raise ValueError(f"A weight lies between 0 and 1, and {value:g} does not.")
+        chosen = np.arange(self.size) == index
+        rest = params * ~chosen if params[~chosen].any() else ~chosen * 1.0
+        return np.where(chosen, value, rest * (1 - value) / (rest.sum() or 1.0))
+
+    def sweep(self, params: Floats, index: int, units: Units, points: int) -> Floats:
+        return np.linspace(0.0, 1.0, points)
+
     @staticmethod
     def mixture_text(params: Floats, labels: list[str]) -> str:
         """The weighted sum written out, without the things of no weight."""

@@ -70,6 +70,10 @@ class UserRule(RuleClass):
         rule = options["rule"]
         return cls(family, Foreign(rule.name, live=rule.threshold), rule.bounds, tuple(rule.names))
 
+    @property
+    def runs_foreign_code(self) -> bool:
+        return True
+
     def param_names(self, names: Names) -> list[str]:
         return list(self.labels)
 
@@ -92,6 +96,9 @@ class UserRule(RuleClass):
 
     def region(self, units: Units) -> Bounds:
         return self.bounds[:, 0], self.bounds[:, 1]
+
+    def sweep(self, params: Floats, index: int, units: Units, points: int) -> Floats:
+        return np.linspace(self.bounds[index, 0], self.bounds[index, 1], points)
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
         return [self.bounds.mean(axis=1)]

@@ -36,7 +36,7 @@ def _peaks(
 def maximise_line(
     terms: Terms, base: Floats, direction: Floats, lo: float, hi: float, start: float | None = None
 ) -> Optimum:
-    """Maximise over t in [lo, hi] at thresholds base + t direction, ending no lower than `start`."""
+    """Maximise over t in [lo, hi] at thresholds base + t direction; no lower than at `start`."""
     if terms.stepped:
         position, value, on_edge = best_step(terms, base, direction, lo, hi)
         return Optimum(np.array([position]), value, on_edge)

@@ -104,15 +104,15 @@ def profile(
     for row in range(len(terms.kinds)):
         kind = terms.kinds[row]
         for i in range(len(base)):
-            slot, sharp = min(np.intp(grids[row, i]), aliased), terms.sharpness[row, i]
-            k = counts[slot]
-            held[slot, 0, k] = sharp * (terms.location[row, i] - base[i])
-            held[slot, 1, k] = sharp * direction[i]
-            held[slot, 2, k], held[slot, 3, k] = terms.rise[row, i], terms.bump[row, i]
-            counts[slot] = (k + 1) % BLOCK
+            own, sharp = min(np.intp(grids[row, i]), aliased), terms.sharpness[row, i]
+            k = counts[own]
+            held[own, 0, k] = sharp * (terms.location[row, i] - base[i])
+            held[own, 1, k] = sharp * direction[i]
+            held[own, 2, k], held[own, 3, k] = terms.rise[row, i], terms.bump[row, i]
+            counts[own] = (k + 1) % BLOCK
             if k + 1 == BLOCK:
-                curve = curves[offsets[slot] : offsets[slot + 1]]
-                _flush(kind, held[slot], k + 1, lo, hi, curve, work)
+                curve = curves[offsets[own] : offsets[own + 1]]
+                _flush(kind, held[own], k + 1, lo, hi, curve, work)
         for slot in range(aliased + 1):
             if counts[slot]:
                 curve = curves[offsets[slot] : offsets[slot + 1]]

@@ -1,0 +1,102 @@
+"""The part of results that statsmodels' own tools use."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from statsmodels.base.wrapper import ResultsWrapper
+
+from assuremodels.inference.analysis import Analysis
+from assuremodels.inference.covariance import covariance
+from assuremodels.units import Floats
+
+
+class Coefficients(ResultsWrapper):
+    """A rule's parameters, and inference on the class's best ones for these units."""
+
+    # Tools such as stargazer know results by the base class. Nothing is wrapped here.
+    __getattribute__ = object.__getattribute__
+    __dir__ = object.__dir__
+
+    def __init__(self, model: Any, analysis: Analysis) -> None:
+        self.model, self._analysis = model, analysis
+
+    def _labelled(self, values: Floats) -> pd.Series:
+        return pd.Series(values, index=self.model.exog_names, dtype=float, copy=True)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return len(self._analysis.problem.units)
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests use Student's distribution, as they do with clusters."""
+        return self._analysis.problem.units.cluster is not None
+
+    @property
+    def df_resid(self) -> int:
+        """The rows less the parameters or, with clusters, the clusters less one."""
+        return self._analysis.scorer().clusters - 1 if self.use_t else self.nobs - len(self.params)
+
+    @property
+    def params(self) -> pd.Series:
+        """The rule's parameters. A positive coefficient raises the threshold."""
+        return self._labelled(self._analysis.fit.params)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The parameters' covariance over refits: NaN where they are not identified."""
+        names = self.model.exog_names
+        return pd.DataFrame(covariance(self._analysis)[0], index=names, columns=names)
+
+    @property
+    def bse(self) -> pd.Series:
+        """The parameters' standard errors."""
+        return self._labelled(np.sqrt(np.diag(self.cov_params())))
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The parameters over their standard errors."""
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values against zero, which for all of b is the naive rule."""
+        lower = -np.abs(self.tvalues.to_numpy())
+        tail = special.stdtr(self.df_resid, lower) if self.use_t else special.ndtr(lower)
+        return self._labelled(2 * tail)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for the parameters, with the limits in columns 0 and 1."""
+        reach = self._analysis.scorer().critical(alpha) * self.bse
+        return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
+
+    def _tester(self) -> Any:
+        from statsmodels.base.model import LikelihoodModelResults
+
+        class Tester(LikelihoodModelResults):
+            def cov_params(self, r_matrix: Floats, cov_p: Floats | None = None) -> Floats:
+                """NaN only for restrictions on parameters that have no standard error."""
+                matrix = np.asarray(self.normalized_cov_params if cov_p is None else cov_p)
+                unknown = np.any(np.isnan(np.diag(matrix)) & (r_matrix != 0), axis=1)
+                result = r_matrix @ np.nan_to_num(matrix) @ r_matrix.T
+                return np.where(unknown | unknown[:, None], np.nan, result)
+
+        if self.params.empty:
+            raise ValueError("This rule has no parameters to test. Use compare() for its welfare.")
+        tester = Tester(self.model, self.params.to_numpy(), self.cov_params().to_numpy())
+        tester.df_resid, tester.use_t = self.df_resid, self.use_t
+        return tester
+
+    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
+        """Test each linear restriction, such as ``"x = 0"``, as statsmodels does."""
+        return self._tester().t_test(r_matrix, cov_p, use_t)
+
+    def wald_test(self, r_matrix: Any, scalar: bool = True, **options: Any) -> Any:
+        """Test linear restrictions jointly, as statsmodels does."""
+        return self._tester().wald_test(r_matrix, scalar=scalar, **options)
+
+    def f_test(self, r_matrix: Any, **options: Any) -> Any:
+        """`wald_test` with the F distribution."""
+        return self.wald_test(r_matrix, use_f=True, **options)

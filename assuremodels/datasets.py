@@ -1,0 +1,164 @@
+"""Public data sets, and a simulated one whose true means are known."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from assuremodels import arguments
+from assuremodels.errors import DataError
+from assuremodels.families import get_family
+from assuremodels.mixing import npmle
+from assuremodels.priors.close import fit_close
+from assuremodels.units import Units
+
+__all__ = ["calibrated_atlas", "load", "simulated_tracts"]
+
+_BINS = 20  # of the standard errors, each with its own prior in the calibrated Atlas
+_HOST = "https://raw.githubusercontent.com"
+_PAPER = "tsudijon/CompoundWelfareMaximization"
+_APPLICATIONS = f"{_PAPER}/ec6a7c73c56d836724a4645facff2d452dc919fa/empirical_analyses"
+
+
+class _Source(NamedTuple):
+    path: str
+    sha256: str | None
+    columns: tuple[str, ...]
+    rows: tuple[int, ...]
+    skip: int = 0
+
+
+_SOURCES = {
+    "opportunity_atlas": _Source(
+        f"{_APPLICATIONS}/oa/data/OA_kfr_black_pooled_p25.csv",
+        None,
+        ("kfr_black_pooled_p25", "kfr_black_pooled_p25_se"),
+        (13_600, 10_056),  # the paper's application, and the sample of its simulation
+    ),
+    "firms": _Source(
+        f"{_APPLICATIONS}/firms/data/white_posterior_features.csv",
+        None,
+        ("est", "se", "post_mean_beta"),
+        (108,),
+    ),
+    "experiments": _Source(
+        f"{_PAPER}/019b96bdd865d2437ecf0f9d18e578642b02cb32/empirical_analyses/data/"
+        "example_te_data.csv",
+        "b5d916a5efccf736256ee940de875d83ca8d57c045e689a42f5d6539508eb201",
+        ("treatment_effects", "standard_errors"),
+        (331,),
+    ),
+    "kidney_cancer": _Source(
+        "robinryder/BDA-kidney/a9a59a25111243b49cb3ee2aa9da52fdb0a35fde/KidneyCancerClean.csv",
+        "e91233379946e949c0a7dcd3c7b0a662cf4db7b7784bcabcdd1dca385fb0b996",
+        ("dc", "pop", "dc.2", "pop.2"),
+        (3_110,),
+        skip=4,
+    ),
+}
+
+
+def _read(path: Path, source: _Source) -> pd.DataFrame:
+    table = pd.read_csv(path, skiprows=source.skip).dropna(how="all").reset_index(drop=True)
+    for name in source.columns:
+        if name not in table or not pd.api.types.is_numeric_dtype(table[name]):
+            raise DataError(f"it has no column of numbers named '{name}'")
+    if len(table) not in source.rows:
+        expected = " or ".join(f"{rows:,}" for rows in source.rows)
+        raise DataError(f"it has {len(table):,} rows, not {expected}")
+    return table.loc[:, ~table.columns.str.startswith("Unnamed:")]
+
+
+def _download(url: str, path: Path, source: _Source) -> None:
+    """Fetch the file unless it is cached. A download is kept only if it passes the checks."""
+    import pooch
+
+    def checked(address: str, partial: str, cache: object) -> None:
+        pooch.HTTPDownloader()(address, partial, cache)
+        _read(Path(partial), source)
+
+    pooch.retrieve(url, source.sha256, path.name, path.parent, downloader=checked)
+
+
+def _cache_folder() -> Path:
+    import pooch
+
+    return Path(pooch.os_cache("assuremodels"))
+
+
+def load(name: str) -> pd.DataFrame:
+    """A public data set: "opportunity_atlas", "firms", "experiments" or "kidney_cancer".
+
+    It is read from ``<name>.csv`` in the folder that the environment variable
+    ``ASSUREMODELS_DATA`` names. Without that variable it is downloaded once and cached. Either way
+    its columns and number of rows are checked, and a download's checksum where one is known.
+    """
+    name = "opportunity_atlas" if name == "atlas" else name
+    if name not in _SOURCES:
+        raise ValueError(f"There is no data set {name!r}. Use one of {list(_SOURCES)}.")
+    source, folder = _SOURCES[name], os.environ.get("ASSUREMODELS_DATA")
+    url = f"{_HOST}/{source.path}"
+    path = (Path(folder).expanduser() if folder else _cache_folder()) / f"{name}.csv"
+    try:
+        if not folder:
+            _download(url, path, source)
+        return _read(path, source)
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"The data set '{name}' could not be loaded ({error}). Download {url} and save it as "
+            f"{path.name} in the folder {path.parent}."
+        ) from error
+
+
+def simulated_tracts(n: int = 2000, seed: int = 0) -> pd.DataFrame:
+    """Simulated census tracts, shaped like the Opportunity Atlas but holding none of its data.
+
+    Noisier tracts have higher and more varied means, so a single normal prior is wrong for them.
+
+    Returns
+    -------
+    DataFrame
+        `estimate` and its standard error `se`; `predictor`, a noisy measure of the mean; `region`;
+        `households`; and the `true_mean`, which real data never show.
+    """
+    n, rng = arguments.whole(n, "n", 1), np.random.default_rng(seed)
+    logs = rng.normal(size=n) / 2
+    se = 0.05 * np.exp(logs)
+    mu = 0.345 + 0.035 * logs + 0.025 * np.exp(0.35 * logs) * rng.standard_t(6, n)
+    columns = {
+        "estimate": rng.normal(mu, se),
+        "se": se,
+        "predictor": mu + 0.04 * rng.standard_t(10, n),
+        "region": rng.choice(["North", "South", "East", "West"], n),
+        "households": np.ceil(rng.gamma(8, 50 / 8, n) * np.exp(-logs)).astype(np.int64),
+        "true_mean": mu,
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(n, name="tract"))
+
+
+def calibrated_atlas(seed: int = 0) -> pd.DataFrame:
+    """The Atlas's standard errors, with means simulated from a prior fitted to it (section 5.1).
+
+    The prior's mean and variance are CLOSE's, and its shape is the NPMLE within each of 20 bins of
+    the standard error. Besides the Atlas's other columns, the result has `se`, the `true_mean`,
+    a `predictor` that measures it with noise, and a `noise` column that is unrelated to it.
+    """
+    columns = list(_SOURCES["opportunity_atlas"].columns)
+    atlas = load("opportunity_atlas").dropna(subset=columns)
+    y, se = (atlas[name].to_numpy(dtype=float) for name in columns)
+    units, rng = Units.of(y, se), np.random.default_rng(seed)
+    prior = fit_close(get_family("gaussian"), units, None)
+    mean, spread = prior.mean(units), np.sqrt(prior.variance(units))
+    standard = np.empty(len(y))
+    for rows in np.array_split(np.argsort(se, kind="stable"), _BINS):
+        shape = npmle(((y - mean) / spread)[rows], (se / spread)[rows])
+        standard[rows] = rng.choice(shape.support, len(rows), p=shape.weights)
+    mu = mean + spread * standard
+    return atlas.drop(columns=columns).assign(
+        se=se,
+        true_mean=mu,
+        predictor=mu + 0.04 * rng.standard_t(10, len(y)),
+        noise=0.1 * rng.standard_t(10, len(y)),
+    )

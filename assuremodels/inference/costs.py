@@ -1,0 +1,84 @@
+"""The best rule at each cost, and the costs that would justify a given rule (Figure 9)."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from assuremodels import parallel
+from assuremodels.inference.analysis import Analysis
+from assuremodels.procedures.base import Fit, Problem
+from assuremodels.units import Floats
+
+_TAIL = 0.02  # the default scan leaves out costs beyond this share of the estimates, on each side
+_SCANNED = 101
+_HALVINGS = 10  # of the scan's spacing, at each end of a range
+
+
+def problem_at(analysis: Analysis, cost: float) -> Problem:
+    """The problem at an average cost. Units keep their differences from the average."""
+    family, costs = analysis.problem.family, analysis.problem.units.cost
+    moved = cost + (costs - costs.mean() if np.ptp(costs) else np.zeros(len(costs)))
+    lo, hi = family.mean_range
+    if not np.all((lo < moved) & (moved < hi)):
+        raise ValueError(
+            f"A cost of {cost:g} is impossible: every unit's cost must lie strictly between "
+            f'{lo:g} and {hi:g} for family="{family.name}".'
+        )
+    return analysis.problem.at_cost(moved)
+
+
+def _refit(analysis: Analysis, problem: Problem) -> Fit:
+    return analysis.method.build(problem, analysis.local_rule).fit()
+
+
+def default_costs(analysis: Analysis, count: int = _SCANNED) -> Floats:
+    """Costs across the range of the estimates, as closely spaced as the estimates are."""
+    family, units = analysis.problem.family, analysis.problem.units
+    estimates, (lo, hi) = family.estimate(units), family.mean_range
+    own = units.cost.mean()
+    lo, hi = lo + own - units.cost.min(), hi + own - units.cost.max()
+    costs = np.append(np.quantile(estimates, np.linspace(_TAIL, 1 - _TAIL, count // 2)), own)
+    costs = np.append(costs, np.linspace(costs.min(), costs.max(), count // 2))
+    return np.unique(costs[(lo < costs) & (costs < hi)])
+
+
+def cost_path(analysis: Analysis, costs: Floats, names: list[str]) -> pd.DataFrame:
+    """A row for each cost: the refitted parameters, the number selected and (2.6)."""
+
+    def row(cost: float) -> tuple[float, ...]:
+        problem = problem_at(analysis, cost)
+        fit, scorer = _refit(analysis, problem), analysis.paper_scorer(problem)
+        summands = scorer.summands(fit.decision)
+        welfare = scorer.mean(summands), scorer.variance(summands) ** 0.5
+        return cost, *fit.params, int(fit.decision.selected.sum()), *welfare
+
+    rows = parallel.run(row, list(costs), len(analysis.problem.units), analysis.n_jobs, "Costs")
+    rest = ["n_selected", "welfare_insample", "welfare_insample_se"]
+    labels = [f"{name} (coef)" if name in ("cost", *rest) else name for name in names]
+    return pd.DataFrame(list(rows), columns=["cost", *labels, *rest])
+
+
+def implied_cost(
+    analysis: Analysis, given: Callable[[Problem], Fit], costs: Floats
+) -> pd.DataFrame:
+    """The ranges of cost at which the best rule selects no more units than the given one."""
+
+    def justified(cost: float) -> bool:
+        problem = problem_at(analysis, cost)
+        best = _refit(analysis, problem).decision.selected
+        return bool(best.sum() <= given(problem).decision.selected.sum() and not best.all())
+
+    def edge(k: int) -> float:
+        inside, outside = (costs[k], costs[k - 1]) if verdicts[k] else (costs[k - 1], costs[k])
+        for _ in range(_HALVINGS):
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if justified(middle) else (inside, middle)
+        return inside
+
+    costs, size = np.unique(costs), len(analysis.problem.units)
+    verdicts = list(parallel.run(justified, list(costs), size, analysis.n_jobs, "Costs"))
+    changes = [k for k in range(1, len(costs)) if verdicts[k] != verdicts[k - 1]]
+    ends = list(parallel.run(edge, changes, size, analysis.n_jobs, "Ranges"))
+    ends = [costs[0]] * verdicts[0] + ends + [costs[-1]] * verdicts[-1]
+    return pd.DataFrame(np.reshape(ends, (-1, 2)), columns=["lower", "upper"])

@@ -1,0 +1,51 @@
+"""Find the few units, if any, on which a fit or its welfare rests."""
+
+import numpy as np
+
+from assuremodels.inference.analysis import Analysis
+from assuremodels.units import Floats, Ints
+
+_NAMED = 5  # the most units that are examined and named
+_NOISY = 4.0  # times the median noise: a unit that is worth leaving out
+_SWAYED = 0.1  # the share of other units whose decisions must change, for that to matter
+_LOUD = 10.0  # times the median noise: what a unit must add to the welfare estimate's error
+_FEW = 0.05  # at most this share of the units holds half of that error's variance
+_ABSENT = 1e-12  # the sample weight of a unit that is left out
+
+
+def _loudness(analysis: Analysis) -> Floats:
+    family, units = analysis.problem.family, analysis.problem.units
+    return analysis.scorer().share * family.noise(units) / family.exposure(units.scale)
+
+
+def swaying_units(analysis: Analysis) -> tuple[Ints, int]:
+    """Noisy units without which the selection is very different, and how many it then holds."""
+    loudness, selected = _loudness(analysis), analysis.fit.decision.selected
+    noisiest = np.argsort(-loudness, kind="stable")[:_NAMED]
+    noisiest = noisiest[loudness[noisiest] > _NOISY * np.median(loudness[loudness > 0])]
+    if not analysis.procedure.adapts or (analysis.fit.prior and analysis.fit.prior.flexible):
+        noisiest = noisiest[:0]
+    singles = [noisiest[k : k + 1] for k in range(len(noisiest))]
+    for rows in singles + [noisiest] * (len(noisiest) > 1):
+        weights = np.ones(len(selected))
+        weights[rows] = _ABSENT
+        without = analysis.procedure.fit(weights).decision.selected
+        if np.sum((without != selected) * weights) > max(_SWAYED * len(selected), _NAMED):
+            return rows, int(without.sum())
+    return noisiest[:0], 0
+
+
+def dominant_units(analysis: Analysis) -> tuple[Ints, float]:
+    """A few units that hold much of the variance of the welfare estimate, and their share."""
+    scorer, loudness = analysis.scorer(), _loudness(analysis)
+    summands = scorer.summands(analysis.fit.decision)
+    # A unit far from the threshold adds little to the summands, yet ripples through the search.
+    pieces = np.maximum(np.abs(scorer.share * (summands - np.median(summands))), loudness)
+    order = np.argsort(-pieces, kind="stable")
+    shares = np.cumsum(pieces[order] ** 2) / np.sum(pieces**2)
+    half = int(np.searchsorted(shares, 0.5)) + 1
+    rows = order[: min(half, _NAMED)]
+    rows = rows[pieces[rows] > _LOUD * np.median(pieces[pieces > 0])]
+    if half > max(1, _FEW * len(order)) or not len(rows):
+        return rows[:0], 0.0
+    return rows, float(shares[len(rows) - 1])

@@ -1,0 +1,1 @@
+"""Tables and plots. Nothing here computes a statistic."""

@@ -1,0 +1,75 @@
+"""The notes under a summary. Each appears only when it applies, and says what to do."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.formula.columns import show
+from assuremodels.inference.analysis import Analysis
+from assuremodels.inference.covariance import covariance
+from assuremodels.inference.influence import dominant_units, swaying_units
+from assuremodels.inference.selection import crowded_clusters
+from assuremodels.specification import Specification
+from assuremodels.units import Ints
+
+_UNITS_PER_COEFFICIENT = 50  # with fewer, tuning several coefficients lost to the plug-in
+_FEW_CLUSTERS = 20  # below this, intervals from resampled clusters are unreliable
+
+
+def notes(spec: Specification, analysis: Analysis, rules: pd.DataFrame) -> Iterator[str]:
+    """The notes that apply, given the comparison `rules`."""
+    fit, units, labels = analysis.fit, spec.sample.units, spec.sample.labels
+    selected, tunes = fit.decision.selected, analysis.method.tunes
+    if (selected.all() and not analysis.problem.binds(fit)) or not selected.any():
+        estimates = spec.sample.family.estimate(units)
+        yield (
+            f"{'All' if selected.any() else 'No'} units are selected. Check the cost and its "
+            f"units: the estimates run from {estimates.min():.4g} to {estimates.max():.4g}."
+        )
+    if (reason := covariance(analysis)[1]) is not None:
+        yield f"Coefficients' standard errors are missing where marked nan: {reason}."
+    count = len(fit.params)
+    if tunes and spec.rule.takes_bounds and count > max(1, len(units) / _UNITS_PER_COEFFICIENT):
+        yield (
+            f"{count} coefficients are too many to tune on {len(units):,} units. Use fewer "
+            "covariates, or the plug-in."
+        )
+    plugin = rules.loc["plugin"]
+    if tunes and plugin["gain_lower"] <= 0 <= plugin["gain_upper"]:
+        steadier = '; method="stable" leans on it' * (analysis.method.name != "stable")
+        yield (
+            "The data cannot tell this rule from the plug-in, which is the less noisy choice if "
+            f"its prior is plausible{steadier}."
+        )
+    yield from _influence(spec, analysis)
+    if crowded := crowded_clusters(analysis):
+        yield (
+            f"{crowded:,} clusters of {labels.cluster} have several selected units, whose payoffs "
+            "are assumed to add. Choosing one unit from each cluster is not supported."
+        )
+    if 0 < analysis.scorer().clusters < _FEW_CLUSTERS:
+        yield "With so few clusters the intervals are rough. Use finer clusters if they are valid."
+    if spec.sample.limit is not None and rules.loc["all", "n_selected"] < len(units):
+        yield 'Every rule meets the limit, and "all" is a lottery among all units.'
+
+
+def _influence(spec: Specification, analysis: Analysis) -> Iterator[str]:
+    def named(rows: Ints) -> str:
+        labels = spec.sample.index[np.flatnonzero(spec.sample.used)[rows]]
+        return f"row{'s' * (len(rows) > 1)} {', '.join(map(show, labels))}"
+
+    remedy = "Check the data there"
+    remedy += ', or use method="stable".' if analysis.method.name in ("assure", "cb") else "."
+    rows, count = analysis.found("swaying", lambda: swaying_units(analysis))
+    if len(rows):
+        yield (
+            f"Very noisy units drive the fit: without {named(rows)}, it selects {count:,} "
+            f"units. {remedy}"
+        )
+    loud, share = analysis.found("dominant", lambda: dominant_units(analysis))
+    if not set(loud) <= set(rows) and (share > 0.5 or not len(rows)):
+        yield (
+            f"A few very noisy or extreme units drive the estimates: {share:.0%} of the variance "
+            f"of welfare comes from {named(loud)}. {remedy}"
+        )

@@ -1,0 +1,172 @@
+"""Plots of results."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.procedures.policy import Decision
+from assuremodels.report.axes import PLAIN_POWERS, axes, finish, plain
+from assuremodels.specification import Specification
+from assuremodels.units import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_STYLES: tuple[Any, ...] = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)), (0, (2, 1)))
+_SHOWN = 8000  # units; more would hide one another
+_SLICES = 150  # of the standard errors, along which a boundary is drawn
+_PER_SLICE = 15  # units, where thresholds differ at the same standard error
+_TAIL = 0.005  # the view reaches past these tails by half their distance, and leaves out the rest
+_WIDE = 30.0  # standard errors that span more than this factor get a log scale
+_FEW_POINTS = 20  # a curve with no more is drawn as separate points
+
+
+def _units_of(spec: Specification) -> str:
+    labels = spec.sample.labels
+    rate = spec.sample.family.scale_column != "se" and labels.scale
+    return f"{labels.estimate} / {labels.scale}" if rate else labels.estimate
+
+
+def welfare(
+    ax: "Axes | None",
+    curve: pd.DataFrame,
+    marks: Mapping[str, float],
+    xlabel: str,
+    spec: Specification,
+    alpha: float,
+) -> "Figure":
+    """A welfare curve in its bands, with a line at each of `marks`."""
+    ax, curve = axes(ax), curve.sort_values("value")
+    x, few = curve["value"].to_numpy(), len(curve) <= _FEW_POINTS
+    for kind, grey in (("simultaneous", "0.9"), ("pointwise", "0.75")):
+        lo, hi, label = curve[f"{kind}_lower"], curve[f"{kind}_upper"], f"{1 - alpha:.0%} {kind}"
+        if few:
+            ax.vlines(x, lo, hi, color=grey, linewidth=8, label=label)
+        else:
+            ax.fill_between(x, lo, hi, color=grey, linewidth=0, label=label)
+    ax.plot(x, curve["welfare"], "o" if few else "-", color="black", label="Estimate, in sample")
+    floor = np.where(curve["near_best"], curve["simultaneous_lower"].min(), np.nan)
+    ax.plot(x, floor, "s", color="0.35", markersize=2.5, label="Not clearly below the best")
+    for (name, value), style in zip(marks.items(), ("--", ":"), strict=False):
+        if np.isfinite(value):
+            line = [curve["simultaneous_lower"].min(), curve["simultaneous_upper"].max()]
+            ax.plot(
+                [value] * 2, line, style, color="black", linewidth=1.2, label=f"{name}: {value:.4g}"
+            )
+    ax.ticklabel_format(scilimits=PLAIN_POWERS)
+    return finish(ax, xlabel, f"Welfare per unit ({_units_of(spec)})")
+
+
+def _view(values: Floats) -> tuple[float, float]:
+    lo = np.quantile(values, _TAIL, method="higher")
+    hi = np.quantile(values, 1 - _TAIL, method="lower")
+    reach = (hi - lo) / 2 or np.inf
+    lo, hi = max(lo - reach, values.min()), min(hi + reach, values.max())
+    margin = 0.05 * (hi - lo) or 1.0
+    return lo - margin, hi + margin
+
+
+def _boundary(scale: Floats, thresholds: Floats, spread: float) -> tuple[Floats, Floats, bool]:
+    """Points along thresholds sorted by scale, and whether they are medians of unequal ones."""
+    jumps = np.abs(np.diff(thresholds))
+    if jumps.sum() <= 4 * spread:  # a function of the standard error alone varies little in all
+        kept = np.flatnonzero(np.diff(np.cumsum(np.append(0, jumps)) // (spread / _SLICES)))
+        kept = np.union1d(
+            np.append(kept, kept + 1), np.linspace(0, len(scale) - 1, _SLICES, dtype=int)
+        )
+        return scale[kept], thresholds[kept], False
+    slices = np.array_split(
+        np.arange(len(scale)), np.clip(len(scale) // _PER_SLICE, 1, _SLICES // 5)
+    )
+    x, y = (np.array([np.median(v[rows]) for rows in slices]) for v in (scale, thresholds))
+    return x, y, True
+
+
+def decisions(ax: "Axes | None", spec: Specification, rules: Mapping[str, Decision]) -> "Figure":
+    """Estimates against their standard errors, the first rule's selection, and all boundaries."""
+    ax, units, family = axes(ax), spec.sample.units, spec.sample.family
+    order = np.argsort(units.scale, kind="stable")
+    scale, estimates = units.scale[order], family.estimate(units)[order]
+    selected = next(iter(rules.values())).selected[order]
+    shown = np.zeros(len(units), dtype=bool)
+    shown[np.linspace(0, len(units) - 1, _SHOWN, dtype=int)] = True
+    size = float(np.clip(90 / np.sqrt(shown.sum()), 1.5, 5))
+    points = {"Not selected": (~selected, "0.75", "none"), "Selected": (selected, "0.45", "0.45")}
+    for name, (rows, edge, face) in points.items():
+        style: dict[str, Any] = {"ms": size, "mec": edge, "mfc": face, "mew": 0.6}
+        label = f"{name} ({rows.sum():,})"
+        ax.plot(scale[rows & shown], estimates[rows & shown], "o", label=label, **style)
+    lo, hi = _view(estimates)
+    ends = scale[[0, -1]] * ([1, 1] if scale[-1] > scale[0] else [0.9, 1.1])
+    for (name, decision), dashes in zip(rules.items(), cycle(_STYLES)):
+        thresholds = (decision.thresholds / family.exposure(units.scale))[order]
+        if not np.isnan(thresholds).any():
+            near = np.clip(thresholds, lo - (hi - lo) / 4, hi + (hi - lo) / 2)
+            x, y, typical = _boundary(scale, near, 2 * (hi - lo))
+            if scale[-1] == scale[0]:
+                x, y = ends, np.full(2, np.median(near))
+            y = np.where((y > lo - (hi - lo) / 4) & (y <= hi), y, np.nan)
+            label = plain(name) + ", median" * typical + f" ({decision.selected.sum():,})"
+            ax.plot(x, y, linestyle=dashes, color="black", linewidth=1.4, label=label)
+    if np.ptp(units.cost) == 0:
+        ax.plot(ends, [units.cost[0]] * 2, ":", color="black", linewidth=1, label="Cost")
+    ax.ticklabel_format(scilimits=PLAIN_POWERS)
+    if scale[-1] > _WIDE * scale[0]:
+        ax.set_xscale("log")
+    ax.set_ylim(lo, hi)
+    hidden = int(np.sum((estimates < lo) | (estimates > hi)))
+    remarks = [f"{shown.sum():,} of {len(units):,} units drawn"] * (not shown.all())
+    remarks += [f"{hidden:,} out of view"] * bool(hidden)
+    xlabel = spec.sample.labels.scale or family.scale_name
+    return finish(ax, xlabel, _units_of(spec), "; ".join(remarks) or None)
+
+
+def gains(ax: "Axes | None", rules: pd.DataFrame, spec: Specification, alpha: float) -> "Figure":
+    """The fitted rule's gain over each other rule, with its interval."""
+    ax, rules = axes(ax), rules.iloc[1:]
+    places = -np.arange(len(rules))
+    ax.axvline(0, color="0.6", linewidth=1)
+    ax.hlines(places, rules["gain_lower"], rules["gain_upper"], color="black")
+    ax.plot(rules["gain"], places, "o", color="black")
+    labels = [f"{plain(name)} ({count:,})" for name, count in rules["n_selected"].items()]
+    ax.set_yticks(places, labels)
+    ax.set_ylim(places[-1] - 0.5, 0.5)
+    ax.ticklabel_format(axis="x", scilimits=PLAIN_POWERS)
+    xlabel = f"Fitted rule's gain per unit, with {1 - alpha:.0%} interval\n({_units_of(spec)})"
+    return finish(ax, xlabel, "Other rule (units selected)")
+
+
+def cost_path(
+    ax: "Axes | None", path: pd.DataFrame, spec: Specification, index: int | None
+) -> "Figure":
+    """The parameter at `index`, or else the number selected, at each cost."""
+    ax, path = axes(ax), path.sort_values("cost")
+    values = path["n_selected"] if index is None else path.iloc[:, 1 + index]
+    ax.plot(path["cost"], values, "o", color="black", markersize=3, label="Refitted at each cost")
+    ax.plot(path["cost"], values, color="0.7", linewidth=1, zorder=1)
+    own = spec.sample.units.cost.mean()
+    if path["cost"].min() <= own <= path["cost"].max():
+        ax.axvline(own, color="black", linestyle=":", ymax=0.85, label=f"Model's cost: {own:.4g}")
+    ax.ticklabel_format(scilimits=PLAIN_POWERS)
+    ylabel = "Units selected" if index is None else f"Coefficient: {spec.param_names[index]}"
+    return finish(ax, f"Cost ({_units_of(spec)})", ylabel)
+
+
+def boxes(ax: "Axes | None", runs: Mapping[str, Floats], label: str) -> "Figure":
+    """A box for each method's runs, the first at the top."""
+    ax, places = axes(ax), -np.arange(len(runs))
+    for place, values in zip(places, runs.values(), strict=True):
+        lo, first, median, third, hi = np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95])
+        outside = values[(values < lo) | (values > hi)]
+        ax.plot([lo, hi], [place] * 2, color="black", linewidth=1, zorder=1)
+        ax.barh(place, third - first, 0.55, first, color="0.85", edgecolor="black", zorder=2)
+        ax.plot([median] * 2, [place - 0.275, place + 0.275], color="black", linewidth=1.8)
+        ax.plot(outside, np.full(len(outside), place), ".", color="0.5", markersize=3)
+    ax.use_sticky_edges = False
+    ax.set_yticks(places, list(map(plain, runs)))
+    ax.ticklabel_format(axis="x", scilimits=PLAIN_POWERS)
+    return finish(ax, f"{label} (boxes hold half of the runs, whiskers 90%)", "")

@@ -1,0 +1,154 @@
+"""Tables that print as text, HTML, LaTeX and CSV, in each of which users' text stays text."""
+
+import csv
+import html
+import io
+import re
+import textwrap
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from statsmodels.iolib.summary import Summary
+from statsmodels.iolib.table import SimpleTable
+
+WIDTH = 78
+_GAP = 2  # spaces between columns, where there is room
+_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's end these two would be read as its options
+    "*": "{*}",
+    '"': r"\texttt{\char34}",
+    "\n": " ",
+}
+_NUMBER = re.compile(r"-?(\d[\d.,]*(e[-+]\d+)?|inf)\**")
+
+
+def number(value: float) -> str:
+    """Four significant digits at any scale."""
+    return "0" if value == 0 else f"{value:#.4g}".replace(".e", "e").removesuffix(".")
+
+
+def _latex(text: str) -> str:
+    if _NUMBER.fullmatch(text):
+        return text.replace("-", "$-$")
+    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
+
+
+def _inert(text: str) -> str:
+    """The text, so marked that a spreadsheet does not run it as a formula."""
+    risky = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return "'" + text if risky else text
+
+
+def wrap(text: str, width: int, indent: str = "") -> list[str]:
+    """The text on lines of at most `width`."""
+    return textwrap.wrap(text, width, subsequent_indent=indent, break_on_hyphens=False) or [""]
+
+
+class Table(SimpleTable):
+    """Labelled rows of figures under a header or, without one, labelled lines of prose."""
+
+    def __init__(self, rows: Sequence[Sequence[str]], header: Sequence[str] = ()) -> None:
+        self.head, self.body = list(header), [list(row) for row in rows]
+        super().__init__(self._rows())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.body, self.head)
+
+    def _rows(self) -> list[list[str]]:
+        return [self.head] * bool(self.head) + self.body
+
+    def as_text(self, **options: Any) -> str:
+        widths = np.array([max(map(len, column)) for column in zip(*self._rows(), strict=True)])
+        if not self.head:
+            first = widths[0] + _GAP
+            return "\n".join(
+                f"{label if k == 0 else '':<{first}}{line}".rstrip()
+                for label, text in self.body
+                for k, line in enumerate(wrap(text, WIDTH - first))
+            )
+        cells = widths[1:] + _GAP
+        if widths[0] + cells.sum() > WIDTH:
+            cells -= 1
+        cells += np.clip((WIDTH - widths[0] - cells.sum()) // len(cells), 0, _GAP)
+        first, lines = max(WIDTH - cells.sum(), min(widths[0], WIDTH // 6)), []
+        for label, *figures in self._rows():
+            text = "".join(f.rjust(width) for f, width in zip(figures, cells, strict=True))
+            parts = zip_longest(wrap(label, first, " "), [text], fillvalue="")
+            lines += [(part.ljust(first) + rest).rstrip() for part, rest in parts]
+            if len(lines) and [label, *figures] == self.head:
+                lines.append("-" * (first + cells.sum()))
+        return "\n".join(lines)
+
+    def as_html(self, **options: Any) -> str:
+        def cell(tag: str, align: str, text: str) -> str:
+            style = f"text-align:{align};padding:0.15em 0.6em"
+            return f'<{tag} style="{style}">{html.escape(text)}</{tag}>'
+
+        def row(cells: list[str], tag: str) -> str:
+            figures = (cell(tag, "right" if self.head else "left", text) for text in cells[1:])
+            return f"<tr>{cell('th', 'left', cells[0])}{''.join(figures)}</tr>"
+
+        rows = [row(self.head, "th")] * bool(self.head) + [row(cells, "td") for cells in self.body]
+        # The classes keep Jupyter's MathJax from reading text between dollar signs as maths.
+        opening = '<table class="simpletable tex2jax_ignore mathjax_ignore" style="margin:0.8em 0">'
+        return "\n".join([opening, *rows, "</table>"])
+
+    def as_latex_tabular(self, center: bool = True, **options: Any) -> str:
+        columns = "l" + ("r" * (len(self.head) - 1) if self.head else r"p{0.8\linewidth}")
+        rows = [" & ".join(map(_latex, cells)) + r" \\" for cells in self._rows()]
+        rows[1:1] = [r"\hline"] * bool(self.head)
+        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", *rows, r"\hline", r"\end{tabular}"]
+        return "\n".join([r"\begin{center}", *lines, r"\end{center}"] if center else lines)
+
+    def as_csv(self, **options: Any) -> str:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in self._rows())
+        return text.getvalue()
+
+
+class Report(Summary):
+    """A title, tables and notes. It prints as text, and shows as HTML in a notebook."""
+
+    def __init__(self, title: str, tables: list[Table], notes: list[str]) -> None:
+        super().__init__()
+        self.title, self.tables = title, tables
+        self.extra_txt = "\n".join(" ".join(note.splitlines()) for note in notes)
+
+    def _notes(self) -> list[str]:
+        return (self.extra_txt or "").splitlines()
+
+    def as_text(self) -> str:
+        """The report within 78 columns."""
+        blocks = [table.as_text() for table in self.tables]
+        rule = "=" * max(WIDTH, *(len(line) for block in blocks for line in block.splitlines()))
+        lines = [self.title.center(len(rule)).rstrip()] * bool(self.title)
+        lines += [part for block in blocks for part in (rule, block)]
+        notes = [line for note in self._notes() for line in wrap(note, WIDTH, "    ")]
+        return "\n".join([*lines, rule, *notes])
+
+    def as_html(self) -> str:
+        """The report as an HTML fragment."""
+        parts = [f"<p><strong>{html.escape(self.title)}</strong></p>"] * bool(self.title)
+        parts += [table.as_html() for table in self.tables]
+        parts += [f"<p>{html.escape(note)}</p>" for note in self._notes()]
+        return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
+
+    def as_latex(self) -> str:
+        """The report as a LaTeX fragment that needs no package."""
+        parts = [rf"\centerline{{\textbf{{{_latex(self.title)}}}}}"] * bool(self.title)
+        parts += [table.as_latex_tabular() for table in self.tables]
+        parts += [rf"{{\footnotesize\noindent {_latex(note)}\par}}" for note in self._notes()]
+        return "\n".join(parts)
+
+    def as_csv(self) -> str:
+        """The tables one under another, then the notes."""
+        notes = [Table([[note] for note in self._notes()])] if self.extra_txt else []
+        return "\n".join(table.as_csv() for table in [*self.tables, *notes])

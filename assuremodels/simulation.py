@@ -1,0 +1,260 @@
+"""Compare methods by Monte Carlo, on means that are known."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from assuremodels import arguments, parallel
+from assuremodels.errors import DataError
+from assuremodels.families import Family, get_family
+from assuremodels.families.terms import Terms
+from assuremodels.formula import numbers
+from assuremodels.mixing import FittedPrior
+from assuremodels.model import Assure
+from assuremodels.procedures.base import Fixed, Problem
+from assuremodels.procedures.best import BestInClass
+from assuremodels.procedures.methods import Method
+from assuremodels.procedures.policy import Policy
+from assuremodels.report import plots
+from assuremodels.report.tables import Report, Table, number
+from assuremodels.rules.base import RuleClass
+from assuremodels.rules.user import Rule
+from assuremodels.units import Floats, Units
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_CLASS_SETTINGS = ("rule", "exog", "members", "candidates", "convex")
+_FIT_SETTINGS = ("bandwidth", "bounds", "tau2")
+_MIXED = 16  # normal distributions that stand for Student's, in the search for the best rule
+_MEASURES = ("welfare", "regret", "pct_oracle")
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What `simulate` found.
+
+    Attributes
+    ----------
+    runs
+        A row for each run and method: realised `welfare` per unit, `regret` against the class's
+        best rule on the same estimates, `pct_oracle` and `n_selected`.
+    oracle
+        The welfare of selecting on the true means.
+    """
+
+    runs: pd.DataFrame
+    oracle: float
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each method: the mean of each measure, and its Monte Carlo error in `*_se`."""
+        methods = self.runs.groupby("method", sort=False)
+        columns: dict[str, pd.Series] = {}
+        for name in _MEASURES:
+            columns |= {name: methods[name].mean(), f"{name}_se": methods[name].sem()}
+        return pd.DataFrame(columns | {"n_selected": methods["n_selected"].mean()})
+
+    def summary(self) -> Report:
+        """`table`, for printing."""
+        rows = [[name, *map(number, row[:-1])] for name, *row in self.table.itertuples()]
+        header = ["Method", "welfare", "MC err", "regret", "MC err", "% oracle", "MC err"]
+        note = f"The oracle's welfare is {number(self.oracle)} per unit."
+        return Report(
+            f"{self.runs['run'].nunique():,} Simulated Runs", [Table(rows, header)], [note]
+        )
+
+    def plot(self, ax: "Axes | None" = None, measure: str = "pct_oracle") -> "Figure":
+        """Draw a box for each method's runs: of "pct_oracle", "welfare" or "regret"."""
+        labels = dict(zip(_MEASURES, ("Welfare per unit", "Regret", "% of oracle"), strict=True))
+        if measure not in labels:
+            raise ValueError(f"measure={measure!r} is unknown. Use one of {list(labels)}.")
+        groups = self.runs.groupby("method", sort=False)[measure]
+        return plots.boxes(ax, {str(k): v.to_numpy() for k, v in groups}, labels[measure])
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+
+@dataclass(frozen=True, eq=False)
+class _World:
+    """The truth, and how it is observed. `tails` and `se_df` are degrees of freedom."""
+
+    family: Family
+    mu: Floats
+    scale: Floats
+    tails: float | None
+    se_df: float | None
+
+    def observe(self, seed: int, run: int) -> tuple[Floats, Floats]:
+        """One run's estimates, and the standard errors reported with them."""
+        rng, size = (
+            np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[run])),
+            len(self.mu),
+        )
+        if self.tails is None:
+            y = self.family.draw(rng, self.mu, self.scale)
+        else:
+            y = self.mu + self.scale * rng.standard_t(self.tails, size)
+        error = 1.0 if self.se_df is None else np.sqrt(rng.chisquare(self.se_df, size) / self.se_df)
+        return y, self.scale * error
+
+    def truth(self, units: Units) -> Terms:
+        """Each unit's expected payoff at a threshold."""
+        terms = self.family.true_terms(units, self.mu)
+        if self.tails is None:
+            return terms
+        squares = special.chdtri(self.tails, (np.arange(_MIXED) + 0.5) / _MIXED) / self.tails
+        return reduce(Terms.plus, map(terms.sharpened, np.sqrt(squares))).times(1 / _MIXED)
+
+    def surplus(self, units: Units) -> Floats:
+        return self.mu - units.cost
+
+    def welfare(self, units: Units, selected: np.ndarray) -> float:
+        """What a selection pays, (2.2)."""
+        payoffs = self.family.sign * self.surplus(units) * selected
+        return float(np.average(payoffs, weights=units.weight))
+
+    def oracle(self, problem: Problem) -> float:
+        """The welfare of selecting on the means themselves, in order under a limit."""
+        surplus = self.surplus(problem.units)
+        paying, limit = self.family.sign * surplus > 0, problem.limit
+        if limit is not None and not limit.met_by(paying, None):
+            paying = limit.first(surplus)
+        return self.welfare(problem.units, paying)
+
+
+class _Entry(NamedTuple):
+    """A method, in a problem whose estimates are a pilot draw, with its class's best policy."""
+
+    problem: Problem
+    rule: RuleClass
+    method: Method
+    best: Policy
+
+
+def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tuple[float, ...]]:
+    y, reported = world.observe(seed, run)
+    rows: list[tuple[float, ...]] = []
+    with parallel.one_blas_thread():
+        for problem, rule, method, best in entries:
+            ideal = Fixed(problem.on(replace(problem.units, y=y)), best).fit().decision.selected
+            observed = problem.on(replace(problem.units, y=y, scale=reported))
+            selected = method.build(observed, rule).fit().decision.selected
+            welfare, benchmark = (world.welfare(problem.units, s) for s in (selected, ideal))
+            rows.append((welfare, benchmark - welfare, int(selected.sum())))
+    return rows
+
+
+def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) -> _World:
+    means = np.atleast_1d(numbers(mu, "mu"))
+    lo, hi = family.mean_range
+    if means.ndim != 1 or not np.all(np.isfinite(means) & (lo <= means) & (means <= hi)):
+        raise DataError(f"mu needs one finite mean for each unit, from {lo:g} to {hi:g}.")
+    if noise not in ("normal", "t"):
+        raise ValueError(f'noise={noise!r} is unknown. Use "normal" or "t", or family= for counts.')
+    if (noise == "t" or se_df is not None) and not family.has_bandwidth:
+        raise ValueError('noise="t" and se_df= apply to family="gaussian", not to counts.')
+    if not df > 0 or not (se_df is None or se_df > 0):
+        raise ValueError("df and se_df are degrees of freedom, and must be positive.")
+    # A model checks the scale, and names its bad rows, before anything is drawn with it.
+    blank = mu.rename("mu") * 0 if isinstance(mu, pd.Series) else np.zeros(len(means))
+    scale = Assure(blank, se, rule="cutoff", cost=0.5, family=family.name, missing="raise").se
+    return _World(family, means, np.array(scale), df if noise == "t" else None, se_df)
+
+
+def _entries(world: _World, methods: Mapping[str, Any], seed: int, shared: dict) -> list[_Entry]:
+    pilot = world.observe(seed, 0)[0]
+    models: dict[tuple[int, ...], tuple[Assure, Policy]] = {}
+    entries = []
+    for label, given in methods.items():
+        settings = dict(given) if isinstance(given, Mapping) else {"method": given}
+        if unknown := set(settings) - {"method", *_CLASS_SETTINGS, *_FIT_SETTINGS}:
+            known = ["method", *_CLASS_SETTINGS, *_FIT_SETTINGS]
+            raise ValueError(f"'{label}' has the settings {sorted(unknown)}. Use only {known}.")
+        chosen = shared | {k: settings[k] for k in _CLASS_SETTINGS if k in settings}
+        key = tuple(id(chosen.get(k)) for k in _CLASS_SETTINGS)
+        if key not in models:
+            model = Assure(pilot, world.scale, missing="raise", **chosen)
+            best = BestInClass(model._spec.problem, model._spec.rule, world.truth)
+            models[key] = model, best.policy()
+        model, policy = models[key]
+        spec, name = model._spec, settings.get("method", "assure")
+        method = Method.named(name, world.family)
+        if tuning := {k: settings[k] for k in _FIT_SETTINGS if k in settings}:
+            values = (tuning.get(k) for k in _FIT_SETTINGS)
+            method = arguments.fit_method(name, spec.rule, spec.param_names, *values)
+        entries.append(_Entry(spec.problem, spec.rule, method, policy))
+    return entries
+
+
+def simulate(
+    mu: ArrayLike | FittedPrior,
+    se: ArrayLike | None = None,
+    cost: ArrayLike = 0,
+    methods: Iterable[str] | Mapping[str, Any] = ("assure", "stable", "plugin", "naive"),
+    *,
+    exog: ArrayLike | None = None,
+    rule: str | Rule = "shrink",
+    family: str = "gaussian",
+    select: str = "above",
+    noise: str = "normal",
+    df: float = 10,
+    se_df: float | None = None,
+    runs: int = 100,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Simulation:
+    """Redraw the estimates many times, apply each method, and score it on the true means.
+
+    Parameters
+    ----------
+    mu
+        The true means, or a fitted prior from which to draw them once.
+    se
+        The standard errors or, for counts, the exposures or numbers of trials.
+    methods
+        Names, as for `Results.compare`. Or a dict from labels to names or to dicts of settings:
+        ``method``; ``bandwidth``, ``bounds`` and ``tau2``; and a class of its own, by ``rule``,
+        ``exog``, ``members``, ``candidates`` and ``convex``.
+    noise, df
+        ``"normal"``, or ``"t"`` for se times Student's t with `df` degrees of freedom, not
+        rescaled. Counts are drawn from their family.
+    se_df
+        Give the methods standard errors that are estimated with this many degrees of freedom.
+    n_jobs
+        joblib's workers, on its active back end. They never change a result.
+    cost, exog, rule, family, select, **options
+        As for `Assure`.
+    """
+    from joblib import Parallel, delayed
+
+    runs, seed = arguments.whole(runs, "runs", 1, 10**7), arguments.whole(seed, "seed", 0)
+    means = mu.draw(seed) if isinstance(mu, FittedPrior) else mu
+    world = _world(means, se, get_family(family, select), noise, df, se_df)
+    methods = [methods] if isinstance(methods, str) else methods
+    labelled = dict(methods) if isinstance(methods, Mapping) else {name: name for name in methods}
+    if not labelled:
+        raise ValueError("methods needs at least one method.")
+    shared = {"cost": cost, "exog": exog, "rule": rule, "family": family, "select": select}
+    with parallel.one_blas_thread():
+        entries = _entries(world, labelled, seed, shared | options)
+    jobs = (delayed(_run)(world, entries, seed, run + 1) for run in range(runs))
+    done = Parallel(arguments.workers(n_jobs), return_as="generator")(jobs)
+    rows = [
+        (run, label, *figures)
+        for run, result in enumerate(parallel.progress(done, runs, "Runs"))
+        for label, figures in zip(labelled, result, strict=True)
+    ]
+    table = pd.DataFrame(rows, columns=["run", "method", "welfare", "regret", "n_selected"])
+    oracle = world.oracle(entries[0].problem)
+    table.insert(4, "pct_oracle", 100 * table["welfare"] / oracle if oracle > 0 else np.nan)
+    return Simulation(table, oracle)

@@ -1,0 +1,70 @@
+"""Bias and coverage of the corrected welfare, the gain over the plug-in and the coefficients.
+
+python benchmarks/coverage.py [--runs 400] [--refits 200] [--method assure] [--groups ...]
+
+Errors are against what the selections really paid. "bias" is the corrected figure's as a share of
+the in-sample figure's, and "s.e." is the mean standard error over the error's true spread.
+"""
+
+import numpy as np
+import pandas as pd
+from designs import GROUPS, command_line, print_header, print_row
+from joblib import Parallel, delayed
+
+from assuremodels.procedures.best import BestInClass
+
+
+def best_params(design):
+    spec = design.model(0)._spec
+    family = spec.problem.family
+    return (
+        BestInClass(spec.problem, spec.rule, lambda u: family.true_terms(u, design.mu)).fit().params
+    )
+
+
+def one_run(design, run, method, refits, best):
+    model = design.model(run)
+    results = model.fit(method, n_boot=refits, seed=run)
+    plugin = results._analysis.rival("plugin")
+    row, paid = results.compare().loc["plugin"], design.payoff(results.selected)
+    gained = paid - design.payoff(plugin.fit.decision.selected)
+    limits = results.conf_int().dropna()
+    return {
+        "welfare": results.welfare - paid,
+        "welfare_insample": results.welfare_insample - paid,
+        "welfare_se": results.welfare_se,
+        "gain": row["gain"] - gained,
+        "gain_insample": results.welfare_insample - plugin.insample[0] - gained,
+        "gain_se": row["gain_se"],
+        "printed": len(limits),
+        "covered": sum(
+            lo <= best[model.exog_names.index(k)] <= hi for k, lo, hi in limits.itertuples()
+        ),
+    }
+
+
+def figures(runs, name):
+    error, se, insample = runs[name], runs[f"{name}_se"], runs[f"{name}_insample"].mean()
+    bias = f"{error.mean() / insample:+.2f} ± {error.sem() / abs(insample):.2f}"
+    covered = np.mean(error.abs() <= 1.96 * se + 1e-15)
+    return bias, f"{covered:.0%}", f"{se.mean() / error.std():.2f}"
+
+
+def main():
+    parser = command_line(__doc__, runs=400)
+    parser.add_argument("--refits", type=int, default=200)
+    parser.add_argument("--method", default="assure")
+    options = parser.parse_args()
+    names = "Welfare bias", "covered", "s.e.", "Gain bias", "covered", "s.e.", "b covered"
+    print_header("Design", *names)
+    for design in (d for group in options.groups for d in GROUPS[group](options.seed)):
+        settings = options.method, options.refits, best_params(design)
+        jobs = (delayed(one_run)(design, run, *settings) for run in range(options.runs))
+        runs = pd.DataFrame(Parallel(-1)(jobs))
+        printed = runs["printed"].sum()
+        coefficients = f"{runs['covered'].sum() / printed:.0%}" if printed else "none printed"
+        print_row(design.label, *figures(runs, "welfare"), *figures(runs, "gain"), coefficients)
+
+
+if __name__ == "__main__":
+    main()
