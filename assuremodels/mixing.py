@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ANY_COST = 0.5  # the NPMLE reads no cost, and every family accepts this one
+_STREAM = 2025  # keeps draws apart from any data that the user made with the same seed
 _WIDTH = 78
 _MAX_ROWS = 30  # of a printed table; a longer one loses its middle
 _MAX_LABEL = 50  # characters of a covariate's name that leave room for its coefficient
@@ -114,7 +115,7 @@ class FittedPrior:
 
     def draw(self, seed: int = 0) -> Floats:
         """A mean for each unit used, drawn from the prior: the truth for `simulate`."""
-        return self._prior.draw(np.random.default_rng(seed), self._units)
+        return self._prior.draw(np.random.default_rng([seed, _STREAM]), self._units)
 
     def __repr__(self) -> str:
         prior = self._prior

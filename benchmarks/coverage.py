@@ -6,6 +6,8 @@ Errors are against what the selections really paid. "bias" is the corrected figu
 the in-sample figure's, and "s.e." is the mean standard error over the error's true spread.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from designs import GROUPS, command_line, print_header, print_row
@@ -16,19 +18,16 @@ from assuremodels.procedures.best import BestInClass
 
 def best_params(design):
     spec = design.model(0)._spec
-    family = spec.problem.family
-    return (
-        BestInClass(spec.problem, spec.rule, lambda u: family.true_terms(u, design.mu)).fit().params
-    )
+    truth = partial(spec.problem.family.true_terms, mean=design.mu)
+    return pd.Series(BestInClass(spec.problem, spec.rule, truth).fit().params, spec.param_names)
 
 
 def one_run(design, run, method, refits, best):
-    model = design.model(run)
-    results = model.fit(method, n_boot=refits, seed=run)
-    plugin = results._analysis.rival("plugin")
-    row, paid = results.compare().loc["plugin"], design.payoff(results.selected)
+    results = design.model(run).fit(method, n_boot=refits, seed=run)
+    plugin, row = results._analysis.rival("plugin"), results.compare().loc["plugin"]
+    paid = design.payoff(results.selected)
     gained = paid - design.payoff(plugin.fit.decision.selected)
-    limits = results.conf_int().dropna()
+    limits = results.conf_int()
     return {
         "welfare": results.welfare - paid,
         "welfare_insample": results.welfare_insample - paid,
@@ -36,10 +35,8 @@ def one_run(design, run, method, refits, best):
         "gain": row["gain"] - gained,
         "gain_insample": results.welfare_insample - plugin.insample[0] - gained,
         "gain_se": row["gain_se"],
-        "printed": len(limits),
-        "covered": sum(
-            lo <= best[model.exog_names.index(k)] <= hi for k, lo, hi in limits.itertuples()
-        ),
+        "printed": limits[0].count(),
+        "covered": best.between(limits[0], limits[1]).sum(),
     }
 
 
@@ -54,10 +51,13 @@ def main():
     parser = command_line(__doc__, runs=400)
     parser.add_argument("--refits", type=int, default=200)
     parser.add_argument("--method", default="assure")
+    parser.add_argument("--largest", type=float, default=np.inf, help="leave out larger designs")
     options = parser.parse_args()
     names = "Welfare bias", "covered", "s.e.", "Gain bias", "covered", "s.e.", "b covered"
     print_header("Design", *names)
     for design in (d for group in options.groups for d in GROUPS[group](options.seed)):
+        if len(design.mu) > options.largest:
+            continue
         settings = options.method, options.refits, best_params(design)
         jobs = (delayed(one_run)(design, run, *settings) for run in range(options.runs))
         runs = pd.DataFrame(Parallel(-1)(jobs))

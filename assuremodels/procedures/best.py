@@ -5,8 +5,9 @@ from collections.abc import Callable
 from assuremodels.families.terms import Terms
 from assuremodels.procedures.base import Problem
 from assuremodels.procedures.policy import RulePolicy
+from assuremodels.procedures.stable import WorkingPrior
 from assuremodels.procedures.tuned import Tuned
-from assuremodels.rules.base import Guide, RuleClass
+from assuremodels.rules.base import RuleClass
 from assuremodels.units import Floats, Units
 
 
@@ -21,5 +22,7 @@ class BestInClass(Tuned):
         """The best rule, before any shift, for the units that it was chosen on."""
         return RulePolicy(self.problem.family, self.local, self.fit().params)
 
-    def objective(self, units: Units, weights: Floats | None, guide: Guide, steady: bool) -> Terms:
+    def objective(
+        self, units: Units, weights: Floats | None, working: WorkingPrior | None
+    ) -> Terms:
         return self.truth(units).times(self.importance)

@@ -3,19 +3,24 @@
 It blends three estimates of welfare, each a sum of the usual terms:
 
 - the data's, with a wider bandwidth than the paper's;
-- the data's under a much wider normal kernel, less the bias that the kernel would have if the
-  conjugate prior were true;
-- the welfare that the prior itself implies, as far as a test finds no fault with the prior.
+- the data's under a much wider normal kernel, less the bias that the kernel would have if a
+  working prior were true;
+- the welfare that the working prior itself implies, as far as a test finds no fault with it.
 
 The prior's share fades as n grows and the bandwidths shrink, so the bias vanishes whatever the
 means are.
 """
 
+from dataclasses import replace
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy import special
 
+from assuremodels.families import Family
 from assuremodels.families.kernels import NORMAL
 from assuremodels.families.terms import Terms
+from assuremodels.priors import PRIORS
 from assuremodels.priors.base import LinearPrior
 from assuremodels.units import Floats, Units
 
@@ -23,9 +28,48 @@ from assuremodels.units import Floats, Units
 WIDE = 3.5  # the wide kernel's bandwidth, times n^(-1/5)
 WIDE_SHARE = 0.3  # its share of the data's estimate
 DOUBT = 0.01  # the p-value at which the prior gets half of the weight
+WARY = 0.75  # the most that a prior is trusted once the conjugate one has proved too simple
+PER_COVARIATE = 2.0  # the misfit, as a chi-square, that pays for tuning one more coefficient
 FADE = 30_000  # the n at which every share that leans on the prior has halved
 LOUDEST = 0.25  # no unit's noise counts for more than this times sqrt(n) typical units'
 _PROBES = (-2.0, -0.7, 0.7, 2.0)  # where the test looks, in marginal standard deviations
+
+
+class WorkingPrior(NamedTuple):
+    """A prior, the covariates that it reads, and how far it is trusted, from 0 to 1."""
+
+    prior: LinearPrior
+    x: Floats
+    trust: float
+
+    def view(self, units: Units) -> Units:
+        """The units as the prior sees them."""
+        return replace(units, x=self.x)
+
+
+def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, Units, int]:
+    """A prior that depends on the units' noise, its view of them, and its extra parameters."""
+    if close := PRIORS.get((family.name, "close", "parametric")):
+        return close(family, units, weights), units, 2
+    view = replace(units, x=np.column_stack([units.x, np.log(units.scale)]))
+    return PRIORS[family.name, "shrink", family.conjugate](family, view, weights), view, 1
+
+
+def working_prior(conjugate: LinearPrior, units: Units, weights: Floats | None) -> WorkingPrior:
+    """The conjugate prior or, if Akaike's criterion prefers it, one that depends on the noise."""
+    counted = (
+        np.ones(len(units)) if weights is None else weights * weights.sum() / (weights @ weights)
+    )
+    prior, view, trust = conjugate, units, 1.0
+    if np.ptp(units.scale) > 0:
+        richer, seen, extra = _richer(conjugate.family, units, weights)
+        if counted @ (richer.log_marginal(seen) - conjugate.log_marginal(units)) > extra:
+            prior, view, trust = richer, seen, WARY
+    misfit, freedom = _misfit(prior, view, counted)
+    pvalue = float(special.chdtrc(freedom, misfit))
+    tuning = PER_COVARIATE * max(units.x.shape[1] - 1, 0)
+    doubt = (1 - trust * pvalue / (pvalue + DOUBT)) * (1 - tuning / (misfit + tuning or 1.0))
+    return WorkingPrior(prior, view.x, 1 - doubt)
 
 
 def _implied(prior: LinearPrior, units: Units, blur: Floats | float) -> Terms:
@@ -48,8 +92,8 @@ def _bounded(values: Floats) -> list[Floats]:
     return [np.tanh((values - values.mean()) / spread)] if varies else []
 
 
-def prior_pvalue(prior: LinearPrior, units: Units, weights: Floats) -> float:
-    """A test that the prior's posterior means are right.
+def _misfit(prior: LinearPrior, units: Units, weights: Floats) -> tuple[float, int]:
+    """A chi-square, and its degrees of freedom, against the prior's posterior means being right.
 
     If they are, selecting at a cost of the posterior mean pays nothing on average, at any
     threshold and within any group of units. The test compares unbiased estimates of such payoffs
@@ -70,19 +114,17 @@ def prior_pvalue(prior: LinearPrior, units: Units, weights: Floats) -> float:
     table = np.array(moments)
     score = table @ weights
     statistic = score @ np.linalg.lstsq((table * weights) @ table.T, score, rcond=1e-12)[0]
-    return float(special.chdtrc(len(moments) - 2, max(statistic, 0.0)))  # two are fitted
+    return max(float(statistic), 0.0), len(moments) - 2  # a mean and a variance were fitted
 
 
-def stable_terms(
-    prior: LinearPrior, units: Units, weights: Floats, bandwidth: float | None
-) -> Terms:
+def stable_terms(working: WorkingPrior, units: Units, bandwidth: float | None) -> Terms:
     """The blended summand, before welfare weights and sample weights."""
+    prior, units = working.prior, working.view(units)
     family, n = prior.family, len(units)
     fade, wide, noise = FADE / (FADE + n), WIDE * n**-0.2, family.noise(units)
-    pvalue = prior_pvalue(prior, units, weights)
     loudness = noise / family.exposure(units.scale)
     ceiling = max(LOUDEST * np.sqrt(n), 2.0) * np.median(loudness)
-    data = (1 - fade * pvalue / (pvalue + DOUBT)) * np.minimum(1, ceiling / loudness) ** 2
+    data = (1 - fade * working.trust) * np.minimum(1, ceiling / loudness) ** 2
     blurred = fade * WIDE_SHARE * data
     return (
         family.steady_terms(units, bandwidth)

@@ -10,7 +10,7 @@ from assuremodels.families.terms import Terms
 from assuremodels.priors import PRIORS
 from assuremodels.procedures.base import Choice, Problem, Procedure
 from assuremodels.procedures.policy import RulePolicy
-from assuremodels.procedures.stable import stable_terms
+from assuremodels.procedures.stable import WorkingPrior, stable_terms, working_prior
 from assuremodels.rules.base import Bounds, Guide, RuleClass, Search
 from assuremodels.search.objective import Optimum
 from assuremodels.search.surface import Surface
@@ -18,8 +18,11 @@ from assuremodels.units import Floats, Units
 
 METHODS = ("assure", "cb", "stable")
 
+_ROOM = 1.5  # under a limit, the region reaches this many times as far as the plug-in
 # Plain moments give every unit the same say, so that one very noisy unit can set them.
-_STEADY_OPTIONS: dict[str, dict[str, Any]] = {"normal": {"tau2": "fay-herriot"}}
+_STEADY_OPTIONS: dict[tuple[str, str], dict[str, Any]] = {
+    ("shrink", "normal"): {"tau2": "fay-herriot"}
+}
 
 
 class Tuned(Procedure):
@@ -49,22 +52,31 @@ class Tuned(Procedure):
             return family.smooth_terms(units, self.bandwidth or len(units) ** -0.2)
         return family.terms(units, self.bandwidth)
 
-    def _guide(self, weights: Floats | None, steady: bool) -> Guide:
+    def _fitter(self, prior: tuple[str, str], weights: Floats | None, steady: bool) -> Guide:
         family = self.problem.family
-        term, shape = self.rule.prior or ("shrink", family.conjugate)
-        options = _STEADY_OPTIONS.get(shape, {}) if steady else {}
-        fit = PRIORS[family.name, term, shape]
+        options = _STEADY_OPTIONS.get(prior, {}) if steady else {}
+        fit = PRIORS[family.name, *prior]
         return cache(lambda: fit(family, self.problem.units, weights, **options))
 
-    def objective(self, units: Units, weights: Floats | None, guide: Guide, steady: bool) -> Terms:
+    def _guide(self, weights: Floats | None, steady: bool) -> Guide:
+        prior = self.rule.prior or ("shrink", self.problem.family.conjugate)
+        return self._fitter(prior, weights, steady)
+
+    def _working(self, weights: Floats | None, guide: Guide) -> WorkingPrior:
+        if self.rule.prior:
+            guide = self._fitter(("shrink", self.problem.family.conjugate), weights, steady=True)
+        conjugate: Any = guide()
+        return working_prior(conjugate, self.problem.units, weights)
+
+    def objective(
+        self, units: Units, weights: Floats | None, working: WorkingPrior | None
+    ) -> Terms:
         """What is maximised, over the problem's units or the same at a limit's price."""
         importance = self.importance if weights is None else self.importance * weights
-        if not steady:
+        if working is None:
             return self._plain_terms.times(importance)
-        prior: Any = guide()
-        every = np.ones(len(units)) if weights is None else weights
         bandwidth = self.bandwidth if self.method != "cb" else None
-        return stable_terms(prior, units, every, bandwidth).times(importance)
+        return stable_terms(working, units, bandwidth).times(importance)
 
     def _choice(self, optimum: Optimum) -> Choice:
         family, params = self.problem.family, self.local.params_at(optimum.point)
@@ -74,7 +86,8 @@ class Tuned(Procedure):
     def choose(self, weights: Floats | None) -> Choice:
         steady = self.method == "stable"
         guide = self._guide(weights, steady)
-        terms = self.objective(self.problem.units, weights, guide, steady)
+        working = self._working(weights, guide) if steady else None
+        terms = self.objective(self.problem.units, weights, working)
         return self._choice(self._search(terms, guide))
 
     def choose_limited(self, weights: Floats | None) -> Choice:
@@ -84,11 +97,13 @@ class Tuned(Procedure):
         noise. The paper does not cover this problem, and the stable objective measures best on it.
         """
         units, guide = self.problem.units, self._guide(weights, steady=True)
-        price = self.problem.price(guide(), weights)
+        working = self._working(weights, guide)
+        price = self.problem.price(working.prior, weights, working.view(units))
         priced = units.at_cost(units.cost + price)
-        terms = self.objective(priced, weights, guide, steady=True)
-        search = self.local.search_on(self._shifted(priced, weights))
-        return self._choice(search.maximise(terms, self.local.starts(units, guide, price)))
+        terms = self.objective(priced, weights, working)
+        starts = self.local.starts(units, guide, price)
+        search = self.local.search_on(self._shifted(self._holding(starts[0]), priced, weights))
+        return self._choice(search.maximise(terms, starts))
 
     @cached_property
     def _limited_surface(self) -> Surface:
@@ -101,7 +116,15 @@ class Tuned(Procedure):
             lo[held] = hi[held] = np.clip(0.0, lo[held], hi[held])
         return replace(surface, lo=lo, hi=hi)
 
-    def _shifted(self, priced: Units, weights: Floats | None) -> Surface:
+    def _holding(self, start: Floats) -> Surface:
+        """That surface, its default region widened to hold the plug-in, as small shares need."""
+        surface = self._limited_surface
+        if self.bounds is not None or not self.rule.has_plugin or self.rule.prior:
+            return surface
+        reach = np.where(surface.lo < surface.hi, _ROOM * start, 0.0)
+        return replace(surface, lo=np.fmin(surface.lo, reach), hi=np.fmax(surface.hi, reach))
+
+    def _shifted(self, surface: Surface, priced: Units, weights: Floats | None) -> Surface:
         """The surface on which every point uses up the limit."""
         family, units, limit = self.problem.family, self.problem.units, self.problem.limit
         assert limit is not None
@@ -129,7 +152,7 @@ class Tuned(Procedure):
             return direct - np.outer(direct @ near / (by_shift @ near or np.inf), by_shift)
 
         return replace(
-            self._limited_surface,
+            surface,
             thresholds=thresholds,
             jacobian=jacobian,
             centre=family.break_even(priced),
