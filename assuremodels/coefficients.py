@@ -23,7 +23,8 @@ class Coefficients(ResultsWrapper):
         self.model, self._analysis = model, analysis
 
     def _labelled(self, values: Floats) -> pd.Series:
-        return pd.Series(values, index=self.model.exog_names, dtype=float, copy=True)
+        kind = float if len(values) else object  # summary_col fails on empty columns of floats
+        return pd.Series(values, index=self.model.exog_names, dtype=kind, copy=True)
 
     @property
     def nobs(self) -> int:
@@ -53,7 +54,7 @@ class Coefficients(ResultsWrapper):
     @property
     def bse(self) -> pd.Series:
         """The parameters' standard errors."""
-        return self._labelled(np.sqrt(np.diag(self.cov_params())))
+        return self._labelled(np.sqrt(np.diag(covariance(self._analysis)[0])))
 
     @property
     def tvalues(self) -> pd.Series:
@@ -63,7 +64,7 @@ class Coefficients(ResultsWrapper):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values against zero, which for all of b is the naive rule."""
-        lower = -np.abs(self.tvalues.to_numpy())
+        lower = -np.abs(self.tvalues.to_numpy(dtype=float))
         tail = special.stdtr(self.df_resid, lower) if self.use_t else special.ndtr(lower)
         return self._labelled(2 * tail)
 

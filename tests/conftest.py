@@ -4,6 +4,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+os.environ["MPLBACKEND"] = "Agg"
+
 
 @pytest.fixture(scope="session")
 def public_data():

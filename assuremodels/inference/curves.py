@@ -27,25 +27,31 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
     if not scorer.clusters:  # so that the order of the rows does not matter
         buckets, signs = buckets[analysis.draws.groups], signs[analysis.draws.groups]
 
-    def point(value: float) -> tuple[int, float, float, np.ndarray]:
+    def point(value: float) -> tuple[int, float, float, float, np.ndarray]:
         policy = RulePolicy(problem.family, rule, rule.moved(fit.params, index, value))
         decision = Fixed(problem, policy).fit().decision
         summands = scorer.summands(decision)
         pieces = scorer.deviations(summands)
+        length = float(np.sqrt(np.sum(pieces**2)))
         return (
             int(decision.selected.sum()),
             scorer.mean(summands) + scorer.known(decision.selected),
-            float(np.sqrt(np.sum(pieces**2))),
+            length,
+            length * float(np.sqrt(np.sum(np.square(np.square(pieces / (length or 1.0)))))),
             np.bincount(buckets, pieces * signs),
         )
 
     points = parallel.run(point, list(values), size, analysis.n_jobs, "Curve")
-    counts, welfare, se, sketch = map(np.array, zip(*points, strict=True))
+    counts, welfare, se, grain, sketch = map(np.array, zip(*points, strict=True))
     noise = rng.standard_normal((sketch.shape[1], _SIMULATIONS))
     if scorer.clusters:  # Student's, as the pointwise band is
         noise /= np.sqrt(rng.chisquare(count - 1, _SIMULATIONS) / (count - 1))
-    errors, floor = sketch @ noise, _one_unit(scorer)
-    reach = max(_critical(errors, sketch, alpha), pointwise) * np.hypot(se, floor)
+    errors = sketch @ noise
+    critical = max(_critical(errors, sketch, alpha), pointwise)
+    # Where a few units carry the estimate, too few of them also understate its error. Wilson's
+    # interval allows for that, given the size of a typical unit's contribution.
+    slack = critical * np.maximum(grain, _one_unit(scorer)) / 2
+    reach = critical * (np.hypot(se, slack) + slack)
     best = int(np.argmax(welfare))
     gaps = sketch - sketch[best]
     margin = _critical(errors - errors[best], gaps, alpha) * np.linalg.norm(gaps, axis=1)
@@ -73,7 +79,7 @@ def _critical(errors: Floats, sketch: Floats, alpha: float) -> float:
 
 
 def _one_unit(scorer: Scorer) -> float:
-    """What one unit's noise is worth. Where few units count, their spread understates the error."""
+    """What a typical unit's noise is worth."""
     family, units = scorer.problem.family, scorer.units
     noise = scorer.share * family.noise(units) / family.exposure(units.scale)
     return float(np.sqrt(np.mean(noise**2)))

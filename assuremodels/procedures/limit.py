@@ -107,10 +107,11 @@ class Limit:
             nudge = np.abs(priority[~tied] - level).min(initial=2 * _NUDGE * size) / 2
             levels = level + np.where(self._lottery < self._lottery[order[count]], -nudge, nudge)
             level += nudge
-        if self.allowed(sign * level) != sign * level:
-            return 0.0, policy.decide(units)
         selected = np.zeros(len(units), dtype=bool)
         selected[order[:count]] = True
+        if not self.exact and level <= 0:  # all who pay fit, once units of no weight are left out
+            levels = level = _NUDGE * size
+            selected = priority > level
         return sign * level, self._agree(
             policy.decide(units, extra_cost(units, sign * levels)), selected
         )

@@ -55,11 +55,9 @@ def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, 
     return PRIORS[family.name, "shrink", family.conjugate](family, view, weights), view, 1
 
 
-def working_prior(conjugate: LinearPrior, units: Units, weights: Floats | None) -> WorkingPrior:
+def working_prior(conjugate: LinearPrior, units: Units, weights: Floats) -> WorkingPrior:
     """The conjugate prior or, if Akaike's criterion prefers it, one that depends on the noise."""
-    counted = (
-        np.ones(len(units)) if weights is None else weights * weights.sum() / (weights @ weights)
-    )
+    counted = weights * weights.sum() / (weights @ weights)  # as many units as they are worth
     prior, view, trust = conjugate, units, 1.0
     if np.ptp(units.scale) > 0:
         richer, seen, extra = _richer(conjugate.family, units, weights)

@@ -8,6 +8,7 @@ import numpy as np
 
 from assuremodels.families.terms import Terms
 from assuremodels.priors import PRIORS
+from assuremodels.priors.outliers import without_wild_units
 from assuremodels.procedures.base import Choice, Problem, Procedure
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.stable import WorkingPrior, stable_terms, working_prior
@@ -19,10 +20,6 @@ from assuremodels.units import Floats, Units
 METHODS = ("assure", "cb", "stable")
 
 _ROOM = 1.5  # under a limit, the region reaches this many times as far as the plug-in
-# Plain moments give every unit the same say, so that one very noisy unit can set them.
-_STEADY_OPTIONS: dict[tuple[str, str], dict[str, Any]] = {
-    ("shrink", "normal"): {"tau2": "fay-herriot"}
-}
 
 
 class Tuned(Procedure):
@@ -52,21 +49,22 @@ class Tuned(Procedure):
             return family.smooth_terms(units, self.bandwidth or len(units) ** -0.2)
         return family.terms(units, self.bandwidth)
 
-    def _fitter(self, prior: tuple[str, str], weights: Floats | None, steady: bool) -> Guide:
+    def _fitter(
+        self, prior: tuple[str, str] | None, weights: Floats | None, **options: Any
+    ) -> Guide:
         family = self.problem.family
-        options = _STEADY_OPTIONS.get(prior, {}) if steady else {}
-        fit = PRIORS[family.name, *prior]
+        fit = PRIORS[family.name, *prior or ("shrink", family.conjugate)]
         return cache(lambda: fit(family, self.problem.units, weights, **options))
 
-    def _guide(self, weights: Floats | None, steady: bool) -> Guide:
-        prior = self.rule.prior or ("shrink", self.problem.family.conjugate)
-        return self._fitter(prior, weights, steady)
-
-    def _working(self, weights: Floats | None, guide: Guide) -> WorkingPrior:
-        if self.rule.prior:
-            guide = self._fitter(("shrink", self.problem.family.conjugate), weights, steady=True)
-        conjugate: Any = guide()
-        return working_prior(conjugate, self.problem.units, weights)
+    def _steady(self, weights: Floats | None) -> tuple[Guide, WorkingPrior]:
+        """A guide and a working prior that no wild unit can set."""
+        family, units = self.problem.family, self.problem.units
+        kept = without_wild_units(family, units, weights)
+        # Plain moments would give a very noisy unit as much say as any other.
+        options = {"tau2": "fay-herriot"} if family.conjugate == "normal" else {}
+        conjugate: Any = self._fitter(None, kept, **options)
+        guide = self._fitter(self.rule.prior, kept) if self.rule.prior else conjugate
+        return guide, working_prior(conjugate(), units, kept)
 
     def objective(
         self, units: Units, weights: Floats | None, working: WorkingPrior | None
@@ -84,9 +82,9 @@ class Tuned(Procedure):
         return Choice(RulePolicy(family, self.rule, params), params, optimum.on_edge, local)
 
     def choose(self, weights: Floats | None) -> Choice:
-        steady = self.method == "stable"
-        guide = self._guide(weights, steady)
-        working = self._working(weights, guide) if steady else None
+        guide, working = self._fitter(self.rule.prior, weights), None
+        if self.method == "stable":
+            guide, working = self._steady(weights)
         terms = self.objective(self.problem.units, weights, working)
         return self._choice(self._search(terms, guide))
 
@@ -96,8 +94,7 @@ class Tuned(Procedure):
         All points spend the same, so the price leaves their ranking as it is and only removes
         noise. The paper does not cover this problem, and the stable objective measures best on it.
         """
-        units, guide = self.problem.units, self._guide(weights, steady=True)
-        working = self._working(weights, guide)
+        units, (guide, working) = self.problem.units, self._steady(weights)
         price = self.problem.price(working.prior, weights, working.view(units))
         priced = units.at_cost(units.cost + price)
         terms = self.objective(priced, weights, working)
@@ -133,7 +130,8 @@ class Tuned(Procedure):
 
         @cache
         def extra(point: tuple[float, ...]) -> float:
-            return limit.shift(rule.surplus(rule.params_at(np.array(point)), units), weights)
+            surplus = rule.surplus(rule.params_at(np.array(point)), units)
+            return limit.allowed(limit.shift(surplus, weights))
 
         def thresholds(point: Floats, more: float = 0.0) -> Floats:
             shift = extra(tuple(point)) + more
@@ -142,6 +140,8 @@ class Tuned(Procedure):
         def jacobian(point: Floats, at: Floats) -> Floats:
             # The shift moves so as to keep the units near their thresholds in place, on average.
             direct = rule.jacobian(point, units, extra(tuple(point)) * limit.lever, at)
+            if not limit.exact and not extra(tuple(point)):  # a ceiling with room to spare
+                return direct
             with np.errstate(invalid="ignore", over="ignore"):
                 by_shift = np.nan_to_num(
                     (thresholds(point, nudge) - at) / nudge, posinf=0, neginf=0

@@ -83,7 +83,7 @@ class Table(SimpleTable):
             text = "".join(f.rjust(width) for f, width in zip(figures, cells, strict=True))
             parts = zip_longest(wrap(label, first, " "), [text], fillvalue="")
             lines += [(part.ljust(first) + rest).rstrip() for part, rest in parts]
-            if len(lines) and [label, *figures] == self.head:
+            if [label, *figures] == self.head:
                 lines.append("-" * (first + cells.sum()))
         return "\n".join(lines)
 
@@ -96,7 +96,7 @@ class Table(SimpleTable):
             figures = (cell(tag, "right" if self.head else "left", text) for text in cells[1:])
             return f"<tr>{cell('th', 'left', cells[0])}{''.join(figures)}</tr>"
 
-        rows = [row(self.head, "th")] * bool(self.head) + [row(cells, "td") for cells in self.body]
+        rows = [row(cells, "th" if cells is self.head else "td") for cells in self._rows()]
         # The classes keep Jupyter's MathJax from reading text between dollar signs as maths.
         opening = '<table class="simpletable tex2jax_ignore mathjax_ignore" style="margin:0.8em 0">'
         return "\n".join([opening, *rows, "</table>"])

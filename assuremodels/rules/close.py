@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 
 from assuremodels.families import Family
+from assuremodels.families.terms import Terms
 from assuremodels.records import record
-from assuremodels.rules.base import Bounds, Extra, Guide, Names, RuleClass, index_text
-from assuremodels.rules.linear import LinearRule, coordinates_in, scaled, target
+from assuremodels.rules.base import Bounds, Extra, Guide, Names, RuleClass, Search, index_text
+from assuremodels.rules.linear import REACH, LinearRule, coordinates_in, scaled, target
+from assuremodels.search.ball import Ball
 from assuremodels.search.frame import Frame, tempered
+from assuremodels.search.objective import Optimum
 from assuremodels.units import Bools, Floats, Units
 
 _POWERS = (-2.0, 4.0)  # the range of the power, which holds every plug-in's
+_SEARCHED_POWERS = (0.0, 1.0, 2.0, 3.0)
+_SHARE = 0.4  # of a linear class's effort, spent at each of those powers
+_FREED = 3  # how many of their peaks are climbed with the power free
 _START_POWERS = (0.0, 2.0)  # beside the plug-in's: those of `cutoff` and `shrink`
 
 
@@ -91,13 +97,39 @@ class CloseRule(RuleClass):
         lo, hi = _POWERS if np.ptp(units.scale) > 0 else (2.0, 2.0)
         return np.append(-half, lo), np.append(half, hi)
 
+    def _frame(self, units: Units, power: float) -> Frame:
+        """The coordinates of b and c at one power, where the class is linear."""
+        design = self._design(units).T * (self.region(units)[1][:-1, None] > 0)
+        multiplier = (units.scale / self.reference) ** power
+        guide = np.tanh((units.y - units.cost) / units.scale)
+        return Frame.of(design * multiplier, tempered(multiplier, units.scale), guide)
+
+    def _start(self, frame: Frame, change: Floats, power: float) -> Floats:
+        return np.append(frame.basis @ frame.project(change), power)
+
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
         """The plug-in, and its projections at other powers."""
-        change, design, starts = target(self, units, guide, extra), self._design(units).T, []
-        design = design * (self.region(units)[1][:-1, None] > 0)
         prior: Any = guide()
-        for power in (2 - prior.exponent, *_START_POWERS):
-            multiplier = (units.scale / self.reference) ** power
-            frame = Frame.of(design * multiplier, tempered(multiplier, units.scale))
-            starts.append(np.append(frame.basis @ frame.project(change), power))
-        return starts
+        change, powers = target(self, units, guide, extra), (2 - prior.exponent, *_START_POWERS)
+        return [self._start(self._frame(units, power), change, power) for power in powers]
+
+    def search(self, units: Units, bounds: Bounds | None) -> Search:
+        """Search the linear class at several powers, then free the power at the best peaks."""
+        if bounds is not None:
+            return super().search(units, bounds)
+        surface = self.surface(units, None)
+        powers = np.unique(np.clip(_SEARCHED_POWERS, surface.lo[-1], surface.hi[-1]))
+        frames = {power: self._frame(units, power) for power in powers}
+
+        def maximise(terms: Terms, guide: Guide) -> Optimum:
+            prior: Any = guide()
+            change, own, peaks = target(self, units, guide, 0.0), 2 - prior.exponent, []
+            for power, frame in frames.items():
+                ball = Ball(units.cost, frame.columns, 2 * REACH, share=_SHARE)
+                point, value, on_edge = ball.explore(terms, [frame.project(change)])[0]
+                peaks.append(Optimum(np.append(frame.basis @ point, power), value, on_edge))
+            peaks.sort(key=lambda peak: -peak.value)
+            plugin = self._start(self._frame(units, own), change, own)
+            return surface.polish(terms, [plugin, *(peak.point for peak in peaks[:_FREED])])
+
+        return maximise

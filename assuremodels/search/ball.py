@@ -54,17 +54,22 @@ def stand_ins(terms: Terms) -> list[Terms]:
 
 
 class Ball:
-    """Thresholds base + point @ columns, for points within `radius` of zero."""
+    """Thresholds base + point @ columns, for points within `radius` of zero.
 
-    def __init__(self, base: Floats, columns: Floats, radius: float) -> None:
+    One of several searches of the same problem takes only its `share` of the usual effort.
+    """
+
+    def __init__(self, base: Floats, columns: Floats, radius: float, share: float = 1.0) -> None:
         self.base, self.columns, self.radius = base, columns, radius
-        self.rounds = int(np.clip(_EFFORT // len(base), _FEWEST_ROUNDS, _MOST_ROUNDS))
+        self.rounds = int(
+            np.clip(share * min(_EFFORT / len(base), _MOST_ROUNDS), _FEWEST_ROUNDS, None)
+        )
 
     def maximise(self, terms: Terms, starts: list[Floats]) -> Optimum:
         """The best point found, which is no lower than any of `starts`."""
         if terms.stepped:
             return self._maximise_steps(terms, starts)
-        return self.climb(terms, self._explore(terms, starts)[0].point, PRECISION, _ROUGH)
+        return self.climb(terms, self.explore(terms, starts)[0].point, PRECISION, _ROUGH)
 
     def climb(
         self, terms: Terms, start: Floats, precision: float = _ROUGH, stride: float = _STRIDE
@@ -79,7 +84,7 @@ class Ball:
         half = np.sqrt(max(middle**2 + self.radius**2 - float(centre @ centre), 0.0))
         return max(middle - half, -reach), min(middle + half, reach)
 
-    def _explore(self, terms: Terms, starts: list[Floats]) -> list[Optimum]:
+    def explore(self, terms: Terms, starts: list[Floats]) -> list[Optimum]:
         """Distinct peaks, best first."""
         coarse, soft = (terms.sharpened(blur) for blur in _BLURS)
         hill = self.climb(coarse, starts[0], _COARSE, 3 * _STRIDE).point
@@ -122,7 +127,7 @@ class Ball:
         for smooth in blurred:
             point = self.climb(smooth, point).point
             seeds.append(point)
-        peaks = self._explore(sharp, [point])
+        peaks = self.explore(sharp, [point])
         seeds += [peak.point for peak in peaks[:_FINALISTS]]
         p, lines = len(point), _STEP_LINES * (self.rounds + 1)
         headings = _directions(p, lines)

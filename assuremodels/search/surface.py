@@ -52,7 +52,16 @@ class Surface:
             found.append(self._along(terms, found[0].point, free[0]))
         elif len(free):
             found += self._across(terms, [optimum.point for optimum in found], free)
-        best = best_of(found)
+        return self._marked(best_of(found))
+
+    def polish(self, terms: Terms, starts: list[Floats]) -> Optimum:
+        """The highest of the peaks above `starts`."""
+        best = best_of([self._refine(terms, start, _ROUGH) for start in starts])
+        return self._marked(self._refine(terms, best.point, _FINE))
+
+    def _marked(self, best: Optimum) -> Optimum:
+        """The optimum, saying whether it is on the edge of the box."""
+        free = self.lo < self.hi
         margin = np.minimum(best.point - self.lo, self.hi - best.point)[free]
         width = np.nan_to_num((self.hi - self.lo)[free], posinf=0.0)
         return best._replace(on_edge=bool(np.any(margin <= 1e-9 * width)))

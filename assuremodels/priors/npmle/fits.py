@@ -9,31 +9,11 @@ from assuremodels.priors.close import fit_close
 from assuremodels.priors.gamma import GammaPrior
 from assuremodels.priors.normal import NormalPrior, fit_normal
 from assuremodels.priors.npmle.prior import MixturePrior, fit_mixture
-from assuremodels.priors.sample import Sample, quantile
+from assuremodels.priors.outliers import without_outliers
+from assuremodels.priors.sample import Sample
 from assuremodels.units import Floats, Units
 
 _DIFFUSE = 10.0  # how much wider the prior for strays is than the data
-_GROSS = 10.0  # an outlier's residual, in units of its noise and of most residuals' reach
-_MOST = 0.9  # up to a tenth of the units can be outliers
-_TRIMMINGS = 3  # an outlier can drag its category out with it; the next round lets that back in
-
-
-def _without_outliers(family: Family, units: Units, weights: Floats | None) -> Floats:
-    """Sample weights that leave out gross outliers.
-
-    The NPMLE gives such a unit its own atom, but a regression would move every unit's prior.
-    """
-    weights = np.ones(len(units)) if weights is None else weights
-    trimmed, used = weights, weights > 0
-    for _ in range(_TRIMMINGS):
-        residuals = (units.y - fit_normal(family, units, trimmed).mean(units))[used]
-        distance = np.abs(residuals - quantile(residuals, weights[used], 0.5))
-        reach = np.hypot(units.scale[used], quantile(distance, weights[used], _MOST))
-        last, trimmed = trimmed, weights.copy()
-        trimmed[used] *= distance <= _GROSS * reach
-        if np.array_equal(last, trimmed):
-            break
-    return trimmed
 
 
 def _diffuse_normal(family: Family, units: Units, weights: Floats | None) -> NormalPrior:
@@ -47,7 +27,7 @@ def fit_gaussian_npmle(
     family: Family, units: Units, weights: Floats | None, grid: ArrayLike | None = None
 ) -> MixturePrior:
     """The heteroskedastic NPMLE, about the Fay-Herriot regression on x."""
-    base = fit_normal(family, units, _without_outliers(family, units, weights))
+    base = fit_normal(family, units, without_outliers(family, units, weights))
     return fit_mixture(family, units, weights, grid, base, _diffuse_normal(family, units, weights))
 
 
@@ -55,7 +35,7 @@ def fit_close_npmle(
     family: Family, units: Units, weights: Floats | None, grid: ArrayLike | None = None
 ) -> MixturePrior:
     """CLOSE-NPMLE: the NPMLE of (mu - m(sigma)) / s(sigma)."""
-    base = fit_close(family, units, _without_outliers(family, units, weights))
+    base = fit_close(family, units, without_outliers(family, units, weights))
     return fit_mixture(family, units, weights, grid, base, _diffuse_normal(family, units, weights))
 
 
