@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import elementwise
 
 from assuremodels.units import Floats, Ints
 
@@ -35,6 +34,8 @@ def increasing_roots(
             break
     rows = np.flatnonzero(np.isfinite(outer))
     if len(rows):
+        from scipy.optimize import elementwise
+
         bracket = np.minimum(inner, outer)[rows], np.maximum(inner, outer)[rows]
         tolerances = {"xatol": _TOLERANCE, "fatol": 0.0}
         outer[rows] = elementwise.find_root(scaled, bracket, args=(rows,), tolerances=tolerances).x

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
@@ -33,7 +34,7 @@ class Binomial(Counts):
         return share * (1 - units.cost), (share - 1) * units.cost
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
-        return stats.binom(scale, mean)
+        return scipy.stats.binom(scale, mean)
 
     def confidence_bound(self, units: Units) -> Floats:
         """Clopper and Pearson's."""

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
@@ -32,7 +33,7 @@ class Poisson(Counts):
         return self.estimate(units), -units.cost
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
-        return stats.poisson(mean * scale)
+        return scipy.stats.poisson(mean * scale)
 
     def confidence_bound(self, units: Units) -> Floats:
         if self.below:

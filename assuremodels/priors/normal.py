@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from assuremodels.errors import ConvergenceError
 from assuremodels.families import Family
@@ -102,7 +102,9 @@ def _minimum(sample: Sample, estimator: str) -> tuple[float, Regression]:
         upper = (lower + least) * _SCAN_RATIO - least
         if profile(lower)[0] < 0 <= profile(upper)[0]:
             tolerance = _TOLERANCE * (lower + least)
-            minima.append(optimize.brentq(lambda t: profile(t)[0], lower, upper, xtol=tolerance))
+            minima.append(
+                scipy.optimize.brentq(lambda t: profile(t)[0], lower, upper, xtol=tolerance)
+            )
         lower = upper
     tau2 = min(minima, key=loss)
     return tau2, fit_at(tau2)

@@ -74,8 +74,10 @@ class Limit:
         return count, last, priority[order[count]] if count < len(order) else last - self._gap
 
     def shift(self, surplus: Floats, weights: Floats | None) -> float:
-        """The shift, of either sign, that uses up the limit."""
+        """The shift, of either sign, at which units that have weight use up the limit."""
         priority = self._priority(surplus)
+        if not self.worth.all():
+            priority = np.where(self.worth > 0, priority, priority.min() - self._gap)
         _, last, first = self._margin(priority, np.argsort(-priority), weights)
         return self.family.sign * (last + first) / 2
 
@@ -98,7 +100,11 @@ class Limit:
         level = (last + first) / 2
         levels: Floats | float = level
         size = abs(level) + float(np.median(np.abs(units.cost * self.worth))) or self._gap
-        if last - first <= _TIED * size:
+        if not self.exact and level <= _TIED * size:
+            # All who pay fit. The least of shifts leaves out the units of no weight.
+            levels = level = _TIED * size
+            count = int(np.sum(priority > level))
+        elif last - first <= _TIED * size:
             # Winners of the lottery face a slightly lower bar than losers, whether tied or not, so
             # that no count sits on its threshold.
             tied = np.abs(priority - level) <= _TIED * size
@@ -109,9 +115,6 @@ class Limit:
             level += nudge
         selected = np.zeros(len(units), dtype=bool)
         selected[order[:count]] = True
-        if not self.exact and level <= 0:  # all who pay fit, once units of no weight are left out
-            levels = level = _NUDGE * size
-            selected = priority > level
         return sign * level, self._agree(
             policy.decide(units, extra_cost(units, sign * levels)), selected
         )

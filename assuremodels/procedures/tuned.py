@@ -19,6 +19,7 @@ from assuremodels.units import Floats, Units
 
 METHODS = ("assure", "cb", "stable")
 
+_PIECES = 12  # under a limit, whose objective is much smoother than the paper's
 _ROOM = 1.5  # under a limit, the region reaches this many times as far as the plug-in
 
 
@@ -96,11 +97,25 @@ class Tuned(Procedure):
         """
         units, (guide, working) = self.problem.units, self._steady(weights)
         price = self.problem.price(working.prior, weights, working.view(units))
-        priced = units.at_cost(units.cost + price)
-        terms = self.objective(priced, weights, working)
-        starts = self.local.starts(units, guide, price)
-        search = self.local.search_on(self._shifted(self._holding(starts[0]), priced, weights))
-        return self._choice(search.maximise(terms, starts))
+        limit = self.problem.limit
+        assert limit is not None
+        if limit.exact or price.any():
+            choice = self._priced(price, weights, guide, working, fill=True)
+            shift = limit.shift((choice.local or choice.policy).surplus(units), weights)
+            if limit.allowed(shift) == shift:
+                return choice
+        # A ceiling cannot lower the bar. Points then spend unequally, so only K ranks them rightly.
+        return self._priced(0 * price, weights, guide, working, fill=False)
+
+    def _priced(
+        self, price: Floats, weights: Floats | None, guide: Guide, working: WorkingPrior, fill: bool
+    ) -> Choice:
+        units = self.problem.units
+        priced, starts = units.at_cost(units.cost + price), self.local.starts(units, guide, price)
+        search = self.local.search_on(
+            self._shifted(self._holding(starts[0]), priced, weights, fill)
+        )
+        return self._choice(search.maximise(self.objective(priced, weights, working), starts))
 
     @cached_property
     def _limited_surface(self) -> Surface:
@@ -121,8 +136,10 @@ class Tuned(Procedure):
         reach = np.where(surface.lo < surface.hi, _ROOM * start, 0.0)
         return replace(surface, lo=np.fmin(surface.lo, reach), hi=np.fmax(surface.hi, reach))
 
-    def _shifted(self, surface: Surface, priced: Units, weights: Floats | None) -> Surface:
-        """The surface on which every point uses up the limit."""
+    def _shifted(
+        self, surface: Surface, priced: Units, weights: Floats | None, fill: bool
+    ) -> Surface:
+        """The surface on which every point meets the limit and, with `fill`, uses it up."""
         family, units, limit = self.problem.family, self.problem.units, self.problem.limit
         assert limit is not None
         rule, noise = self.local, family.noise(priced)
@@ -131,7 +148,8 @@ class Tuned(Procedure):
         @cache
         def extra(point: tuple[float, ...]) -> float:
             surplus = rule.surplus(rule.params_at(np.array(point)), units)
-            return limit.allowed(limit.shift(surplus, weights))
+            shift = limit.shift(surplus, weights)
+            return shift if fill else limit.allowed(shift)
 
         def thresholds(point: Floats, more: float = 0.0) -> Floats:
             shift = extra(tuple(point)) + more
@@ -140,7 +158,7 @@ class Tuned(Procedure):
         def jacobian(point: Floats, at: Floats) -> Floats:
             # The shift moves so as to keep the units near their thresholds in place, on average.
             direct = rule.jacobian(point, units, extra(tuple(point)) * limit.lever, at)
-            if not limit.exact and not extra(tuple(point)):  # a ceiling with room to spare
+            if not fill and not extra(tuple(point)):  # a ceiling with room to spare
                 return direct
             with np.errstate(invalid="ignore", over="ignore"):
                 by_shift = np.nan_to_num(
@@ -157,4 +175,5 @@ class Tuned(Procedure):
             jacobian=jacobian,
             centre=family.break_even(priced),
             noise=noise,
+            pieces=_PIECES,
         )

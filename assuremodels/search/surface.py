@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.stats import qmc
+import scipy
 
 from assuremodels.families.terms import Terms
 from assuremodels.search.ball import Ball, stand_ins
@@ -20,7 +20,7 @@ from assuremodels.search.steps import best_step
 from assuremodels.units import Floats
 
 _FAR = 1e4  # in standard errors: where an infinite threshold is put in a straight piece
-_PIECES, _RIVALS, _ZOOMS, _ZOOM = 24, 3, 3, 6.0  # along one parameter
+_PIECES, _PER_RIVAL, _ZOOMS, _ZOOM = 24, 8, 3, 6.0  # along one parameter
 _WORK = 16.0  # evaluations that a piece may spend on each unit
 _SCREENED, _PROMISING = 64, 3  # points tried across a box, and how many become starts
 _TRUST, _OUTLOOK = 1.0, 4.0  # the radius of a straight piece when refining, and when exploring
@@ -34,6 +34,7 @@ class Surface:
 
     `jacobian(point, thresholds)` is parameters by units. `centre` is an observation near which
     each threshold matters. `screen` asks for starts across the whole box, which must be finite.
+    A search along one parameter cuts it into `pieces`.
     """
 
     thresholds: Callable[[Floats], Floats]
@@ -43,6 +44,7 @@ class Surface:
     centre: Floats
     noise: Floats
     screen: bool = False
+    pieces: int = _PIECES
 
     def maximise(self, terms: Terms, starts: list[Floats]) -> Optimum:
         """The best point found, which is no lower than any of `starts` that is in the box."""
@@ -94,9 +96,9 @@ class Surface:
             return self.at(terms, moved(left[0] + share * (right[0] - left[0])))
 
         lo, hi = self.lo[axis], self.hi[axis]
-        nodes = map(node, np.linspace(lo, hi, _PIECES + 1))
+        nodes = map(node, np.linspace(lo, hi, self.pieces + 1))
         found = sorted((piece(*ends) for ends in pairwise(nodes)), key=lambda o: -o.value)
-        found, half = found[:_RIVALS], (hi - lo) / _PIECES
+        found, half = found[: self.pieces // _PER_RIVAL], (hi - lo) / self.pieces
         for _ in range(_ZOOMS):
             half /= _ZOOM
             ends = [np.clip(o.point[axis] + np.array([-half, half]), lo, hi) for o in found]
@@ -108,7 +110,10 @@ class Surface:
         """Follow peaks from blurred to sharp, then look around the best."""
         blurred, _, sharp = stand_ins(terms)
         if self.screen:
-            shares = qmc.Sobol(len(self.lo), scramble=False).random(_SCREENED) + 0.5 / _SCREENED
+            shares = (
+                scipy.stats.qmc.Sobol(len(self.lo), scramble=False).random(_SCREENED)
+                + 0.5 / _SCREENED
+            )
             tried = [self.at(blurred, self.lo + share * (self.hi - self.lo)) for share in shares]
             tried.sort(key=lambda optimum: -optimum.value)
             starts = starts + [optimum.point for optimum in tried[:_PROMISING]]

@@ -1,8 +1,8 @@
 """Where the NPMLE may put its atoms."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import optimize
 
 from assuremodels.priors.npmle.observations import Observations
 from assuremodels.priors.sample import quantile, sums
@@ -38,7 +38,9 @@ def _thin(mass: Floats, count: int) -> tuple[Ints, Floats]:
     if len(mass) <= count:
         return np.arange(len(mass)), np.ones(len(mass))
     root = np.sqrt(mass / mass.min())
-    factor = optimize.brentq(lambda c: np.minimum(c * root, 1).sum() - count, 0, 1, xtol=1e-15)
+    factor = scipy.optimize.brentq(
+        lambda c: np.minimum(c * root, 1).sum() - count, 0, 1, xtol=1e-15
+    )
     chance = np.minimum(factor * root, 1)
     kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5 + _NUDGE), prepend=0))
     return kept, chance[kept]
