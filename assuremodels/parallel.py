@@ -2,7 +2,10 @@
 
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -11,6 +14,8 @@ T = TypeVar("T")
 
 _PATIENCE = 1.5  # seconds before a progress bar appears
 _THREADED_FROM = 2000  # units; smaller problems spend their time in Python, which threads share
+_WORTH_A_THREAD = 2e-3  # seconds; shorter jobs lose more by waiting for one another
+_MOST_UNITS = 20_000_000  # in all the jobs that run at once by default, which bounds memory
 
 _lock = threading.Lock()
 _holders: list[Any] = []
@@ -47,28 +52,43 @@ def progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
     yield from tqdm(items, desc=label, total=total, delay=_PATIENCE, leave=False)
 
 
-def _default_threads(size: int) -> int:
-    if size < _THREADED_FROM:
+def _threads(n_jobs: int | None, size: int, seconds: float) -> int:
+    """How many threads to use, given the time that one job took."""
+    if n_jobs is None and (size < _THREADED_FROM or seconds < _WORTH_A_THREAD):
         return 1
     from joblib import cpu_count, parallel
 
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
     inside_worker = parallel.get_active_backend()[0].nesting_level
-    return 1 if inside_worker else cpu_count()
+    return 1 if inside_worker else max(min(cpu_count(), _MOST_UNITS // size), 1)
+
+
+def _in_order(
+    job: Callable[[Any], T], inputs: Sequence[Any], size: int, n_jobs: int | None
+) -> Iterator[T]:
+    start = time.perf_counter()
+    yield from map(job, inputs[:1])  # which also fills the caches that the other jobs share
+    threads = _threads(n_jobs, size, time.perf_counter() - start)
+    if threads == 1:
+        yield from map(job, inputs[1:])
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        waiting: deque[Future[T]] = deque()
+        for item in inputs[1:]:
+            waiting.append(pool.submit(job, item))
+            if len(waiting) > 2 * threads:  # so that few results wait in memory
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def run(
     job: Callable[[Any], T], inputs: Sequence[Any], size: int, n_jobs: int | None, label: str
 ) -> Iterator[T]:
     """`job` of each input, in order. `size` is the number of units that a job works on."""
-    threads = _default_threads(size) if n_jobs is None else n_jobs
-    if threads == 1:
-        yield from progress(map(job, inputs), len(inputs), label)
-        return
-    from joblib import Parallel, delayed, effective_n_jobs
-
-    # joblib runs ahead of its reader, so batches bound the results that wait in memory.
-    batch = max(4 * effective_n_jobs(threads), 10_000_000 // size)
-    with one_blas_thread(), Parallel(threads, backend="threading", return_as="generator") as pool:
-        batches = (inputs[start : start + batch] for start in range(0, len(inputs), batch))
-        results = (result for some in batches for result in pool(map(delayed(job), some)))
-        yield from progress(results, len(inputs), label)
+    with one_blas_thread():  # also on one thread, so that sums are taken in the same order
+        yield from progress(_in_order(job, inputs, size, n_jobs), len(inputs), label)

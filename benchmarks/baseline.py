@@ -84,15 +84,16 @@ def compare(name, data, everything):
 def startup():
     """A new process that prints a summary of the firms, beside one that prints an OLS summary."""
     scripts = {
-        "assuremodels": "import assuremodels as am; model = am.assure('est ~ shrink(se) | cost=0.025', d)",
-        "statsmodels OLS": "import statsmodels.formula.api as smf; model = smf.ols('est ~ se', d)",
+        "assuremodels": "from assuremodels import assure as f; t = 'shrink(se) | cost=0.025'",
+        "statsmodels OLS": "from statsmodels.formula.api import ols as f; t = 'se'",
     }
+    fit = "import pandas; print(f('est ~ ' + t, pandas.read_csv('firms.csv')).fit().summary())"
     print_header("New process", "Seconds")
     with tempfile.TemporaryDirectory() as folder:
         am.datasets.load("firms").to_csv(Path(folder) / "firms.csv")
 
         def run(script, **variables):
-            code = f"import pandas; d = pandas.read_csv('firms.csv'); {script}; print(model.fit().summary())"
+            code = f"{script}; {fit}"
             options = {"cwd": folder, "env": os.environ | variables, "capture_output": True}
             return subprocess.run([sys.executable, "-c", code], check=True, **options)
 

@@ -11,14 +11,19 @@ from assuremodels.procedures.base import Fit, Problem
 from assuremodels.units import Floats
 
 _TAIL = 0.02  # the default scan leaves out costs beyond this share of the estimates, on each side
-_SCANNED = 101
+_SCANNED = 100
 _HALVINGS = 10  # of the scan's spacing, at each end of a range
+
+
+def _differences(analysis: Analysis) -> Floats:
+    """Each unit's cost less the average: exactly zero if all are equal."""
+    above_least = analysis.problem.units.cost - analysis.problem.units.cost.min()
+    return above_least - above_least.mean()
 
 
 def problem_at(analysis: Analysis, cost: float) -> Problem:
     """The problem at an average cost. Units keep their differences from the average."""
-    family, costs = analysis.problem.family, analysis.problem.units.cost
-    moved = cost + (costs - costs.mean() if np.ptp(costs) else np.zeros(len(costs)))
+    family, moved = analysis.problem.family, cost + _differences(analysis)
     lo, hi = family.mean_range
     if not np.all((lo < moved) & (moved < hi)):
         raise ValueError(
@@ -32,15 +37,14 @@ def _refit(analysis: Analysis, problem: Problem) -> Fit:
     return analysis.method.build(problem, analysis.local_rule).fit()
 
 
-def default_costs(analysis: Analysis, count: int = _SCANNED) -> Floats:
-    """Costs across the range of the estimates, as closely spaced as the estimates are."""
+def default_costs(analysis: Analysis) -> Floats:
+    """Costs across the range of the estimates: half evenly spaced, and half at their quantiles."""
     family, units = analysis.problem.family, analysis.problem.units
-    estimates, (lo, hi) = family.estimate(units), family.mean_range
-    own = units.cost.mean()
-    lo, hi = lo + own - units.cost.min(), hi + own - units.cost.max()
-    costs = np.append(np.quantile(estimates, np.linspace(_TAIL, 1 - _TAIL, count // 2)), own)
-    costs = np.append(costs, np.linspace(costs.min(), costs.max(), count // 2))
-    return np.unique(costs[(lo < costs) & (costs < hi)])
+    (lo, hi), differences = family.mean_range, _differences(analysis)
+    costs = np.quantile(family.estimate(units), np.linspace(_TAIL, 1 - _TAIL, _SCANNED // 2))
+    costs = np.append(costs, units.cost[0] - differences[0])
+    costs = np.append(costs, np.linspace(costs.min(), costs.max(), _SCANNED // 2))
+    return np.unique(costs[(lo < costs + differences.min()) & (costs + differences.max() < hi)])
 
 
 def cost_path(analysis: Analysis, costs: Floats, names: list[str]) -> pd.DataFrame:
