@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test
+.PHONY: demo test docs replicate bench evidence
 
 demo: $(VENV)/.installed
 	$(BIN)/python vignettes/quickstart.py
@@ -12,6 +12,27 @@ test: $(VENV)/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/python docs/examples.py
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+replicate: $(VENV)/.installed
+	$(BIN)/python vignettes/replicate.py
+
+bench: $(VENV)/.installed
+	$(BIN)/python benchmarks/baseline.py
+	$(BIN)/python benchmarks/npmle_speed.py
+	$(BIN)/python benchmarks/calls.py
+
+evidence: $(VENV)/.installed
+	$(BIN)/python benchmarks/regret.py
+	$(BIN)/python benchmarks/rates.py
+	$(BIN)/python benchmarks/coverage.py --refits 40
+	$(BIN)/python benchmarks/bands.py --groups one counts
+	$(BIN)/python benchmarks/constraints.py
+	$(BIN)/python benchmarks/assumptions.py
+	$(BIN)/python benchmarks/npmle_stress.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -112,7 +112,7 @@ def load(name: str) -> pd.DataFrame:
         ) from error
 
 
-def simulated_tracts(n: int = 2000, seed: int = 0) -> pd.DataFrame:
+def simulated_tracts(n: int = 10_000, seed: int = 0) -> pd.DataFrame:
     """Simulated census tracts, shaped like the Opportunity Atlas but holding none of its data.
 
     Noisier tracts have higher and more varied means, so a single normal prior is wrong for them.
@@ -124,9 +124,9 @@ def simulated_tracts(n: int = 2000, seed: int = 0) -> pd.DataFrame:
         `households`; and the `true_mean`, which real data never show.
     """
     n, rng = arguments.whole(n, "n", 1), np.random.default_rng(seed)
-    logs = rng.normal(size=n) / 2
-    se = 0.05 * np.exp(logs)
-    mu = 0.345 + 0.035 * logs + 0.025 * np.exp(0.35 * logs) * rng.standard_t(6, n)
+    logs = rng.uniform(-1.15, 1.15, n)
+    se = 0.032 * np.exp(logs)
+    mu = 0.35 + 0.045 * logs + 0.03 * np.exp(0.3 * logs) * rng.standard_t(8, n)
     columns = {
         "estimate": rng.normal(mu, se),
         "se": se,

@@ -55,8 +55,10 @@ class Design:
 
 
 def tracts(n, seed):
-    data = am.datasets.simulated_tracts(n, seed)
-    return Design("atlas", data["true_mean"].to_numpy(), data["se"].to_numpy(), 0.361)
+    rng = np.random.default_rng(seed)
+    logs = rng.normal(size=n) / 2
+    mu = 0.345 + 0.035 * logs + 0.025 * np.exp(0.35 * logs) * rng.standard_t(6, n)
+    return Design("atlas", mu, 0.05 * np.exp(logs), 0.361)
 
 
 def one_parameter(seed) -> Iterator[Design]:

@@ -3,21 +3,23 @@
     python benchmarks/npmle_speed.py [--sizes 10000 200000] [--alone]
 
 Our time is the whole call; mixsqp's leaves out building its likelihood matrix. Both
-log-likelihoods are computed here from the returned weights. It needs Rscript with mixsqp, unless
---alone is given.
+log-likelihoods are computed here from the returned weights. mixsqp is left out with --alone, or
+if there is no Rscript.
 """
 
 import argparse
 import resource
+import shutil
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from designs import tracts
 from scipy import stats
 
-from assuremodels.mixing import npmle
+from assuremodels import npmle
 
 POINTS = 300
 MIXSQP = """
@@ -32,11 +34,8 @@ cat(sprintf("%.17g", c(timing[["elapsed"]], fit$x)))
 
 def simulate(n):
     """Estimates and standard errors like those of the Opportunity Atlas."""
-    rng = np.random.default_rng(n)
-    logs = rng.normal(size=n) / 2
-    mu = 0.345 + 0.035 * logs + 0.025 * np.exp(0.35 * logs) * rng.standard_t(6, n)
-    se = 0.05 * np.exp(logs)
-    return rng.normal(mu, se), se
+    design = tracts(n, seed=n)
+    return np.random.default_rng(0).normal(design.mu, design.se), design.se
 
 
 def mean_loglik(y, se, support, weights):
@@ -72,7 +71,7 @@ def main():
         print(f"n = {n:,}")
         print(f"  npmle  {seconds:7.3f} s  mean log-likelihood {ours:.8f}  gap {fit.gap:.1e}")
         print(f"  peak memory of this process so far {peak:.2f} GB", flush=True)
-        if not options.alone:
+        if not options.alone and shutil.which("Rscript"):
             their_seconds, weights = mixsqp(y, se)
             theirs = mean_loglik(y, se, np.linspace(y.min(), y.max(), POINTS), weights)
             print(f"  mixsqp {their_seconds:7.3f} s  mean log-likelihood {theirs:.8f}")

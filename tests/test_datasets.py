@@ -83,6 +83,6 @@ def test_the_example_file_is_the_generators_output():
     saved = pd.read_csv(
         Path(__file__).parents[1] / "data" / "simulated_tracts.csv", index_col="tract"
     )
-    tracts = datasets.simulated_tracts()
+    tracts = datasets.simulated_tracts(2000)
     pd.testing.assert_frame_equal(saved, tracts, atol=1e-6, check_dtype=False)
     assert ((tracts.estimate - tracts.true_mean) / tracts.se).std() == pytest.approx(1, abs=0.05)

@@ -43,7 +43,7 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
 
     points = parallel.run(point, list(values), size, analysis.n_jobs, "Curve")
     counts, welfare, se, grain, sketch = map(np.array, zip(*points, strict=True))
-    sketch = np.linalg.qr(sketch.T, mode="r").T  # the same covariance from fewer columns
+    sketch = np.asarray(np.linalg.qr(sketch.T, "r")).T  # the same covariance from fewer columns
     noise = rng.standard_normal((sketch.shape[1], _SIMULATIONS))
     if scorer.clusters:  # Student's, as the pointwise band is
         noise /= np.sqrt(rng.chisquare(count - 1, _SIMULATIONS) / (count - 1))

@@ -1,13 +1,14 @@
 """What all plots share. They are black and grey, and show users' names as plain text."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 PLAIN_POWERS = (-3, 5)  # tick labels beyond these powers of ten would run together
-_HEADROOM = 0.1  # of the axes' height, added for each row of the legend
+_LEGEND_MARKER = 5  # points, however small the markers in a crowded plot are
+_HEADROOM = 0.07  # of the axes' height, added for each row of the legend
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -32,6 +33,9 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, note: str | None = None) -> "Fi
         bottom, top = ax.get_ylim()
         rows = -(-entries // 2) + (note is not None)
         ax.set_ylim(bottom, top + _HEADROOM * (rows + 0.5) * (top - bottom))
-        ax.legend(title=note, loc="upper left", alignment="left", ncols=2, frameon=False)
+        style: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
+        legend = ax.legend(title=note, loc="upper left", alignment="left", ncols=2, **style)
+        for line in legend.get_lines():
+            line.set_markersize(_LEGEND_MARKER)
     ax.spines[["top", "right"]].set_visible(False)
     return ax.figure.figure

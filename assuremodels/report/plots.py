@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _STYLES: tuple[Any, ...] = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)), (0, (2, 1)))
-_SHOWN = 8000  # units; more would hide one another
+_SHOWN = 15_000  # units; more would hide one another
 _SLICES = 150  # of the standard errors, along which a boundary is drawn
 _PER_SLICE = 15  # units, where thresholds differ at the same standard error
-_TAIL = 0.005  # the view reaches past these tails by half their distance, and leaves out the rest
+_TAIL = 0.005  # the view reaches past these tails by their distance, and leaves out the rest
 _WIDE = 30.0  # standard errors that span more than this factor get a log scale
 _FEW_POINTS = 20  # a curve with no more is drawn as separate points
 
@@ -50,7 +50,7 @@ def welfare(
             ax.fill_between(x, lo, hi, color=grey, linewidth=0, label=label)
     ax.plot(x, curve["welfare"], "o" if few else "-", color="black", label="Estimate, in sample")
     floor = np.where(curve["near_best"], curve["simultaneous_lower"].min(), np.nan)
-    ax.plot(x, floor, "s", color="0.35", markersize=2.5, label="Not clearly below the best")
+    ax.plot(x, floor, "s", color="0.35", markersize=2.5, label="Near the best")
     for (name, value), style in zip(marks.items(), ("--", ":"), strict=False):
         if np.isfinite(value):
             line = [curve["simultaneous_lower"].min(), curve["simultaneous_upper"].max()]
@@ -64,7 +64,7 @@ def welfare(
 def _view(values: Floats) -> tuple[float, float]:
     lo = np.quantile(values, _TAIL, method="higher")
     hi = np.quantile(values, 1 - _TAIL, method="lower")
-    reach = (hi - lo) / 2 or np.inf
+    reach = (hi - lo) or np.inf
     lo, hi = max(lo - reach, values.min()), min(hi + reach, values.max())
     margin = 0.05 * (hi - lo) or 1.0
     return lo - margin, hi + margin
@@ -94,13 +94,15 @@ def decisions(ax: "Axes | None", spec: Specification, rules: Mapping[str, Decisi
     selected = next(iter(rules.values())).selected[order]
     shown = np.zeros(len(units), dtype=bool)
     shown[np.linspace(0, len(units) - 1, _SHOWN, dtype=int)] = True
+    lo, hi = _view(estimates)
+    visible = (estimates >= lo) & (estimates <= hi)
     size = float(np.clip(90 / np.sqrt(shown.sum()), 1.5, 5))
     points = {"Not selected": (~selected, "0.75", "none"), "Selected": (selected, "0.45", "0.45")}
     for name, (rows, edge, face) in points.items():
         style: dict[str, Any] = {"ms": size, "mec": edge, "mfc": face, "mew": 0.6}
         label = f"{name} ({rows.sum():,})"
-        ax.plot(scale[rows & shown], estimates[rows & shown], "o", label=label, **style)
-    lo, hi = _view(estimates)
+        drawn = rows & shown & visible
+        ax.plot(scale[drawn], estimates[drawn], "o", label=label, **style)
     ends = scale[[0, -1]] * ([1, 1] if scale[-1] > scale[0] else [0.9, 1.1])
     for (name, decision), dashes in zip(rules.items(), cycle(_STYLES)):
         thresholds = (decision.thresholds / family.exposure(units.scale))[order]
@@ -118,7 +120,7 @@ def decisions(ax: "Axes | None", spec: Specification, rules: Mapping[str, Decisi
     if scale[-1] > _WIDE * scale[0]:
         ax.set_xscale("log")
     ax.set_ylim(lo, hi)
-    hidden = int(np.sum((estimates < lo) | (estimates > hi)))
+    hidden = int(np.sum(~visible))
     remarks = [f"{shown.sum():,} of {len(units):,} units drawn"] * (not shown.all())
     remarks += [f"{hidden:,} out of view"] * bool(hidden)
     xlabel = spec.sample.labels.scale or family.scale_name
@@ -136,7 +138,7 @@ def gains(ax: "Axes | None", rules: pd.DataFrame, spec: Specification, alpha: fl
     ax.set_yticks(places, labels)
     ax.set_ylim(places[-1] - 0.5, 0.5)
     ax.ticklabel_format(axis="x", scilimits=PLAIN_POWERS)
-    xlabel = f"Fitted rule's gain per unit, with {1 - alpha:.0%} interval\n({_units_of(spec)})"
+    xlabel = f"Fit's gain per unit ({_units_of(spec)}), with {1 - alpha:.0%} interval"
     return finish(ax, xlabel, "Other rule (units selected)")
 
 

@@ -1,0 +1,144 @@
+"""Saving, loading and predicting."""
+
+import copy
+import json
+import pickle
+import pickletools
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import make_units
+from sklearn.linear_model import Ridge
+
+import assuremodels as am
+
+SAVED = Path(__file__).parent / "saved"
+DATA = make_units(80)
+
+
+def fits():
+    """One fit for each kind of thing that a file can hold."""
+    data = DATA.assign(x=DATA.x.mask(DATA.index == 5)).set_axis([f"u{i}" for i in range(80)])
+    yield "shrink", am.assure("y ~ shrink(se) + C(g) + center(x) | cost=K, weights=w", data)
+    yield "close", am.assure("y ~ close(se) | top=10, cluster=school", data, select="below")
+    yield "among", am.assure("y ~ among(se, 0, se, convex=True) | budget=500, spend=t", data)
+    yield "ensemble", am.assure("y ~ ensemble(se) + x", data, members=["npmle", "regression"])
+    yield "poisson", am.assure("events ~ tstat(t) | cost=0.13", data, "poisson")
+    yield "binomial", am.assure("events ~ shrink(t) + x | cost=0.13", data, "binomial")
+    yield "close-npmle", am.empirical_bayes("y ~ close(se) + x", data, "npmle")
+    yield "robbins", am.empirical_bayes("events ~ shrink() | cost=5", data, "robbins", "poisson")
+    yield "vanishing", am.empirical_bayes("I(y / 9) ~ shrink(se) | top=5", data)
+
+
+def figures(results):
+    numbers = [results.params, results.bse, results.thresholds, results.compare(), results.shift]
+    numbers += [results.selected, results.welfare_insample, results.predict(DATA, "threshold")]
+    return np.concatenate([np.ravel(np.asarray(part, dtype=float)) for part in numbers])
+
+
+@pytest.mark.parametrize("inferred", [False, True])
+@pytest.mark.parametrize("name", list(dict(fits())))
+def test_every_route_keeps_everything(name, inferred, tmp_path):
+    results = dict(fits())[name].fit(n_boot=2)
+    if inferred:
+        results.summary()
+    results.save(tmp_path / "fit")
+    copies = am.load(tmp_path / "fit"), copy.deepcopy(results)
+    for other in copies:
+        np.testing.assert_array_equal(figures(other), figures(results))
+        assert str(other.summary()) == str(results.summary())
+    assert pickle.loads(pickle.dumps(results.model)).fit().selected.equals(results.selected)
+
+
+@pytest.mark.parametrize("name", list(dict(fits())))
+def test_format_1_files_open_whole(name):
+    """The files hold simulated data. Never write them again: they stand for users' old files."""
+    results = am.load(SAVED / "format1" / f"{name}.pickle")
+    expected = json.loads((SAVED / "format1" / "figures.json").read_text())[name]
+    np.testing.assert_allclose(figures(results), expected, rtol=1e-7, atol=1e-12)
+    assert "Welfare per unit" in str(results.summary()) and len(results.to_frame()) == 80
+
+
+def test_a_file_holds_plain_state_and_only_the_columns_used():
+    results = am.assure("y ~ shrink(se) + C(g)", DATA.assign(secret="confidential")).fit(n_boot=2)
+    results.summary()
+    blob = pickle.dumps(results, 4)
+    texts = {arg for _, arg, _ in pickletools.genops(blob) if isinstance(arg, str)}
+    assert not {t for t in texts if t.startswith(("pandas", "patsy", "secret", "confidential"))}
+    assert {t for t in texts if t.startswith("assuremodels")} == {"assuremodels.storage"}
+
+
+def test_a_new_process_needs_a_local_function_only_to_predict(tmp_path):
+    def bend(x):
+        return x**2
+
+    rule = am.Rule(lambda b, se, cost, x: cost + b[0] * se * x[:, 1], [(-3, 3)])
+    saved = [
+        am.assure("y ~ shrink(se) + bend(x)", DATA).fit(n_boot=2),
+        am.assure("y ~ rule(se) + x", DATA, rule=rule).fit(n_boot=2),
+        am.assure("y ~ ensemble(se) + x", DATA, members=["normal", Ridge()]).fit(n_boot=2),
+    ]
+    for k, results in enumerate(saved):
+        results.save(tmp_path / str(k))
+    script = """
+import assuremodels as am
+new = {"y": [1.0], "se": [1.0], "x": [0.5]}
+fits = [am.load(name) for name in "012"]
+try:
+    fits[0].predict(new)
+except am.FormulaError as error:
+    assert "bend" in str(error)
+    def bend(x): return x**2
+for fit in fits:
+    print(fit.summary(), fit.predict(new, "threshold").round(9).item())
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    for results in saved:
+        threshold = results.predict({"se": [1.0], "x": [0.5]}, "threshold").round(9).item()
+        assert f"{results.summary()} {threshold}" in run.stdout
+
+
+def test_an_interrupted_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    results = am.assure("y ~ shrink(se)", DATA).fit()
+    results.save(tmp_path / "fit")
+
+    def interrupted(value, file, protocol):
+        file.write(b"half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pickle, "dump", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        results.save(tmp_path / "fit")
+    assert am.load(tmp_path / "fit").params.equals(results.params)
+    assert [path.name for path in tmp_path.iterdir()] == ["fit"]
+
+
+def test_files_that_cannot_be_opened_say_why(tmp_path, monkeypatch):
+    path, results = tmp_path / "fit", am.assure("y ~ shrink(se)", DATA).fit()
+    with monkeypatch.context() as patch:
+        patch.setattr("assuremodels.storage.FORMAT", 99)
+        results.save(path)
+    with pytest.raises(ValueError, match="Upgrade"):
+        am.load(path)
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(ValueError, match="damaged"):
+        am.load(path)
+
+
+def test_prediction_keeps_every_row_in_place():
+    results = am.assure("y ~ shrink(se) + C(g) + bs(x, 4) | cost=K", DATA).fit()
+    for one in (DATA.iloc[[7]], DATA.iloc[7].to_frame().T):
+        assert results.predict(one).item() == results.selected[7]
+        assert results.predict(one, "threshold").item() == pytest.approx(results.thresholds[7])
+    new = DATA[:3].assign(se=[1.0, np.nan, 1.0], y=99.0).set_axis(["a", "a", "b"])
+    pd.testing.assert_series_equal(
+        results.predict(new), pd.Series([True, False, True], new.index, name="selected")
+    )
+    assert list(results.predict(new.drop(columns="y"), "threshold").isna()) == [False, True, False]
