@@ -29,7 +29,7 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/regret.py
 	$(BIN)/python benchmarks/rates.py
 	$(BIN)/python benchmarks/coverage.py --refits 40
-	$(BIN)/python benchmarks/bands.py --groups one counts
+	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py
 	$(BIN)/python benchmarks/assumptions.py
 	$(BIN)/python benchmarks/npmle_stress.py

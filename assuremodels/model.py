@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from inspect import signature
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +26,14 @@ from assuremodels.specification import Specification
 from assuremodels.units import Floats
 
 
+def _refuse(misplaced: Mapping[str, Any]) -> None:
+    for name in misplaced:
+        raise TypeError(
+            f"{name}= is not an argument here. Options such as cost= and weights= go in the "
+            'formula, after a bar: "y ~ shrink(se) | cost=0.1, weights=w".'
+        )
+
+
 def _formula_sample(
     formula: str, data: Any, family: str, select: str, missing: str, rule: Rule | None = None
 ) -> Sample:
@@ -38,6 +47,12 @@ def _formula_sample(
 def _array_sample(rule: str | Rule, family: str, select: str, *arrays: Any, **more: Any) -> Sample:
     if not isinstance(rule, Rule) and (not isinstance(rule, str) or rule not in RULES):
         raise FormulaError(f"rule={rule!r} is unknown. Use one of {list(RULES)}, or an am.Rule.")
+    known = list(signature(from_arrays).parameters)[5:]
+    if unknown := [name for name in more if name not in known]:
+        raise TypeError(
+            f"{unknown[0]}= is not an argument here. Standard errors, exposures or trials come "
+            f"second, as se, and the options are {', '.join(known)}."
+        )
     term = rule.name if isinstance(rule, Rule) else rule
     return from_arrays(*arrays, family=get_family(family, select), term=term, **more)
 
@@ -175,6 +190,7 @@ class Assure(Model):
         *,
         members: list[Any] | Mapping[str, Any] | None = None,
         rule: Rule | None = None,
+        **misplaced: Never,
     ) -> Self:
         """A class of threshold rules, from a formula.
 
@@ -198,6 +214,7 @@ class Assure(Model):
         rule
             Your own class, whose name is then the formula's rule term.
         """
+        _refuse(misplaced)
         sample = _formula_sample(formula, data, family, select, missing, rule)
         return cls._of(Specification.of(sample, rule, members))
 
@@ -327,6 +344,7 @@ class EmpiricalBayes(Model):
         family: str = "gaussian",
         select: str = "above",
         missing: str = "drop",
+        **misplaced: Never,
     ) -> Self:
         """An empirical Bayes model, from a formula.
 
@@ -341,6 +359,7 @@ class EmpiricalBayes(Model):
         data, family, select, missing
             As for `assure`.
         """
+        _refuse(misplaced)
         return cls._of(
             *cls._specify(_formula_sample(formula, data, family, select, missing), prior)
         )

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assuremodels.errors import FormulaError
 from assuremodels.procedures.base import Fit
 from assuremodels.procedures.limit import extra_cost
 from assuremodels.specification import Specification, spread
 from assuremodels.units import Ints, Units
+
+_PROBES = 5
+_SAME = 1e-4  # in standard errors: far above what breaks a tie
 
 
 def predict(
@@ -21,6 +25,8 @@ def predict(
         return spread(np.zeros(0, bool if which == "selected" else float), complete, index, which)
     if fit.prior is not None and which == "posterior_mean":
         return spread(fit.prior.posterior_mean(units), complete, index, which)
+    if spec.rule.runs_foreign_code and not spec.rule.cross_fitted:
+        _check_unchanged(spec, fit)
     extra = extra_cost(units, fit.shift)
     values: np.ndarray
     fitted: np.ndarray
@@ -34,6 +40,23 @@ def predict(
         values = values.copy()
         values[rows] = fitted[old]
     return spread(values, complete, index, which)
+
+
+def _check_unchanged(spec: Specification, fit: Fit) -> None:
+    """Refuse a user's function that does not give a few fitted units their fitted thresholds."""
+    rows = np.flatnonzero(np.isfinite(fit.decision.thresholds))
+    rows = rows[:: len(rows) // _PROBES + 1]
+    units = spec.sample.units.take(rows)
+    if not len(rows):
+        return
+    again = fit.policy.thresholds(units, extra_cost(units, fit.shift))
+    if np.any(
+        np.abs(again - fit.decision.thresholds[rows]) > _SAME * spec.rule.family.noise(units)
+    ):
+        raise FormulaError(
+            "The rule's function cannot be applied to new rows: it depends on other units, or on "
+            "a variable that has changed since the fit."
+        )
 
 
 def _recognised(spec: Specification, units: Units, index: pd.Index) -> tuple[Ints, Ints]:

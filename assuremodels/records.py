@@ -3,6 +3,7 @@
 A record's tag and field names are part of the saved format: changing one needs a migration.
 """
 
+import io
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -68,17 +69,27 @@ class Foreign:
         """The user's object."""
         if self.live is None:
             if self.blob is None:
-                raise ValueError(f"{self.name} could not be saved: fit the model again to use it.")
+                raise ValueError(
+                    f"{self.name} was not saved, because it refers to a data frame or cannot be "
+                    "pickled. Fit the model again to use it."
+                )
             self.live = pickle.loads(self.blob)
         return self.live
 
     def dumps(self) -> bytes | None:
-        """The object as bytes, or None if it cannot be pickled."""
+        """The object as bytes, or None if it cannot be pickled or would take a data frame along."""
         import cloudpickle
+
+        class Pickler(cloudpickle.Pickler):
+            def reducer_override(self, value: Any) -> Any:
+                if type(value).__name__.endswith("DataFrame"):
+                    raise pickle.PicklingError("It may hold columns that the model did not use.")
+                return super().reducer_override(value)
 
         if self.live is None:
             return self.blob
         try:
-            return cloudpickle.dumps(self.live)
+            Pickler(blob := io.BytesIO()).dump(self.live)
         except (TypeError, pickle.PicklingError):
             return None
+        return blob.getvalue()

@@ -134,7 +134,10 @@ class Results(Coefficients):
                     raise ValueError(f"The label '{given}' is taken by a default row.")
                 continue
             if not isinstance(other, Results):
-                raise TypeError(f"Compare with results or a name, not {type(other).__name__}.")
+                raise TypeError(
+                    f"{given or 'An argument'} is taken for a rule to compare with, so it must be "
+                    f"results or a name, not {type(other).__name__}."
+                )
             label = stem = given or other.method
             taken = [*defaults, *rivals, *(o for o in listed if isinstance(o, str))]
             while label in taken or (not given and label in named):
@@ -153,10 +156,12 @@ class Results(Coefficients):
         others = tuple(o for o in others if not isinstance(o, str) or o != comparison.EVERYONE)
         return comparison.compare(self._analysis, self._rivals(others, named), alpha)
 
-    def summary(self, *others: Any, alpha: float = 0.05, **named: Any) -> Report:
+    def summary(
+        self, *others: Any, alpha: float = 0.05, title: str = "Selection Results", **named: Any
+    ) -> Report:
         """The problem, the rule, its welfare and the comparison, as a statsmodels Summary."""
         table = self.compare(*others, alpha=alpha, **named)
-        return summarise(self, self._spec, self._analysis, table, alpha)
+        return summarise(self, self._spec, self._analysis, table, alpha, title)
 
     def predict(self, new: Any = None, which: str = "selected") -> pd.Series:
         """Apply the fitted rule, with its shift, to each row of `new`.
@@ -243,7 +248,7 @@ class Results(Coefficients):
         Where units' costs differ, each of `costs` is their average and the differences stay. The
         default spans the estimates.
         """
-        return cost_path(self._analysis, self._costs(costs), self._spec.param_names)
+        return cost_path(self._analysis, self._costs(costs), self._spec.names)
 
     def _given_rule(self, rule: Any, scope: Any) -> Callable[[Problem], Fit]:
         """What a user's rule does in this problem at any cost."""

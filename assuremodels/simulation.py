@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _CLASS_SETTINGS = ("rule", "exog", "members", "candidates", "convex")
 _FIT_SETTINGS = ("bandwidth", "bounds", "tau2")
 _MIXED = 16  # normal distributions that stand for Student's, in the search for the best rule
+_PILOTS, _TRIALS = 5, 100  # draws that propose a best rule under a limit, and that judge them
 _MEASURES = ("welfare", "regret", "pct_oracle")
 
 
@@ -92,11 +93,12 @@ class _World:
     scale: Floats
     tails: float | None
     se_df: float | None
+    index: pd.Index | None
 
-    def observe(self, seed: int, run: int) -> tuple[Floats, Floats]:
+    def observe(self, seed: int, *run: int) -> tuple[Floats, Floats]:
         """One run's estimates, and the standard errors reported with them."""
         rng, size = (
-            np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[run])),
+            np.random.default_rng(np.random.SeedSequence(seed, spawn_key=run)),
             len(self.mu),
         )
         if self.tails is None:
@@ -153,25 +155,56 @@ def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tupl
     return rows
 
 
+def _on(index: pd.Index | None, values: Floats) -> Any:
+    """The values under the user's labels, if any, so that other inputs are checked against them."""
+    return values if index is None else pd.Series(values, index, name="mu")
+
+
 def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) -> _World:
     means = np.atleast_1d(numbers(mu, "mu"))
     lo, hi = family.mean_range
     if means.ndim != 1 or not np.all(np.isfinite(means) & (lo <= means) & (means <= hi)):
         raise DataError(f"mu needs one finite mean for each unit, from {lo:g} to {hi:g}.")
+    labelled = [v.index for v in (mu, se) if isinstance(v, pd.Series) and len(v) == len(means)]
+    index = labelled[0] if labelled else None
     if noise not in ("normal", "t"):
         raise ValueError(f'noise={noise!r} is unknown. Use "normal" or "t", or family= for counts.')
     if (noise == "t" or se_df is not None) and not family.has_bandwidth:
         raise ValueError('noise="t" and se_df= apply to family="gaussian", not to counts.')
-    if not df > 0 or not (se_df is None or se_df > 0):
+    if df is not None and noise != "t":
+        raise ValueError('df= is the degrees of freedom of noise="t". Give both, or neither.')
+    if not all(value is None or value > 0 for value in (df, se_df)):
         raise ValueError("df and se_df are degrees of freedom, and must be positive.")
     # A model checks the scale, and names its bad rows, before anything is drawn with it.
-    blank = mu.rename("mu") * 0 if isinstance(mu, pd.Series) else np.zeros(len(means))
-    scale = Assure(blank, se, rule="cutoff", cost=0.5, family=family.name, missing="raise").se
-    return _World(family, means, np.array(scale), df if noise == "t" else None, se_df)
+    blank = _on(index, np.zeros(len(means)))
+    scale = Assure(blank, se, cost=0.5, family=family.name, missing="raise").se
+    return _World(
+        family, means, np.array(scale), (df or 10) if noise == "t" else None, se_df, index
+    )
+
+
+def _best_policy(world: _World, problem: Problem, rule: RuleClass, seed: int) -> Policy:
+    """The class's best rule. A limit's shift is random, so rules from several pilots compete."""
+    best = BestInClass(problem, rule, world.truth)
+    if problem.limit is None:
+        return best.policy()
+
+    def pilot(k: int) -> Problem:
+        return problem.on(replace(problem.units, y=world.observe(seed, 0, k)[0]))
+
+    policies = [BestInClass(pilot(k), best.local, world.truth).policy() for k in range(_PILOTS)]
+    if rule.takes_bounds and not rule.runs_foreign_code:  # then b = 0 is in the class
+        policies.append(replace(policies[0], params=0 * policies[0].params))
+    totals = np.zeros(len(policies))
+    for drawn in map(pilot, range(_PILOTS, _PILOTS + _TRIALS)):
+        totals += [
+            world.welfare(drawn.units, Fixed(drawn, p).fit().decision.selected) for p in policies
+        ]
+    return policies[int(np.argmax(totals))]
 
 
 def _entries(world: _World, methods: Mapping[str, Any], seed: int, shared: dict) -> list[_Entry]:
-    pilot = world.observe(seed, 0)[0]
+    pilot = _on(world.index, world.observe(seed, 0)[0])
     models: dict[tuple[int, ...], tuple[Assure, Policy]] = {}
     entries = []
     for label, given in methods.items():
@@ -183,8 +216,7 @@ def _entries(world: _World, methods: Mapping[str, Any], seed: int, shared: dict)
         key = tuple(id(chosen.get(k)) for k in _CLASS_SETTINGS)
         if key not in models:
             model = Assure(pilot, world.scale, missing="raise", **chosen)
-            best = BestInClass(model._spec.problem, model._spec.rule, world.truth)
-            models[key] = model, best.policy()
+            models[key] = model, _best_policy(world, model._spec.problem, model._spec.rule, seed)
         model, policy = models[key]
         spec, name = model._spec, settings.get("method", "assure")
         method = Method.named(name, world.family)
@@ -206,7 +238,7 @@ def simulate(
     family: str = "gaussian",
     select: str = "above",
     noise: str = "normal",
-    df: float = 10,
+    df: float | None = None,
     se_df: float | None = None,
     runs: int = 100,
     seed: int = 0,
@@ -226,8 +258,8 @@ def simulate(
         ``method``; ``bandwidth``, ``bounds`` and ``tau2``; and a class of its own, by ``rule``,
         ``exog``, ``members``, ``candidates`` and ``convex``.
     noise, df
-        ``"normal"``, or ``"t"`` for se times Student's t with `df` degrees of freedom, not
-        rescaled. Counts are drawn from their family.
+        ``"normal"``, or ``"t"`` for se times Student's t with `df` degrees of freedom (10 by
+        default), not rescaled. Counts are drawn from their family.
     se_df
         Give the methods standard errors that are estimated with this many degrees of freedom.
     n_jobs

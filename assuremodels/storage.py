@@ -69,6 +69,8 @@ def restore(state: dict[str, Any]) -> "Model | Results":
 def save(results: "Results", path: str | os.PathLike[str]) -> None:
     """Write the file beside its place and then move it there, so that an old one stays whole."""
     target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {target.parent} to save in.")
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:

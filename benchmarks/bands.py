@@ -33,7 +33,7 @@ def one_run(design, run, values, truth):
 
 
 def main():
-    options = command_line(__doc__, runs=400).parse_args()
+    options = command_line(__doc__, runs=400, groups=["one", "counts"]).parse_args()
     print_header("Design", "Covered", "Half-width, in standard errors")
     for design in (d for group in options.groups for d in GROUPS[group](options.seed)):
         if design.exog is None:

@@ -19,6 +19,8 @@ from assuremodels.procedures.best import BestInClass
 def best_params(design):
     spec = design.model(0)._spec
     truth = partial(spec.problem.family.true_terms, mean=design.mu)
+    if design.options:  # under a limit the best rule is known only roughly
+        return pd.Series(np.nan, spec.param_names)
     return pd.Series(BestInClass(spec.problem, spec.rule, truth).fit().params, spec.param_names)
 
 
@@ -35,7 +37,7 @@ def one_run(design, run, method, refits, best):
         "gain": row["gain"] - gained,
         "gain_insample": results.welfare_insample - plugin.insample[0] - gained,
         "gain_se": row["gain_se"],
-        "printed": limits[0].count(),
+        "printed": limits[0][best.notna()].count(),
         "covered": best.between(limits[0], limits[1]).sum(),
     }
 
@@ -48,7 +50,7 @@ def figures(runs, name):
 
 
 def main():
-    parser = command_line(__doc__, runs=400)
+    parser = command_line(__doc__, runs=400, groups=list(GROUPS))
     parser.add_argument("--refits", type=int, default=200)
     parser.add_argument("--method", default="assure")
     parser.add_argument("--largest", type=float, default=np.inf, help="leave out larger designs")
@@ -62,7 +64,7 @@ def main():
         jobs = (delayed(one_run)(design, run, *settings) for run in range(options.runs))
         runs = pd.DataFrame(Parallel(-1)(jobs))
         printed = runs["printed"].sum()
-        coefficients = f"{runs['covered'].sum() / printed:.0%}" if printed else "none printed"
+        coefficients = f"{runs['covered'].sum() / printed:.0%}" if printed else ""
         print_row(design.label, *figures(runs, "welfare"), *figures(runs, "gain"), coefficients)
 
 

@@ -107,15 +107,26 @@ def counts(seed) -> Iterator[Design]:
         yield Design("log-linear", rates, t, 1.2, exog=exog, family="poisson")
 
 
-GROUPS = {"one": one_parameter, "several": several_parameters, "counts": counts}
+def limits(seed) -> Iterator[Design]:
+    rng, atlas = np.random.default_rng(seed), tracts(1_000, seed)
+    mu, se = rng.normal(-0.3, 1, 500), np.exp(0.5 * rng.normal(size=500))
+    rates, t = rng.gamma(6, 1 / 6, 500), 4 * np.exp(rng.normal(size=500))
+    budget = {"budget": 100, "spend": rng.lognormal(size=500)}
+    yield Design("atlas, top third", atlas.mu, atlas.se, 0, options={"top": 1 / 3})
+    yield Design("normal, top 5%", mu, se, 0, options={"top": 0.05})
+    yield Design("normal, budget", mu, se, 0, options=budget)
+    yield Design("gamma, top 10%", rates, t, 0, family="poisson", options={"top": 0.1})
 
 
-def command_line(description, runs):
+GROUPS = {"one": one_parameter, "several": several_parameters, "counts": counts, "limits": limits}
+
+
+def command_line(description, runs, groups=("one", "several", "counts")):
     """A parser with the options that the Monte Carlo benchmarks share."""
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("--runs", type=int, default=runs)
     parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--groups", nargs="+", default=list(GROUPS), choices=GROUPS)
+    parser.add_argument("--groups", nargs="+", default=groups, choices=GROUPS)
     return parser
 
 

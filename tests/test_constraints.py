@@ -88,6 +88,7 @@ def test_ties_are_broken_reproducibly():
     data = pd.DataFrame({"y": np.tile([0, 1, 2, 3], 25)})
     first, second = (am.assure("y ~ shrink() | top=10", data, "poisson").fit() for _ in range(2))
     assert first.selected.equals(second.selected) and list(data.y[first.selected]) == [3] * 10
+    assert "25 units tie" in str(first.summary())
 
 
 def test_small_shares_beat_naive_ranking_where_noise_varies():
@@ -127,3 +128,41 @@ def test_below_is_the_complement_of_above(formula, family, method):
     assert below.selected.equals(~above.selected)
     everyone = above.compare().loc["all", "welfare"]
     assert below.welfare == pytest.approx(above.welfare - everyone)
+
+
+def test_a_unit_dearer_than_the_whole_budget_changes_nothing():
+    data = make_units().assign(size=1.0)
+    data.loc[(data.y / data.se).idxmax(), "size"] = 60.0
+    results = am.assure("y ~ shrink(se) | weights=size, spend=size, budget=50", data).fit(n_boot=10)
+    assert (results.compare()["n_selected"][:3] == 50).all()
+    lower, upper = results.welfare_conf_int()
+    assert lower < np.average(data.mu * results.selected, weights=data["size"]) < upper < 0.5
+
+
+@pytest.mark.parametrize("lumpy", [False, True])
+def test_units_at_the_margin_do_not_bias_welfare(lumpy):
+    rng, errors = np.random.default_rng(0), []
+    mu, size = np.append(2.5, rng.normal(size=59)), np.append(10.0 if lumpy else 1, np.ones(59))
+    for _ in range(600):
+        options = {"budget": 12 if lumpy else 1, "spend": size, "weights": size}
+        results = am.Assure(rng.normal(mu), np.ones(60), **options).evaluate("naive")
+        errors.append(results.welfare - np.average(mu * results.selected, weights=size))
+    assert abs(np.mean(errors)) < 3 * np.std(errors) / np.sqrt(600)
+
+
+def test_rounding_does_not_cost_a_unit():
+    data = make_units()
+    assert am.assure("y ~ shrink(se) | budget=3.0, spend=0.1", data).fit().n_selected == 30
+
+
+def test_a_users_class_that_ignores_the_cost_is_still_shifted():
+    data, common = make_units(), am.Rule(lambda b, se, cost, x: b[0], [(-5, 5)])
+    results = am.assure("y ~ rule(se) | at_most=10", data, rule=common).fit()
+    assert set(data.index[results.selected]) == set(data.y.nlargest(10).index)
+
+
+def test_a_constant_cost_does_not_matter_under_top():
+    data = make_units()
+    formulas = (f"events ~ tstat(t) + x | top=20, cost={cost}" for cost in (0, 1e-9, 0.1))
+    first, *others = (am.assure(formula, data, "poisson").fit() for formula in formulas)
+    assert all(other.selected.equals(first.selected) for other in others)

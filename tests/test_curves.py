@@ -88,3 +88,10 @@ def test_questions_without_an_answer_are_refused():
         am.assure("y ~ shrink(se) | top=10", data).fit().implied_cost()
     with pytest.raises(ValueError, match="impossible"):
         am.assure("events ~ shrink(t) | cost=0.1", data, "binomial").fit().cost_path([1.5])
+
+
+def test_the_cost_joins_the_class_along_the_path_where_it_must():
+    data = make_units()
+    path = am.assure("y ~ shrink(se) + x - 1", data).fit().cost_path([0, 0.8])
+    alone = am.assure("y ~ shrink(se) + x - 1 | cost=0.8", data).fit()
+    assert path["cost (coef)"][1] == alone.params["cost"] and np.isnan(path["cost (coef)"][0])

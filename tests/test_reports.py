@@ -18,7 +18,7 @@ from statsmodels.iolib.summary2 import summary_col
 
 import assuremodels as am
 
-AWKWARD = r"R&D_50%^<b>$\x{~}#"
+AWKWARD = r"R&D_50%^<b>$\x{~}#" + "\N{GREEK SMALL LETTER MU}\N{GREEK CAPITAL LETTER DELTA}"
 ESTIMATE = r"=cmd|$\bad$_y"
 
 

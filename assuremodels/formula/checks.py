@@ -21,6 +21,8 @@ LIMITS = ("top", "at_most", "budget")
 _SHARE_ROUNDING = 1e-9  # so that a third of 9 rows is 3
 _COLLINEAR = 1e-10  # a column is in a span when this fraction of its length is left outside
 _INVOLVED = 1e-6  # a column's least part in a linear dependence for a message to name it
+_FEWEST_COMPARED, _MOST_COMPARED = 20, 2_000  # rows on which a column is compared with the estimate
+_UNEXPLAINED = 0.01  # a column that leaves less than this share of the noise was made from it
 _BLOCK = 8_192  # rows factorised at a time, to stay in the cache
 
 
@@ -121,11 +123,31 @@ def _option_faults(units: Units) -> Iterator[Fault]:
     yield Fault("spend", units.spend <= 0, "is not positive", remedy)
 
 
-def check_not_estimate(units: Units, labels: Labels) -> None:
-    """Refuse the estimate's own values under another name."""
+def check_not_estimate(units: Units, labels: Labels, family: Family) -> None:
+    """Refuse the estimate under another name: itself, or rescaled, rounded or as a t-statistic."""
     for name, values in named_columns(units, labels, skip=("y", "scale")):
         if values[0] == units.y[0] and np.array_equal(values, units.y) and np.ptp(values) > 0:
             raise DataError(own_estimate(name, labels.estimate))
+    if len(units) < _FEWEST_COMPARED:
+        return
+    some = units.take(slice(None, None, -(-len(units) // _MOST_COMPARED)))
+    estimates = family.estimate(some)
+    noise = family.noise(some.at_cost(estimates)) / family.exposure(some.scale)
+    for name, values in named_columns(some, labels, skip=("y", "scale")):
+        for factor in (1.0, 1 / noise):
+            if _holds_noise(values, estimates * factor, noise * factor):
+                raise DataError(own_estimate(name, labels.estimate))
+
+
+def _holds_noise(values: Floats, estimates: Floats, noise: Floats) -> bool:
+    """Whether a line in `values` fits the estimates far better than their true means could."""
+    if not np.isfinite(values).all() or np.ptp(values) == 0 or np.ptp(estimates) == 0:
+        return False
+    precision = (noise.min() / noise) ** 2
+    x, y = ((v - np.average(v, weights=precision)) / noise for v in (values, estimates))
+    x /= np.abs(x).max()
+    left = np.mean((y - x * (x @ y) / (x @ x)) ** 2)
+    return bool(left < _UNEXPLAINED * min(1.0, float(np.mean(y**2))))
 
 
 def check_sample(units: Units, labels: Labels, term: str, convex: bool) -> None:
@@ -134,7 +156,6 @@ def check_sample(units: Units, labels: Labels, term: str, convex: bool) -> None:
         raise DataError(f"The weights, '{labels.weights}', are all zero. Some must be positive.")
     if convex and np.isinf(units.candidates).any():
         raise DataError("convex=True cannot mix infinite thresholds. Make them finite.")
-    check_not_estimate(units, labels)
     rows, count = units.x.shape
     if rows > count:
         _check_rank(units.x, labels.covariates)

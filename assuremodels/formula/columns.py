@@ -128,7 +128,8 @@ def tidy(column: pd.Series) -> Any:
     kinds = {"f": "floating", "i": "integer", "u": "integer", "b": "boolean"}
     kind = kinds.get(dtype.kind) or infer_dtype(column, skipna=True)
     complete = kind in _WHOLE and not column.hasnans
-    if complete and (dtype.kind in "ib" or column.empty or column.abs().max() < 2**63):
+    small = kind == "boolean" or dtype.kind == "i" or column.empty
+    if complete and (small or int(column.abs().max()) < 2**63):
         return np.array(column, dtype=_WHOLE[kind])
     if isinstance(dtype, np.dtype) and dtype.kind in "fu":
         return np.array(column, dtype=float)

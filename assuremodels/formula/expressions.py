@@ -77,6 +77,13 @@ class Expression:
         return cls(text, _column_name(tree) or text, tuple(dict.fromkeys(columns)), values)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is a bare column or is made of single numbers, and so suits any rows."""
+        if self.columns:
+            return self.label in self.columns
+        return all(map(np.isscalar, self.values.values()))
+
+    @property
     def required(self) -> tuple[str, ...]:
         """The columns in which a missing value makes the expression missing."""
         return () if _HANDLES_MISSING.search(self.text) else self.columns

@@ -94,6 +94,10 @@ class Sample:
             )
         skip = ["cluster"] + ["y"] * (not need_estimate) + ["weight", "spend"] * (not self.limit)
         expressions = self._recipe.expressions(skip)
+        if isinstance(new, np.ndarray) and not new.dtype.names:
+            raise DataError(
+                f"Give a data frame or a dict with the columns {column_names(expressions)}."
+            )
         frame = as_frame(new)
         for name in column_names(expressions):
             if name not in frame.columns:
@@ -115,7 +119,10 @@ class Sample:
             values = floats(self._table.columns[name], name, self._table.index)
             if np.ptp(values) == 0:
                 return values[0]
-        raise DataError(no_column(name, frame.columns))
+        hint = ' Thresholds need no estimate: use which="threshold".' * (
+            name == self.labels.estimate
+        )
+        raise DataError(no_column(name, frame.columns) + hint)
 
     def _new_reader(self, scope: Mapping[str, Any]) -> Reader:
         """A reader that is known to give fitted rows their fitted values."""
@@ -125,17 +132,15 @@ class Sample:
             if reader is None:
                 reader = Reader(self._recipe, scope)
                 reader(self._table, unread)
-            if any(
-                e.columns and e.label not in e.columns for e in self._recipe.expressions(unread)
-            ):
+            if not all(e.is_plain for e in self._recipe.expressions(unread)):
                 self._probe(reader, unread)
             self._checked.append(reader)
         return self._checked[0]
 
     def _probe(self, reader: Reader, skip: list[str]) -> None:
         advice = (
-            "Either it depends on other rows, as ranks and quantile bins do (make it a column of "
-            "the data), or a function that it calls has changed since the fit."
+            "Either it depends on other rows or other data, as ranks and df.x do (make it a column "
+            "of the data), or a function that it calls has changed since the fit."
         )
         rows = np.linspace(0, len(self.units) - 1, _PROBES).astype(np.intp)
         try:
@@ -169,14 +174,16 @@ class Sample:
             table = Table(table.index, table.columns | added)
             for name in expression.required:
                 _check_present(table.columns[name], name, table.index)
-            values = read_numbers(Evaluator(expression, scope), table)
+            source = Evaluator(expression, scope)
+            _check_not_decisions(source(table))
+            values = read_numbers(source, table)
         else:
             label = "thresholds"
             values = self._threshold_values(thresholds, label)
         units = replace(self.units, candidates=values[:, None].copy())
         constants = self.labels.constants | _constants(candidates or ())
         labels = replace(self.labels, candidates=(label,), constants=constants)
-        checks.check_not_estimate(units, labels)
+        checks.check_not_estimate(units, labels, self.family)
         recipe = replace(self._recipe, candidates=candidates)
         return replace(self, units=units, labels=labels, _recipe=recipe, _table=table, _reader=None)
 
@@ -197,6 +204,7 @@ class Sample:
             column = on_rows(thresholds, label, self._table.index)
         else:
             column = on_rows(thresholds, label, self.index)[self.used]
+        _check_not_decisions(column)
         values = floats(tidy(column), label, column.index)
         _check_present(values, label, column.index)
         return values
@@ -213,7 +221,9 @@ class Sample:
             "limit": self.limit,
             "family": (self.family.name, self.family.below),
             "recipe": self._recipe.state(),
-            "columns": [(k, storage.pack(column)) for k, column in self._table.columns.items()],
+            "columns": [
+                (k, storage.pack_column(column)) for k, column in self._table.columns.items()
+            ],
         }
 
     @classmethod
@@ -247,6 +257,14 @@ def _check_present(column: Any, name: str, index: pd.Index) -> None:
     if (absent := np.asarray(pd.isna(column))).any():
         remedy = "Every row used needs a threshold; np.inf and -np.inf are allowed."
         refuse(name, "is missing", remedy, absent, column, index)
+
+
+def _check_not_decisions(values: Any) -> None:
+    if pd.api.types.infer_dtype(np.ravel(values)) == "boolean":
+        raise DataError(
+            "These are decisions, True or False, and a rule is scored by its thresholds. Give "
+            "those, or np.where(chosen, -np.inf, np.inf) for a choice that ignored the estimates."
+        )
 
 
 def _is_ranked(limit: tuple[str, float] | None) -> bool:
@@ -304,6 +322,7 @@ def build(
     )
     checks.check_rows(units, labels, table.index, family, _is_ranked(limit))
     check_noise(family, units, labels.estimate, labels.scale)
+    checks.check_not_estimate(units, labels, family)
     checks.check_sample(units, labels, term, convex)
     return Sample(
         units, labels, frame.index, used, term, convex, limit, family, recipe, table, frame, reader

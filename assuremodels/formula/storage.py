@@ -56,6 +56,7 @@ def pack_index(index: pd.Index) -> dict[str, Any]:
     if isinstance(index, pd.RangeIndex):
         state = {"kind": "range", "range": (index.start, index.stop, index.step)}
     elif isinstance(index, pd.MultiIndex):
+        index = index.remove_unused_levels()  # the labels of rows that the user filtered out
         levels = [pack_index(level) for level in index.levels]
         state = {"kind": "multi", "levels": levels, "codes": [np.array(c) for c in index.codes]}
     else:
@@ -100,6 +101,12 @@ def pack(values: Any) -> dict[str, Any]:
         ends = [pack_index(values.left), pack_index(values.right)]
         return {"kind": "interval", "ends": ends, "closed": values.closed}
     return {"kind": "json", "values": _dumps(np.asarray(values, dtype=object)), "dtype": str(dtype)}
+
+
+def pack_column(values: Any) -> dict[str, Any]:
+    """A column, without categories that no row has, unless their order needs them."""
+    spare = isinstance(values, pd.Categorical) and not values.ordered
+    return pack(values.remove_unused_categories() if spare else values)
 
 
 def _is_wrapped(values: Any) -> bool:

@@ -20,7 +20,7 @@ from assuremodels.formula.limits import MAX_CHARACTERS, check_width
 OPTIONS = ("cost", "weights", "cluster", "top", "at_most", "budget", "spend")
 _EXAMPLE = "y ~ shrink(se) + x | cost=K, weights=w"
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_MARKS = re.compile(_STRING + r"""|[][(){}|~,#'"]""")
+_MARKS = re.compile(_STRING + r"""|[][(){}|~,+#'"]""")
 _KEYWORD = re.compile(r"(\w+)\s*=(?!=)\s*(.*)", re.DOTALL)
 _CALL = re.compile(r"(\w+)\s*\((.*)\)", re.DOTALL)
 
@@ -112,6 +112,10 @@ def _options(text: str) -> dict[str, str]:
     known = f"The options are {', '.join(name + '=' for name in OPTIONS)}."
     for part in _split(text.removesuffix(","), ","):
         match = _KEYWORD.fullmatch(part)
+        if options and part.isdigit():
+            raise FormulaError(
+                f"A comma ends an option, so ',{part}' cannot be read. Write 1000 or 0.2."
+            )
         if not match or not match[2]:
             value = part if part and "=" not in part else "K"
             raise FormulaError(
@@ -126,6 +130,10 @@ def _options(text: str) -> dict[str, str]:
             raise FormulaError(f"{name}= is given twice. Give it once: | {name}={value}")
         if re.search(rf"\s({'|'.join(OPTIONS)})\s*=(?!=)", re.sub(r"\(.*\)|" + _STRING, "", value)):
             raise FormulaError(f"Separate the options in '{part}' with commas: {_EXAMPLE}")
+        if name == "cluster" and len(_split(value, "+")) > 1:
+            raise FormulaError(
+                "Clustering in two ways is not supported. Give cluster= one column of labels."
+            )
         options[name] = value
     return options
 

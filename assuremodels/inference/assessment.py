@@ -80,7 +80,7 @@ def assess(
     optimism, drift, refits = 0.0, np.zeros(1), None
     if fit.prior is not None and fit.prior.flexible:
         summands, refits = _cross_fit(procedure, scorer, draws.seed, n_jobs)
-    elif procedure.adapts or scorer.limited:
+    elif procedure.adapts:
         optimism, drift, refits = _halve(procedure, scorer, summands, draws, n_jobs)
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
         return replace(lottery(scorer, float(selected[0])), refits=refits)
@@ -125,7 +125,7 @@ def _halve(
             fits.append(procedure.fit(weights_of(sides), scorer.limited))
             drifts.append(scorer.mean(sides * (scorer.summands(fits[-1].decision) - summands)))
         with np.errstate(invalid="ignore"):  # "always" and "never" have no midpoint
-            midpoint = (fits[0].decision.thresholds + fits[1].decision.thresholds) / 2
+            midpoint = np.mean([scorer.thresholds(fit.decision) for fit in fits], axis=0)
         lost = np.where(np.isnan(midpoint), 0.0, summands - scorer.summands_at(midpoint))
         return drifts, scorer.mean(lost), list(map(_Refit.of, fits))
 

@@ -8,6 +8,7 @@ import pandas as pd
 from assuremodels import parallel
 from assuremodels.inference.analysis import Analysis
 from assuremodels.procedures.base import Fit, Problem
+from assuremodels.rules.base import Names
 from assuremodels.units import Floats
 
 _TAIL = 0.02  # the default scan leaves out costs beyond this share of the estimates, on each side
@@ -34,7 +35,7 @@ def problem_at(analysis: Analysis, cost: float) -> Problem:
 
 
 def _refit(analysis: Analysis, problem: Problem) -> Fit:
-    return analysis.method.build(problem, analysis.local_rule).fit()
+    return analysis.method.build(problem, analysis.local_rule.for_costs(problem.units)).fit()
 
 
 def default_costs(analysis: Analysis) -> Floats:
@@ -47,20 +48,23 @@ def default_costs(analysis: Analysis) -> Floats:
     return np.unique(costs[(lo < costs + differences.min()) & (costs + differences.max() < hi)])
 
 
-def cost_path(analysis: Analysis, costs: Floats, names: list[str]) -> pd.DataFrame:
+def cost_path(analysis: Analysis, costs: Floats, names: Names) -> pd.DataFrame:
     """A row for each cost: the refitted parameters, the number selected and (2.6)."""
+    rest = ["n_selected", "welfare_insample", "welfare_insample_se"]
 
-    def row(cost: float) -> tuple[float, ...]:
+    def row(cost: float) -> tuple[dict[str, float], tuple[float, ...]]:
         problem = problem_at(analysis, cost)
         fit, scorer = _refit(analysis, problem), analysis.paper_scorer(problem)
+        labels = analysis.rule.for_costs(problem.units).param_names(names)
+        labels = [f"{name} (coef)" if name in ("cost", *rest) else name for name in labels]
         summands = scorer.summands(fit.decision)
         welfare = scorer.mean(summands), scorer.variance(summands) ** 0.5
-        return cost, *fit.params, int(fit.decision.selected.sum()), *welfare
+        params = dict(zip(labels, fit.params, strict=False))  # a flexible prior has none
+        return {"cost": cost} | params, (int(fit.decision.selected.sum()), *welfare)
 
     rows = parallel.run(row, list(costs), len(analysis.problem.units), analysis.n_jobs, "Costs")
-    rest = ["n_selected", "welfare_insample", "welfare_insample_se"]
-    labels = [f"{name} (coef)" if name in ("cost", *rest) else name for name in names]
-    return pd.DataFrame(list(rows), columns=["cost", *labels, *rest])
+    params, figures = zip(*rows, strict=True)
+    return pd.DataFrame(params).join(pd.DataFrame(figures, columns=rest))
 
 
 def implied_cost(

@@ -9,6 +9,7 @@ _NAMED = 5  # the most units that are examined and named
 _NOISY = 4.0  # times the median noise: a unit that is worth leaving out
 _SWAYED = 0.1  # the share of other units whose decisions must change, for that to matter
 _LOUD = 10.0  # times the median noise: what a unit must add to the welfare estimate's error
+_EXTREME = 0.25  # the share of that error's variance at which a precise unit is named too
 _FEW = 0.05  # at most this share of the units holds half of that error's variance
 _ABSENT = 1e-12  # the sample weight of a unit that is left out
 
@@ -45,7 +46,9 @@ def dominant_units(analysis: Analysis) -> tuple[Ints, float]:
     shares = np.cumsum(pieces[order] ** 2) / np.sum(pieces**2)
     half = int(np.searchsorted(shares, 0.5)) + 1
     rows = order[: min(half, _NAMED)]
-    rows = rows[pieces[rows] > _LOUD * np.median(pieces[pieces > 0])]
+    noisy = loudness[rows] > _NOISY * np.median(loudness[loudness > 0])
+    loud = pieces[rows] > _LOUD * np.median(pieces[pieces > 0])
+    rows = rows[loud & (noisy | (pieces[rows] ** 2 > _EXTREME * np.sum(pieces**2)))]
     if half > max(1, _FEW * len(order)) or not len(rows):
         return rows[:0], 0.0
-    return rows, float(shares[len(rows) - 1])
+    return rows, float(np.sum(pieces[rows] ** 2) / np.sum(pieces**2))

@@ -56,10 +56,16 @@ class Scorer:
         family = self.problem.family
         return family.sign * (family.estimate(self.priced) - self.priced.cost)
 
+    def thresholds(self, decision: Decision) -> Floats:
+        """The thresholds at which a decision is scored."""
+        if self.limited and decision.unswayed is not None:
+            return decision.unswayed
+        return decision.thresholds
+
     def summands(self, decision: Decision) -> Floats:
         """The part of each unit's payoff that must be estimated: (2.5) or (4.1)."""
         if decision.above_one_less is None:
-            return self.summands_at(decision.thresholds)
+            return self.summands_at(self.thresholds(decision))
         family, rise = self.problem.family, self._terms.rise
         above = decision.selected != family.below
         return family.sided(self.priced, rise[0] * decision.above_one_less + rise[1] * above)

@@ -1,7 +1,7 @@
 """`top=`, `at_most=` and `budget=`: raise the cost until the selection fits.
 
 Each unit's cost becomes K + shift x spend / weight, so units are taken in the order of
-weight x surplus / spend.
+weight x surplus / spend. A unit that costs more than the whole budget is passed over.
 """
 
 from dataclasses import replace
@@ -15,6 +15,7 @@ from assuremodels.units import Bools, Floats, Ints, Units
 
 _TIED = 1e-13  # priorities this close, relatively, are equal
 _NUDGE = 1e-9  # the most by which a tie is broken, relatively
+_ROUNDING = 1e-12  # a total may pass its limit by this share, so that 0.1 + 0.1 + 0.1 fits 0.3
 
 
 def extra_cost(units: Units, shift: Floats | float) -> Floats:
@@ -31,6 +32,7 @@ class Limit:
     def __init__(self, family: Family, units: Units, kind: str, total: float) -> None:
         self.family, self.units, self.kind, self.total = family, units, kind, total
         self.exact = kind == "top"
+        self.affordable = units.spend <= total * (1 + _ROUNDING)
         self.worth = units.weight / units.spend
         self.lever = np.divide(1, self.worth, out=np.zeros(len(units)), where=self.worth > 0)
         noise = family.noise(units) / family.exposure(units.scale)
@@ -45,16 +47,16 @@ class Limit:
 
     def _budget(self, weights: Floats | None) -> tuple[Floats, float]:
         """Each unit's spend, and the total allowed: the same share of a reweighted whole."""
-        if weights is None:
-            return self.units.spend, self.total
-        spend = weights * self.units.spend
-        return spend, self.total * float(spend.sum() / self.units.spend.sum())
+        spend, total = self.units.spend * self.affordable, self.total * (1 + _ROUNDING)
+        if weights is None or not self.affordable.any():
+            return spend, total
+        return weights * spend, total * float(np.average(weights, weights=spend))
 
     def met_by(self, selected: Bools, weights: Floats | None) -> bool:
         """Whether a selection already meets the limit."""
         spend, total = self._budget(weights)
-        spent = spend[selected].sum()
-        return bool(spent == total if self.exact else spent <= total)
+        least = total * (1 - 2 * _ROUNDING) if self.exact else 0.0
+        return bool(least <= spend[selected].sum() <= total and self.affordable[selected].all())
 
     def _priority(self, surplus: Floats) -> Floats:
         finite = np.isfinite(surplus)
@@ -82,10 +84,11 @@ class Limit:
         return self.family.sign * (last + first) / 2
 
     def first(self, surplus: Floats) -> Bools:
-        """The units that fit, taken in order of these surpluses."""
+        """The units that fit, taken in order of these surpluses. A ceiling takes none at a loss."""
         priority = self._priority(surplus)
         order = np.argsort(-priority)
-        return np.argsort(order) < self._margin(priority, order, None)[0]
+        fits = np.argsort(order) < self._margin(priority, order, None)[0]
+        return fits & self.affordable & (self.exact | (priority > 0))
 
     def allowed(self, shift: float) -> float:
         """The shift itself, except that a ceiling never lowers the bar."""
@@ -93,13 +96,14 @@ class Limit:
 
     def apply(self, policy: Policy, weights: Floats | None) -> tuple[float, Decision]:
         """The shift at which a policy meets the limit, and its decision there."""
-        units, sign = self.units, self.family.sign
+        units = self.units
         priority = self._priority(policy.surplus(units))
         order = np.argsort(-priority)
         count, last, first = self._margin(priority, order, weights)
-        level = (last + first) / 2
-        levels: Floats | float = level
+        level, tied = (last + first) / 2, np.zeros(len(units), dtype=bool)
         size = abs(level) + float(np.median(np.abs(units.cost * self.worth))) or self._gap
+        levels: Floats | float = level
+        bars = self._bars(priority, order, weights) + _NUDGE * size
         if not self.exact and level <= _TIED * size:
             # All who pay fit. The least of shifts leaves out the units of no weight.
             levels = level = _TIED * size
@@ -111,13 +115,32 @@ class Limit:
             order = np.lexsort([self._lottery, -np.where(tied, level, priority)])
             count = self._margin(priority, order, weights)[0]
             nudge = np.abs(priority[~tied] - level).min(initial=2 * _NUDGE * size) / 2
-            levels = level + np.where(self._lottery < self._lottery[order[count]], -nudge, nudge)
+            winners = self._lottery < self._lottery[order[count]]
+            bars = levels = level + np.where(winners, -nudge, nudge)
             level += nudge
         selected = np.zeros(len(units), dtype=bool)
-        selected[order[:count]] = True
-        return sign * level, self._agree(
-            policy.decide(units, extra_cost(units, sign * levels)), selected
-        )
+        selected[order[:count]] = self.affordable[order[:count]]
+        decision = self._agree(policy.decide(units, self._extra(levels)), selected)
+        bars = bars if self.exact else np.maximum(bars, _TIED * size)
+        lottery = int(np.sum(tied & selected)), int(tied.sum())
+        unswayed = policy.thresholds(units, self._extra(bars))
+        return self.family.sign * level, replace(decision, unswayed=unswayed, lottery=lottery)
+
+    def _extra(self, levels: Floats | float) -> Floats:
+        """The rise in cost that puts each unit's bar at a priority."""
+        extra = extra_cost(self.units, self.family.sign * levels)
+        return np.where(self.affordable, extra, self.family.sign * np.inf)
+
+    def _bars(self, priority: Floats, order: Ints, weights: Floats | None) -> Floats:
+        """The priority that each unit must beat, given the others': its own has no part in it."""
+        spend, total = self._budget(weights)
+        spent, room = np.cumsum(spend[order]), total - self.units.spend[order]
+        rival = np.searchsorted(spent, room, side="right")
+        behind = np.flatnonzero(rival >= np.arange(len(order)))  # so the sum held its own spend
+        rival[behind] = np.searchsorted(spent, (room + spend[order])[behind], side="right")
+        bars = np.empty(len(order))
+        bars[order] = np.append(priority[order], priority[order[-1]] - self._gap)[rival]
+        return bars
 
     def _agree(self, decision: Decision, selected: Bools) -> Decision:
         """Move any threshold that rounding, or its being infinite, left on the wrong side."""

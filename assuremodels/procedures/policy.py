@@ -23,11 +23,17 @@ class Decision:
 
     A rule that is not monotone has NaN thresholds. It says in `above_one_less` whether one count
     fewer would have been above, which is all that its summand needs.
+
+    Under a limit, the shift depends on the estimates at the margin. `unswayed` holds the thresholds
+    at which each unit would get in, given the others, and these are what its summand is taken at.
+    `lottery` counts the tied units that were drawn, and all that tied.
     """
 
     thresholds: Floats
     selected: Bools
     above_one_less: Bools | None = None
+    unswayed: Floats | None = None
+    lottery: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True, eq=False)

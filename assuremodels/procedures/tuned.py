@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from assuremodels.errors import ConvergenceError
 from assuremodels.families.terms import Terms
 from assuremodels.priors import PRIORS
 from assuremodels.priors.outliers import without_wild_units
@@ -79,6 +80,8 @@ class Tuned(Procedure):
 
     def _choice(self, optimum: Optimum) -> Choice:
         family, params = self.problem.family, self.local.params_at(optimum.point)
+        if np.isnan(params).any() or np.isnan(optimum.value):
+            raise ConvergenceError("The search failed. Check the data for extreme values.")
         local = RulePolicy(family, self.local, params)
         return Choice(RulePolicy(family, self.rule, params), params, optimum.on_edge, local)
 
@@ -95,9 +98,8 @@ class Tuned(Procedure):
         All points spend the same, so the price leaves their ranking as it is and only removes
         noise. The paper does not cover this problem, and the stable objective measures best on it.
         """
-        units, (guide, working) = self.problem.units, self._steady(weights)
-        price = self.problem.price(working.prior, weights, working.view(units))
-        limit = self.problem.limit
+        units, limit = self.problem.units, self.problem.limit
+        guide, working, price = self._full_pricing if weights is None else self._pricing(weights)
         assert limit is not None
         if limit.exact or price.any():
             choice = self._priced(price, weights, guide, working, fill=True)
@@ -107,23 +109,36 @@ class Tuned(Procedure):
         # A ceiling cannot lower the bar. Points then spend unequally, so only K ranks them rightly.
         return self._priced(0 * price, weights, guide, working, fill=False)
 
+    def _pricing(self, weights: Floats | None) -> tuple[Guide, WorkingPrior, Floats]:
+        guide, working = self._steady(weights)
+        view = working.view(self.problem.units)
+        return guide, working, self.problem.price(working.prior, weights, view)
+
+    @cached_property
+    def _full_pricing(self) -> tuple[Guide, WorkingPrior, Floats]:
+        return self._pricing(None)
+
     def _priced(
         self, price: Floats, weights: Floats | None, guide: Guide, working: WorkingPrior, fill: bool
     ) -> Choice:
-        units = self.problem.units
-        priced, starts = units.at_cost(units.cost + price), self.local.starts(units, guide, price)
+        units, limit = self.problem.units, self.problem.limit
+        assert limit is not None
+        priced, (view, extra) = units.at_cost(units.cost + price), self.local.at_price(units, price)
+        starts = self.local.starts(view, guide, extra)
         search = self.local.search_on(
             self._shifted(self._holding(starts[0]), priced, weights, fill)
         )
-        return self._choice(search.maximise(self.objective(priced, weights, working), starts))
+        terms = self.objective(priced, weights, working).times(limit.affordable.astype(float))
+        return self._choice(search.maximise(terms, starts))
 
     @cached_property
     def _limited_surface(self) -> Surface:
         """The class's surface, holding at zero a parameter that the shift makes redundant."""
         assert self.problem.limit is not None
-        surface = self.local.surface(self.problem.units, self.bounds)
+        view = self.local.at_price(self.problem.units, self._full_pricing[2])[0]
+        surface = self.local.surface(view, self.bounds)
         lo, hi = surface.lo.copy(), surface.hi.copy()
-        held = self.local.absorbed(self.problem.units, self.problem.limit.lever)
+        held = self.local.absorbed(view, self.problem.limit.lever)
         if held is not None:
             lo[held] = hi[held] = np.clip(0.0, lo[held], hi[held])
         return replace(surface, lo=lo, hi=hi)

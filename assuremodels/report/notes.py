@@ -9,11 +9,12 @@ from assuremodels.formula.columns import show
 from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.covariance import covariance
 from assuremodels.inference.influence import dominant_units, swaying_units
-from assuremodels.inference.selection import crowded_clusters
+from assuremodels.inference.selection import crowded_clusters, too_little_spread
 from assuremodels.specification import Specification
 from assuremodels.units import Ints
 
 _UNITS_PER_COEFFICIENT = 50  # with fewer, tuning several coefficients lost to the plug-in
+_UNSPENT = 0.1  # of a budget
 _FEW_CLUSTERS = 20  # below this, intervals from resampled clusters are unreliable
 
 
@@ -36,11 +37,16 @@ def notes(spec: Specification, analysis: Analysis, rules: pd.DataFrame) -> Itera
             "covariates, or the plug-in."
         )
     plugin = rules.loc["plugin"]
-    if tunes and plugin["gain_lower"] <= 0 <= plugin["gain_upper"]:
-        steadier = '; method="stable" leans on it' * (analysis.method.name != "stable")
+    if tunes and selected.any() and plugin["gain_lower"] <= 0 <= plugin["gain_upper"]:
         yield (
             "The data cannot tell this rule from the plug-in, which is the less noisy choice if "
-            f"its prior is plausible{steadier}."
+            "its prior is plausible" + '; method="stable" leans on it' * _is_noisy(analysis) + "."
+        )
+    if (ratio := too_little_spread(analysis)) is not None:
+        yield (
+            f"The estimates vary only {ratio:.0%} as much as their standard errors alone imply. "
+            "Those are probably too large, or the estimates already shrunk, and then every "
+            "welfare figure here is wrong. Check them."
         )
     yield from _influence(spec, analysis)
     if crowded := crowded_clusters(analysis):
@@ -51,7 +57,31 @@ def notes(spec: Specification, analysis: Analysis, rules: pd.DataFrame) -> Itera
     if 0 < analysis.scorer().clusters < _FEW_CLUSTERS:
         yield "With so few clusters the intervals are rough. Use finer clusters if they are valid."
     if spec.sample.limit is not None and rules.loc["all", "n_selected"] < len(units):
-        yield 'Every rule meets the limit, and "all" is a lottery among all units.'
+        yield from _limit(spec, analysis)
+
+
+def _is_noisy(analysis: Analysis) -> bool:
+    """Whether "stable" would be steadier than what was used."""
+    return analysis.method.name in ("assure", "cb") and not analysis.problem.binds(analysis.fit)
+
+
+def _limit(spec: Specification, analysis: Analysis) -> Iterator[str]:
+    decision, limit = analysis.fit.decision, analysis.problem.limit
+    assert limit is not None
+    yield 'Every rule meets the limit, and "all" is a lottery among all units.'
+    if decision.lottery[1]:
+        yield (
+            "{1:,} units tie on the threshold, and a fixed lottery took {0:,} of them. To choose "
+            "among them on merit, add a covariate.".format(*decision.lottery)
+        )
+    if not limit.affordable.all():
+        yield f"{np.sum(~limit.affordable):,} units cost more than the whole budget, and stay out."
+    left = 1 - spec.sample.units.spend[decision.selected].sum() / limit.total
+    if limit.kind == "budget" and analysis.problem.binds(analysis.fit) and left > _UNSPENT:
+        yield (
+            f"{left:.0%} of the budget is left, because the next unit does not fit or does not "
+            "pay. With such lumpy spending, check by hand whether smaller units should fill it."
+        )
 
 
 def _influence(spec: Specification, analysis: Analysis) -> Iterator[str]:
@@ -60,7 +90,7 @@ def _influence(spec: Specification, analysis: Analysis) -> Iterator[str]:
         return f"row{'s' * (len(rows) > 1)} {', '.join(map(show, labels))}"
 
     remedy = "Check the data there"
-    remedy += ', or use method="stable".' if analysis.method.name in ("assure", "cb") else "."
+    remedy += ', or use method="stable".' if _is_noisy(analysis) else "."
     rows, count = analysis.found("swaying", lambda: swaying_units(analysis))
     if len(rows):
         yield (

@@ -138,7 +138,7 @@ def gains(ax: "Axes | None", rules: pd.DataFrame, spec: Specification, alpha: fl
     ax.set_yticks(places, labels)
     ax.set_ylim(places[-1] - 0.5, 0.5)
     ax.ticklabel_format(axis="x", scilimits=PLAIN_POWERS)
-    xlabel = f"Fit's gain per unit ({_units_of(spec)}), with {1 - alpha:.0%} interval"
+    xlabel = f"Fit's gain per unit\n({_units_of(spec)}), with {1 - alpha:.0%} interval"
     return finish(ax, xlabel, "Other rule (units selected)")
 
 
@@ -147,14 +147,15 @@ def cost_path(
 ) -> "Figure":
     """The parameter at `index`, or else the number selected, at each cost."""
     ax, path = axes(ax), path.sort_values("cost")
-    values = path["n_selected"] if index is None else path.iloc[:, 1 + index]
+    name = "n_selected" if index is None else spec.param_names[index]
+    values = path.get(f"{name} (coef)", path.get(name, np.full(len(path), np.nan)))
     ax.plot(path["cost"], values, "o", color="black", markersize=3, label="Refitted at each cost")
     ax.plot(path["cost"], values, color="0.7", linewidth=1, zorder=1)
     own = spec.sample.units.cost.mean()
     if path["cost"].min() <= own <= path["cost"].max():
         ax.axvline(own, color="black", linestyle=":", ymax=0.85, label=f"Model's cost: {own:.4g}")
     ax.ticklabel_format(scilimits=PLAIN_POWERS)
-    ylabel = "Units selected" if index is None else f"Coefficient: {spec.param_names[index]}"
+    ylabel = "Units selected" if index is None else f"Coefficient: {name}"
     return finish(ax, f"Cost ({_units_of(spec)})", ylabel)
 
 

@@ -14,7 +14,7 @@ FOOTER: dict[str, Callable[[Any], str]] = {
     "N": lambda results: str(results.nobs),
     "Selected": lambda results: str(results.n_selected),
     "Welfare": lambda results: number(results.welfare),
-    "Welfare s.e.": lambda results: f"({number(results.welfare_se)})",
+    "Welfare (s.e.)": lambda results: f"({number(results.welfare_se)})",
     "Welfare in sample": lambda results: number(results.welfare_insample),
 }
 
@@ -51,6 +51,10 @@ def summary_col(
     """
     if isinstance(results, Mapping):
         results, model_names = list(results.values()), model_names or list(results)
+    if not isinstance(results, list | tuple) or not all(
+        hasattr(fit, "n_selected") for fit in results
+    ):
+        raise TypeError("summary_col takes a list or a dict of this package's results.")
     names = list(map(str, model_names)) or [f"({k + 1})" for k in range(len(results))]
     if not results or len(names) != len(results):
         raise ValueError("summary_col needs at least one fit, and one heading for each.")

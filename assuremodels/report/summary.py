@@ -32,6 +32,10 @@ def _problem(spec: Specification, analysis: Analysis) -> Table:
     units, family = sample.units, sample.family
     text = _METHODS.get(method.name, f"Empirical Bayes ({method.name})")
     text += f", bandwidth {method.bandwidth:.4g}" if method.bandwidth else ""
+    if method.tunes and analysis.problem.binds(analysis.fit):
+        text = (
+            f'Constrained search (the stable objective at the limit\'s price), for "{method.name}"'
+        )
     text += f"; {family.name} family" + ", selecting below" * family.below
     counted = f"{len(units):,} used, {len(sample.used) - len(units):,} dropped for missing values"
     if labels.cluster:
@@ -89,16 +93,17 @@ def _selection(results: "Results", spec: Specification, analysis: Analysis, alph
         count += f"; 90% of refits select {lo:,.0f} to {hi:,.0f}"
     wrong = np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0))
     side = "above" if family.below else "below"
-    count += f". Of those selected, {wrong:,} have estimates {side} cost."
+    count += f". Selected with an estimate {side} cost: {wrong:,}" if selected.any() else ""
     rows = [["Rule:", f"Select where {fit.policy.describe(names)}"], ["Selected:", count]]
     if fit.prior is not None:
         rows.insert(1, ["Prior:", fit.prior.describe(names.covariates, names.scale)])
     if spec.sample.limit is not None and selected.any():
         mean, se, everyone = selected_mean(analysis)
         reach = analysis.scorer().critical(alpha) * se
+        lo, mean, hi = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
         text = (
             f"The selected units' true mean is about {number(mean)} ({1 - alpha:.0%} interval "
-            f"{number(mean - reach)} to {number(mean + reach)}), against {number(everyone)} for "
+            f"{number(lo)} to {number(hi)}), against {number(everyone)} for "
             "all units."
         )
         rows.insert(0, ["Outcome:", text])
@@ -106,7 +111,12 @@ def _selection(results: "Results", spec: Specification, analysis: Analysis, alph
 
 
 def summarise(
-    results: "Results", spec: Specification, analysis: Analysis, rules: pd.DataFrame, alpha: float
+    results: "Results",
+    spec: Specification,
+    analysis: Analysis,
+    rules: pd.DataFrame,
+    alpha: float,
+    title: str,
 ) -> Report:
     """The report, given the comparison `rules`."""
     limits = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
@@ -133,7 +143,9 @@ def summarise(
             for name, (b, se, z, p, lo, hi) in zip(spec.param_names, figures, strict=True)
         ]
         letter = "t" if results.use_t else "z"
-        tables.append(Table(rows, ["", "coef", "std err", letter, f"P>|{letter}|", *limits]))
+        tables.append(
+            Table(rows, ["Threshold", "coef", "std err", letter, f"P>|{letter}|", *limits])
+        )
     shown = rules[["welfare", "gain", "gain_se", "gain_lower", "gain_upper"]].to_numpy()
     rows = [
         [name, f"{count:,}", *map(number, figures)]
@@ -142,4 +154,4 @@ def summarise(
     rows[0][3:] = [""] * 4
     tables.append(Table(rows, ["Rule", "selected", "welfare", "fit's gain", "std err", *limits]))
     numbered = [f"[{k}] {note}" for k, note in enumerate(notes(spec, analysis, rules), 1)]
-    return Report("Selection Results", tables, ["Notes:"] * bool(numbered) + numbered)
+    return Report(title, tables, ["Notes:"] * bool(numbered) + numbered)

@@ -27,6 +27,16 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     '"': r"\texttt{\char34}",
     "\n": " ",
 }
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi _ pi rho varsigma"
+)
+_GREEK += " sigma tau upsilon phi chi psi omega"
+_CAPITALS = ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "phi", "psi", "omega")
+for _place, _name in enumerate(_GREEK.split()):  # pdfLaTeX has these letters only in maths
+    _letter = chr(ord("\N{GREEK SMALL LETTER ALPHA}") + _place)
+    _LATEX[_letter] = "o" if _name == "_" else f"$\\{_name}$"
+    if _name in _CAPITALS:
+        _LATEX[_letter.upper()] = f"$\\{_name.title()}$"
 _NUMBER = re.compile(r"-?(\d[\d.,]*(e[-+]\d+)?|inf)\**")
 
 

@@ -149,6 +149,14 @@ class RuleClass(ABC):
                 jacobian[j] = (self.thresholds(moved, units, extra) - thresholds) / steps[j]
         return jacobian
 
+    def for_costs(self, units: Units) -> "RuleClass":
+        """The class for the same units at other costs."""
+        return self
+
+    def at_price(self, units: Units, price: Floats) -> tuple[Units, Extra]:
+        """The units and the `extra` from which to take a region and starts, at a limit's price."""
+        return units, price
+
     def seeded(self, seed: int) -> "RuleClass":
         """The class with any folds drawn from `seed`."""
         return self

@@ -49,6 +49,9 @@ class CloseRule(RuleClass):
     def has_plugin(self) -> bool:
         return True
 
+    def for_costs(self, units: Units) -> "CloseRule":
+        return replace(self, linear=self.linear.for_costs(units))
+
     def _design(self, units: Units) -> Floats:
         return np.column_stack([self.linear.design(units), units.scale])
 

@@ -1,5 +1,6 @@
 """`cutoff`, `tstat` and `shrink`: thresholds that are linear in b (Examples 1, 2 and 4)."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -57,6 +58,14 @@ class LinearRule(RuleClass):
     def has_plugin(self) -> bool:
         return self.term == "shrink"
 
+    def for_costs(self, units: Units) -> "LinearRule":
+        return self.build(self.family, self.term, units)
+
+    def at_price(self, units: Units, price: Floats) -> tuple[Units, Extra]:
+        if self.has_plugin:
+            return units, price
+        return units.at_cost(units.cost + price), 0.0  # a count's noise is that at the raised cost
+
     def design(self, units: Units) -> Floats:
         """The columns that b multiplies."""
         return np.column_stack([units.x, units.cost]) if self.with_cost else units.x
@@ -68,6 +77,7 @@ class LinearRule(RuleClass):
     def describe(self, params: Floats, names: Names) -> str:
         index = index_text(params, self.param_names(names))
         text = self.family.threshold_text(self.term, names.cost, names.scale or "1", index)
+        text = text if names.scale else re.sub(r" \* 1(?=[ )]|$)", "", text)
         return text.replace("+ -", "- ")
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
@@ -161,8 +171,10 @@ class LinearSearch:
         # The guide may be any bounded function of a unit that the coding of x leaves alone.
         guide = np.tanh((self.units.y - self.base) / self.noise)
         frame = Frame.of(self.design.T * self.multiplier, metric, guide)
-        speed = self.multiplier * metric
-        return frame, _BALL * REACH * float(np.sqrt(np.mean(speed**2)) / np.median(speed))
+        speed = self.multiplier * metric if self.multiplier.any() else np.ones(1)
+        return frame, _BALL * REACH * float(
+            np.sqrt(np.mean(speed**2)) / np.median(speed[speed > 0])
+        )
 
     @cached_property
     def extent(self) -> Floats:

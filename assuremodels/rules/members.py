@@ -91,15 +91,26 @@ def name_members(members: Any) -> dict[str, str | Foreign]:
     named: dict[str, str | Foreign] = {}
     for label, member in given:
         known = isinstance(member, str) and member in (*_PRIORS, "regression")
-        if not known and not (hasattr(member, "fit") and hasattr(member, "predict")):
+        learns = hasattr(member, "fit") and hasattr(member, "predict")
+        if not known and (not learns or isinstance(member, type)):
             raise ValueError(
                 f"The ensemble member {member!r} is unknown. Use one of "
                 f"{[*_PRIORS, 'regression']}, or an object with fit and predict methods."
             )
         name = str(label) if label is not None else member if known else type(member).__name__
         name = f"{name} {len(named) + 1}" if name in named else name
-        named[name] = member if known else Foreign(name, live=copy.deepcopy(member))
+        named[name] = member if known else Foreign(name, live=_seeded_copy(member))
     return named
+
+
+def _seeded_copy(estimator: Any) -> Any:
+    """A copy in which scikit-learn's unset seeds are set, so that the same call gives one fit."""
+    estimator = copy.deepcopy(estimator)
+    if hasattr(estimator, "get_params") and hasattr(estimator, "set_params"):
+        settings = estimator.get_params().items()
+        unset = [k for k, v in settings if k.split("__")[-1] == "random_state" and v is None]
+        estimator.set_params(**dict.fromkeys(unset, 0))
+    return estimator
 
 
 def fit_member(member: str | Foreign, family: Family, units: Units, training: Ints) -> Member:

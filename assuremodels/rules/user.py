@@ -1,7 +1,7 @@
 """Classes that users define."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from assuremodels.families import Family
 from assuremodels.records import Foreign, record
 from assuremodels.rules.base import Bounds, Extra, Guide, Names, RuleClass
 from assuremodels.units import Floats, Units
+
+_PROBES = (0.37, 0.81)  # across the region, avoiding round values at which a term may vanish
 
 
 class Rule:
@@ -57,18 +59,29 @@ class Rule:
 @record("rule.user")
 @dataclass(frozen=True, eq=False)
 class UserRule(RuleClass):
-    """A `Rule`, in the form that the search takes."""
+    """A `Rule`, in the form that the search takes.
+
+    Attributes
+    ----------
+    reads_cost
+        Whether its thresholds move with the cost. If not, a constraint's shift is added to them.
+    """
 
     function: Foreign
     bounds: Floats
     labels: tuple[str, ...]
+    reads_cost: bool = True
 
     screen = True
 
     @classmethod
     def build(cls, family: Family, term: str, units: Units, **options: Any) -> "UserRule":
         rule = options["rule"]
-        return cls(family, Foreign(rule.name, live=rule.threshold), rule.bounds, tuple(rule.names))
+        made = cls(family, Foreign(rule.name, live=rule.threshold), rule.bounds, tuple(rule.names))
+        rise = family.noise(units) / family.exposure(units.scale)
+        points = (rule.bounds @ (1 - share, share) for share in _PROBES)
+        moves = (made.thresholds(p, units, rise) != made.thresholds(p, units) for p in points)
+        return replace(made, reads_cost=any(np.any(moved) for moved in moves))
 
     @property
     def runs_foreign_code(self) -> bool:
@@ -92,7 +105,7 @@ class UserRule(RuleClass):
                 f"missing. At params = {params} it returned shape {values.shape}, with "
                 f"{np.isnan(values).sum()} missing."
             )
-        return values + np.zeros(len(units))
+        return values + (0.0 if self.reads_cost else extra) * self.family.exposure(units.scale)
 
     def region(self, units: Units) -> Bounds:
         return self.bounds[:, 0], self.bounds[:, 1]
