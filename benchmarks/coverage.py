@@ -3,7 +3,8 @@
 python benchmarks/coverage.py [--runs 400] [--refits 200] [--method assure] [--groups ...]
 
 Errors are against what the selections really paid. "bias" is the corrected figure's as a share of
-the in-sample figure's, and "s.e." is the mean standard error over the error's true spread.
+the in-sample figure's, and "s.e." is the mean standard error over the error's true spread. Biases in
+welfare are measured against the error for a fixed rule, which has none and shares most of the noise.
 """
 
 from functools import partial
@@ -29,11 +30,16 @@ def one_run(design, run, method, refits, best):
     plugin, row = results._analysis.rival("plugin"), results.compare().loc["plugin"]
     paid = design.payoff(results.selected)
     gained = paid - design.payoff(plugin.fit.decision.selected)
-    limits = results.conf_int()
+    limits, fixed = results.conf_int(), results.model.evaluate("naive")
+    if best.notna().all():
+        spec = results._spec
+        fixed = results.model.evaluate(spec.rule.thresholds(best.to_numpy(), spec.sample.units))
     return {
         "welfare": results.welfare - paid,
         "welfare_insample": results.welfare_insample - paid,
         "welfare_se": results.welfare_se,
+        "welfare_control": fixed.welfare - design.payoff(fixed.selected),
+        "gain_control": 0.0,
         "gain": row["gain"] - gained,
         "gain_insample": results.welfare_insample - plugin.insample[0] - gained,
         "gain_se": row["gain_se"],
@@ -43,8 +49,9 @@ def one_run(design, run, method, refits, best):
 
 
 def figures(runs, name):
-    error, se, insample = runs[name], runs[f"{name}_se"], runs[f"{name}_insample"].mean()
-    bias = f"{error.mean() / insample:+.2f} ± {error.sem() / abs(insample):.2f}"
+    error, se, control = runs[name], runs[f"{name}_se"], runs[f"{name}_control"]
+    left, insample = error - control, (runs[f"{name}_insample"] - control).mean()
+    bias = f"{left.mean() / insample:+.2f} ± {left.sem() / abs(insample):.2f}"
     covered = np.mean(error.abs() <= 1.96 * se + 1e-15)
     return bias, f"{covered:.0%}", f"{se.mean() / error.std():.2f}"
 

@@ -12,6 +12,10 @@ from assuremodels.procedures.base import Problem
 from assuremodels.procedures.policy import Decision
 from assuremodels.units import Bools, Floats, Units
 
+# A conjugate prior understates how far from the cost a marginal unit's mean is when the means fall
+# in separate groups. This multiple of its posterior variance covers that.
+_UNCERTAINTY = 2.0
+
 
 class Scorer:
     """Weighted means of summands over a problem's units, and their standard errors.
@@ -107,7 +111,7 @@ class Scorer:
         """
         surplus, spread = self._stakes
         unknown = np.sum((self.share * spread * difference) ** 2)
-        return self.variance(surplus * difference) + float(unknown)
+        return self.variance(surplus * difference) + _UNCERTAINTY * float(unknown)
 
     def critical(self, alpha: float) -> float:
         """The multiple of a standard error in a two-sided interval: Student's, with clusters."""
