@@ -230,7 +230,9 @@ class Results(Coefficients):
         index = arguments.position(param, self._spec.param_names)
         if values is None:
             points = rule.sweep(params, index, self._spec.sample.units, _CURVE_POINTS)
-            points = np.union1d(points, [rule.place(params, index)])
+            fitted = rule.place(params, index)
+            twin = np.abs(points - fitted) <= 1e-9 * np.ptp(points)  # the fit, up to rounding
+            points = np.union1d(points[~twin], [fitted])
         else:
             points = arguments.vector(values, "values")
         return curves.welfare_curve(self._analysis, index, points, alpha)

@@ -3,8 +3,9 @@
 python benchmarks/coverage.py [--runs 400] [--refits 200] [--method assure] [--groups ...]
 
 Errors are against what the selections really paid. "bias" is the corrected figure's as a share of
-the in-sample figure's, and "s.e." is the mean standard error over the error's true spread. Biases in
-welfare are measured against the error for a fixed rule, which has none and shares most of the noise.
+the in-sample figure's, and "s.e." is the mean standard error over the error's true spread. Biases
+in welfare are measured against the error for a fixed rule, which has none and shares most of the
+noise.
 """
 
 from functools import partial
