@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
+from assuremodels.compiled import compiled_in_order
 from assuremodels.families.terms import Terms
 from assuremodels.search.ascent import climb
 from assuremodels.search.line import PRECISION
@@ -79,11 +80,6 @@ class Ball:
             *climb(terms, self.base, self.columns, start, self.radius, stride, precision)
         )
 
-    def _chord(self, centre: Floats, heading: Floats, reach: float) -> tuple[float, float]:
-        middle = -float(centre @ heading)
-        half = np.sqrt(max(middle**2 + self.radius**2 - float(centre @ centre), 0.0))
-        return max(middle - half, -reach), min(middle + half, reach)
-
     def explore(self, terms: Terms, starts: list[Floats]) -> list[Optimum]:
         """Distinct peaks, best first."""
         coarse, soft = (terms.sharpened(blur) for blur in _BLURS)
@@ -111,7 +107,7 @@ class Ball:
         """The highest peaks, other than the centre's, on lines through it."""
         base, found = self.base + centre @ self.columns, []
         for heading, reach in zip(headings, reaches, strict=True):
-            lo, hi = self._chord(centre, heading, reach)
+            lo, hi = _chord(centre, heading, self.radius, reach)
             if hi - lo > _SAME:
                 values, _ = profile(terms, base, heading @ self.columns, lo, hi, _WORK)
                 for t, height in zip(*highest_peaks(values, lo, hi, _CLIMBS), strict=True):
@@ -137,22 +133,48 @@ class Ball:
 
     def _walk(self, terms: Terms, point: Floats, headings: Floats) -> Optimum:
         """Move to the middle of the best step along each heading in turn."""
-        on_edge = False
-        for heading in headings:
-            lo, hi = self._chord(point, heading, np.inf)
-            base, direction = self.base + point @ self.columns, heading @ self.columns
-            t, _, on_edge = best_step(terms, base, direction, lo, hi)
-            point = point + t * heading
+        point, on_edge = _step_along(terms, self.base, self.columns, self.radius, point, headings)
         return Optimum(point, total(terms, self.base + point @ self.columns), on_edge)
+
+
+@compiled_in_order
+def _chord(centre: Floats, heading: Floats, radius: float, reach: float) -> tuple[float, float]:
+    """The stretch of a line that is within the ball, and within `reach` of its centre."""
+    middle, room = 0.0, radius**2
+    for j in range(len(centre)):
+        middle -= centre[j] * heading[j]
+        room -= centre[j] ** 2
+    half = np.sqrt(max(middle**2 + room, 0.0))
+    return max(middle - half, -reach), min(middle + half, reach)
+
+
+@compiled_in_order
+def _step_along(
+    terms: Terms, base: Floats, columns: Floats, radius: float, start: Floats, headings: Floats
+) -> tuple[Floats, bool]:
+    """Where a walk ends, and whether its last step reaches the ball's surface."""
+    point, on_edge = start.copy(), False
+    thresholds, direction = np.empty(len(base)), np.empty(len(base))
+    for heading in headings:
+        for i in range(len(base)):
+            thresholds[i], direction[i] = base[i], 0.0
+        for j in range(len(point)):
+            for i in range(len(base)):
+                thresholds[i] += point[j] * columns[j, i]
+                direction[i] += heading[j] * columns[j, i]
+        lo, hi = _chord(point, heading, radius, np.inf)
+        t, _, on_edge = best_step(terms, thresholds, direction, lo, hi)
+        for j in range(len(point)):
+            point[j] += t * heading[j]
+    return point, on_edge
 
 
 def _insert(peaks: list[Optimum], peak: Optimum) -> None:
     """Add a peak to a sorted list, in place of a lower copy of it."""
-    for k, other in enumerate(peaks):
-        gap = other.point - peak.point
-        if gap @ gap < _SAME**2:
-            peaks[k] = best_of([other, peak])
-            break
+    gaps = np.reshape([other.point for other in peaks], (-1, len(peak.point))) - peak.point
+    copies = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) < _SAME**2)
+    if len(copies):
+        peaks[copies[0]] = best_of([peaks[copies[0]], peak])
     else:
         peaks.append(peak)
     peaks.sort(key=lambda optimum: -optimum.value)
