@@ -23,6 +23,7 @@ replicate: $(VENV)/.installed
 bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/baseline.py
 	$(BIN)/python benchmarks/npmle_speed.py
+	$(BIN)/python benchmarks/extremes.py
 	$(BIN)/python benchmarks/calls.py
 
 evidence: $(VENV)/.installed

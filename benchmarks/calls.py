@@ -1,10 +1,11 @@
 """Time every public call, with its peak memory, on simulated data of each size.
 
-python benchmarks/calls.py [--sizes 100 10000 1000000] [--limit 300] [--only TEXT]
+python benchmarks/calls.py [--sizes 100 10000 100000 1000000] [--limit 300] [--only TEXT]
 
 Each cell runs in a forked process, after a small run of the same call has compiled and imported
-what it needs. Memory is what the call adds to the process. A cell is left out, and listed, where
-the size before it shows that it would pass the limit in seconds. It needs Linux.
+what it needs. It gives the seconds and, in brackets, the megabytes that the call adds to the
+process. A cell is left out, and listed, where the size before it shows that it would pass the limit
+in seconds. It needs Linux.
 """
 
 import argparse
@@ -166,17 +167,17 @@ def table(family, width, options, path):
         for n, (_, prepare) in zip(options.sizes, cells, strict=True):
             seconds *= n / last if last >= 10_000 else 0
             if seconds > options.limit:
-                row.append(f"left out: about {seconds:.0f} s")
+                row.append(f"left out: ~{seconds:.0f}")
             else:
                 seconds, memory = in_a_fork(prepare)
-                row.append(f"{seconds:.3g} s, {memory:.0f} MB")
+                row.append(f"{seconds:.3g} ({memory:.0f})")
             last = n
         print_row(f"`{warm[0]}`", width, *row)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000, 1_000_000])
     parser.add_argument("--widths", type=int, nargs="+", default=[1, 3, 20], help="of x")
     parser.add_argument("--families", nargs="+", default=list(COLUMNS), choices=COLUMNS)
     parser.add_argument("--limit", type=float, default=300)
