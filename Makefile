@@ -29,7 +29,7 @@ bench: $(VENV)/.installed
 evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/regret.py
 	$(BIN)/python benchmarks/rates.py
-	$(BIN)/python benchmarks/coverage.py --refits 40
+	$(BIN)/python benchmarks/intervals.py --refits 40
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py
 	$(BIN)/python benchmarks/assumptions.py

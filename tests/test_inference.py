@@ -204,3 +204,15 @@ def test_progress_shows_in_terminals_alone(terminal, capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     am.assure("y ~ shrink(se)", make_units()).fit(n_boot=4).summary()
     assert ("Refits" in capsys.readouterr().err) == terminal
+
+
+def test_stable_coefficient_intervals_cover_when_the_working_prior_is_wrong():
+    rng, grid = np.random.default_rng(0), np.linspace(0, 1, 1001)
+    mu = np.where(np.arange(5000) < 1500, 1.0, -1.0)
+    best = grid[np.argmax(0.3 * stats.norm.sf(grid, 1) - 0.7 * stats.norm.sf(grid, -1))]
+    covered = []
+    for _ in range(40):
+        results = am.Assure(rng.normal(mu), np.ones(5000), rule="tstat").fit("stable", n_boot=12)
+        lower, upper = results.conf_int().iloc[0]
+        covered.append(lower <= best <= upper)
+    assert np.mean(covered) >= 0.9

@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from assuremodels import parallel
 from assuremodels.inference.analysis import Analysis
+from assuremodels.inference.draws import weights_of
+from assuremodels.procedures.tuned import Unblended
 from assuremodels.units import Floats
 
 _MANY = 0.1  # the share of refits on the region's edge from which b counts as unidentified
 # Refits cluster in the fit's own ripple, so their spread understates its distance from the best
-# rule. Calibrated in benchmarks/coverage.py.
+# rule. Calibrated in benchmarks/intervals.py.
 _WIDENING = 1.15
+_UNBLENDED_PAIRS = 20  # of halves
 
 
 def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
@@ -33,6 +37,8 @@ def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
         return matrix, f"{share} of refits end on the edge of the region, so b is not identified"
     deviations = refits.params[np.isfinite(refits.params).all(axis=1)] - fit.params
     moved = deviations.any(axis=0)
+    if _is_smoothed(analysis):
+        deviations = analysis.found("unblended", lambda: _unblended_refits(analysis)) - fit.params
     kept = np.flatnonzero(estimable & moved)
     spread = _WIDENING**2 if analysis.method.tunes else 1.0
     matrix[np.ix_(kept, kept)] = spread * (deviations.T @ deviations)[np.ix_(kept, kept)]
@@ -41,3 +47,24 @@ def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
         np.any(estimable & ~moved)
     )
     return matrix / len(deviations), ", and ".join(reasons) or None
+
+
+def _is_smoothed(analysis: Analysis) -> bool:
+    """Whether the search traded bias in b for steadiness, which its own refits cannot show."""
+    method = analysis.method
+    return method.tunes and (method.name != "assure" or analysis.problem.binds(analysis.fit))
+
+
+def _unblended_refits(analysis: Analysis) -> Floats:
+    """Parameters on halves of the units, whose distance from the fit's holds its bias too."""
+    problem, draws = analysis.problem, analysis.draws
+    procedure = Unblended(problem, analysis.rule, bounds=analysis.method.bounds)
+    limited = problem.binds(analysis.fit)
+
+    def refit(half: int) -> Floats:
+        sides = draws.sides(half // 2) * (-1) ** half
+        return procedure.fit(weights_of(sides), limited).params
+
+    halves = range(2 * min(draws.pairs, _UNBLENDED_PAIRS))
+    size = len(problem.units)
+    return np.array(list(parallel.run(refit, halves, size, analysis.n_jobs, "Coefficients")))

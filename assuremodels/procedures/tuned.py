@@ -192,3 +192,13 @@ class Tuned(Procedure):
             noise=noise,
             pieces=_PIECES,
         )
+
+
+class Unblended(Tuned):
+    """Maximise the paper's estimate even under a limit: noisy, but free of a working prior."""
+
+    def objective(
+        self, units: Units, weights: Floats | None, working: WorkingPrior | None
+    ) -> Terms:
+        importance = self.importance if weights is None else self.importance * weights
+        return self.problem.family.terms(units, None).times(importance)

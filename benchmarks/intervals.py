@@ -1,6 +1,6 @@
 """Bias and coverage of the corrected welfare, the gain over the plug-in and the coefficients.
 
-python benchmarks/coverage.py [--runs 400] [--refits 200] [--method assure] [--groups ...]
+python benchmarks/intervals.py [--runs 400] [--refits 200] [--method assure] [--groups ...]
 
 Errors are against what the selections really paid. "bias" is the corrected figure's as a share of
 the in-sample figure's, and "s.e." is the mean standard error over the error's true spread. Biases
@@ -21,8 +21,6 @@ from assuremodels.procedures.best import BestInClass
 def best_params(design):
     spec = design.model(0)._spec
     truth = partial(spec.problem.family.true_terms, mean=design.mu)
-    if design.options:  # under a limit the best rule is known only roughly
-        return pd.Series(np.nan, spec.param_names)
     return pd.Series(BestInClass(spec.problem, spec.rule, truth).fit().params, spec.param_names)
 
 
@@ -32,7 +30,7 @@ def one_run(design, run, method, refits, best):
     paid = design.payoff(results.selected)
     gained = paid - design.payoff(plugin.fit.decision.selected)
     limits, fixed = results.conf_int(), results.model.evaluate("naive")
-    if best.notna().all():
+    if not design.options:  # under a limit the best rule's shift is not fixed in advance
         spec = results._spec
         fixed = results.model.evaluate(spec.rule.thresholds(best.to_numpy(), spec.sample.units))
     return {
@@ -44,7 +42,7 @@ def one_run(design, run, method, refits, best):
         "gain": row["gain"] - gained,
         "gain_insample": results.welfare_insample - plugin.insample[0] - gained,
         "gain_se": row["gain_se"],
-        "printed": limits[0][best.notna()].count(),
+        "printed": limits[0].count(),
         "covered": best.between(limits[0], limits[1]).sum(),
     }
 
