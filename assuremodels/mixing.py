@@ -219,6 +219,7 @@ def npmle(
     *,
     exposure: ArrayLike | None = None,
     family: str = "gaussian",
+    check_noise: bool = True,
 ) -> FittedPrior:
     """The nonparametric maximum likelihood estimate of the distribution of the means.
 
@@ -236,6 +237,8 @@ def npmle(
         For counts, each unit's exposure (1 by default) or number of trials.
     family
         ``"gaussian"``, ``"poisson"`` or ``"binomial"``.
+    check_noise
+        As for `assure`.
 
     Returns
     -------
@@ -260,7 +263,9 @@ def npmle(
     if exposure is None and np.isfinite(chosen.mean_range[1]):
         raise DataError(f"npmle needs the {chosen.scale_name}: give exposure=.")
     scale = se if exposure is None else _named_exposure(exposure, y)
-    sample = from_arrays(y, scale, family=chosen, term="shrink", cost=_ANY_COST)
+    sample = from_arrays(
+        y, scale, family=chosen, term="shrink", cost=_ANY_COST, check_noise=check_noise
+    )
     units, labels = sample.units, sample.labels
     prior = PRIORS[chosen.name, "shrink", "npmle"](chosen, units, None, grid=grid)
     return FittedPrior(prior, units, labels.covariates, labels.scale, labels.estimate)

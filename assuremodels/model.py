@@ -35,13 +35,13 @@ def _refuse(misplaced: Mapping[str, Any]) -> None:
 
 
 def _formula_sample(
-    formula: str, data: Any, family: str, select: str, missing: str, rule: Rule | None = None
+    formula: str, data: Any, family: str, select: str, rule: Rule | None = None, **reading: Any
 ) -> Sample:
     if rule is not None and not isinstance(rule, Rule):
         raise FormulaError("With a formula, the rule term names the class. rule= takes an am.Rule.")
     terms = list(dict.fromkeys([*RULES, *([rule.name] if rule else [])]))
     chosen, scope = get_family(family, select), caller_scope(2)
-    return from_formula(formula, data, chosen, terms=terms, missing=missing, scope=scope)
+    return from_formula(formula, data, chosen, terms=terms, scope=scope, **reading)
 
 
 def _array_sample(rule: str | Rule, family: str, select: str, *arrays: Any, **more: Any) -> Sample:
@@ -153,7 +153,7 @@ class Assure(Model):
         own `Rule`.
     cost
         The mean at which selecting a unit breaks even: a number, or one for each unit.
-    family, select, missing, members
+    family, select, missing, check_noise, members
         As for `assure`.
     **options
         ``weights``, ``cluster``, ``top``, ``at_most``, ``budget`` and ``spend``, as after a
@@ -172,10 +172,11 @@ class Assure(Model):
         family: str = "gaussian",
         select: str = "above",
         missing: str = "drop",
+        check_noise: bool = True,
         members: Any = None,
         **options: Any,
     ) -> None:
-        options |= {"cost": cost, "missing": missing}
+        options |= {"cost": cost, "missing": missing, "check_noise": check_noise}
         sample = _array_sample(rule, family, select, endog, se, exog, **options)
         self._spec = Specification.of(sample, rule if isinstance(rule, Rule) else None, members)
 
@@ -188,6 +189,7 @@ class Assure(Model):
         select: str = "above",
         missing: str = "drop",
         *,
+        check_noise: bool = True,
         members: list[Any] | Mapping[str, Any] | None = None,
         rule: Rule | None = None,
         **misplaced: Never,
@@ -207,6 +209,9 @@ class Assure(Model):
             ``"above"`` selects high estimates and pays mu - K. ``"below"`` does the opposite.
         missing
             ``"drop"`` leaves out, and counts, rows with a missing value. ``"raise"`` refuses them.
+        check_noise
+            False overrides the refusal of standard errors that contradict the estimates, and the
+            summary then says so.
         members
             What ``ensemble()`` mixes: a list, or a dict by name, of ``"close-gauss"``,
             ``"close-npmle"``, ``"npmle"``, ``"normal"``, ``"plugin"``, ``"regression"`` and objects
@@ -215,7 +220,9 @@ class Assure(Model):
             Your own class, whose name is then the formula's rule term.
         """
         _refuse(misplaced)
-        sample = _formula_sample(formula, data, family, select, missing, rule)
+        sample = _formula_sample(
+            formula, data, family, select, rule, missing=missing, check_noise=check_noise
+        )
         return cls._of(Specification.of(sample, rule, members))
 
     def fit(
@@ -315,9 +322,10 @@ class EmpiricalBayes(Model):
         family: str = "gaussian",
         select: str = "above",
         missing: str = "drop",
+        check_noise: bool = True,
         **options: Any,
     ) -> None:
-        options |= {"cost": cost, "missing": missing}
+        options |= {"cost": cost, "missing": missing, "check_noise": check_noise}
         sample = _array_sample(rule, family, select, endog, se, exog, **options)
         self._spec, self._prior = self._specify(sample, prior)
 
@@ -344,6 +352,8 @@ class EmpiricalBayes(Model):
         family: str = "gaussian",
         select: str = "above",
         missing: str = "drop",
+        *,
+        check_noise: bool = True,
         **misplaced: Never,
     ) -> Self:
         """An empirical Bayes model, from a formula.
@@ -356,13 +366,14 @@ class EmpiricalBayes(Model):
         prior
             ``"normal"`` or ``"npmle"``; for Poisson counts ``"gamma"``, ``"npmle"`` or
             ``"robbins"``; for binomial ones ``"beta"`` or ``"npmle"``. The first is the default.
-        data, family, select, missing
+        data, family, select, missing, check_noise
             As for `assure`.
         """
         _refuse(misplaced)
-        return cls._of(
-            *cls._specify(_formula_sample(formula, data, family, select, missing), prior)
+        sample = _formula_sample(
+            formula, data, family, select, missing=missing, check_noise=check_noise
         )
+        return cls._of(*cls._specify(sample, prior))
 
     def fit(
         self,

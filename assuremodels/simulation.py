@@ -177,7 +177,7 @@ def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) ->
         raise ValueError("df and se_df are degrees of freedom, and must be positive.")
     # A model checks the scale, and names its bad rows, before anything is drawn with it.
     blank = _on(index, np.zeros(len(means)))
-    scale = Assure(blank, se, cost=0.5, family=family.name, missing="raise").se
+    scale = Assure(blank, se, cost=0.5, family=family.name, missing="raise", check_noise=False).se
     return _World(
         family, means, np.array(scale), (df or 10) if noise == "t" else None, se_df, index
     )
@@ -215,7 +215,7 @@ def _entries(world: _World, methods: Mapping[str, Any], seed: int, shared: dict)
         chosen = shared | {k: settings[k] for k in _CLASS_SETTINGS if k in settings}
         key = tuple(id(chosen.get(k)) for k in _CLASS_SETTINGS)
         if key not in models:
-            model = Assure(pilot, world.scale, missing="raise", **chosen)
+            model = Assure(pilot, world.scale, missing="raise", **chosen | {"check_noise": False})
             models[key] = model, _best_policy(world, model._spec.problem, model._spec.rule, seed)
         model, policy = models[key]
         spec, name = model._spec, settings.get("method", "assure")

@@ -31,6 +31,7 @@ def from_arrays(
     candidates: Any = None,
     convex: bool = False,
     missing: str = "drop",
+    check_noise: bool = True,
 ) -> Sample:
     """The sample made of these arrays. `exog` is used as given; None means an intercept.
 
@@ -76,6 +77,7 @@ def from_arrays(
         convex=bool(convex),
         limits={name: Expression.constant(v) for name, v in limits.items() if v is not None},
         missing=missing,
+        check_noise=check_noise,
         scope={},
     )
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families import FAMILIES, Family
-from assuremodels.families.faults import Fault, needs_scale, row_faults
+from assuremodels.families.faults import Fault, check_noise, needs_scale, row_faults
 from assuremodels.formula.columns import is_single, listing, refuse
 from assuremodels.formula.design import as_number
 from assuremodels.formula.labels import Labels
@@ -123,7 +123,14 @@ def _option_faults(units: Units) -> Iterator[Fault]:
     yield Fault("spend", units.spend <= 0, "is not positive", remedy)
 
 
-def check_not_estimate(units: Units, labels: Labels, family: Family) -> None:
+def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, noise: bool) -> None:
+    """Refuse data that contradict the model. `noise` is the user's check_noise."""
+    if noise:
+        check_noise(family, units, labels.estimate, labels.scale)
+    check_thresholds(units, labels, family, noise)
+
+
+def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) -> None:
     """Refuse the estimate under another name: itself, or rescaled, rounded or as a t-statistic."""
     for name, values in named_columns(units, labels, skip=("y", "scale")):
         if values[0] == units.y[0] and np.array_equal(values, units.y) and np.ptp(values) > 0:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families import FAMILIES, Family
-from assuremodels.families.faults import check_noise
 from assuremodels.formula import checks, storage
 from assuremodels.formula.columns import (
     Table,
@@ -61,6 +60,8 @@ class Sample:
         ("top", rows), ("at_most", rows), ("budget", total) or None.
     family
         The observations' family, and the side that is selected.
+    check_noise
+        False if the user turned off the tests that hold the estimates against their noise.
     """
 
     units: Units
@@ -75,6 +76,7 @@ class Sample:
     _table: Table  # the columns that the recipe reads, on the rows used
     _frame: pd.DataFrame  # the user's other columns, which are never saved
     _reader: Reader | None = None  # one that has seen the rows used
+    check_noise: bool = True
     _checked: list[Reader] = field(default_factory=list, init=False)  # and has passed the probes
 
     def __repr__(self) -> str:
@@ -183,7 +185,7 @@ class Sample:
         units = replace(self.units, candidates=values[:, None].copy())
         constants = self.labels.constants | _constants(candidates or ())
         labels = replace(self.labels, candidates=(label,), constants=constants)
-        checks.check_not_estimate(units, labels, self.family)
+        checks.check_thresholds(units, labels, self.family, self.check_noise)
         recipe = replace(self._recipe, candidates=candidates)
         return replace(self, units=units, labels=labels, _recipe=recipe, _table=table, _reader=None)
 
@@ -219,6 +221,7 @@ class Sample:
             "term": self.term,
             "convex": self.convex,
             "limit": self.limit,
+            "check_noise": self.check_noise,
             "family": (self.family.name, self.family.below),
             "recipe": self._recipe.state(),
             "columns": [
@@ -247,6 +250,7 @@ class Sample:
             Recipe.from_state(state["recipe"]),
             Table(index if used.all() else index[used], columns),
             pd.DataFrame(index=index),
+            check_noise=state.get("check_noise", True),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -286,11 +290,14 @@ def build(
     convex: bool,
     limits: dict[str, Expression],
     missing: str,
+    check_noise: bool,
     scope: Mapping[str, Any],
 ) -> Sample:
     """Read and check the data. Formulas and arrays both end here."""
     if missing not in ("drop", "raise"):
         raise DataError(f'missing={missing!r} is unknown. Use "drop" or "raise".')
+    if not isinstance(check_noise, bool | np.bool_):
+        raise DataError(f"check_noise={check_noise!r} must be True or False.")
     checks.check_request(recipe, family, term, limits)
     expressions = [*recipe.expressions(), *limits.values()]
     table, used = complete_rows(expressions, frame, scope, drop=missing == "drop")
@@ -321,12 +328,10 @@ def build(
         constants=_constants(expressions),
     )
     checks.check_rows(units, labels, table.index, family, _is_ranked(limit))
-    check_noise(family, units, labels.estimate, labels.scale)
-    checks.check_not_estimate(units, labels, family)
+    checks.check_model(units, labels, table.index, family, check_noise)
     checks.check_sample(units, labels, term, convex)
-    return Sample(
-        units, labels, frame.index, used, term, convex, limit, family, recipe, table, frame, reader
-    )
+    described = units, labels, frame.index, used, term, convex, limit, family
+    return Sample(*described, recipe, table, frame, reader, bool(check_noise))
 
 
 def from_formula(
@@ -336,6 +341,7 @@ def from_formula(
     *,
     terms: Sequence[str],
     missing: str = "drop",
+    check_noise: bool = True,
     scope: Mapping[str, Any],
 ) -> Sample:
     """The sample that `formula` describes. `terms` names the rule terms."""
@@ -368,6 +374,7 @@ def from_formula(
             convex=parsed.convex,
             limits=limits,
             missing=missing,
+            check_noise=check_noise,
             scope=scope,
         )
     except FormulaError as error:
