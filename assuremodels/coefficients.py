@@ -42,6 +42,12 @@ class Coefficients(ResultsWrapper):
         return self._analysis.scorer().clusters - 1 if self.use_t else self.nobs - len(self.params)
 
     @property
+    def df_resid_inference(self) -> float:
+        """The degrees of freedom of tests. Clusters of unequal size leave fewer than `df_resid`."""
+        grouping = self._analysis.scorer().grouping
+        return grouping.freedom if grouping else self.df_resid
+
+    @property
     def params(self) -> pd.Series:
         """The rule's parameters. A positive coefficient raises the threshold."""
         return self._labelled(self._analysis.fit.params)
@@ -65,7 +71,7 @@ class Coefficients(ResultsWrapper):
     def pvalues(self) -> pd.Series:
         """Two-sided p-values against zero, which for all of b is the naive rule."""
         lower = -np.abs(self.tvalues.to_numpy(dtype=float))
-        tail = special.stdtr(self.df_resid, lower) if self.use_t else special.ndtr(lower)
+        tail = special.stdtr(self.df_resid_inference, lower) if self.use_t else special.ndtr(lower)
         return self._labelled(2 * tail)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -87,7 +93,7 @@ class Coefficients(ResultsWrapper):
         if self.params.empty:
             raise ValueError("This rule has no parameters to test. Use compare() for its welfare.")
         tester = Tester(self.model, self.params.to_numpy(), self.cov_params().to_numpy())
-        tester.df_resid, tester.use_t = self.df_resid, self.use_t
+        tester.df_resid, tester.use_t = self.df_resid_inference, self.use_t
         return tester
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:

@@ -273,7 +273,7 @@ class Assure(Model):
         values = arguments.parameters(params, self.exog_names)
         decision = Fixed(problem, RulePolicy(problem.family, rule, values)).fit().decision
         width = arguments.bandwidth_for(bandwidth, problem.family)
-        return Scorer(problem, bandwidth=width).summands(decision)
+        return Scorer(problem, bandwidth=width, paper=True).summands(decision)
 
     def welfare(self, params: ArrayLike, bandwidth: float | None = None) -> float:
         """The estimate (2.6): the mean of `welfare_obs`, under the welfare weights."""

@@ -49,8 +49,8 @@ class Results(Coefficients):
 
     @property
     def method(self) -> str:
-        """What chose the rule."""
-        return self._analysis.method.name
+        """What chose the rule. Where a constraint binds, a search's default is "stable"."""
+        return self._analysis.method_used
 
     @property
     def selected(self) -> pd.Series:
@@ -83,9 +83,8 @@ class Results(Coefficients):
         return self._analysis.assessment.se(self._analysis.scorer())
 
     def welfare_conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The interval for `welfare`."""
-        reach = self._analysis.scorer().critical(alpha) * self.welfare_se
-        return self.welfare - reach, self.welfare + reach
+        """The interval for `welfare`, within what the selection could possibly pay."""
+        return self._analysis.interval(alpha)
 
     @property
     def welfare_insample(self) -> float:

@@ -215,7 +215,7 @@ def _entries(world: _World, methods: Mapping[str, Any], seed: int, shared: dict)
         chosen = shared | {k: settings[k] for k in _CLASS_SETTINGS if k in settings}
         key = tuple(id(chosen.get(k)) for k in _CLASS_SETTINGS)
         if key not in models:
-            model = Assure(pilot, world.scale, missing="raise", **chosen | {"check_noise": False})
+            model = Assure(pilot, world.scale, missing="raise", **chosen)
             models[key] = model, _best_policy(world, model._spec.problem, model._spec.rule, seed)
         model, policy = models[key]
         spec, name = model._spec, settings.get("method", "assure")
@@ -223,7 +223,7 @@ def _entries(world: _World, methods: Mapping[str, Any], seed: int, shared: dict)
         if tuning := {k: settings[k] for k in _FIT_SETTINGS if k in settings}:
             values = (tuning.get(k) for k in _FIT_SETTINGS)
             method = arguments.fit_method(name, spec.rule, spec.param_names, *values)
-        entries.append(_Entry(spec.problem, spec.rule, method, policy))
+        entries.append(_Entry(spec.problem.seeded(seed), spec.rule, method, policy))
     return entries
 
 
@@ -268,6 +268,7 @@ def simulate(
         As for `Assure`.
     """
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
     runs, seed = arguments.whole(runs, "runs", 1, 10**7), arguments.whole(seed, "seed", 0)
     means = mu.draw(seed) if isinstance(mu, FittedPrior) else mu
@@ -278,9 +279,10 @@ def simulate(
         raise ValueError("methods needs at least one method.")
     shared = {"cost": cost, "exog": exog, "rule": rule, "family": family, "select": select}
     with parallel.one_blas_thread():
-        entries = _entries(world, labelled, seed, shared | options)
+        entries = _entries(world, labelled, seed, shared | options | {"check_noise": False})
     jobs = (delayed(_run)(world, entries, seed, run + 1) for run in range(runs))
-    done = Parallel(arguments.workers(n_jobs), return_as="generator")(jobs)
+    streams = get_active_backend()[0].supports_return_generator
+    done = Parallel(arguments.workers(n_jobs), return_as="generator" if streams else "list")(jobs)
     rows = [
         (run, label, *figures)
         for run, result in enumerate(parallel.progress(done, runs, "Runs"))

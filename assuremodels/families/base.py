@@ -30,6 +30,8 @@ class Family(ABC):
         The name of the prior behind the plug-in rule.
     rule_terms, methods
         The rule classes and methods that make sense for the family.
+    unbiased
+        Whether ASSURE's summand is. If it is not, `completion` says what it lacks.
     mean_range
         The values that a mean can take.
     """
@@ -44,6 +46,7 @@ class Family(ABC):
     rule_terms: ClassVar[tuple[str, ...]]
     methods: ClassVar[tuple[str, ...]]
     mean_range: ClassVar[tuple[float, float]]
+    unbiased: ClassVar[bool] = True
 
     @abstractmethod
     def exposure(self, scale: Floats) -> Floats:
@@ -119,6 +122,21 @@ class Family(ABC):
     def sign(self) -> float:
         """The sign of mu - K in the payoff."""
         return -1.0 if self.below else 1.0
+
+    def completion(self, units: Units, thresholds: Floats, mean: Floats, spread: Floats) -> Floats:
+        """What to add to a biased summand, given a working prior's mean and variance."""
+        return np.zeros(len(units))
+
+    def doubt(self, units: Units, thresholds: Floats, mean: Floats, spread: Floats) -> Floats:
+        """About how large a bias that leaves if the working prior is wrong."""
+        return np.zeros(len(units))
+
+    def error_variance(self, units: Units, mean: Floats, selected: Bools, edge: Bools) -> Floats:
+        """The least mean square of each summand's error, if the true means are `mean`.
+
+        `edge` marks the units whose decision one count fewer would change.
+        """
+        return self.variance(mean, units.scale) / self.exposure(units.scale) ** 2 * selected
 
     def estimate(self, units: Units) -> Floats:
         """The unbiased estimate of each mean: Y, or Y / t for counts."""

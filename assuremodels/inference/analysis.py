@@ -5,11 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from assuremodels.inference.assessment import Assessment, assess, lottery
 from assuremodels.inference.draws import Draws
 from assuremodels.inference.scoring import Scorer
 from assuremodels.procedures.base import Fit, Problem, Procedure
 from assuremodels.procedures.methods import Method
+from assuremodels.procedures.tuned import limited_method
 from assuremodels.rules.base import RuleClass
 
 T = TypeVar("T")
@@ -34,7 +37,7 @@ class Analysis:
         n_jobs: int | None = None,
         findings: dict[str, Any] | None = None,
     ) -> None:
-        self.problem, self.rule, self.method = problem, rule, method
+        self.problem, self.rule, self.method = problem.seeded(seed), rule, method
         self.seed, self.refits, self.n_jobs = seed, refits, n_jobs
         self.findings = {} if findings is None else findings
         self._tools: dict[str, Any] = {}
@@ -73,14 +76,21 @@ class Analysis:
         priced = self.problem.binds(self.fit) if limited is None else limited
         return self._once(self._shared, f"scorer {priced}", lambda: Scorer(self.problem, priced))
 
-    def paper_scorer(self, problem: Problem | None = None) -> Scorer:
+    def paper_scorer(self, problem: Problem | None = None, paper: bool = True) -> Scorer:
         """The scorer of (2.6) itself, at the bandwidth that the fit maximised it with."""
         bandwidth = self.method.bandwidth if self.method.name == "assure" else None
-        return Scorer(problem or self.problem, bandwidth=bandwidth)
+        return Scorer(problem or self.problem, bandwidth=bandwidth, paper=paper)
 
     @property
     def fit(self) -> Fit:
         return self.found("fit", lambda: self.procedure.fit())
+
+    @property
+    def method_used(self) -> str:
+        """The name of what chose the rule, which a limit that binds can make another method."""
+        if self.method.tunes and self.problem.binds(self.fit):
+            return limited_method(self.method.name, self.method.bandwidth)
+        return self.method.name
 
     @property
     def insample(self) -> tuple[float, float]:
@@ -96,6 +106,13 @@ class Analysis:
     @property
     def assessment(self) -> Assessment:
         return self.found("assessment", lambda: self._assess(self.draws))
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        """The interval for welfare, within what the selection could possibly pay."""
+        scorer, own = self.scorer(), self.assessment
+        reach = scorer.critical(alpha) * own.se(scorer)
+        lo, hi = np.clip([own.welfare - reach, own.welfare + reach], *scorer.possible(own.selected))
+        return float(lo), float(hi)
 
     def _assess(self, draws: Draws) -> Assessment:
         return assess(self.procedure, self.fit, self.scorer(), draws, self.n_jobs)

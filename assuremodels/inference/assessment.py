@@ -10,6 +10,7 @@ from assuremodels.folds import assign_folds
 from assuremodels.inference.draws import Draws, weights_of
 from assuremodels.inference.scoring import Scorer
 from assuremodels.procedures.base import Fit, Procedure
+from assuremodels.procedures.policy import Decision
 from assuremodels.records import record
 from assuremodels.units import Bools, Floats
 
@@ -44,6 +45,10 @@ class Assessment:
         Each unit's estimated payoff.
     drift
         For each refit, how much better it did on its own half than on all units.
+    least_variance
+        What the noise model implies for the variance of the summands' mean.
+    doubt
+        About how large a bias each summand may have, where the family has no unbiased one.
     """
 
     welfare: float
@@ -51,10 +56,13 @@ class Assessment:
     summands: Floats
     drift: Floats = field(default_factory=lambda: np.zeros(1))
     refits: Refits | None = None
+    least_variance: float = 0.0
+    doubt: Floats | float = 0.0
 
     def se(self, scorer: Scorer) -> float:
         """The standard error of the welfare."""
-        return float(np.sqrt(scorer.variance(self.summands) + DRIFT * np.var(self.drift)))
+        noise = max(scorer.variance(self.summands), self.least_variance)
+        return float(np.sqrt(noise + DRIFT * np.var(self.drift) + scorer.mean(self.doubt) ** 2))
 
     def gain_se(self, other: "Assessment", scorer: Scorer) -> float:
         """The standard error of its difference from another's, on the same units and draws."""
@@ -62,13 +70,17 @@ class Assessment:
         if not difference.any():
             return 0.0
         paired = max(scorer.variance(self.summands - other.summands), scorer.luck(difference))
-        return float(np.sqrt(paired + DRIFT * np.var(self.drift - other.drift)))
+        # Where two rules have the same threshold, they have the same bias.
+        doubt = scorer.mean(np.hypot(self.doubt, other.doubt) * (self.doubt != other.doubt))
+        return float(np.sqrt(paired + DRIFT * np.var(self.drift - other.drift) + doubt**2))
 
 
 def lottery(scorer: Scorer, chance: float) -> Assessment:
     """Selecting every unit with the same chance, whatever its estimate."""
     selected, summands = np.full(len(scorer.units), chance), chance * scorer.payoffs
-    return Assessment(scorer.mean(summands) + scorer.known(selected) + 0.0, selected, summands)
+    everyone = Decision(np.full(len(selected), -scorer.problem.family.sign * np.inf), selected > 0)
+    welfare, least = scorer.mean(summands) + scorer.known(selected), scorer.least_variance(everyone)
+    return Assessment(welfare + 0.0, selected, summands, least_variance=chance**2 * least)
 
 
 def assess(
@@ -85,7 +97,12 @@ def assess(
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
         return replace(lottery(scorer, float(selected[0])), refits=refits)
     welfare = scorer.mean(summands) - optimism + scorer.known(selected)
-    return Assessment(welfare, selected.astype(float), summands, drift, refits)
+    welfare = float(np.clip(welfare, *scorer.possible(selected)))
+    least, doubt = (
+        scorer.least_variance(fit.decision),
+        scorer.doubt(scorer.thresholds(fit.decision)),
+    )
+    return Assessment(welfare, selected.astype(float), summands, drift, refits, least, doubt)
 
 
 class _Refit(NamedTuple):

@@ -59,9 +59,8 @@ def compare(analysis: Analysis, others: Mapping[str, Analysis], alpha: float) ->
     rows |= {name: other.assessed_on(analysis.draws) for name, other in others.items()}
     table = []
     for row in rows.values():
-        if np.array_equal(row.selected, own.selected):  # the same units pay the same
-            row = own
-        gain, se = own.welfare - row.welfare, own.gain_se(row, scorer)
+        differs = not np.array_equal(row.selected, own.selected)  # the same units pay the same
+        gain, se = own.welfare - row.welfare if differs else 0.0, own.gain_se(row, scorer)
         interval = gain - critical * se, gain + critical * se
         table.append((round(row.selected.sum()), row.welfare, row.se(scorer), gain, se, *interval))
     return pd.DataFrame(table, index=pd.Index(list(rows), name="rule"), columns=COLUMNS)

@@ -5,7 +5,7 @@ import numpy as np
 from assuremodels import parallel
 from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.draws import weights_of
-from assuremodels.procedures.tuned import Unblended
+from assuremodels.procedures.tuned import Tuned
 from assuremodels.units import Floats
 
 _MANY = 0.1  # the share of refits on the region's edge from which b counts as unidentified
@@ -58,7 +58,7 @@ def _is_smoothed(analysis: Analysis) -> bool:
 def _unblended_refits(analysis: Analysis) -> Floats:
     """Parameters on halves of the units, whose distance from the fit's holds its bias too."""
     problem, draws = analysis.problem, analysis.draws
-    procedure = Unblended(problem, analysis.rule, bounds=analysis.method.bounds)
+    procedure = Tuned(problem, analysis.rule, bounds=analysis.method.bounds, unblended=True)
     limited = problem.binds(analysis.fit)
 
     def refit(half: int) -> Floats:

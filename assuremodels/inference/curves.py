@@ -19,7 +19,7 @@ _SIMULATIONS = 4000  # of the curve's error, for critical values
 def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) -> pd.DataFrame:
     """A row for each value of the parameter at `index`, the others staying at the fit."""
     problem, fit, size = analysis.problem, analysis.fit, len(analysis.problem.units)
-    scorer = analysis.scorer() if problem.binds(fit) else analysis.paper_scorer()
+    scorer = analysis.scorer() if problem.binds(fit) else analysis.paper_scorer(paper=False)
     pointwise, rule = scorer.critical(alpha), analysis.local_rule
     rng = np.random.default_rng(analysis.seed)
     count = scorer.clusters or size
@@ -36,7 +36,7 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
         return (
             int(decision.selected.sum()),
             scorer.mean(summands) + scorer.known(decision.selected),
-            length,
+            float(np.hypot(length, scorer.mean(scorer.doubt(scorer.thresholds(decision))))),
             length * float(np.sqrt(np.sum(np.square(np.square(pieces / (length or 1.0)))))),
             np.bincount(buckets, pieces * signs),
         )
@@ -45,8 +45,9 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
     counts, welfare, se, grain, sketch = map(np.array, zip(*points, strict=True))
     sketch = np.asarray(np.linalg.qr(sketch.T, "r")).T  # the same covariance from fewer columns
     noise = rng.standard_normal((sketch.shape[1], _SIMULATIONS))
-    if scorer.clusters:  # Student's, as the pointwise band is
-        noise /= np.sqrt(rng.chisquare(count - 1, _SIMULATIONS) / (count - 1))
+    if scorer.grouping:  # Student's, as the pointwise band is
+        freedom = scorer.grouping.freedom
+        noise /= np.sqrt(rng.chisquare(freedom, _SIMULATIONS) / freedom)
     errors = sketch @ noise
     critical = max(_critical(errors, sketch, alpha), pointwise)
     # Where a few units carry the estimate, too few of them also understate its error. Wilson's

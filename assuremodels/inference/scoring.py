@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 
 from assuremodels.families.terms import Terms
-from assuremodels.priors.base import Prior
+from assuremodels.inference.clusters import Clusters
+from assuremodels.priors.base import LinearPrior, Prior
 from assuremodels.procedures.base import Problem
 from assuremodels.procedures.policy import Decision
 from assuremodels.units import Bools, Floats, Units
@@ -22,21 +23,38 @@ class Scorer:
 
     If `limited`, units are scored at the limit's price and the price of the units actually
     selected is added back. That part is known exactly, so the estimate is far less noisy.
+
+    With `paper`, the summands are the family's own, even where they have a bias.
     """
 
     def __init__(
-        self, problem: Problem, limited: bool = False, bandwidth: float | None = None
+        self,
+        problem: Problem,
+        limited: bool = False,
+        bandwidth: float | None = None,
+        paper: bool = False,
     ) -> None:
         self.problem, self.units = problem, problem.units
         self.limited, self.bandwidth = limited, bandwidth
         self.share = self.units.weight / self.units.weight.sum()
-        self.clusters = 0 if self.units.cluster is None else int(self.units.cluster.max()) + 1
+        self._completed = not paper and not problem.family.unbiased
+        codes = self.units.cluster
+        self.grouping = None if codes is None else Clusters(codes, self.share)
+        self.clusters = len(self.grouping or ())
 
     @cached_property
     def _plain(self) -> tuple[Prior, Units]:
         """The conjugate prior without covariates, so that all models of these rows share it."""
         units = replace(self.units, x=np.ones((len(self.units), 1)))
         return self.problem.conjugate(None, units), units
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        """Each unit's mean and variance under the conjugate prior, with the covariates."""
+        prior = self.problem.conjugate(None)
+        assert isinstance(prior, LinearPrior)
+        spread = prior.marginal_sd(self.units) / self.problem.family.exposure(self.units.scale)
+        return prior.mean(self.units), prior.reliability(self.units) * spread**2
 
     @cached_property
     def price(self) -> Floats:
@@ -76,24 +94,49 @@ class Scorer:
 
     def summands_at(self, thresholds: Floats) -> Floats:
         """The same for a threshold rule."""
-        return self.problem.family.sided(self.priced, self._terms.at(thresholds)[0])
+        family, above = self.problem.family, self._terms.at(thresholds)[0]
+        if self._completed:
+            above += family.completion(self.priced, thresholds, *self._moments)
+        return family.sided(self.priced, above)
+
+    def doubt(self, thresholds: Floats) -> Floats | float:
+        """About how large a bias each summand may still have."""
+        if not self._completed:
+            return 0.0
+        return self.problem.family.doubt(self.priced, thresholds, *self._moments)
+
+    def least_variance(self, decision: Decision) -> float:
+        """The variance of a decision's estimate that the noise model itself implies.
+
+        The summands' own spread misses it where it lies in a few units or in rare events.
+        """
+        family, units = self.problem.family, self.units
+        one_less = decision.above_one_less
+        if one_less is None:
+            one_less = family.exceeds(units.y - 1, self.thresholds(decision))
+        edge = one_less != (decision.selected != family.below)
+        mean = self._stakes[0] + self.priced.cost
+        return float(self.share**2 @ family.error_variance(units, mean, decision.selected, edge))
+
+    def possible(self, selected: Bools | Floats) -> tuple[float, float]:
+        """The least and the most that a selection can pay, whatever the means are."""
+        family, share = self.problem.family, self.mean(selected)
+        means = np.multiply(family.mean_range, share) if share else np.zeros(2)
+        lo, hi = np.sort(family.sign * (means - self.mean(self.units.cost * selected)))
+        return float(lo) + 0.0, float(hi) + 0.0
 
     def known(self, selected: Bools | Floats) -> float:
         """The part of welfare that need not be."""
         return self.problem.family.sign * self.mean(self.price * selected)
 
-    def mean(self, values: Floats) -> float:
+    def mean(self, values: Floats | Bools | float) -> float:
         """The mean, under the welfare weights."""
         return float(np.sum(self.share * values))
 
     def deviations(self, values: Floats) -> Floats:
         """Independent pieces, one for each unit or cluster, whose squares sum to its variance."""
         pieces = self.share * (values - self.mean(values))
-        if self.units.cluster is None:
-            return pieces
-        return np.bincount(self.units.cluster, pieces) * np.sqrt(
-            self.clusters / (self.clusters - 1)
-        )
+        return self.grouping.totals(pieces) if self.grouping else pieces
 
     def variance(self, values: Floats) -> float:
         """The variance of the mean. Unweighted, it is the paper's: divisor n, over n."""
@@ -117,6 +160,6 @@ class Scorer:
         """The multiple of a standard error in a two-sided interval: Student's, with clusters."""
         if not 0 < alpha < 1:
             raise ValueError(f"alpha={alpha!r} must be between 0 and 1: 0.05 gives 95% intervals.")
-        if self.clusters:
-            return -float(special.stdtrit(self.clusters - 1, alpha / 2))
+        if self.grouping:
+            return -float(special.stdtrit(self.grouping.freedom, alpha / 2))
         return -float(special.ndtri(alpha / 2))

@@ -29,8 +29,13 @@ class Problem:
 
     def on(self, units: Units) -> "Problem":
         """The same problem for other values of the same units."""
-        limit = self.limit and Limit(self.family, units, self.limit.kind, self.limit.total)
-        return Problem(self.family, units, limit)
+        return Problem(self.family, units, self.limit and self.limit.on(units, self.limit.seed))
+
+    def seeded(self, seed: int) -> "Problem":
+        """The same problem, with its ties broken by the lottery that `seed` draws."""
+        if self.limit is None or self.limit.seed == seed:
+            return self
+        return Problem(self.family, self.units, self.limit.on(self.units, seed))
 
     def at_cost(self, cost: Floats) -> "Problem":
         """The same problem at another cost."""

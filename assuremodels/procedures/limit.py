@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from assuremodels.families import Family
+from assuremodels.folds import DEFAULT_SEED
 from assuremodels.procedures.policy import Decision, Policy
 from assuremodels.units import Bools, Floats, Ints, Units
 
@@ -27,22 +28,41 @@ def extra_cost(units: Units, shift: Floats | float) -> Floats:
 
 
 class Limit:
-    """A limit on the total spend of the selected units, which `exact` makes a quota."""
+    """A limit on the total spend of the selected units, which `exact` makes a quota.
 
-    def __init__(self, family: Family, units: Units, kind: str, total: float) -> None:
+    `seed` draws the lottery among units that tie.
+    """
+
+    def __init__(
+        self, family: Family, units: Units, kind: str, total: float, seed: int = DEFAULT_SEED
+    ) -> None:
+        self.seed = seed
         self.family, self.units, self.kind, self.total = family, units, kind, total
         self.exact = kind == "top"
-        self.affordable = units.spend <= total * (1 + _ROUNDING)
+        self.affordable = self.affords(units)
         self.worth = units.weight / units.spend
         self.lever = np.divide(1, self.worth, out=np.zeros(len(units)), where=self.worth > 0)
         noise = family.noise(units) / family.exposure(units.scale)
         self._gap = float(np.median((noise * self.worth)[self.worth > 0]))
 
+    def on(self, units: Units, seed: int) -> "Limit":
+        """The same limit, for other values of the units or another lottery."""
+        return Limit(self.family, units, self.kind, self.total, seed)
+
+    def affords(self, units: Units) -> Bools:
+        """Whether each unit costs no more than the whole budget."""
+        return units.spend <= self.total * (1 + _ROUNDING)
+
+    def extra(self, units: Units, shift: Floats | float) -> Floats:
+        """What a shift adds to each unit's cost. No estimate gets in a unit that is too dear."""
+        return np.where(self.affords(units), extra_cost(units, shift), self.family.sign * np.inf)
+
     @cached_property
     def _lottery(self) -> Ints:
         """A fixed place for each unit, by which ties are broken."""
         places = np.empty(len(self.units), dtype=np.intp)
-        places[self.units.known_order()] = np.random.default_rng(0).permutation(len(places))
+        tickets = np.random.default_rng(self.seed).permutation(len(places))
+        places[self.units.known_order()] = tickets
         return places
 
     def _budget(self, weights: Floats | None) -> tuple[Floats, float]:
@@ -128,8 +148,7 @@ class Limit:
 
     def _extra(self, levels: Floats | float) -> Floats:
         """The rise in cost that puts each unit's bar at a priority."""
-        extra = extra_cost(self.units, self.family.sign * levels)
-        return np.where(self.affordable, extra, self.family.sign * np.inf)
+        return self.extra(self.units, self.family.sign * levels)
 
     def _bars(self, priority: Floats, order: Ints, weights: Floats | None) -> Floats:
         """The priority that each unit must beat, given the others': its own has no part in it."""

@@ -9,8 +9,9 @@ from assuremodels.families import Family
 from assuremodels.priors import PRIORS
 from assuremodels.procedures.base import Fixed, Problem, Procedure
 from assuremodels.procedures.bayes import EmpiricalBayes, Plugin
+from assuremodels.procedures.ordered import TunedInOrder
 from assuremodels.procedures.policy import NaivePolicy, RulePolicy, SignificancePolicy
-from assuremodels.procedures.tuned import METHODS, Tuned
+from assuremodels.procedures.tuned import METHODS
 from assuremodels.records import record
 from assuremodels.rules.among import AmongRule
 from assuremodels.rules.base import Bounds, RuleClass
@@ -71,7 +72,7 @@ class Method:
         """The procedure, within the class `rule` if it needs one."""
         family = problem.family
         if self.tunes:
-            return Tuned(problem, rule, self.name, self.bandwidth, self.bounds)
+            return TunedInOrder(problem, rule, self.name, self.bandwidth, self.bounds)
         if self.name in SIMPLE:
             return Fixed(problem, SIMPLE[self.name](family))
         if self.name == "fixed":

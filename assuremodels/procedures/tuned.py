@@ -13,8 +13,8 @@ from assuremodels.priors.outliers import without_wild_units
 from assuremodels.procedures.base import Choice, Problem, Procedure
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.stable import WorkingPrior, stable_terms, working_prior
-from assuremodels.rules.base import Bounds, Guide, RuleClass, Search
-from assuremodels.search.objective import Optimum
+from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass, Search, compass
+from assuremodels.search.objective import Optimum, best_of
 from assuremodels.search.surface import Surface
 from assuremodels.units import Floats, Units
 
@@ -22,10 +22,22 @@ METHODS = ("assure", "cb", "stable")
 
 _PIECES = 12  # under a limit, whose objective is much smoother than the paper's
 _ROOM = 1.5  # under a limit, the region reaches this many times as far as the plug-in
+# Units of little weight face a huge price, and can drag a start far out. These multiples compete.
+_DRAWN_IN = (1.0, 0.2, 0.04, 0.008)
+_NUDGE = 1e-3  # of a unit's noise: the step of its threshold's derivative in the cost
+_UNDONE = 1e-7  # a parameter with less of its effect left by the shift has only rounding left
+
+
+def limited_method(method: str, bandwidth: float | None) -> str:
+    """The objective where a limit binds: the stable one, unless a bandwidth asks for another."""
+    return method if bandwidth else "stable"
 
 
 class Tuned(Procedure):
-    """The member of a class with the highest estimated welfare."""
+    """The member of a class with the highest estimated welfare.
+
+    With `unblended`, a limit that binds does not bring in the stable objective.
+    """
 
     def __init__(
         self,
@@ -34,9 +46,11 @@ class Tuned(Procedure):
         method: str = "assure",
         bandwidth: float | None = None,
         bounds: Bounds | None = None,
+        unblended: bool = False,
     ) -> None:
         super().__init__(problem)
         self.rule, self.method, self.bandwidth, self.bounds = rule, method, bandwidth, bounds
+        self.limited_method = method if unblended else limited_method(method, bandwidth)
         self.local = rule.prepared(problem.units, bounds)
         self.importance = problem.units.weight / problem.units.weight.sum()
 
@@ -45,8 +59,11 @@ class Tuned(Procedure):
         return self.local.search(self.problem.units, self.bounds)
 
     @cached_property
-    def _plain_terms(self) -> Terms:
-        family, units = self.problem.family, self.problem.units
+    def _own_terms(self) -> Terms:
+        return self._plain_terms(self.problem.units)
+
+    def _plain_terms(self, units: Units) -> Terms:
+        family = self.problem.family
         if self.method == "cb":
             return family.smooth_terms(units, self.bandwidth or len(units) ** -0.2)
         return family.terms(units, self.bandwidth)
@@ -73,13 +90,13 @@ class Tuned(Procedure):
     ) -> Terms:
         """What is maximised, over the problem's units or the same at a limit's price."""
         importance = self.importance if weights is None else self.importance * weights
-        if working is None:
-            return self._plain_terms.times(importance)
-        bandwidth = self.bandwidth if self.method != "cb" else None
-        return stable_terms(working, units, bandwidth).times(importance)
+        if working is not None:
+            return stable_terms(working, units, self.bandwidth).times(importance)
+        own = units is self.problem.units
+        return (self._own_terms if own else self._plain_terms(units)).times(importance)
 
-    def _choice(self, optimum: Optimum) -> Choice:
-        family, params = self.problem.family, self.local.params_at(optimum.point)
+    def _choice(self, searched: RuleClass, optimum: Optimum) -> Choice:
+        family, params = self.problem.family, searched.params_at(optimum.point)
         if np.isnan(params).any() or np.isnan(optimum.value):
             raise ConvergenceError("The search failed. Check the data for extreme values.")
         local = RulePolicy(family, self.local, params)
@@ -90,7 +107,7 @@ class Tuned(Procedure):
         if self.method == "stable":
             guide, working = self._steady(weights)
         terms = self.objective(self.problem.units, weights, working)
-        return self._choice(self._search(terms, guide))
+        return self._choice(self.local, self._search(terms, guide))
 
     def choose_limited(self, weights: Floats | None) -> Choice:
         """Score every point at the shift that it needs, and at one cost: the limit's price.
@@ -124,21 +141,30 @@ class Tuned(Procedure):
         units, limit = self.problem.units, self.problem.limit
         assert limit is not None
         priced, (view, extra) = units.at_cost(units.cost + price), self.local.at_price(units, price)
-        starts = self.local.starts(view, guide, extra)
-        search = self.local.search_on(
-            self._shifted(self._holding(starts[0]), priced, weights, fill)
-        )
-        terms = self.objective(priced, weights, working).times(limit.affordable.astype(float))
-        return self._choice(search.maximise(terms, starts))
+        rule, blend = self._limited_rule, working if self.limited_method == "stable" else None
+        starts = rule.starts(view, guide, extra)
+        surface = self._shifted(self._holding(starts[0]), priced, weights, fill)
+        terms = self.objective(priced, weights, blend).times(limit.affordable.astype(float))
+        if rule.takes_bounds and len(starts[0]) > 1:
+            starts[0] = best_of([surface.at(terms, starts[0] * s) for s in _DRAWN_IN]).point
+        return self._choice(rule, rule.search_on(surface).maximise(terms, starts))
+
+    @cached_property
+    def _limited_rule(self) -> RuleClass:
+        units, limit, price = self.problem.units, self.problem.limit, self._full_pricing[2]
+        if limit is None or self.bounds is not None:  # bounds are on b itself
+            return self.local
+        view, priced = self.local.at_price(units, price)[0], units.at_cost(units.cost + price)
+        return self.local.in_frame(view, priced, limit.lever, limit.exact)
 
     @cached_property
     def _limited_surface(self) -> Surface:
         """The class's surface, holding at zero a parameter that the shift makes redundant."""
         assert self.problem.limit is not None
         view = self.local.at_price(self.problem.units, self._full_pricing[2])[0]
-        surface = self.local.surface(view, self.bounds)
+        surface = self._limited_rule.surface(view, self.bounds)
         lo, hi = surface.lo.copy(), surface.hi.copy()
-        held = self.local.absorbed(view, self.problem.limit.lever)
+        held = self._limited_rule.absorbed(view, self.problem.limit.lever)
         if held is not None:
             lo[held] = hi[held] = np.clip(0.0, lo[held], hi[held])
         return replace(surface, lo=lo, hi=hi)
@@ -157,8 +183,8 @@ class Tuned(Procedure):
         """The surface on which every point meets the limit and, with `fill`, uses it up."""
         family, units, limit = self.problem.family, self.problem.units, self.problem.limit
         assert limit is not None
-        rule, noise = self.local, family.noise(priced)
-        nudge = 1e-6 * float(np.median(noise / family.exposure(units.scale))) / limit.lever.max()
+        rule, noise = self._limited_rule, family.noise(priced)
+        nudge = _NUDGE * noise / family.exposure(units.scale)
 
         @cache
         def extra(point: tuple[float, ...]) -> float:
@@ -166,9 +192,9 @@ class Tuned(Procedure):
             shift = limit.shift(surplus, weights)
             return shift if fill else limit.allowed(shift)
 
-        def thresholds(point: Floats, more: float = 0.0) -> Floats:
-            shift = extra(tuple(point)) + more
-            return rule.thresholds(rule.params_at(point), units, shift * limit.lever)
+        def thresholds(point: Floats, more: Extra = 0.0) -> Floats:
+            raised = extra(tuple(point)) * limit.lever + more
+            return rule.thresholds(rule.params_at(point), units, raised)
 
         def jacobian(point: Floats, at: Floats) -> Floats:
             # The shift moves so as to keep the units near their thresholds in place, on average.
@@ -177,12 +203,14 @@ class Tuned(Procedure):
                 return direct
             with np.errstate(invalid="ignore", over="ignore"):
                 by_shift = np.nan_to_num(
-                    (thresholds(point, nudge) - at) / nudge, posinf=0, neginf=0
+                    (thresholds(point, nudge) - at) / nudge * limit.lever, posinf=0, neginf=0
                 )
                 near = units.spend / noise / (1 + ((units.y - at) / noise) ** 2) ** 2
             direct = np.nan_to_num(direct, posinf=0, neginf=0)
             near = near if weights is None else near * weights
-            return direct - np.outer(direct @ near / (by_shift @ near or np.inf), by_shift)
+            net = direct - np.outer(direct @ near / (by_shift @ near or np.inf), by_shift)
+            undone = np.abs(net).max(axis=1) <= _UNDONE * np.abs(direct).max(axis=1)
+            return np.where(undone[:, None], 0.0, net)
 
         return replace(
             surface,
@@ -190,15 +218,6 @@ class Tuned(Procedure):
             jacobian=jacobian,
             centre=family.break_even(priced),
             noise=noise,
+            compass=compass(family, priced),
             pieces=_PIECES,
         )
-
-
-class Unblended(Tuned):
-    """Maximise the paper's estimate even under a limit: noisy, but free of a working prior."""
-
-    def objective(
-        self, units: Units, weights: Floats | None, working: WorkingPrior | None
-    ) -> Terms:
-        importance = self.importance if weights is None else self.importance * weights
-        return self.problem.family.terms(units, None).times(importance)

@@ -121,6 +121,10 @@ class RuleClass(ABC):
         """The parameter, if any, that does just what a rise in cost of `lever` does."""
         return None
 
+    def in_frame(self, units: Units, priced: Units, lever: Floats, exact: bool) -> "RuleClass":
+        """The class as it is searched under a limit, in a box that no coding of x affects."""
+        return self
+
     def surplus(self, params: Floats, units: Units) -> Floats:
         """The rise in cost that would put each unit on its threshold."""
 
@@ -208,6 +212,7 @@ class RuleClass(ABC):
             *self.box(units, bounds),
             self.family.break_even(units),
             self.family.noise(units),
+            compass(self.family, units),
             self.screen or (bounds is not None and not np.isnan(bounds).any()),
         )
 
@@ -219,6 +224,11 @@ class RuleClass(ABC):
         """The search without a constraint."""
         maximiser = self.search_on(self.surface(units, bounds))
         return lambda terms, guide: maximiser.maximise(terms, self.starts(units, guide))
+
+
+def compass(family: Family, units: Units) -> Floats:
+    """A bounded number for each unit that no coding of x affects, to orient a search's axes."""
+    return np.tanh((units.y - family.break_even(units)) / family.noise(units))
 
 
 def index_text(params: Floats, labels: list[str]) -> str:

@@ -8,7 +8,16 @@ import numpy as np
 from assuremodels.families import Family
 from assuremodels.families.terms import Terms
 from assuremodels.records import record
-from assuremodels.rules.base import Bounds, Extra, Guide, Names, RuleClass, Search, index_text
+from assuremodels.rules.base import (
+    Bounds,
+    Extra,
+    Guide,
+    Names,
+    RuleClass,
+    Search,
+    compass,
+    index_text,
+)
 from assuremodels.rules.linear import REACH, LinearRule, coordinates_in, scaled, target
 from assuremodels.search.ball import Ball
 from assuremodels.search.frame import Frame, tempered
@@ -20,6 +29,7 @@ _SEARCHED_POWERS = (0.0, 1.0, 2.0, 3.0)
 _SHARE = 0.4  # of a linear class's effort, spent at each of those powers
 _FREED = 3  # how many of their peaks are climbed with the power free
 _START_POWERS = (0.0, 2.0)  # beside the plug-in's: those of `cutoff` and `shrink`
+_SHIFTED_POWERS = (0.5, 2.0)  # under a limit, whose shift would undo the intercept at a power of 0
 
 
 @record("rule.close")
@@ -104,8 +114,8 @@ class CloseRule(RuleClass):
         """The coordinates of b and c at one power, where the class is linear."""
         design = self._design(units).T * (self.region(units)[1][:-1, None] > 0)
         multiplier = (units.scale / self.reference) ** power
-        guide = np.tanh((units.y - units.cost) / units.scale)
-        return Frame.of(design * multiplier, tempered(multiplier, units.scale), guide)
+        metric = tempered(multiplier, units.scale)
+        return Frame.of(design * multiplier, metric, compass(self.family, units))
 
     def _start(self, frame: Frame, change: Floats, power: float) -> Floats:
         return np.append(frame.basis @ frame.project(change), power)
@@ -113,7 +123,8 @@ class CloseRule(RuleClass):
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
         """The plug-in, and its projections at other powers."""
         prior: Any = guide()
-        change, powers = target(self, units, guide, extra), (2 - prior.exponent, *_START_POWERS)
+        change = target(self, units, guide, extra)
+        powers = 2 - prior.exponent, *(_SHIFTED_POWERS if np.any(extra) else _START_POWERS)
         return [self._start(self._frame(units, power), change, power) for power in powers]
 
     def search(self, units: Units, bounds: Bounds | None) -> Search:

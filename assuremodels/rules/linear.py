@@ -10,7 +10,16 @@ import numpy as np
 from assuremodels.families import Family
 from assuremodels.families.terms import Terms
 from assuremodels.records import record
-from assuremodels.rules.base import Bounds, Extra, Guide, Names, RuleClass, Search, index_text
+from assuremodels.rules.base import (
+    Bounds,
+    Extra,
+    Guide,
+    Names,
+    RuleClass,
+    Search,
+    compass,
+    index_text,
+)
 from assuremodels.search.ball import Ball
 from assuremodels.search.frame import Frame, tempered
 from assuremodels.search.line import maximise_line
@@ -91,11 +100,34 @@ class LinearRule(RuleClass):
         raised = units.at_cost(units.cost + extra)
         return self.design(units).T * self.family.multiplier(self.term, raised)
 
-    def absorbed(self, units: Units, lever: Floats) -> int | None:
-        design = self.design(units)
+    def _like_a_shift(self, units: Units, lever: Floats) -> Floats | None:
+        """The b, if any, that does just what a rise in cost of `lever` does."""
         speed = self.family.multiplier(self.term, units) / self.family.exposure(units.scale)
-        found = coordinates_in(design, lever / speed) if speed.all() else None
-        return None if found is None else int(np.argmax(np.abs(found * design).max(axis=0)))
+        return coordinates_in(self.design(units), lever / speed) if speed.all() else None
+
+    def absorbed(self, units: Units, lever: Floats) -> int | None:
+        if (found := self._like_a_shift(units, lever)) is None:
+            return None
+        return int(np.argmax(np.abs(found * self.design(units)).max(axis=0)))
+
+    def in_frame(self, units: Units, priced: Units, lever: Floats, exact: bool) -> RuleClass:
+        multiplier = self.family.multiplier(self.term, units)
+        columns = self.design(units).T * multiplier
+        if len(columns) < 2:
+            return self
+        metric = tempered(multiplier, self.family.noise(priced))
+        free = apart = np.eye(len(columns))
+        if (found := self._like_a_shift(units, lever)) is not None:
+            # Leave that direction to the shift, and measure the others apart from it.
+            overlap = columns @ (found @ columns * metric**2)
+            free = np.delete(free, self.absorbed(units, lever) or 0, axis=1)
+            apart = free - np.outer(found, overlap @ free / (overlap @ found))
+        frame = Frame.of(apart.T @ columns, metric, compass(self.family, priced))
+        # A quota's shift has either sign, so it can stand for a parameter. A ceiling's cannot.
+        basis = (free if exact else apart) @ frame.basis
+        to_point = frame.columns @ (columns * frame.metric**2).T
+        radius = _radius(multiplier * metric)
+        return _FramedRule(self.family, self.term, self.with_cost, basis, to_point, radius)
 
     def cost_less_mean(self, coef: Floats, units: Units, extra: Extra) -> Floats:
         """The b for which x'b is the raised cost less a prior mean with coefficients `coef`."""
@@ -125,6 +157,37 @@ class LinearRule(RuleClass):
 
     def search(self, units: Units, bounds: Bounds | None) -> Search:
         return LinearSearch(self, units, bounds).maximise
+
+
+@dataclass(frozen=True, eq=False)
+class _FramedRule(LinearRule):
+    """A linear class whose points are steps in a frame: b is `basis @ point`."""
+
+    basis: Floats
+    to_point: Floats
+    radius: float
+
+    def params_at(self, point: Floats) -> Floats:
+        return self.basis @ point
+
+    def jacobian(self, point: Floats, units: Units, extra: Extra, thresholds: Floats) -> Floats:
+        return self.basis.T @ super().jacobian(point, units, extra, thresholds)
+
+    def absorbed(self, units: Units, lever: Floats) -> None:
+        return None
+
+    def region(self, units: Units) -> Bounds:
+        half = np.full(self.basis.shape[1], self.radius)
+        return -half, half
+
+    def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
+        return [self.to_point @ start for start in super().starts(units, guide, extra)]
+
+
+def _radius(speed: Floats) -> float:
+    """The region's radius in a frame, given how fast each threshold moves in its metric."""
+    speed = speed if speed.any() else np.ones(1)
+    return _BALL * REACH * float(np.sqrt(np.mean(speed**2)) / np.median(speed[speed > 0]))
 
 
 def target(rule: RuleClass, units: Units, guide: Guide, extra: Extra) -> Floats:
@@ -168,13 +231,9 @@ class LinearSearch:
     def ball(self) -> tuple[Frame, float]:
         """With several: the coordinates, and the region's radius."""
         metric = tempered(self.multiplier, self.noise)
-        # The guide may be any bounded function of a unit that the coding of x leaves alone.
-        guide = np.tanh((self.units.y - self.base) / self.noise)
-        frame = Frame.of(self.design.T * self.multiplier, metric, guide)
-        speed = self.multiplier * metric if self.multiplier.any() else np.ones(1)
-        return frame, _BALL * REACH * float(
-            np.sqrt(np.mean(speed**2)) / np.median(speed[speed > 0])
-        )
+        axes = compass(self.rule.family, self.units)
+        frame = Frame.of(self.design.T * self.multiplier, metric, axes)
+        return frame, _radius(self.multiplier * metric)
 
     @cached_property
     def extent(self) -> Floats:
@@ -192,9 +251,13 @@ class LinearSearch:
             params = self.rule.plugin_params(guide(), self.units)
             if np.isfinite(params).all():
                 return params
-        frame = self.ball[0]
-        params = frame.basis @ frame.project(target(self.rule, self.units, guide, extra))
-        return params if np.any(extra) else np.clip(params, -self.extent, self.extent)
+        frame, radius = self.ball
+        step = frame.project(target(self.rule, self.units, guide, extra))
+        if np.any(extra):
+            return frame.basis @ step
+        if self.design.shape[1] == 1:
+            return np.clip(frame.basis @ step, -self.extent, self.extent)
+        return frame.basis @ step / max(1.0, float(np.linalg.norm(step)) / radius)
 
     def maximise(self, terms: Terms, guide: Guide) -> Optimum:
         """The best b."""

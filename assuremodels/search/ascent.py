@@ -14,6 +14,9 @@ _ITERATIONS = 300
 _BACKTRACKS = 30
 _SUFFICIENT = 1e-4  # Armijo's constant
 _GROWTH = 3.0  # no step is more than this many times the one before, so a climb keeps to its hill
+# Over ripples a climb magnifies rounding errors, which differ with the rows' order and the data's
+# units. So it visits only points of a lattice, whose spacing is this share of its tolerance.
+_LATTICE = 2.0**-12
 
 
 @compiled
@@ -106,7 +109,7 @@ def climb(
     value = _objective(terms, base, columns, point, gradient, work)
     if on_edge:
         _along_surface(gradient, point)
-    fresh = True
+    fresh, grain = True, _LATTICE * tolerance
     for _ in range(_ITERATIONS):
         for j in range(p):
             step[j] = gradient[j] if fresh else _dot(inverse[j], gradient)
@@ -118,7 +121,7 @@ def climb(
         reached, next_value, next_edge = False, value, on_edge
         for _ in range(_BACKTRACKS):
             for j in range(p):
-                trial[j] = point[j] + fraction * step[j]
+                trial[j] = np.rint((point[j] + fraction * step[j]) / grain) * grain
             next_edge = _confine(trial, radius)
             next_value = _objective(terms, base, columns, trial, next_gradient, work)
             gain, expected = next_value - value, fraction * promise

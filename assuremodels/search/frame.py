@@ -23,11 +23,12 @@ class Frame:
     metric: Floats
 
     @classmethod
-    def of(cls, jacobian: Floats, metric: Floats, guide: Floats | None = None) -> "Frame":
+    def of(cls, jacobian: Floats, metric: Floats, compass: Floats | None = None) -> "Frame":
         """Orthonormalise the rows of `jacobian`, each unit scaled by its `metric`.
 
-        With a `guide`, a number for each unit, the axes are those that diagonalise it. They are
-        then the same however the parameters are coded, and they separate groups that share none.
+        With a `compass`, a number for each unit, the axes are those that diagonalise it. They are
+        then the same however the parameters are coded and the rows ordered, and they separate
+        groups that share no parameter.
         """
         metric = metric / np.sqrt(len(metric))
         chunks = [slice(start, start + _CHUNK) for start in range(0, len(metric), _CHUNK)]
@@ -38,11 +39,11 @@ class Frame:
         _, singular, right = np.linalg.svd(triangle * inverse, full_matrices=False)
         kept = singular > _RANK
         basis = inverse[:, None] * right[kept].T / singular[kept]
-        if guide is not None and kept.sum() > 1:
+        if compass is not None and kept.sum() > 1:
             gram, lean = 0.0, 0.0
             for c in chunks:
                 unit = basis.T @ jacobian[:, c] * metric[c]
-                gram, lean = gram + (unit * guide[c]) @ unit.T, lean + unit @ (2 + guide[c])
+                gram, lean = gram + (unit * compass[c]) @ unit.T, lean + unit @ (2 + compass[c])
             axes = np.linalg.eigh(gram)[1]
             basis = basis @ (axes * np.where(lean @ axes < 0, -1, 1))
         return cls(basis, np.ascontiguousarray(basis.T @ jacobian), metric)

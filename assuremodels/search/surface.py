@@ -26,6 +26,7 @@ _SCREENED, _PROMISING = 64, 3  # points tried across a box, and how many become 
 _TRUST, _OUTLOOK = 1.0, 4.0  # the radius of a straight piece when refining, and when exploring
 _ROUGH, _FINE = 2e-2, 1e-5  # precisions, in standard errors
 _ITERATIONS = 25
+_LATTICE = 2.0**-7  # steps are rounded to this share of their precision, as in `climb`
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,9 @@ class Surface:
     """Thresholds as a function of a point between `lo` and `hi`.
 
     `jacobian(point, thresholds)` is parameters by units. `centre` is an observation near which
-    each threshold matters. `screen` asks for starts across the whole box, which must be finite.
-    A search along one parameter cuts it into `pieces`.
+    each threshold matters, and `compass` orients the axes, as in `Frame.of`. `screen` asks for
+    starts across the whole box, which must be finite. A search along one parameter cuts it
+    into `pieces`.
     """
 
     thresholds: Callable[[Floats], Floats]
@@ -43,6 +45,7 @@ class Surface:
     hi: Floats
     centre: Floats
     noise: Floats
+    compass: Floats
     screen: bool = False
     pieces: int = _PIECES
 
@@ -143,7 +146,7 @@ class Surface:
             gradient = jacobian @ terms.at(base)[1]
             held = held | np.where(gradient < 0, point <= self.lo, point >= self.hi)
         jacobian[held] = 0.0
-        return Frame.of(jacobian, tempered(base - self.centre, self.noise, 1.0)), base
+        return Frame.of(jacobian, tempered(base - self.centre, self.noise, 1.0), self.compass), base
 
     def _refine(self, terms: Terms, start: Floats, precision: float) -> Optimum:
         """A trust-region climb, each step of which climbs the straight piece."""
@@ -154,6 +157,7 @@ class Surface:
                 break
             origin = np.zeros(len(frame.columns))
             step = Ball(base, frame.columns, radius).climb(terms, origin, precision / 4).point
+            step = np.rint(step / (_LATTICE * precision)) * (_LATTICE * precision)
             while (length := float(np.linalg.norm(step))) > precision:
                 trial = self.at(terms, best.point + frame.basis @ step)
                 if trial.value > best.value:
