@@ -45,10 +45,10 @@ WORLDS = {
         "gamma, n = 300": lambda r: (r.gamma(2, 1, 300), np.ones(300), 3.0),
     },
     "binomial": {
-        "2 trials, n = 3,000": lambda r: (r.beta(2, 4, 3000), np.full(3000, 2), 0.4),
-        "1 to 8 trials, two rates, n = 3,000": lambda r: (
-            two_point(r, 3000, 0.2, 0.1, 0.6),
-            r.integers(1, 9, 3000),
+        "2 trials, n = 1,500": lambda r: (r.beta(2, 4, 1500), np.full(1500, 2), 0.4),
+        "1 to 8 trials, two rates, n = 1,500": lambda r: (
+            two_point(r, 1500, 0.2, 0.1, 0.6),
+            r.integers(1, 9, 1500),
             0.3,
         ),
         "rare, n = 300": lambda r: (r.beta(2, 600, 300), r.integers(10, 60, 300), 0.004),

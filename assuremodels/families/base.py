@@ -90,6 +90,16 @@ class Family(ABC):
         """(mu - K) times the chance of being above a threshold, where the means are known."""
 
     @abstractmethod
+    def step_variance(
+        self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
+    ) -> Floats:
+        """What two thresholds add to the variance of the difference between their summands.
+
+        `mean` and `spread` are a working posterior's mean and variance. Either threshold may be
+        infinite.
+        """
+
+    @abstractmethod
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         """Whether each observation is above its threshold."""
 
@@ -130,13 +140,6 @@ class Family(ABC):
     def doubt(self, units: Units, thresholds: Floats, mean: Floats, spread: Floats) -> Floats:
         """About how large a bias that leaves if the working prior is wrong."""
         return np.zeros(len(units))
-
-    def error_variance(self, units: Units, mean: Floats, selected: Bools, edge: Bools) -> Floats:
-        """The least mean square of each summand's error, if the true means are `mean`.
-
-        `edge` marks the units whose decision one count fewer would change.
-        """
-        return self.variance(mean, units.scale) / self.exposure(units.scale) ** 2 * selected
 
     def estimate(self, units: Units) -> Floats:
         """The unbiased estimate of each mean: Y, or Y / t for counts."""

@@ -79,10 +79,13 @@ class Counts(Family):
     def steady_terms(self, units: Units, bandwidth: float | None = None) -> Terms:
         return self.smooth_terms(units, bandwidth or _STEADY * len(units) ** -0.2)
 
-    def error_variance(self, units: Units, mean: Floats, selected: Bools, edge: Bools) -> Floats:
-        """A count on the edge has a whole step for its error. For Poisson counts this is exact."""
-        steps = units.y * (1 - mean / self.mean_range[1]) * edge
-        return self.variance(mean, units.scale) / units.scale**2 * (selected + steps)
+    def step_variance(
+        self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
+    ) -> Floats:
+        """A count that just reaches a threshold errs by a whole step: exactly so, if Poisson."""
+        edge = (np.ceil(first) == units.y) != (np.ceil(second) == units.y)
+        steps = np.minimum(units.y, units.scale * self.mean_range[1] - units.y + 1)
+        return self.variance(mean, units.scale) / units.scale**2 * steps * edge
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         return y >= thresholds

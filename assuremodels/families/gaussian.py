@@ -12,6 +12,7 @@ from assuremodels.records import record
 from assuremodels.units import Bools, Floats, Units
 
 _POWERS = {"cutoff": 0, "tstat": 1, "shrink": 2}
+_FAR = 30.0  # standard deviations at which a normal density is nothing
 _STEADY = 2.1  # times the paper's bandwidth: least regret on the simulation designs
 
 
@@ -70,6 +71,16 @@ class Gaussian(Family):
 
     def steady_terms(self, units: Units, bandwidth: float | None = None) -> Terms:
         return self.terms(units, bandwidth or _STEADY * default_bandwidth(len(units)))
+
+    def step_variance(
+        self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
+    ) -> Floats:
+        """sigma^3 / (pi h) times the density at each threshold, less the two sincs' overlap."""
+        bandwidth, width = default_bandwidth(len(units)), np.sqrt(spread + units.scale**2)
+        ends = np.clip((np.array([first, second]) - mean) / width, -_FAR, _FAR)
+        density = np.exp(-0.5 * ends**2).sum(axis=0) / (width * np.sqrt(2 * np.pi))
+        overlap = np.sinc((ends[0] - ends[1]) * width / (np.pi * bandwidth * units.scale))
+        return units.scale**3 / (np.pi * bandwidth) * density * (1 - overlap)
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         return y > thresholds

@@ -8,9 +8,9 @@ import numpy as np
 from assuremodels import parallel
 from assuremodels.folds import assign_folds
 from assuremodels.inference.draws import Draws, weights_of
+from assuremodels.inference.implied import Selection
 from assuremodels.inference.scoring import Scorer
 from assuremodels.procedures.base import Fit, Procedure
-from assuremodels.procedures.policy import Decision
 from assuremodels.records import record
 from assuremodels.units import Bools, Floats
 
@@ -45,10 +45,8 @@ class Assessment:
         Each unit's estimated payoff.
     drift
         For each refit, how much better it did on its own half than on all units.
-    least_variance
-        What the noise model implies for the variance of the summands' mean.
-    doubt
-        About how large a bias each summand may have, where the family has no unbiased one.
+    thresholds
+        Those at which the summands were taken, or None if no decision depends on an estimate.
     """
 
     welfare: float
@@ -56,31 +54,36 @@ class Assessment:
     summands: Floats
     drift: Floats = field(default_factory=lambda: np.zeros(1))
     refits: Refits | None = None
-    least_variance: float = 0.0
-    doubt: Floats | float = 0.0
+    thresholds: Floats | None = None
+
+    @property
+    def _selection(self) -> Selection:
+        given = self.thresholds
+        return Selection(
+            self.selected, np.full(len(self.selected), np.inf) if given is None else given
+        )
 
     def se(self, scorer: Scorer) -> float:
         """The standard error of the welfare."""
-        noise = max(scorer.variance(self.summands), self.least_variance)
-        return float(np.sqrt(noise + DRIFT * np.var(self.drift) + scorer.mean(self.doubt) ** 2))
+        return self._apart(lottery(scorer, 0.0), scorer, 0.0)
 
     def gain_se(self, other: "Assessment", scorer: Scorer) -> float:
         """The standard error of its difference from another's, on the same units and draws."""
         difference = self.selected - other.selected
-        if not difference.any():
-            return 0.0
-        paired = max(scorer.variance(self.summands - other.summands), scorer.luck(difference))
-        # Where two rules have the same threshold, they have the same bias.
-        doubt = scorer.mean(np.hypot(self.doubt, other.doubt) * (self.doubt != other.doubt))
-        return float(np.sqrt(paired + DRIFT * np.var(self.drift - other.drift) + doubt**2))
+        return self._apart(other, scorer, scorer.luck(difference)) if difference.any() else 0.0
+
+    def _apart(self, other: "Assessment", scorer: Scorer, least: float) -> float:
+        pair = self._selection, other._selection
+        seen = scorer.variance(self.summands - other.summands)
+        noise = max(seen, scorer.implied.variance(*pair), least)
+        tuning = DRIFT * np.var(self.drift - other.drift)
+        return float(np.sqrt(noise + tuning + scorer.doubt(*pair) ** 2))
 
 
 def lottery(scorer: Scorer, chance: float) -> Assessment:
     """Selecting every unit with the same chance, whatever its estimate."""
     selected, summands = np.full(len(scorer.units), chance), chance * scorer.payoffs
-    everyone = Decision(np.full(len(selected), -scorer.problem.family.sign * np.inf), selected > 0)
-    welfare, least = scorer.mean(summands) + scorer.known(selected), scorer.least_variance(everyone)
-    return Assessment(welfare + 0.0, selected, summands, least_variance=chance**2 * least)
+    return Assessment(scorer.mean(summands) + scorer.known(selected) + 0.0, selected, summands)
 
 
 def assess(
@@ -98,11 +101,8 @@ def assess(
         return replace(lottery(scorer, float(selected[0])), refits=refits)
     welfare = scorer.mean(summands) - optimism + scorer.known(selected)
     welfare = float(np.clip(welfare, *scorer.possible(selected)))
-    least, doubt = (
-        scorer.least_variance(fit.decision),
-        scorer.doubt(scorer.thresholds(fit.decision)),
-    )
-    return Assessment(welfare, selected.astype(float), summands, drift, refits, least, doubt)
+    chosen, thresholds = scorer.selection(fit.decision)
+    return Assessment(welfare, chosen, summands, drift, refits, thresholds)
 
 
 class _Refit(NamedTuple):

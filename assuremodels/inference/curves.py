@@ -5,6 +5,7 @@ import pandas as pd
 
 from assuremodels import parallel
 from assuremodels.inference.analysis import Analysis
+from assuremodels.inference.implied import Selection
 from assuremodels.inference.scoring import Scorer
 from assuremodels.procedures.base import Fixed
 from assuremodels.procedures.policy import RulePolicy
@@ -27,6 +28,8 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
     if not scorer.clusters:  # so that the order of the rows does not matter
         buckets, signs = buckets[analysis.draws.groups], signs[analysis.draws.groups]
 
+    nobody = Selection(np.zeros(size), np.full(size, np.inf))
+
     def point(value: float) -> tuple[int, float, float, float, np.ndarray]:
         policy = RulePolicy(problem.family, rule, rule.moved(fit.params, index, value))
         decision = Fixed(problem, policy).fit().decision
@@ -36,7 +39,7 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
         return (
             int(decision.selected.sum()),
             scorer.mean(summands) + scorer.known(decision.selected),
-            float(np.hypot(length, scorer.mean(scorer.doubt(scorer.thresholds(decision))))),
+            float(np.hypot(length, scorer.doubt(scorer.selection(decision), nobody))),
             length * float(np.sqrt(np.sum(np.square(np.square(pieces / (length or 1.0)))))),
             np.bincount(buckets, pieces * signs),
         )

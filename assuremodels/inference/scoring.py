@@ -8,7 +8,8 @@ from scipy import special
 
 from assuremodels.families.terms import Terms
 from assuremodels.inference.clusters import Clusters
-from assuremodels.priors.base import LinearPrior, Prior
+from assuremodels.inference.implied import ImpliedNoise, Selection
+from assuremodels.priors.base import LinearPrior
 from assuremodels.procedures.base import Problem
 from assuremodels.procedures.policy import Decision
 from assuremodels.units import Bools, Floats, Units
@@ -43,7 +44,7 @@ class Scorer:
         self.clusters = len(self.grouping or ())
 
     @cached_property
-    def _plain(self) -> tuple[Prior, Units]:
+    def _plain(self) -> tuple[LinearPrior, Units]:
         """The conjugate prior without covariates, so that all models of these rows share it."""
         units = replace(self.units, x=np.ones((len(self.units), 1)))
         return self.problem.conjugate(None, units), units
@@ -52,7 +53,6 @@ class Scorer:
     def _moments(self) -> tuple[Floats, Floats]:
         """Each unit's mean and variance under the conjugate prior, with the covariates."""
         prior = self.problem.conjugate(None)
-        assert isinstance(prior, LinearPrior)
         spread = prior.marginal_sd(self.units) / self.problem.family.exposure(self.units.scale)
         return prior.mean(self.units), prior.reliability(self.units) * spread**2
 
@@ -99,24 +99,26 @@ class Scorer:
             above += family.completion(self.priced, thresholds, *self._moments)
         return family.sided(self.priced, above)
 
-    def doubt(self, thresholds: Floats) -> Floats | float:
-        """About how large a bias each summand may still have."""
+    def selection(self, decision: Decision) -> Selection:
+        """A decision as `implied` reads it. A count rule's edges stand for any thresholds."""
+        thresholds, selected = self.thresholds(decision), decision.selected
+        if decision.above_one_less is not None:
+            edge = decision.above_one_less != (selected != self.problem.family.below)
+            thresholds = np.where(edge, self.units.y - 0.5, np.inf)
+        return Selection(selected.astype(float), thresholds)
+
+    @cached_property
+    def implied(self) -> ImpliedNoise:
+        """The variances that the noise model implies."""
+        return ImpliedNoise(*self._plain, self.share)
+
+    def doubt(self, first: Selection, second: Selection) -> float:
+        """About how large a bias the difference between two estimates may still have."""
         if not self._completed:
             return 0.0
-        return self.problem.family.doubt(self.priced, thresholds, *self._moments)
-
-    def least_variance(self, decision: Decision) -> float:
-        """The variance of a decision's estimate that the noise model itself implies.
-
-        The summands' own spread misses it where it lies in a few units or in rare events.
-        """
-        family, units = self.problem.family, self.units
-        one_less = decision.above_one_less
-        if one_less is None:
-            one_less = family.exceeds(units.y - 1, self.thresholds(decision))
-        edge = one_less != (decision.selected != family.below)
-        mean = self._stakes[0] + self.priced.cost
-        return float(self.share**2 @ family.error_variance(units, mean, decision.selected, edge))
+        family, ends = self.problem.family, (first.thresholds, second.thresholds)
+        sizes = (family.doubt(self.priced, end, *self._moments) for end in ends)
+        return self.mean(np.hypot(*sizes) * (np.ceil(ends[0]) != np.ceil(ends[1])))
 
     def possible(self, selected: Bools | Floats) -> tuple[float, float]:
         """The least and the most that a selection can pay, whatever the means are."""
@@ -142,18 +144,13 @@ class Scorer:
         """The variance of the mean. Unweighted, it is the paper's: divisor n, over n."""
         return float(np.sum(self.deviations(values) ** 2))
 
-    @cached_property
-    def _stakes(self) -> tuple[Floats, Floats]:
-        prior, units = self._plain
-        return prior.posterior_mean(units) - self.priced.cost, prior.posterior_sd(units)
-
     def luck(self, difference: Floats) -> float:
         """The variance of what a few units really pay, which no smooth estimate can follow.
 
         It matters where two rules differ on a handful of units.
         """
-        surplus, spread = self._stakes
-        unknown = np.sum((self.share * spread * difference) ** 2)
+        surplus = self.implied.mean - self.priced.cost
+        unknown = np.sum((self.share * difference) ** 2 * self.implied.spread)
         return self.variance(surplus * difference) + _UNCERTAINTY * float(unknown)
 
     def critical(self, alpha: float) -> float:

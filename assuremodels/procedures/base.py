@@ -8,7 +8,7 @@ import numpy as np
 
 from assuremodels.families import Family
 from assuremodels.priors import PRIORS
-from assuremodels.priors.base import Prior
+from assuremodels.priors.base import LinearPrior, Prior
 from assuremodels.procedures.limit import Limit
 from assuremodels.procedures.policy import Decision, Policy, PriorPolicy
 from assuremodels.records import record
@@ -41,10 +41,12 @@ class Problem:
         """The same problem at another cost."""
         return self.on(self.units.at_cost(cost))
 
-    def conjugate(self, weights: Floats | None, units: Units | None = None) -> Prior:
+    def conjugate(self, weights: Floats | None, units: Units | None = None) -> LinearPrior:
         """The family's conjugate prior, fitted to the units or to a view of them."""
         fit = PRIORS[self.family.name, "shrink", self.family.conjugate]
-        return fit(self.family, self.units if units is None else units, weights)
+        prior = fit(self.family, self.units if units is None else units, weights)
+        assert isinstance(prior, LinearPrior)
+        return prior
 
     def price(self, prior: Prior, weights: Floats | None, units: Units | None = None) -> Floats:
         """What the limit adds to each unit's cost, if the prior is right about the last unit in."""

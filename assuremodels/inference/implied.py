@@ -1,0 +1,74 @@
+"""The variance that the noise model itself implies for an estimate of welfare.
+
+The summands' own spread misses what did not happen to occur: a rare event, a unit on its threshold,
+a cluster with a large shock. Those are the samples in which the estimate is furthest out. So no
+variance is taken to be less than its expectation under a working posterior for the means.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from assuremodels.priors.base import LinearPrior
+from assuremodels.units import Floats, Units
+
+_SHOCKS = 9  # Gauss-Hermite nodes for a cluster's shock
+_MOST_CORRELATION = 0.9  # beyond it those nodes could not resolve a threshold
+_UNSEEN_EVENTS = 2.0  # added to the whole sample's, as in Agresti and Coull's interval
+
+
+class Selection(NamedTuple):
+    """Each unit's decision, or its chance in a lottery, and the threshold that it was scored at."""
+
+    selected: Floats
+    thresholds: Floats
+
+
+class ImpliedNoise:
+    """For units with these shares of the welfare weights, and a prior fitted to them."""
+
+    def __init__(self, prior: LinearPrior, units: Units, share: Floats) -> None:
+        self.prior, self.family, self.units, self.share = prior, prior.family, units, share
+        self.mean, self.spread = prior.posterior_mean(units), prior.posterior_sd(units) ** 2
+        self.exposure = self.family.exposure(units.scale)
+        variance = self.family.variance(self.mean, units.scale)
+        if np.isfinite(self.family.mean_range[0]):
+            variance = variance + _UNSEEN_EVENTS * self.exposure / self.exposure.sum()
+        self.noise = variance / self.exposure**2
+
+    def variance(self, first: Selection, second: Selection) -> float:
+        """Of the error in the difference between two selections' estimates."""
+        ends = first.thresholds, second.thresholds
+        steps = self.family.step_variance(self.units, self.mean, self.spread, *ends)
+        own = self.share**2 @ (self.noise * (first.selected - second.selected) ** 2 + steps)
+        if self.units.cluster is None or not self._correlation:
+            return float(own)
+        shared, (shocks, weights) = 0.0, special.roots_hermitenorm(_SHOCKS)
+        for shock, weight in zip(shocks, weights / weights.sum(), strict=True):
+            errors = self.share * (self._error(first, shock) - self._error(second, shock))
+            shared += weight * self._pairs(errors)
+        return float(own + max(shared, 0.0))
+
+    def _pairs(self, values: Floats) -> float:
+        """The sum of products over all pairs of units in the same cluster."""
+        assert self.units.cluster is not None
+        return float(np.sum(np.bincount(self.units.cluster, values) ** 2) - values @ values)
+
+    @cached_property
+    def _correlation(self) -> float:
+        """Of the noise within clusters, if all that their estimates have in common is noise."""
+        units, width = self.units, self.prior.marginal_sd(self.units) / self.exposure
+        residuals = (self.family.estimate(units) - self.prior.mean(units)) / width
+        shared, most = self._pairs(residuals), self._pairs(np.sqrt(self.noise) / width)
+        return float(np.clip(shared / most, 0, _MOST_CORRELATION)) if most > 0 else 0.0
+
+    def _error(self, selection: Selection, shock: float) -> Floats:
+        """Each summand's mean error given its cluster's shock, as if the noise were normal."""
+        common = self._correlation * self.noise
+        width, moved = np.sqrt(self.noise - common + self.spread), shock * np.sqrt(common)
+        room = (self.mean + moved - selection.thresholds / self.exposure) / width
+        sign, density = self.family.sign, np.exp(-0.5 * np.minimum(np.abs(room), 30) ** 2)
+        chance = np.where(np.isinf(room), selection.selected, special.ndtr(sign * room))
+        return sign * moved * chance - common * density / (width * np.sqrt(2 * np.pi))
