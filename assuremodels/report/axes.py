@@ -1,12 +1,15 @@
 """What all plots share. They are black and grey, and show users' names as plain text."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-PLAIN_POWERS = (-3, 5)  # tick labels beyond these powers of ten would run together
+_PLAIN_POWERS = (-3, 5)  # tick labels beyond these powers of ten would run together
 _LEGEND_MARKER = 5  # points, however small the markers in a crowded plot are
 _HEADROOM = 0.07  # of the axes' height, added for each row of the legend
 
@@ -25,14 +28,28 @@ def plain(text: str) -> str:
     return ("\N{ZERO WIDTH SPACE}" * text.startswith("_") + text).replace("$", r"\$")
 
 
+def name_rows(ax: "Axes", labels: Sequence[str]) -> None:
+    """Put the labels at heights 0, -1, -2 and so on, which no scale but a linear one can show."""
+    ax.set_yscale("linear")
+    ax.set_yticks(-np.arange(len(labels)), labels)
+    ax.set_ylim(0.5 - len(labels), 0.5)
+
+
 def finish(ax: "Axes", xlabel: str, ylabel: str, note: str | None = None) -> "Figure":
     """Label the axes, put any legend in room made above the data, and return the figure."""
+    from matplotlib.ticker import ScalarFormatter
+
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            formatter.set_powerlimits(_PLAIN_POWERS)
     ax.set_xlabel(xlabel, parse_math=False, usetex=False)
     ax.set_ylabel(ylabel, parse_math=False, usetex=False)
     if entries := len(ax.get_legend_handles_labels()[1]):
-        bottom, top = ax.get_ylim()
+        scale = ax.yaxis.get_transform()
+        bottom, top = scale.transform(np.array(ax.get_ylim()))
         rows = -(-entries // 2) + (note is not None)
-        ax.set_ylim(bottom, top + _HEADROOM * (rows + 0.5) * (top - bottom))
+        top += _HEADROOM * (rows + 0.5) * (top - bottom)
+        ax.set_ylim(*scale.inverted().transform(np.array([bottom, top])))
         style: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
         legend = ax.legend(title=note, loc="upper left", alignment="left", ncols=2, **style)
         for line in legend.get_lines():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.procedures.policy import Decision
-from assuremodels.report.axes import PLAIN_POWERS, axes, finish, plain
+from assuremodels.report.axes import axes, finish, name_rows, plain
 from assuremodels.specification import Specification
 from assuremodels.units import Floats
 
@@ -57,7 +57,6 @@ def welfare(
             ax.plot(
                 [value] * 2, line, style, color="black", linewidth=1.2, label=f"{name}: {value:.4g}"
             )
-    ax.ticklabel_format(scilimits=PLAIN_POWERS)
     return finish(ax, xlabel, f"Welfare per unit ({_units_of(spec)})")
 
 
@@ -95,6 +94,9 @@ def decisions(ax: "Axes | None", spec: Specification, rules: Mapping[str, Decisi
     shown = np.zeros(len(units), dtype=bool)
     shown[np.linspace(0, len(units) - 1, _SHOWN, dtype=int)] = True
     lo, hi = _view(estimates)
+    if ax.get_yscale() == "log":
+        positive = estimates[estimates > 0]
+        lo, hi = np.exp(_view(np.log(positive if len(positive) else np.ones(1))))
     visible = (estimates >= lo) & (estimates <= hi)
     size = float(np.clip(90 / np.sqrt(shown.sum()), 1.5, 5))
     points = {"Not selected": (~selected, "0.75", "none"), "Selected": (selected, "0.45", "0.45")}
@@ -116,8 +118,7 @@ def decisions(ax: "Axes | None", spec: Specification, rules: Mapping[str, Decisi
             ax.plot(x, y, linestyle=dashes, color="black", linewidth=1.4, label=label)
     if np.ptp(units.cost) == 0:
         ax.plot(ends, [units.cost[0]] * 2, ":", color="black", linewidth=1, label="Cost")
-    ax.ticklabel_format(scilimits=PLAIN_POWERS)
-    if scale[-1] > _WIDE * scale[0]:
+    if scale[-1] > _WIDE * scale[0] and ax.get_xscale() == "linear":
         ax.set_xscale("log")
     ax.set_ylim(lo, hi)
     hidden = int(np.sum(~visible))
@@ -135,9 +136,7 @@ def gains(ax: "Axes | None", rules: pd.DataFrame, spec: Specification, alpha: fl
     ax.hlines(places, rules["gain_lower"], rules["gain_upper"], color="black")
     ax.plot(rules["gain"], places, "o", color="black")
     labels = [f"{plain(name)} ({count:,})" for name, count in rules["n_selected"].items()]
-    ax.set_yticks(places, labels)
-    ax.set_ylim(places[-1] - 0.5, 0.5)
-    ax.ticklabel_format(axis="x", scilimits=PLAIN_POWERS)
+    name_rows(ax, labels)
     xlabel = f"Fit's gain per unit\n({_units_of(spec)}), with {1 - alpha:.0%} interval"
     return finish(ax, xlabel, "Other rule (units selected)")
 
@@ -154,7 +153,6 @@ def cost_path(
     own = spec.sample.units.cost.mean()
     if path["cost"].min() <= own <= path["cost"].max():
         ax.axvline(own, color="black", linestyle=":", ymax=0.85, label=f"Model's cost: {own:.4g}")
-    ax.ticklabel_format(scilimits=PLAIN_POWERS)
     ylabel = "Units selected" if index is None else f"Coefficient: {name}"
     return finish(ax, f"Cost ({_units_of(spec)})", ylabel)
 
@@ -170,6 +168,5 @@ def boxes(ax: "Axes | None", runs: Mapping[str, Floats], label: str) -> "Figure"
         ax.plot([median] * 2, [place - 0.275, place + 0.275], color="black", linewidth=1.8)
         ax.plot(outside, np.full(len(outside), place), ".", color="0.5", markersize=3)
     ax.use_sticky_edges = False
-    ax.set_yticks(places, list(map(plain, runs)))
-    ax.ticklabel_format(axis="x", scilimits=PLAIN_POWERS)
+    name_rows(ax, list(map(plain, runs)))
     return finish(ax, f"{label} (boxes hold half of the runs, whiskers 90%)", "")

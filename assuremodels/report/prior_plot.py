@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from assuremodels.report.axes import PLAIN_POWERS, axes, finish
+from assuremodels.report.axes import axes, finish
 from assuremodels.units import Floats
 
 if TYPE_CHECKING:
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DATA, _POINTS = "0.8", "0.6"  # greys that stay behind the black of the prior
+_LEAST_SHARE = 1e-6  # one unit in a million; a prior's tails fall without end
 _BAND = 2  # prior standard deviations on either side of the mean
 
 
@@ -17,9 +18,14 @@ def _estimates(ax: "Axes | None", edges: Floats, shares: Floats) -> tuple["Axes"
     """Axes with the histogram, and a note if it leaves any estimates out."""
     ax = axes(ax)
     ax.stairs(shares, edges, fill=True, color=_DATA, label="Estimates")
-    ax.ticklabel_format(axis="x", scilimits=PLAIN_POWERS)
     hidden = round(1 - float(shares.sum()), 12)
     return ax, f"{100 * hidden:.2g}% of estimates are out of view" if hidden > 0 else None
+
+
+def _stand_on_zero(ax: "Axes") -> None:
+    """Start the shares at zero or, on a log scale, a little below the least that can be seen."""
+    logarithmic = ax.get_yscale() == "log"
+    ax.set_ylim(bottom=max(ax.get_ylim()[0], _LEAST_SHARE) if logarithmic else 0)
 
 
 def atoms(
@@ -31,7 +37,7 @@ def atoms(
     shown = (support >= edges[0] - margin) & (support <= edges[-1] + margin) | (note is None)
     ax.vlines(support[shown], 0, weights[shown], color="black", linewidth=1)
     ax.plot(support[shown], weights[shown], "o", color="black", markersize=4, label="Prior's atoms")
-    ax.set_ylim(bottom=0)
+    _stand_on_zero(ax)
     return finish(ax, label, "Share of units", note)
 
 
@@ -41,7 +47,7 @@ def curve(
     """A continuous prior, as its probability in one bin's width, over the histogram."""
     ax, note = _estimates(ax, edges, shares)
     ax.plot(points, heights, color="black", label="Prior")
-    ax.set_ylim(bottom=0)
+    _stand_on_zero(ax)
     return finish(ax, label, "Share of units in a bin", note)
 
 
