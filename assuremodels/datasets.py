@@ -1,6 +1,8 @@
 """Public data sets, and a simulated one whose true means are known."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,9 @@ from assuremodels.units import Units
 __all__ = ["calibrated_atlas", "load", "simulated_tracts"]
 
 _BINS = 20  # of the standard errors, each with its own prior in the calibrated Atlas
+_TIMEOUT = 30.0  # seconds that a server may stay silent
+_WAITS = (1.0, 2.0, 4.0)  # seconds before each further try
+_PASSING = (408, 425, 429, 500, 502, 503, 504)  # HTTP statuses that may not last
 _HOST = "https://raw.githubusercontent.com"
 _PAPER = "tsudijon/CompoundWelfareMaximization"
 _APPLICATIONS = f"{_PAPER}/ec6a7c73c56d836724a4645facff2d452dc919fa/empirical_analyses"
@@ -71,15 +76,40 @@ def _read(path: Path, source: _Source) -> pd.DataFrame:
     return table.loc[:, ~table.columns.str.startswith("Unnamed:")]
 
 
-def _download(url: str, path: Path, source: _Source) -> None:
-    """Fetch the file unless it is cached. A download is kept only if it passes the checks."""
+def _fetch(url: str, path: str) -> None:
+    """Download a file, and try again after a failure that may pass."""
+    import pooch
+
+    for wait in (*_WAITS, None):
+        try:
+            return pooch.HTTPDownloader(timeout=_TIMEOUT)(url, path, None)
+        except OSError as error:  # which covers those of requests
+            response = getattr(error, "response", None)
+            refused = response is not None and response.status_code not in _PASSING
+            if refused or wait is None:
+                raise
+            time.sleep(wait)
+
+
+def _cached(url: str, path: Path, source: _Source) -> pd.DataFrame:
+    """The cached file, or a download if there is no sound one. Only a sound one is kept."""
     import pooch
 
     def checked(address: str, partial: str, cache: object) -> None:
-        pooch.HTTPDownloader()(address, partial, cache)
+        _fetch(address, partial)
         _read(Path(partial), source)
 
+    receipt = path.with_suffix(".sha256")  # of the download; a file put here by hand has none
+    if source.sha256 is None:  # with a known checksum, pooch itself replaces a damaged file
+        with suppress(FileNotFoundError, ValueError):
+            if not receipt.exists() or receipt.read_text("ascii") == pooch.file_hash(path):
+                return _read(path, source)
+        path.unlink(missing_ok=True)
+        receipt.unlink(missing_ok=True)
     pooch.retrieve(url, source.sha256, path.name, path.parent, downloader=checked)
+    if source.sha256 is None:
+        receipt.write_text(pooch.file_hash(path), "ascii")
+    return _read(path, source)
 
 
 def _cache_folder() -> Path:
@@ -102,9 +132,7 @@ def load(name: str) -> pd.DataFrame:
     url = f"{_HOST}/{source.path}"
     path = (Path(folder).expanduser() if folder else _cache_folder()) / f"{name}.csv"
     try:
-        if not folder:
-            _download(url, path, source)
-        return _read(path, source)
+        return _read(path, source) if folder else _cached(url, path, source)
     except (OSError, ValueError) as error:
         raise DataError(
             f"The data set '{name}' could not be loaded ({error}). Download {url} and save it as "

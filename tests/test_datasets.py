@@ -2,8 +2,9 @@
 
 import hashlib
 import threading
+import time
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +17,34 @@ from assuremodels import datasets
 FIRMS = pd.DataFrame({"est": np.arange(108.0), "se": 1.0, "post_mean_beta": 0.0})
 
 
+class Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        if fault == "silence":
+            time.sleep(0.5)
+        elif fault == "cut":
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 999\r\n\r\nest,se")
+        elif fault:
+            self.send_error(fault)
+        else:
+            super().do_GET()
+
+
 @pytest.fixture
-def served(tmp_path, monkeypatch):
+def faults():
+    """What the server does in place of its next answers."""
+    return []
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch, faults):
     """The path at which a loopback server would find the firms' file."""
     root = tmp_path / "server"
     path = root / datasets._SOURCES["firms"].path
     path.parent.mkdir(parents=True)
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=root)) as server:
+        server.faults = faults
+        monkeypatch.setattr(datasets, "_WAITS", (0, 0, 0))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.delenv("ASSUREMODELS_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -48,6 +70,40 @@ def test_a_failed_download_says_where_to_put_the_file_and_is_not_kept(served, tm
     assert f"{datasets._HOST}/tsudijon" in str(error.value) and str(tmp_path / "cache") in str(
         error.value
     )
+    FIRMS.to_csv(served)
+    assert datasets.load("firms").equals(FIRMS)
+
+
+def test_failures_that_pass_are_tried_again(served, faults):
+    FIRMS.to_csv(served)
+    faults += [503, "cut", 429]
+    assert datasets.load("firms").equals(FIRMS)
+
+
+@pytest.mark.parametrize(
+    ("fault", "tries", "cause"), [(503, 4, "503"), (404, 1, "404"), ("silence", 4, "timed out")]
+)
+def test_failures_that_last_end_the_download(served, faults, monkeypatch, fault, tries, cause):
+    monkeypatch.setattr(datasets, "_TIMEOUT", 0.1 if fault == "silence" else 10)
+    faults += [fault] * 9
+    with pytest.raises(am.DataError, match=cause):
+        datasets.load("firms")
+    assert len(faults) == 9 - tries
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff\x00\xfe", FIRMS.to_csv().encode()[:-4]])
+def test_a_damaged_cached_file_is_replaced(served, tmp_path, damage):
+    FIRMS.to_csv(served)
+    datasets.load("firms")
+    (tmp_path / "cache" / "firms.csv").write_bytes(damage)
+    assert datasets.load("firms").equals(FIRMS)
+
+
+def test_a_file_put_in_the_cache_by_hand_is_used_if_it_is_sound(served, tmp_path):
+    (tmp_path / "cache").mkdir()
+    FIRMS.to_csv(tmp_path / "cache" / "firms.csv")
+    assert datasets.load("firms").equals(FIRMS)
+    FIRMS[:50].to_csv(tmp_path / "cache" / "firms.csv")
     FIRMS.to_csv(served)
     assert datasets.load("firms").equals(FIRMS)
 
