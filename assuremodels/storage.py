@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     from assuremodels.model import Model
     from assuremodels.results import Results
 
-FORMAT = 1
+FORMAT = 2
 _PROTOCOL = 4  # of pickle: every supported Python and NumPy reads its arrays alike
+
+
+class _NewerFormatError(ValueError):
+    """A sound file that this version cannot read."""
 
 
 def model_state(spec: Specification, prior: str | None) -> dict[str, Any]:
@@ -50,7 +54,7 @@ def restore(state: dict[str, Any]) -> "Model | Results":
     from assuremodels.results import Results
 
     if state["format"] > FORMAT:
-        raise ValueError(
+        raise _NewerFormatError(
             f"This was saved in format {state['format']}, and this version of assuremodels reads "
             f"formats up to {FORMAT}. Upgrade assuremodels."
         )
@@ -92,10 +96,21 @@ def load(path: str | os.PathLike[str]) -> "Results":
     from assuremodels.results import Results
 
     with Path(path).expanduser().open("rb") as file:
+        # Text can pass for pickle's oldest protocol, and so import modules or exhaust the memory.
+        if file.peek(1)[:1] != pickle.PROTO:
+            raise ValueError(
+                f"{path} does not hold saved results. am.load opens what results.save wrote. "
+                "Read a table with pandas, as in pd.read_csv."
+            )
         try:
             results = pickle.load(file)
-        except (pickle.UnpicklingError, EOFError) as error:
-            raise ValueError(f"{path} is damaged, or does not hold saved results.") from error
+        except _NewerFormatError:
+            raise
+        except Exception as error:  # stray bytes can make pickle raise anything
+            cause = f"{type(error).__name__}: {error}"
+            raise ValueError(
+                f"{path} is damaged, or does not hold saved results ({cause[:200]})."
+            ) from error
     if not isinstance(results, Results):
         raise ValueError(f"{path} holds a {type(results).__name__}, not saved results.")
     return results

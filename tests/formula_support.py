@@ -1,10 +1,13 @@
 """Data and shortcuts that the tests of the input layer share."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 
 from assuremodels.families import get_family
-from assuremodels.formula import from_formula
+from assuremodels.formula import Sample, from_formula
+from assuremodels.records import decode, encode
 
 TERMS = ("cutoff", "tstat", "shrink", "close", "among", "ensemble")
 
@@ -32,6 +35,12 @@ def read(formula, data=None, family="gaussian", missing="drop", **scope):
     return from_formula(
         formula, data, get_family(family), terms=TERMS, missing=missing, scope=scope
     )
+
+
+def reload(sample):
+    blob = pickle.dumps(encode(sample.state()))
+    assert not any(word in blob for word in (b"pandas.", b"patsy", b"assuremodels"))
+    return Sample.from_state(decode(pickle.loads(blob)))
 
 
 def spoil(data, column, value, row=103):

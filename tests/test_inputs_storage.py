@@ -7,20 +7,13 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 import pytest
-from formula_support import assert_same_units, make_data, read, spoil
+from formula_support import assert_same_units, make_data, read, reload, spoil
 
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families import get_family
-from assuremodels.formula import Sample, from_arrays
-from assuremodels.records import decode, encode
+from assuremodels.formula import from_arrays
 
 FORMULA = "y ~ shrink(se) + C(g) + C(w) + bs(x, df=4) + I(t - t.mean()) | cost=center(K)"
-
-
-def reload(sample):
-    blob = pickle.dumps(encode(sample.state()))
-    assert not any(word in blob for word in (b"pandas.", b"patsy", b"assuremodels"))
-    return Sample.from_state(decode(pickle.loads(blob)))
 
 
 @pytest.mark.parametrize("keep", [lambda s: s, reload, copy.deepcopy])
@@ -112,7 +105,7 @@ LABELS = [
     DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=2))),
     DAYS.to_period("D"),
     DAYS - DAYS[0],
-    pd.CategoricalIndex(list("abca"), list("cbaz"), ordered=True),
+    pd.CategoricalIndex(list("abca"), list("cba"), ordered=True),
     pd.CategoricalIndex(pd.cut([1, 2, 3, 4], 2)),
     pd.MultiIndex.from_arrays([["a", "a", None, "b"], DAYS.tz_localize("UTC")], names=["g", None]),
 ]

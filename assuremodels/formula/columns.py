@@ -1,15 +1,18 @@
 """The user's containers and column types, brought to a few plain ones."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
+from string import whitespace
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from pandas.io.stata import StataMissingValue
 
 from assuremodels.errors import DataError
 from assuremodels.units import Bools, Floats, Ints
@@ -29,14 +32,36 @@ _MISSING_TEXT = re.compile(r"\s*(\.[a-z]?|-*|\?|#?n/?a|nan|null|none)\s*", re.IG
 
 @dataclass(frozen=True)
 class Table:
-    """Tidy columns, which it owns, and their rows' labels."""
+    """Tidy columns, which it owns, and their rows' labels.
+
+    Attributes
+    ----------
+    whole
+        If rows were dropped: the table with all of them, and which of them are here.
+    """
 
     index: pd.Index
     columns: dict[str, Any]
+    whole: "tuple[Table, Bools] | None" = None
 
-    def take(self, rows: slice) -> "Table":
+    def take(self, rows: Any) -> "Table":
         """The given rows."""
         return Table(self.index[rows], {name: c[rows] for name, c in self.columns.items()})
+
+    def with_columns(self, other: "Table") -> "Table":
+        """This table and another of the same rows, side by side."""
+        whole = self.whole
+        if whole and other.whole:
+            whole = whole[0].with_columns(other.whole[0]), whole[1]
+        return Table(self.index, self.columns | other.columns, whole)
+
+
+def missing_rows(table: Table, names: Iterable[str]) -> Bools:
+    """The rows that miss a value in any of these columns."""
+    absent = np.zeros(len(table.index), dtype=bool)
+    for name in names:
+        absent |= np.asarray(pd.isna(table.columns[name]))
+    return absent
 
 
 def show(value: Any) -> str:
@@ -95,6 +120,20 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
+def names_in(frame: pd.DataFrame) -> dict[str, int | None]:
+    """The names that a formula may use: columns, and levels of the index with their positions."""
+    levels = {str(name): i for i, name in enumerate(frame.index.names) if name is not None}
+    return levels | dict.fromkeys(frame.columns.tolist())
+
+
+def detached(frame: pd.DataFrame, data: Any, skip: Collection[str]) -> pd.DataFrame:
+    """`frame`, made from `data`, safe from later edits to that in all columns but `skip`."""
+    on_write = int(pd.__version__.split(".")[0]) >= 3 or pd.options.mode.copy_on_write is True
+    if on_write and isinstance(data, pd.DataFrame):
+        return frame
+    return frame.take(np.flatnonzero([name not in skip for name in frame.columns]), axis=1).copy()
+
+
 def _join(data: Mapping[Any, Any]) -> pd.DataFrame:
     columns = {name: as_series(v, name) for name, v in data.items() if not is_single(v)}
     labelled = [name for name in columns if isinstance(data[name], pd.Series | pd.DataFrame)]
@@ -118,6 +157,44 @@ def on_rows(values: Any, name: str, index: pd.Index) -> pd.Series:
     return pd.Series(column.array, index=index, dtype=column.dtype, copy=False)
 
 
+def _says_missing(value: Any) -> bool:
+    return (
+        not value.strip(whitespace)
+        if isinstance(value, str)
+        else isinstance(value, StataMissingValue)
+    )
+
+
+def marked_missing(column: pd.Series) -> pd.Series:
+    """The column with blank text and Stata's missing-value objects made missing values."""
+    dtype = column.dtype
+    if dtype.kind not in "OU":
+        return column
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        column = column.astype(object).astype("category")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        labels = column.cat.categories
+        blank = labels[marked_missing(labels.to_series()).isna().to_numpy()]
+        return column.cat.remove_categories(blank) if len(blank) else column
+    if pd.api.types.is_object_dtype(dtype):
+        if not infer_dtype(column, skipna=True).startswith(("string", "mixed", "unknown")):
+            return column
+        with suppress(TypeError):  # Stata's objects cannot be hashed
+            if not any(map(_says_missing, set(column.to_numpy()))):
+                return column
+        absent = np.fromiter(map(_says_missing, column.to_numpy()), bool, len(column))
+        return pd.Series(np.where(absent, np.nan, column), column.index, object)
+    if not pd.api.types.is_string_dtype(dtype):
+        return column
+    if len(column) <= _SNIFFED and not any(map(_says_missing, column.array.to_numpy())):
+        return column  # which is quicker than pandas on so few
+    blank = np.array((column < "!").to_numpy(dtype=bool, na_value=False))  # blank text sorts first
+    if not blank.any():
+        return column
+    blank[blank] = (column[blank].str.strip(whitespace) == "").to_numpy(dtype=bool)
+    return column.mask(blank)
+
+
 def tidy(column: pd.Series) -> Any:
     """A copy as a float64, int64 or bool ndarray if it holds numbers, else as a pandas array."""
     dtype = column.dtype
@@ -130,9 +207,9 @@ def tidy(column: pd.Series) -> Any:
     complete = kind in _WHOLE and not column.hasnans
     small = kind == "boolean" or dtype.kind == "i" or column.empty
     if complete and (small or int(column.abs().max()) < 2**63):
-        return np.array(column, dtype=_WHOLE[kind])
+        return np.array(column.to_numpy(), dtype=_WHOLE[kind])
     if isinstance(dtype, np.dtype) and dtype.kind in "fu":
-        return np.array(column, dtype=float)
+        return np.array(column.to_numpy(), dtype=float)  # pandas 2.2 would not copy a Series
     if dtype.kind in kinds:
         return np.array(column.to_numpy(dtype=float, na_value=np.nan))
     if kind in (*_WHOLE, *_FRACTIONAL) or (
@@ -156,7 +233,7 @@ def numbers(values: Any, name: str) -> Floats:
         parts = [numbers(column, name) for _, column in pd.DataFrame(values).items()]
         return np.column_stack(parts) if parts else np.empty((len(values), 0))
     column = as_series(values, name)
-    return floats(tidy(column), name, column.index)
+    return floats(tidy(marked_missing(column)), name, column.index)
 
 
 def floats(column: Any, name: str, index: Any) -> Floats:
@@ -192,11 +269,14 @@ def _reads_as_number(value: Any) -> bool:
 
 def check_names(column: Any, name: str, index: pd.Index) -> None:
     """Refuse a tidy column that would pass for categories but holds numbers as text, or dates."""
-    if isinstance(column, np.ndarray | pd.Categorical):
+    if isinstance(column, np.ndarray):
         return
-    present = ~np.asarray(pd.isna(column))
-    distinct = distinct_values(column[present], name)[1][:_SNIFFED].tolist()
     remedy = f"or write C({name}) if its values are categories."
+    if isinstance(column, pd.Categorical):
+        _check_labelled_numbers(column, name, index, remedy)
+        return
+    codes, labels = distinct_values(column, name)
+    present, distinct = codes >= 0, labels[:_SNIFFED].tolist()
     if any(hasattr(v, "isoformat") or isinstance(v, pd.Period) for v in distinct):
         remedy = f"Convert it to a number, such as the year, {remedy}"
         refuse(name, "holds dates or times", remedy, present, column, index)
@@ -208,10 +288,26 @@ def check_names(column: Any, name: str, index: pd.Index) -> None:
             raise DataError(f"{str(error).removesuffix('.')}, {remedy}") from None
 
 
+def _check_labelled_numbers(column: pd.Categorical, name: str, index: pd.Index, or_: str) -> None:
+    """Refuse categories that are numbers but for some codes, as Stata's value labels leave them."""
+    labels = column.categories[:_SNIFFED].tolist() + column.categories[_SNIFFED:][-_SHOWN:].tolist()
+    codes = [v for v in labels if isinstance(v, str)]
+    if len(codes) == len(labels):
+        codes = [v for v in codes if not _reads_as_number(v)]
+        if not all(map(_MISSING_TEXT.fullmatch, codes)):
+            return
+    if codes and any(_reads_as_number(v) and v not in codes for v in labels):
+        remedy = f'Convert it with pd.to_numeric(errors="coerce") if text means missing, {or_}'
+        if (bad := np.asarray(column.isin(codes))).any():
+            refuse(name, "must hold numbers, but holds text", remedy, bad, column, index)
+        raise DataError(f"'{name}' holds numbers as categories, beside {show(codes[0])}. {remedy}")
+
+
 def distinct_values(column: Any, name: str) -> tuple[Ints, pd.Index]:
     """Codes, -1 where missing, and the values that they stand for, in order of appearance."""
     try:
-        codes, values = pd.factorize(column)
+        wrapped = type(column) is pd.arrays.NumpyExtensionArray  # at which pandas 2 warns
+        codes, values = pd.factorize(np.asarray(column) if wrapped else column)
     except (TypeError, NotImplementedError):
         raise DataError(f"'{name}' must hold one label a row, not lists or the like.") from None
     return codes, pd.Index(values, tupleize_cols=False)

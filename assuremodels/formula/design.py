@@ -12,6 +12,7 @@ import patsy
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.formula.columns import (
     Table,
+    as_series,
     check_names,
     check_spacing,
     distinct_values,
@@ -25,19 +26,20 @@ from assuremodels.formula.columns import (
     sort_order,
     tidy,
 )
-from assuremodels.formula.expressions import Evaluator
+from assuremodels.formula.evaluator import BOOLEANS, Evaluator
 from assuremodels.formula.limits import MAX_CELLS, check_width
 from assuremodels.formula.transforms import Categories
 from assuremodels.units import Floats, Ints
 
 _UNDEFINED = "Change the expression, or make it a column, whose missing values drop their rows."
+_SINGLED_OUT = {patsy.Treatment: "reference", patsy.Sum: "omit"}
 
 
 def as_column(value: Any, source: Evaluator, table: Table) -> Any:
     """The value of `source` as a tidy column, with nothing missing."""
     if isinstance(value, Categories):
         raise FormulaError(f"{source.label} gives categories where numbers are needed.")
-    if source.is_column:
+    if any(value is table.columns[name] for name in source.expression.required):
         return value
     if is_single(value):
         column = np.full(len(table.index), as_number(value, source.label))
@@ -76,6 +78,8 @@ class _Factor:
 
     source: Evaluator
     code: str
+    references: dict[str, int]
+    checked: bool  # whether the fit has accepted its values before
     levels: list[Any] | None = None
     contrast: Any = None
     width: int = 0  # of its values, or the number of levels; 0 until it has seen data
@@ -111,10 +115,11 @@ class _Factor:
         if self.width:
             categorical = self.levels is not None
         elif isinstance(column, np.ndarray):
-            categorical = bool(marked) or (column.dtype == bool and not self.source.is_column)
+            number = self.source.is_column and self.source.kinds != BOOLEANS
+            categorical = bool(marked) or (column.dtype == bool and not number)
         else:
             categorical = True
-            if not marked:
+            if not marked and not self.checked:
                 check_names(column, label, table.index)
         if categorical:
             return self._categories(column, marked or Categories(column), table)
@@ -127,13 +132,8 @@ class _Factor:
         if self.levels is None:
             check_width(len(seen), f"{label}, with {len(seen):,} categories,")
             check_spacing(codes, seen, label, table.index)
-            self.levels = seen[sort_order(seen)].tolist()
-            if marked.levels is not None:
-                try:
-                    self.levels = [v for v in dict.fromkeys(marked.levels) if v in self.levels]
-                except TypeError:
-                    raise FormulaError(f"In {label}, levels= must be a list of labels.") from None
-            self.contrast, self.width = marked.contrast, len(self.levels)
+            self.levels = self._ordered(seen[sort_order(seen)].tolist(), marked.levels)
+            self.contrast, self.width = self._contrast(marked, self.levels), len(self.levels)
         position = {level: i for i, level in enumerate(self.levels)}
         codes = np.array([position.get(v, -1) for v in seen.tolist()], dtype=np.intp)[codes]
         if (unseen := codes < 0).any():
@@ -143,12 +143,55 @@ class _Factor:
             )
         return pd.Categorical.from_codes(codes, pd.Index(self.levels, object, tupleize_cols=False))
 
+    def _ordered(self, seen: list[Any], given: Any) -> list[Any]:
+        """The levels that have rows, in the order of any levels=."""
+        if given is None:
+            return seen
+        try:
+            levels = list(dict.fromkeys(given))
+        except TypeError:
+            raise FormulaError(f"In {self.code}, levels= must be a list of labels.") from None
+        if not self.checked and (empty := [show(v) for v in levels if v not in seen]):
+            raise DataError(
+                f"In {self.code}, no row used has the level {listing(empty)}. Remove it from "
+                f"levels=. The rows have {listing(map(show, seen))}."
+            )
+        return [v for v in levels if v in seen]
+
+    def _contrast(self, marked: Categories, levels: list[Any]) -> Any:
+        """The contrast, with the level that patsy would single out before any was dropped."""
+        contrast = marked.contrast
+        wanted = getattr(contrast, _SINGLED_OUT.get(type(contrast), ""), None)
+        if wanted is not None and not self.checked:
+            every = levels
+            if marked.levels is None:
+                data = marked.data if marked.whole is None else marked.whole
+                labels = distinct_values(as_series(data, self.code), self.code)[1]
+                every = getattr(labels, "categories", labels[sort_order(labels)]).tolist()
+            if wanted not in every and type(wanted) is int and -len(every) <= wanted < len(every):
+                wanted = every[wanted]
+            if wanted not in levels:
+                raise (DataError if wanted in every else FormulaError)(
+                    f"In {self.code}, the reference level {show(wanted)} is not found among the "
+                    f"rows used. Name one of {listing(map(show, levels))}."
+                )
+            self.references[self.code] = levels.index(wanted)
+        if self.code in self.references:
+            return type(contrast)(levels[self.references[self.code]])
+        return contrast
+
 
 class Design:
     """Builds x. The first table fixes the categories and the columns."""
 
-    def __init__(self, sources: dict[str, Evaluator], terms: Sequence[Sequence[str]]) -> None:
-        self._factors = {code: _Factor(source, code) for code, source in sources.items()}
+    def __init__(
+        self,
+        sources: dict[str, Evaluator],
+        terms: Sequence[Sequence[str]],
+        references: dict[str, int],
+        checked: bool,
+    ) -> None:
+        self._factors = {k: _Factor(s, k, references, checked) for k, s in sources.items()}
         self._terms = [patsy.Term([self._factors[code] for code in term]) for term in terms]
         self._info: Any = None
         self.names: tuple[str, ...] = ()

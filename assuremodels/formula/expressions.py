@@ -1,35 +1,40 @@
-"""One Python expression of a formula: what its names mean, and its value on a table."""
+"""One Python expression of a formula, and what its names mean."""
 
 import ast
-import copy
-import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from types import ModuleType
+from collections import ChainMap
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from assuremodels.errors import DataError, FormulaError
-from assuremodels.formula.columns import Table, check_names, listing, refuse
-from assuremodels.formula.scope import Absent, import_path, is_plain
+from assuremodels.errors import FormulaError
+from assuremodels.formula.columns import listing
+from assuremodels.formula.scope import Absent, is_code, is_library, is_plain, snapshot
 from assuremodels.formula.syntax import parse_expression, quoted, suggestion
-from assuremodels.formula.transforms import DEFAULTS, PATSY, CallSite
-
-_HANDLES_MISSING = re.compile(r"\b(fillna|isna|isnan|isnull|notna|notnull|nan_to_num)\s*\(")
-_NESTED_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_LOGIC = (ast.BitAnd, ast.BitOr, ast.Invert)
+from assuremodels.formula.transforms import DEFAULTS, PATSY
+from assuremodels.formula.trees import collapse, column_name, free_names, optional_names
 
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """Its text, its name in messages, the columns it reads and the caller's variables it uses."""
+    """Its text, its name in messages and the columns that it reads.
+
+    Attributes
+    ----------
+    values
+        What it takes from the caller: variables by name, and parts such as `cfg.cost` by text.
+    learned
+        What its calls made of whole columns in the fit, such as `x.mean()`, by text.
+    """
 
     text: str
     label: str
     columns: tuple[str, ...]
     values: dict[str, Any]
+    learned: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def column(cls, name: str) -> "Expression":
@@ -50,9 +55,11 @@ class Expression:
 
         A name that is called is never a column. A vector in `scope` of `rows` values is one.
         """
-        tree = parse_expression(text)
-        columns, values = [], {}
-        for node, name, called in _names(tree):
+        tree, values = _take_parts(text, known, scope, rows)
+        parts, columns = set(values), []
+        for node, name, called in free_names(tree):
+            if name in parts:
+                continue
             variable = isinstance(node, ast.Name) and name in scope
             value = scope.get(name) if variable else DEFAULTS.get(name)
             if called:
@@ -65,56 +72,43 @@ class Expression:
                     )
             elif name in known or (variable and _is_vector(value, rows)):
                 columns.append(name)
-            elif value is None or (node is tree and _is_code(value)):
+            elif value is None or (node is tree and is_code(value)):
                 if not variable or node is tree:
                     raise FormulaError(no_column(name, known))
                 values[name] = None
             elif variable:
-                values[name] = copy.deepcopy(value) if is_plain(value) else value
+                values[name] = value
             elif not isinstance(node, ast.Name):
                 raise FormulaError(no_column(name, known))
-        values = {name: v for name, v in values.items() if v is not PATSY.get(name, Absent)}
-        return cls(text, _column_name(tree) or text, tuple(dict.fromkeys(columns)), values)
+        values = {k: snapshot(v) for k, v in values.items() if v is not PATSY.get(k, Absent)}
+        return cls(text, column_name(tree) or text, tuple(dict.fromkeys(columns)), values)
+
+    def tree(self) -> ast.expr:
+        """A new syntax tree, in which each part whose value is known has become a name."""
+        tree, known = parse_expression(self.text), self.values | self.learned
+        return collapse(self.text, tree, lambda part, _: part in known) if known else tree
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is a bare column or is made of single numbers, and so suits any rows."""
+        """Whether it is a bare column or is made of single numbers."""
         if self.columns:
             return self.label in self.columns
         return all(map(np.isscalar, self.values.values()))
 
-    @property
+    @cached_property
     def required(self) -> tuple[str, ...]:
         """The columns in which a missing value makes the expression missing."""
-        return () if _HANDLES_MISSING.search(self.text) else self.columns
+        optional = optional_names(self.text)
+        return tuple(name for name in self.columns if name not in optional)
 
     def numerator(self) -> set[str]:
         """The columns that it does not merely divide by."""
         nodes, names = [parse_expression(self.text)], set()
         for node in nodes:
-            names.add(_column_name(node))
+            names.add(column_name(node))
             divides = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)
             nodes.extend([node.left] if divides else ast.iter_child_nodes(node))  # type: ignore
         return {name for name in self.columns if name in names} or set(self.columns)
-
-    def state(self) -> dict[str, Any]:
-        """Built-ins and arrays from which `from_state` rebuilds it."""
-        plain = {name: value for name, value in self.values.items() if is_plain(value)}
-        return {
-            "text": self.text,
-            "label": self.label,
-            "columns": self.columns,
-            "constants": plain,
-            "imports": {k: import_path(v) for k, v in self.values.items() if k not in plain},
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Expression":
-        """The saved expression. Nothing is imported or run until it is evaluated."""
-        absent = {name: Absent(path) for name, path in state["imports"].items()}
-        return cls(
-            state["text"], state["label"], tuple(state["columns"]), state["constants"] | absent
-        )
 
 
 def no_column(name: str, known: Collection[str]) -> str:
@@ -128,111 +122,43 @@ def _is_vector(value: Any, rows: int) -> bool:
     return listed or getattr(value, "shape", None) == (rows,)
 
 
-def _is_code(value: Any) -> bool:
-    return callable(value) or isinstance(value, ModuleType)
+def _take_parts(
+    text: str, known: Collection[str], scope: Mapping[str, Any], rows: int
+) -> tuple[ast.expr, dict[str, Any]]:
+    """Work out the parts that only take a value from the caller's objects, as `cfg.cost` does."""
+    tree, values = parse_expression(text), dict[str, Any]()
+    if "." not in text and "[" not in text and "(" not in text:
+        return tree, values
+    variables = ChainMap(scope, DEFAULTS)  # type: ignore[arg-type]
+    free = {
+        node: name
+        for node, name, called in free_names(tree)
+        if isinstance(node, ast.Name) and name in variables and (called or name not in known)
+    }
+    holders = {
+        node
+        for node, name in free.items()
+        if name in scope and not np.isscalar(scope[name]) and not is_library(scope[name])
+    }
 
-
-def _callee(node: ast.AST) -> str | None:
-    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
-
-
-def _column_name(node: ast.AST) -> str | None:
-    """The name in `name` or `Q("name")`."""
-    if isinstance(node, ast.Call) and _callee(node) == "Q":
-        if len(node.args) != 1 or not isinstance(node.args[0], ast.Constant):
-            raise FormulaError('Q() takes a column\'s name in quotes, as in Q("std err").')
-        return str(node.args[0].value)
-    return node.id if isinstance(node, ast.Name) else None
-
-
-def _names(tree: ast.expr) -> Iterator[tuple[ast.AST, str, bool]]:
-    """Each free name's node, the name, and whether it is called."""
-    nodes = list(ast.walk(tree))
-    called = {node.func for node in nodes if isinstance(node, ast.Call)}
-    bound = {"Q"} if any(_callee(node) == "Q" for node in nodes) else set()
-    local = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    local |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    for node in nodes:
-        name = _column_name(node)
-        if name is not None and name not in local and not (name in bound and node in called):
-            yield node, name, node in called
-
-
-class Evaluator:
-    """A compiled expression. Its first evaluation fixes what its calls learn from the data."""
-
-    def __init__(self, expression: Expression, scope: Mapping[str, Any], exact: bool = False):
-        self.label = expression.label
-        self._columns = expression.columns
-        self._names = DEFAULTS | {
-            name: value.find(name, scope) if isinstance(value, Absent) else value
-            for name, value in expression.values.items()
-        }
-        self._inputs: dict[str, tuple[str, bool]] = {}
-        tree = parse_expression(expression.text)
-        self.is_column = _column_name(tree) in self._columns
-        self._references = {n: name for n, name, call in _names(tree) if not call}
+    def settled(part: str, node: Any) -> bool:
+        inside = [n for n in ast.walk(node) if isinstance(n, ast.Name)]
+        if holders.isdisjoint(inside) or not all(n in free for n in inside):
+            return False
+        names = {n.id: variables[n.id] for n in inside}
         try:
-            body = ast.Expression(self._rewrite(tree, exact, nested=False))
-            self._code = compile(ast.fix_missing_locations(body), "<formula>", "eval")
-        except (SyntaxError, RecursionError, ValueError) as error:
-            raise FormulaError(f"Cannot read '{self.label[:200]}': {error}") from None
+            value = eval(compile(ast.Expression(node), "<formula>", "eval"), dict(names))
+        except Exception:  # the evaluation of the whole will report it
+            return False
+        if any(_is_vector(v, rows) for v in names.values()):  # a column, but for one item of it
+            taken = isinstance(node, ast.Subscript) and pd.api.types.is_scalar(value)
+        elif isinstance(node, ast.Call) and getattr(value, "shape", ())[:1] == (rows,):
+            taken = False  # center(df.x) must see which rows are used
+        else:
+            data = isinstance(value, Mapping | pd.Series | np.ndarray)
+            taken = data or is_plain(value) or pd.api.types.is_scalar(value)
+        if taken:
+            values[part] = value
+        return taken
 
-    def _rewrite(self, node: Any, exact: bool, nested: bool) -> Any:
-        """Give columns names that hide nothing, and send calls through a `CallSite`.
-
-        Integers and booleans become floats, except where `exact` says that they are labels,
-        positions or truth values.
-        """
-        if self._references.get(node) in self._columns:
-            alias = f"_column{len(self._inputs)}"
-            self._inputs[alias] = (self._references[node], exact)
-            return ast.Name(alias, ast.Load())
-        nested = nested or isinstance(node, _NESTED_SCOPES)
-        exact = exact or _callee(node) == "C" or isinstance(node, ast.Subscript)
-        direct = exact or isinstance(getattr(node, "op", None), _LOGIC)
-        for field, value in ast.iter_fields(node):
-            children = [
-                self._rewrite(child, direct, nested) if isinstance(child, ast.AST) else child
-                for child in (value if isinstance(value, list) else [value])
-            ]
-            setattr(node, field, children if isinstance(value, list) else children[0])
-        if isinstance(node, ast.Call) and not nested:
-            site = f"_call{len(self._names)}"
-            self._names[site] = CallSite()
-            return ast.Call(ast.Name(site, ast.Load()), [node.func, *node.args], node.keywords)
-        return node
-
-    def __call__(self, table: Table) -> Any:
-        """The expression's value on the table's rows."""
-        if self.is_column:
-            return table.columns[self._columns[0]]
-        names = dict(self._names)
-        for alias, (name, exact) in self._inputs.items():
-            column = table.columns[name]
-            dtype = float if isinstance(column, np.ndarray) and not exact else None
-            names[alias] = pd.Series(column, table.index, dtype, name, copy=True)
-        try:
-            with np.errstate(all="ignore"):
-                value = eval(self._code, names)
-        except (DataError, FormulaError) as error:
-            raise type(error)(f"In {self.label}: {error}") from None
-        except Exception as error:
-            self.blame_columns(table)
-            hint = " A power is written I(x**2)." if "^" in self.label else ""
-            reason = f"{type(error).__name__}: {error}".removesuffix(".")
-            raise FormulaError(f"Cannot evaluate {self.label}: {reason}.{hint}") from error
-        if _is_code(value) or value is None or isinstance(value, Mapping | Iterator | set):
-            raise FormulaError(f"{self.label} is neither a number nor a column.")
-        if isinstance(value, str):
-            hint = f" Write a column as {quoted(value)}, not as text." if value else ""
-            raise FormulaError(f"{self.label} is the text {value[:60]!r}.{hint}")
-        return value
-
-    def blame_columns(self, table: Table) -> None:
-        """Raise the error of a column that explains why the expression failed, if one does."""
-        for name in self._columns:
-            column = table.columns[name]
-            check_names(column, name, table.index)
-            if isinstance(column, np.ndarray) and (bad := np.isinf(column)).any():
-                refuse(name, "is infinite", "Correct these values.", bad, column, table.index)
+    return collapse(text, tree, settled) if holders else tree, values

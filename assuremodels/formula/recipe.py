@@ -1,16 +1,30 @@
 """The expression behind each array of `Units`, and their evaluation on a table."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_object_dtype
 
 from assuremodels.errors import DataError, FormulaError
-from assuremodels.formula.columns import Table, floats, on_rows, refuse, tidy
+from assuremodels.formula.columns import (
+    Table,
+    floats,
+    marked_missing,
+    missing_rows,
+    names_in,
+    on_rows,
+    refuse,
+    tidy,
+)
 from assuremodels.formula.design import Design, as_column, check_size, group_codes
-from assuremodels.formula.expressions import Evaluator, Expression
+from assuremodels.formula.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
+from assuremodels.formula.expressions import Expression
+from assuremodels.formula.saving import expression_state, restore_expression
+from assuremodels.formula.transforms import Categories
 from assuremodels.units import Bools, Floats, Units
 
 
@@ -28,12 +42,18 @@ class Recipe:
         The expressions in the covariates.
     terms
         Each term's factors, by their text. None if the factors are the columns of x as they are.
+    interacting
+        The factors in which a boolean is a category, as it is to patsy, and not a number.
+    references
+        The position of a factor's reference level among those with rows. The fit finds them.
     """
 
     roles: dict[str, Expression]
     candidates: tuple[Expression, ...] | None
     factors: tuple[Expression, ...]
     terms: tuple[tuple[str, ...], ...] | None
+    interacting: tuple[str, ...] = ()
+    references: dict[str, int] = field(default_factory=dict)
 
     def expressions(self, skip: Collection[str] = ()) -> list[Expression]:
         """Every expression, but for the roles in `skip`."""
@@ -50,23 +70,28 @@ class Recipe:
         if own <= set(column_names(users)):
             raise FormulaError(own_estimate(users[0].label, estimate.label))
 
-    def state(self) -> dict[str, Any]:
-        """Built-ins and arrays from which `from_state` rebuilds it."""
+    def state(self, table: Table) -> dict[str, Any]:
+        """Built-ins and arrays from which `from_state` rebuilds it, given the fitted rows."""
         return {
-            "roles": {role: expression.state() for role, expression in self.roles.items()},
-            "candidates": self.candidates and tuple(e.state() for e in self.candidates),
-            "factors": tuple(expression.state() for expression in self.factors),
+            "roles": {role: expression_state(e, table) for role, e in self.roles.items()},
+            "candidates": self.candidates
+            and tuple(expression_state(e, table) for e in self.candidates),
+            "factors": tuple(expression_state(e, table) for e in self.factors),
             "terms": self.terms,
+            "interacting": self.interacting,
+            "references": self.references,
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Recipe":
-        """The saved recipe."""
+        """The saved recipe. In format 1 every boolean column is a number."""
         return cls(
-            {role: Expression.from_state(saved) for role, saved in state["roles"].items()},
-            state["candidates"] and tuple(map(Expression.from_state, state["candidates"])),
-            tuple(map(Expression.from_state, state["factors"])),
+            {role: restore_expression(saved) for role, saved in state["roles"].items()},
+            state["candidates"] and tuple(map(restore_expression, state["candidates"])),
+            tuple(map(restore_expression, state["factors"])),
             state["terms"],
+            state.get("interacting", ()),
+            state.get("references", {}),
         )
 
 
@@ -84,13 +109,28 @@ def column_names(expressions: Iterable[Expression]) -> list[str]:
 
 
 def fetch(name: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> pd.Series:
-    """A column of the data, or else a vector among the caller's variables."""
-    if name not in frame.columns:
-        return on_rows(scope[name], name, frame.index)
-    column = frame[name]
+    """A column of the data, a level of its index, or else a vector among the caller's variables."""
+    if name in frame.columns:
+        column = frame[name]
+    elif (level := names_in(frame).get(name)) is not None:
+        column = frame.index.get_level_values(level).to_series(frame.index)
+    else:
+        column = on_rows(scope[name], name, frame.index)
     if column.ndim > 1:
         raise DataError(f"The data has {column.shape[1]} columns named '{name}'. Rename them.")
-    return column
+    return marked_missing(column)
+
+
+def rows_of(whole: Table, given: Mapping[str, pd.Series], used: Bools) -> Table:
+    """The `used` rows of `whole`, which holds the columns `given`, tidied."""
+    if used.all():
+        return whole
+    columns = {}
+    for name, column in whole.columns.items():
+        # Without its gaps or its stray text, a column may turn out to be of another type.
+        settled = column.dtype == given[name].dtype and not is_object_dtype(column.dtype)
+        columns[name] = column[used] if settled else tidy(given[name][used])
+    return Table(whole.index[used], columns, (whole, used))
 
 
 def complete_rows(
@@ -98,17 +138,34 @@ def complete_rows(
 ) -> tuple[Table, Bools]:
     """The columns that the expressions read, on the rows that miss none, and those rows."""
     given = {name: fetch(name, frame, scope) for name in column_names(expressions)}
-    columns = {name: tidy(column) for name, column in given.items()}
+    whole = Table(frame.index, {name: tidy(column) for name, column in given.items()})
     used = np.ones(len(frame), dtype=bool)
-    for name in dict.fromkeys(name for e in expressions for name in e.required):
-        absent = np.asarray(pd.isna(columns[name]))
+
+    def leave_out(name: str, absent: Bools) -> None:
         if not drop and absent.any():
             remedy = 'Fill these in, or pass missing="drop".'
-            refuse(name, "is missing", remedy, absent, columns[name], frame.index)
-        used &= ~absent
-    if used.all():
-        return Table(frame.index, columns), used
-    return Table(frame.index[used], {k: tidy(v[used]) for k, v in given.items()}), used
+            refuse(name, "is missing", remedy, absent, whole.columns[name], frame.index)
+        used[absent] = False
+
+    for name in dict.fromkeys(name for e in expressions for name in e.required):
+        leave_out(name, missing_rows(whole, [name]))
+    for expression in expressions:
+        optional = [name for name in expression.columns if name not in expression.required]
+        if optional and missing_rows(whole, optional)[used].any():
+            unfilled = np.zeros_like(used)
+            unfilled[used] = _undefined(expression, rows_of(whole, given, used), scope)
+            for name in optional:
+                leave_out(name, unfilled & missing_rows(whole, [name]))
+    return rows_of(whole, given, used), used
+
+
+def _undefined(expression: Expression, table: Table, scope: Mapping[str, Any]) -> Any:
+    """The rows on which an expression that fills gaps has no value all the same."""
+    with suppress(ValueError):  # reading the rows will report it
+        value = Evaluator(replace(expression, learned=dict(expression.learned)), scope)(table)
+        absent = np.asarray(pd.isna(value.data if isinstance(value, Categories) else value))
+        return absent.reshape(len(table.index), -1).any(axis=1)
+    return False
 
 
 def read_numbers(source: Evaluator, table: Table) -> Floats:
@@ -117,14 +174,30 @@ def read_numbers(source: Evaluator, table: Table) -> Floats:
 
 
 class Reader:
-    """Makes units from tables. It must see the fitted rows first, and learns from them alone."""
+    """Makes units from tables. It must see the fitted rows first, and learns from them alone.
 
-    def __init__(self, recipe: Recipe, scope: Mapping[str, Any]) -> None:
-        self._roles = {k: Evaluator(e, scope, k == "cluster") for k, e in recipe.roles.items()}
+    `checked` says that the fit has accepted those rows, so that this only reads them again.
+    """
+
+    def __init__(self, recipe: Recipe, scope: Mapping[str, Any], checked: bool = False) -> None:
+        self._roles = {
+            role: Evaluator(e, scope, EXACT if role == "cluster" else FLOATS)
+            for role, e in recipe.roles.items()
+        }
         self._candidates = [Evaluator(e, scope) for e in recipe.candidates or ()]
-        self._factors = [Evaluator(e, scope) for e in recipe.factors]
-        sources = {e.text: s for e, s in zip(recipe.factors, self._factors, strict=True)}
-        self._design = None if recipe.terms is None else Design(sources, recipe.terms)
+        self._factors = [
+            Evaluator(e, scope, BOOLEANS if e.text in recipe.interacting else FLOATS)
+            for e in recipe.factors
+        ]
+        self._design = None
+        if recipe.terms is not None:
+            sources = {source.expression.text: source for source in self._factors}
+            self._design = Design(sources, recipe.terms, recipe.references, checked)
+
+    def sources(self, skip: Collection[str]) -> list[Evaluator]:
+        """Every evaluator, but for the roles in `skip`."""
+        roles = [source for role, source in self._roles.items() if role not in skip]
+        return [*roles, *self._candidates, *self._factors]
 
     @property
     def covariates(self) -> tuple[str, ...]:

@@ -10,18 +10,23 @@ import pandas as pd
 
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families import FAMILIES, Family
-from assuremodels.formula import checks, storage
+from assuremodels.formula import batches, checks, storage
 from assuremodels.formula.columns import (
     Table,
     as_frame,
     as_series,
+    detached,
     floats,
     is_single,
+    marked_missing,
+    names_in,
     on_rows,
     refuse,
     tidy,
 )
-from assuremodels.formula.expressions import Evaluator, Expression, no_column
+from assuremodels.formula.design import as_column
+from assuremodels.formula.evaluator import Evaluator
+from assuremodels.formula.expressions import Expression, no_column
 from assuremodels.formula.labels import Labels
 from assuremodels.formula.recipe import (
     Reader,
@@ -29,13 +34,17 @@ from assuremodels.formula.recipe import (
     column_names,
     complete_rows,
     fetch,
-    read_numbers,
+    rows_of,
 )
+from assuremodels.formula.saving import spare_table
 from assuremodels.formula.syntax import parse, quoting_hint
 from assuremodels.units import Bools, Floats, Units
 
-_PROBES = 4  # fitted rows that are read again, one at a time, before the first prediction
-_PROBE_TOLERANCE = 1e-8  # as a fraction of the largest value among those rows
+_NOT_FOR_NEW_ROWS = (
+    "{} cannot be applied to new rows. Either it depends on other rows or other data, as ranks, "
+    "lags and df.x do (make it a column of the data), or a function that it calls has changed "
+    "since the fit."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +86,7 @@ class Sample:
     _frame: pd.DataFrame  # the user's other columns, which are never saved
     _reader: Reader | None = None  # one that has seen the rows used
     check_noise: bool = True
-    _checked: list[Reader] = field(default_factory=list, init=False)  # and has passed the probes
+    _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
 
     def __repr__(self) -> str:
         return f"<Sample of {len(self.units):,} units: {self.labels.formula or self.term}>"
@@ -102,12 +111,20 @@ class Sample:
             )
         frame = as_frame(new)
         for name in column_names(expressions):
-            if name not in frame.columns:
+            if name not in names_in(frame):
                 frame[name] = self._default(name, frame)
-        table, complete = complete_rows(expressions, frame, {})
+        table, complete = complete_rows(expressions, frame, scope)
         if not complete.any():
             return replace(self.units.take(slice(0)), cluster=None), frame.index, complete
-        units = self._new_reader(scope)(table, skip)
+        reader, witnesses = self._new_reader(scope)
+        fitted = self._table.columns
+        table = Table(
+            table.index, {k: batches.conformed(v, fitted[k]) for k, v in table.columns.items()}
+        )
+        units = reader(table, skip)
+        for source in self._in_doubt(reader, skip):
+            if not batches.mixes_well(source, source.expression.columns, witnesses, table):
+                raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
         checks.check_rows(units, self.labels, table.index, self.family, _is_ranked(self.limit))
         return units, frame.index, complete
 
@@ -124,41 +141,49 @@ class Sample:
         hint = ' Thresholds need no estimate: use which="threshold".' * (
             name == self.labels.estimate
         )
-        raise DataError(no_column(name, frame.columns) + hint)
+        raise DataError(no_column(name, names_in(frame)) + hint)
 
-    def _new_reader(self, scope: Mapping[str, Any]) -> Reader:
-        """A reader that is known to give fitted rows their fitted values."""
+    def _new_reader(self, scope: Mapping[str, Any]) -> tuple[Reader, Table]:
+        """A reader that gives fitted rows their fitted values in any batch, and some such rows."""
         if not self._checked:
-            unread = ["cluster"] + ["weight", "spend"] * (not self.limit)
-            reader = self._reader
-            if reader is None:
-                reader = Reader(self._recipe, scope)
-                reader(self._table, unread)
-            if not all(e.is_plain for e in self._recipe.expressions(unread)):
-                self._probe(reader, unread)
-            self._checked.append(reader)
+            skip = ["cluster"] + ["weight", "spend"] * (not self.limit)
+            reader, table = self._reader or Reader(self._recipe, scope, True), self._table
+            rows, fitted = np.zeros(0, np.intp), checks.named_columns(self.units, self.labels, skip)
+            again = []
+            try:
+                if self._reader is None:
+                    reader(Table(table.index, table.columns), skip)
+                if any(
+                    not s.is_elementwise or not s.expression.is_plain for s in reader.sources(skip)
+                ):
+                    columns = [*table.columns.values(), *(values for _, values in fitted)]
+                    rows = batches.telling_rows(columns, len(self.units), batches.WITNESSES)
+                    again = checks.named_columns(reader(table.take(rows), skip), self.labels, skip)
+            except ValueError as error:  # which covers a change in the number of columns
+                raise FormulaError(f"{_NOT_FOR_NEW_ROWS.format('A term')} {error}") from error
+            for (name, values), (_, found) in zip(fitted, again, strict=False):
+                if not batches.same(values[rows], found):
+                    raise FormulaError(_NOT_FOR_NEW_ROWS.format(name))
+            witnesses = table.take(rows)
+            for source in self._in_doubt(reader, skip):
+                if not batches.is_rowwise(source, source.expression.columns, witnesses):
+                    raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
+            self._checked.append((reader, witnesses))
         return self._checked[0]
 
-    def _probe(self, reader: Reader, skip: list[str]) -> None:
-        advice = (
-            "Either it depends on other rows or other data, as ranks and df.x do (make it a column "
-            "of the data), or a function that it calls has changed since the fit."
-        )
-        rows = np.linspace(0, len(self.units) - 1, _PROBES).astype(np.intp)
-        try:
-            again = [reader(self._table.take(slice(i, i + 1)), skip) for i in rows]
-        except (DataError, FormulaError) as error:
-            raise FormulaError(f"A term cannot be applied to new rows. {advice} {error}") from error
-        fitted = checks.named_columns(self.units.take(rows), self.labels, skip)
-        probes = [checks.named_columns(units, self.labels, skip) for units in again]
-        for j, (name, values) in enumerate(fitted):
-            slack = _PROBE_TOLERANCE * np.abs(values[np.isfinite(values)]).max(initial=0)
-            if not np.allclose([probe[j][1][0] for probe in probes], values, 0, slack):
-                raise FormulaError(f"{name} cannot be applied to new rows. {advice}")
+    def _in_doubt(self, reader: Reader, skip: list[str]) -> list[Evaluator]:
+        """The expressions whose value on a row may depend on the batch that it is in."""
+        ordered = {k for k, v in self._table.columns.items() if getattr(v, "ordered", False)}
+        return [
+            source
+            for source in reader.sources(skip)
+            if not source.is_elementwise
+            or (not source.is_column and ordered.intersection(source.expression.columns))
+        ]
 
     def has_column(self, name: str) -> bool:
         """Whether the data has a column of this name."""
-        return name in self._table.columns or name in self._frame.columns
+        return name in self._table.columns or name in names_in(self._frame)
 
     def with_thresholds(self, thresholds: Any, scope: Mapping[str, Any]) -> "Sample":
         """The same units, with `thresholds` as their only candidate.
@@ -172,13 +197,14 @@ class Sample:
             candidates, label = (expression,), expression.label
             replace(self._recipe, candidates=candidates).check_independent()
             extra = [name for name in expression.columns if name not in table.columns]
-            added = {name: tidy(fetch(name, self._frame, scope)[self.used]) for name in extra}
-            table = Table(table.index, table.columns | added)
+            given = {name: fetch(name, self._frame, scope) for name in extra}
+            whole = Table(self.index, {name: tidy(column) for name, column in given.items()})
+            table = table.with_columns(rows_of(whole, given, self.used))
             for name in expression.required:
                 _check_present(table.columns[name], name, table.index)
             source = Evaluator(expression, scope)
-            _check_not_decisions(source(table))
-            values = read_numbers(source, table)
+            _check_not_decisions(value := source(table))
+            values = floats(as_column(value, source, table), label, table.index)
         else:
             label = "thresholds"
             values = self._threshold_values(thresholds, label)
@@ -192,13 +218,14 @@ class Sample:
     def _threshold_expression(self, thresholds: Any, scope: Mapping[str, Any]) -> Expression:
         if not isinstance(thresholds, str):
             return Expression.constant(thresholds)
-        known = dict.fromkeys([*self._table.columns, *self._frame.columns])
+        known = dict.fromkeys([*self._table.columns, *names_in(self._frame)])
         if thresholds in known:
             return Expression.column(thresholds)
         try:
             return Expression.bind(" ".join(thresholds.splitlines()), known, scope, len(self.index))
         except FormulaError as error:
-            saved = " A saved model keeps only the columns it used." * self._frame.columns.empty
+            loaded = self._reader is None and self._frame.columns.empty
+            saved = " A saved model keeps only the columns it used." * loaded
             raise FormulaError(f"{error}{quoting_hint(thresholds, known)}{saved}") from None
 
     def _threshold_values(self, thresholds: Any, label: str) -> Floats:
@@ -207,12 +234,13 @@ class Sample:
         else:
             column = on_rows(thresholds, label, self.index)[self.used]
         _check_not_decisions(column)
-        values = floats(tidy(column), label, column.index)
+        values = floats(tidy(marked_missing(column)), label, column.index)
         _check_present(values, label, column.index)
         return values
 
     def state(self) -> dict[str, Any]:
         """Plain arrays and built-ins, holding only the columns that the model used."""
+        table = spare_table(self._table, self._recipe.expressions())
         return {
             "units": dict(vars(self.units)),
             "labels": {f.name: getattr(self.labels, f.name) for f in fields(Labels)},
@@ -223,10 +251,8 @@ class Sample:
             "limit": self.limit,
             "check_noise": self.check_noise,
             "family": (self.family.name, self.family.below),
-            "recipe": self._recipe.state(),
-            "columns": [
-                (k, storage.pack_column(column)) for k, column in self._table.columns.items()
-            ],
+            "recipe": self._recipe.state(table),
+            "columns": [(name, storage.pack(column)) for name, column in table.columns.items()],
         }
 
     @classmethod
@@ -311,7 +337,8 @@ def build(
         )
     limit = None
     for name, expression in limits.items():
-        limit = checks.read_limit(name, Evaluator(expression, scope)(table), len(table.index))
+        value = Evaluator(expression, scope)(Table(table.index, table.columns))
+        limit = checks.read_limit(name, value, len(table.index))
     reader = Reader(recipe, scope)
     units = reader(table)
     names = {role: expression.label for role, expression in recipe.roles.items()}
@@ -346,7 +373,7 @@ def from_formula(
 ) -> Sample:
     """The sample that `formula` describes. `terms` names the rule terms."""
     frame = as_frame(data)
-    known = dict.fromkeys(frame.columns)
+    known = names_in(frame)
 
     def bind(text: str) -> Expression:
         return Expression.bind(text, known, scope, len(frame))
@@ -364,8 +391,9 @@ def from_formula(
             tuple(map(bind, parsed.candidates)),
             tuple(map(bind, factors)),
             parsed.covariates or ((),) * (parsed.term == "among"),
+            tuple(dict.fromkeys(code for term in parsed.covariates if term[1:] for code in term)),
         )
-        return build(
+        sample = build(
             recipe,
             frame,
             family,
@@ -380,3 +408,4 @@ def from_formula(
     except FormulaError as error:
         hint = quoting_hint(str(formula), known)
         raise FormulaError(f"{error}{hint}") from error.__cause__
+    return replace(sample, _frame=detached(frame, data, sample._table.columns))

@@ -1,5 +1,6 @@
 """What a formula takes from the caller's variables, and how that is saved."""
 
+import copy
 import importlib
 import sys
 from collections import ChainMap
@@ -9,8 +10,11 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from assuremodels.errors import FormulaError
+
+_LIBRARIES = ("builtins", "math", "numpy", "pandas", "patsy")
 
 
 def caller_scope(depth: int) -> Mapping[str, Any]:
@@ -23,7 +27,7 @@ def caller_scope(depth: int) -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class Absent:
-    """A module or function that a saved formula uses, with its import path if it has one."""
+    """Something that a formula uses but that was not saved, with its import path if it has one."""
 
     path: str | None
 
@@ -36,12 +40,31 @@ class Absent:
                 return getattr(found, attribute) if attribute else found
             except (ImportError, AttributeError):
                 pass
-        if name not in scope:
+        try:
+            return eval(name, {"__builtins__": {}}, scope)  # a name, or a part such as cfg.prices
+        except Exception:
             raise FormulaError(
                 f"The formula uses '{name}', which could not be saved with the model. "
                 f"Define {name} as it was for the fit, where you call predict."
-            )
-        return scope[name]
+            ) from None
+
+
+def is_code(value: Any) -> bool:
+    """Whether `value` is a function or a module."""
+    return callable(value) or isinstance(value, ModuleType)
+
+
+def is_library(value: Any) -> bool:
+    """Whether `value` is a function or module of those that formulas are written with."""
+    path = import_path(value) if is_code(value) else None
+    return (path or "").replace(":", ".").partition(".")[0] in _LIBRARIES
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of data, which later edits then leave alone. Other objects are not copied."""
+    if is_plain(value):
+        return copy.deepcopy(value)
+    return value.copy() if isinstance(value, dict | list | set | pd.Series | np.ndarray) else value
 
 
 def is_plain(value: Any) -> bool:

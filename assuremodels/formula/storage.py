@@ -42,11 +42,13 @@ def _restored(value: Any) -> Any:
     return bytes.fromhex(text) if tag == "bytes" else _SCALARS[tag][1](text)
 
 
-def _dumps(values: Any) -> str:
+def dumps(values: Any) -> str:
+    """Labels or other single values, as text."""
     return json.dumps(list(values), default=_tagged)
 
 
-def _loads(text: str) -> list[Any]:
+def loads(text: str) -> list[Any]:
+    """The inverse of `dumps`."""
     return [v if type(v) is str else _restored(v) for v in json.loads(text)]
 
 
@@ -60,10 +62,12 @@ def pack_index(index: pd.Index) -> dict[str, Any]:
         levels = [pack_index(level) for level in index.levels]
         state = {"kind": "multi", "levels": levels, "codes": [np.array(c) for c in index.codes]}
     else:
+        if isinstance(index, pd.CategoricalIndex):
+            index = index.remove_unused_categories()
         state = {"kind": "flat", "values": pack(index.array)}
         if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
             state["freq"] = index.freqstr
-    return state | {"names": _dumps(index.names)}
+    return state | {"names": dumps(index.names)}
 
 
 def unpack_index(state: dict[str, Any]) -> pd.Index:
@@ -78,7 +82,7 @@ def unpack_index(state: dict[str, Any]) -> pd.Index:
         if state.get("freq"):
             with suppress(ValueError):  # pandas renames frequencies now and then
                 index = type(index)(index, freq=state["freq"])
-    return index.set_names(_loads(state["names"]))
+    return index.set_names(loads(state["names"]))
 
 
 def pack(values: Any) -> dict[str, Any]:
@@ -100,13 +104,22 @@ def pack(values: Any) -> dict[str, Any]:
     if isinstance(dtype, pd.IntervalDtype):
         ends = [pack_index(values.left), pack_index(values.right)]
         return {"kind": "interval", "ends": ends, "closed": values.closed}
-    return {"kind": "json", "values": _dumps(np.asarray(values, dtype=object)), "dtype": str(dtype)}
+    return {"kind": "json", "values": dumps(np.asarray(values, dtype=object)), "dtype": str(dtype)}
 
 
-def pack_column(values: Any) -> dict[str, Any]:
-    """A column, without categories that no row has, unless their order needs them."""
-    spare = isinstance(values, pd.Categorical) and not values.ordered
-    return pack(values.remove_unused_categories() if spare else values)
+def pack_value(value: Any) -> dict[str, Any]:
+    """A vector, which comes back as a Series, or a single value such as a date."""
+    if pd.api.types.is_list_like(value):
+        value = pd.Series(value)
+        return {"index": pack_index(value.index), "values": pack_index(pd.Index(value))}
+    return {"single": dumps([value])}
+
+
+def unpack_value(state: dict[str, Any]) -> Any:
+    """The inverse of `pack_value`."""
+    if "single" in state:
+        return loads(state["single"])[0]
+    return pd.Series(unpack_index(state["values"]), unpack_index(state["index"]))
 
 
 def _is_wrapped(values: Any) -> bool:
@@ -131,7 +144,7 @@ def unpack(state: dict[str, Any]) -> Any:
     if kind == "interval":
         left, right = map(unpack_index, state["ends"])
         return pd.arrays.IntervalArray.from_arrays(left, right, state["closed"])
-    values = pd.Series(_loads(state["values"]), dtype=object)
+    values = pd.Series(loads(state["values"]), dtype=object)
     if state["dtype"] == "str":  # pandas 2 would turn missing values into the text "nan"
         return values.infer_objects().array
     with suppress(TypeError, ValueError, ImportError, NotImplementedError):
