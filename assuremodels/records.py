@@ -3,7 +3,6 @@
 A record's tag and field names are part of the saved format: changing one needs a migration.
 """
 
-import io
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -70,26 +69,18 @@ class Foreign:
         if self.live is None:
             if self.blob is None:
                 raise ValueError(
-                    f"{self.name} was not saved, because it refers to a data frame or cannot be "
-                    "pickled. Fit the model again to use it."
+                    f"{self.name} was not saved, because it cannot be pickled or refers to a data "
+                    "frame, dict or other object that may hold more than it uses. Fit the model "
+                    "again to use it, and give it plain numbers so that it can be saved."
                 )
             self.live = pickle.loads(self.blob)
         return self.live
 
     def dumps(self) -> bytes | None:
-        """The object as bytes, or None if it cannot be pickled or would take a data frame along."""
-        import cloudpickle
+        """The object as bytes, or None if it cannot be pickled or would take too much along."""
+        from assuremodels import pickling
 
-        class Pickler(cloudpickle.Pickler):
-            def reducer_override(self, value: Any) -> Any:
-                if type(value).__name__.endswith("DataFrame"):
-                    raise pickle.PicklingError("It may hold columns that the model did not use.")
-                return super().reducer_override(value)
+        return self.blob if self.live is None else pickling.dumps(self.live)
 
-        if self.live is None:
-            return self.blob
-        try:
-            Pickler(blob := io.BytesIO()).dump(self.live)
-        except (TypeError, pickle.PicklingError):
-            return None
-        return blob.getvalue()
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Foreign":
+        return self  # nothing here changes the user's object, which may not be one to copy

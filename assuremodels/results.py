@@ -1,5 +1,6 @@
 """The one type of results, whatever chose the rule."""
 
+import copy
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -335,6 +336,18 @@ class Results(Coefficients):
         storage.save(self, path)
 
     load = staticmethod(storage.load)
+
+    def __copy__(self) -> "Results":
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Results":
+        """The copy shares the data and the user's functions, which nothing writes to."""
+        old = self._analysis
+        settings = old.seed, old.refits, old.n_jobs, copy.deepcopy(old.findings, memo)
+        model = self.model._of(self.model._spec, self.model._prior)
+        return Results(model, self._spec, Analysis(old.problem, old.rule, old.method, *settings))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._spec.rule.runs_foreign_code:  # which may be gone when the results are opened
