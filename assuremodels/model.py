@@ -126,12 +126,18 @@ class Model:
     def _results(self, method: Method, seed: Any, n_boot: Any, n_jobs: Any) -> Results:
         seed, refits, n_jobs = arguments.resampling(seed, n_boot, n_jobs)
         spec = self._spec
-        analysis = Analysis(spec.problem, spec.rule.seeded(seed), method, seed, refits, n_jobs)
+        analysis = Analysis(spec.problem, spec.rule, method, seed, refits, n_jobs)
         return Results(self, spec, analysis)
 
     def __repr__(self) -> str:
         described = self.formula or f"{self._spec.sample.term}, from arrays"
         return f"<{type(self).__name__} model of {self.nobs:,} units: {described}>"
+
+    def __copy__(self) -> Self:
+        return self._of(self._spec, self._prior)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()  # nothing writes to a specification
 
     def __reduce__(self) -> tuple[Any, ...]:
         return storage.restore, (storage.model_state(self._spec, self._prior),)
@@ -251,7 +257,7 @@ class Assure(Model):
         tau2
             For the normal plug-in: ``"moments"``, ``"fay-herriot"``, ``"reml"`` or ``"ml"``.
         seed
-            For the resampling and the folds. The default is 0.
+            For the resampling, and the lottery among ties under a constraint. The default is 0.
         n_boot
             The number of refits behind the correction and the standard errors: 200 by default.
         n_jobs
@@ -263,22 +269,26 @@ class Assure(Model):
         )
         return self._results(chosen, seed, n_boot, n_jobs)
 
-    def welfare_obs(self, params: ArrayLike, bandwidth: float | None = None) -> Floats:
+    def welfare_obs(
+        self, params: ArrayLike, bandwidth: float | None = None, *, seed: int | None = None
+    ) -> Floats:
         """The summands (2.5), or (4.1) for counts, of the rule with these parameters.
 
-        Under a constraint the rule is first shifted to meet it.
+        Under a constraint the rule is first shifted to meet it, and `seed` breaks ties as in `fit`.
         """
-        problem = self._spec.problem
+        problem = self._spec.problem.seeded(arguments.resampling(seed, None, None)[0])
         rule = self._spec.rule.prepared(problem.units, None)
         values = arguments.parameters(params, self.exog_names)
         decision = Fixed(problem, RulePolicy(problem.family, rule, values)).fit().decision
         width = arguments.bandwidth_for(bandwidth, problem.family)
         return Scorer(problem, bandwidth=width, paper=True).summands(decision)
 
-    def welfare(self, params: ArrayLike, bandwidth: float | None = None) -> float:
+    def welfare(
+        self, params: ArrayLike, bandwidth: float | None = None, *, seed: int | None = None
+    ) -> float:
         """The estimate (2.6): the mean of `welfare_obs`, under the welfare weights."""
         weights = self._spec.sample.units.weight
-        return float(np.average(self.welfare_obs(params, bandwidth), weights=weights))
+        return float(np.average(self.welfare_obs(params, bandwidth, seed=seed), weights=weights))
 
     def evaluate(
         self,

@@ -345,8 +345,8 @@ class Results(Coefficients):
         """The copy shares the data and the user's functions, which nothing writes to."""
         old = self._analysis
         settings = old.seed, old.refits, old.n_jobs, copy.deepcopy(old.findings, memo)
-        model = self.model._of(self.model._spec, self.model._prior)
-        return Results(model, self._spec, Analysis(old.problem, old.rule, old.method, *settings))
+        analysis = Analysis(old.problem, old.rule, old.method, *settings)
+        return Results(copy.copy(self.model), self._spec, analysis)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._spec.rule.runs_foreign_code:  # which may be gone when the results are opened

@@ -6,12 +6,14 @@ A saved file is a pickle of the call `restore(state)`, so that function keeps it
 import os
 import pickle
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from assuremodels.formula import Sample
 from assuremodels.inference.analysis import Analysis
 from assuremodels.records import decode, encode
+from assuremodels.rules.ensemble import EnsembleRule
 from assuremodels.specification import Specification
 
 if TYPE_CHECKING:
@@ -61,12 +63,14 @@ def restore(state: dict[str, Any]) -> "Model | Results":
     spec = Specification(
         Sample.from_state(state["sample"]), decode(state["rule"]), state["parametric"]
     )
+    if state["format"] == 1 and "seed" in state and isinstance(spec.rule, EnsembleRule):
+        spec = replace(spec, rule=replace(spec.rule, seed=state["seed"]))  # which drew its folds
     model = (EmpiricalBayes if state["prior"] else Assure)._of(spec, state["prior"])
     if "method" not in state:
         return model
     settings = state["seed"], state["refits"], state["n_jobs"]
-    rule, method = spec.rule.seeded(state["seed"]), decode(state["method"])
-    analysis = Analysis(spec.problem, rule, method, *settings, decode(state["findings"]))
+    method, findings = decode(state["method"]), decode(state["findings"])
+    analysis = Analysis(spec.problem, spec.rule, method, *settings, findings)
     return Results(model, spec, analysis)
 
 

@@ -86,6 +86,11 @@ def lottery(scorer: Scorer, chance: float) -> Assessment:
     return Assessment(scorer.mean(summands) + scorer.known(selected) + 0.0, selected, summands)
 
 
+def cross_fitted(fit: Fit) -> bool:
+    """Whether welfare comes from folds. A rule that is not monotone is too unsteady for ten."""
+    return fit.prior is not None and fit.prior.flexible and fit.prior.monotone
+
+
 def assess(
     procedure: Procedure, fit: Fit, scorer: Scorer, draws: Draws, n_jobs: int | None
 ) -> Assessment:
@@ -93,7 +98,7 @@ def assess(
     selected = fit.decision.selected
     summands = scorer.summands(fit.decision)
     optimism, drift, refits = 0.0, np.zeros(1), None
-    if fit.prior is not None and fit.prior.flexible:
+    if cross_fitted(fit):
         summands, refits = _cross_fit(procedure, scorer, draws.seed, n_jobs)
     elif procedure.adapts:
         optimism, drift, refits = _halve(procedure, scorer, summands, draws, n_jobs)
@@ -137,14 +142,17 @@ def _halve(
     """The optimism of the fit whose summands are given, from refits that repeat its search."""
 
     def refit_pair(pair: int) -> tuple[list[float], float, list[_Refit]]:
-        first, drifts, fits = draws.sides(pair), [], []
-        for sides in (first, -first):
-            fits.append(procedure.fit(weights_of(sides), scorer.limited))
-            drifts.append(scorer.mean(sides * (scorer.summands(fits[-1].decision) - summands)))
+        first = draws.sides(pair)
+        fits = [procedure.fit(weights_of(sides), scorer.limited) for sides in (first, -first)]
+        changes = [scorer.summands(fit.decision) - summands for fit in fits]
+        drifts = [scorer.mean(first * changes[0]), scorer.mean(-first * changes[1])]
+        if fits[0].decision.above_one_less is not None:
+            # Without thresholds there is no midpoint. This scores each half's rule on the other.
+            return drifts, -scorer.mean(changes[0] + changes[1]) / 2, list(map(_Refit.of, fits))
         with np.errstate(invalid="ignore"):  # "always" and "never" have no midpoint
             midpoint = np.mean([scorer.thresholds(fit.decision) for fit in fits], axis=0)
         lost = np.where(np.isnan(midpoint), 0.0, summands - scorer.summands_at(midpoint))
-        return drifts, scorer.mean(lost), list(map(_Refit.of, fits))
+        return drifts, RIPPLE * scorer.mean(lost), list(map(_Refit.of, fits))
 
     size, drift, losses = len(summands), [], []
     tally = _Tally(size)
@@ -155,7 +163,7 @@ def _halve(
         losses.append(lost)
         for refit in refits:
             tally.add(refit)
-    return float(np.mean(drift) + RIPPLE * np.mean(losses)), np.array(drift), tally.close()
+    return float(np.mean(drift) + np.mean(losses)), np.array(drift), tally.close()
 
 
 def _cross_fit(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.inference.analysis import Analysis
+from assuremodels.inference.assessment import cross_fitted
 from assuremodels.inference.selection import selected_mean
 from assuremodels.report.notes import notes
 from assuremodels.report.tables import Report, Table, number
@@ -30,12 +31,10 @@ _REFIT_RANGE = (0.05, 0.95)
 def _problem(spec: Specification, analysis: Analysis) -> Table:
     sample, labels, method = spec.sample, spec.sample.labels, analysis.method
     units, family = sample.units, sample.family
-    text = _METHODS.get(method.name, f"Empirical Bayes ({method.name})")
+    used = analysis.method_used
+    text = _METHODS.get(used, f"Empirical Bayes ({used})")
+    text += f', in place of "{method.name}" where a limit binds' * (used != method.name)
     text += f", bandwidth {method.bandwidth:.4g}" if method.bandwidth else ""
-    if method.tunes and analysis.problem.binds(analysis.fit):
-        text = (
-            f'Constrained search (the stable objective at the limit\'s price), for "{method.name}"'
-        )
     text += f"; {family.name} family" + ", selecting below" * family.below
     counted = f"{len(units):,} used, {len(sample.used) - len(units):,} dropped for missing values"
     if labels.cluster:
@@ -120,15 +119,17 @@ def summarise(
 ) -> Report:
     """The report, given the comparison `rules`."""
     limits = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    flexible = analysis.fit.prior is not None and analysis.fit.prior.flexible
-    label = "Cross-fitted" if flexible else "Corrected for tuning"
+    label = "Cross-fitted" if cross_fitted(analysis.fit) else "Corrected for tuning"
     if analysis.assessment.refits is None:
         label = "Estimate (nothing was tuned)"
+    other = "In sample, uncorrected"
+    if analysis.scorer().limited:
+        label, other = f"{label}, given the limit", "In sample, ignoring the limit"
     corrected = results.welfare, results.welfare_se, *results.welfare_conf_int(alpha)
     insample = results.welfare_insample, results.welfare_insample_se
     welfare = [
         [label, *map(number, corrected)],
-        ["In sample, uncorrected", *map(number, insample), "", ""],
+        [other, *map(number, insample), "", ""],
     ]
     tables = [
         _problem(spec, analysis),

@@ -161,10 +161,6 @@ class RuleClass(ABC):
         """The units and the `extra` from which to take a region and starts, at a limit's price."""
         return units, price
 
-    def seeded(self, seed: int) -> "RuleClass":
-        """The class with any folds drawn from `seed`."""
-        return self
-
     @property
     def runs_foreign_code(self) -> bool:
         """Whether thresholds come from a user's function or estimator."""

@@ -88,7 +88,8 @@ def _crossings(nodes: Floats, values: Floats, weights: Floats, cost: Floats) -> 
 class EnsembleRule(SimplexRule):
     """Weights on members. New units meet members fitted to all rows.
 
-    Once `prepared`, each unit meets members that were fitted without its fold instead.
+    Once `prepared`, each unit meets members that were fitted without its fold instead. The folds
+    are drawn from `seed`, and belong to the class: every fit and `welfare` share them.
     """
 
     members: dict[str, str | Foreign]
@@ -103,9 +104,6 @@ class EnsembleRule(SimplexRule):
         members = name_members(options.get("members"))
         panel = _Panel.fit(list(members.values()), family, units, units.known_order())
         return cls(family, len(members), members, DEFAULT_SEED, panel)
-
-    def seeded(self, seed: int) -> "EnsembleRule":
-        return replace(self, seed=seed)
 
     @property
     def runs_foreign_code(self) -> bool:
