@@ -30,6 +30,8 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/regret.py
 	$(BIN)/python benchmarks/rates.py
 	$(BIN)/python benchmarks/intervals.py --refits 40
+	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py
 	$(BIN)/python benchmarks/assumptions.py

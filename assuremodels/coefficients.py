@@ -1,5 +1,6 @@
 """The part of results that statsmodels' own tools use."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class Coefficients(ResultsWrapper):
         reach = self._analysis.scorer().critical(alpha) * self.bse
         return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
 
-    def _tester(self) -> Any:
+    def _tester(self, params: pd.Series, covariance: Floats) -> Any:
         from statsmodels.base.model import LikelihoodModelResults
 
         class Tester(LikelihoodModelResults):
@@ -88,21 +89,35 @@ class Coefficients(ResultsWrapper):
                 matrix = np.asarray(self.normalized_cov_params if cov_p is None else cov_p)
                 unknown = np.any(np.isnan(np.diag(matrix)) & (r_matrix != 0), axis=1)
                 result = r_matrix @ np.nan_to_num(matrix) @ r_matrix.T
-                return np.where(unknown | unknown[:, None], np.nan, result)
+                self.restricted = np.where(unknown | unknown[:, None], np.nan, result)
+                return self.restricted
 
-        if self.params.empty:
+        if params.empty:
             raise ValueError("This rule has no parameters to test. Use compare() for its welfare.")
-        tester = Tester(self.model, self.params.to_numpy(), self.cov_params().to_numpy())
+        model = SimpleNamespace(data=SimpleNamespace(cov_names=list(map(str, params.index))))
+        tester = Tester(model, params.to_numpy(), covariance)
         tester.df_resid, tester.use_t = self.df_resid_inference, self.use_t
         return tester
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
         """Test each linear restriction, such as ``"x = 0"``, as statsmodels does."""
-        return self._tester().t_test(r_matrix, cov_p, use_t)
+        return self._tester(self.params, self.cov_params().to_numpy()).t_test(
+            r_matrix, cov_p, use_t
+        )
 
     def wald_test(self, r_matrix: Any, scalar: bool = True, **options: Any) -> Any:
         """Test linear restrictions jointly, as statsmodels does."""
-        return self._tester().wald_test(r_matrix, scalar=scalar, **options)
+        tester = self._tester(self.params, self.cov_params().to_numpy())
+        if options.get("invcov") is None:
+            # statsmodels drops a restriction whose variance is tiny beside another's, as happens
+            # with a covariate in dollars. So it is given their t-statistics and correlations.
+            each = tester.t_test(r_matrix, options.pop("cov_p", None))
+            spread = np.sqrt(np.diag(tester.restricted))
+            spread[spread == 0] = 1.0
+            correlation = tester.restricted / np.outer(spread, spread)
+            tester = self._tester(pd.Series(np.ravel(each.statistic)), correlation)
+            r_matrix = np.eye(len(spread))
+        return tester.wald_test(r_matrix, scalar=scalar, **options)
 
     def f_test(self, r_matrix: Any, **options: Any) -> Any:
         """`wald_test` with the F distribution."""

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from designs import Design, command_line, print_header, print_row, tracts
 from joblib import Parallel, delayed
-from scipy import stats
 
 import assuremodels as am
 
@@ -16,6 +15,8 @@ FAULTS = {
     "t(10) noise": {"noise": "t", "df": 10},
     "se from 30 d.f.": {"se_df": 30},
     "se from 10 d.f.": {"se_df": 10},
+    "se from 5 observations": {"se_df": 4},
+    "se from 3 observations": {"se_df": 2},
 }
 REFITS = 40
 
@@ -25,7 +26,8 @@ def one_run(design, fault, run):
     rng, n = np.random.default_rng([design.seed, run]), len(design.mu)
     noise = rng.standard_t(fault["df"], n) if "df" in fault else rng.normal(size=n)
     error = np.sqrt(rng.chisquare(fault["se_df"], n) / fault["se_df"]) if "se_df" in fault else 1
-    model = am.Assure(design.mu + design.se * noise, design.se * error, **design.settings())
+    data = design.mu + design.se * noise, design.se * error
+    model = am.Assure(*data, check_noise=False, **design.settings())
     results = model.fit(n_boot=REFITS, seed=run)
     return results.welfare - design.payoff(results.selected), results.welfare_se
 
@@ -47,21 +49,29 @@ def gaussian(options):
             print_row(design.label, name, *shares, bias, covered)
 
 
-def binomial():
-    """The welfare of a rule on t - 1 trials, which the summand estimates, against that on t."""
-    mu = stats.beta.ppf((np.arange(2000) + 0.5) / 2000, 4, 16)
-    cost, oracle = 0.22, np.maximum(mu - 0.22, 0).mean()
-    print_header("Trials", "Best rule's welfare", "Estimand there", "Largest gap at any threshold")
-    for trials in (5, 20, 100):
-        counts = np.arange(trials + 2)[:, None]
-        real, estimand = (
-            100 * ((mu - cost) * stats.binom.sf(counts - 1, t, mu)).mean(axis=1) / oracle
-            for t in (trials, trials - 1)
-        )
-        figures = real.max(), estimand[real.argmax()], np.abs(real - estimand).max()
-        print_row(trials, *(f"{figure:.1f}" for figure in figures))
+def few_trials(design, run):
+    """The errors in the paper-style and the corrected welfare, and whether the interval covered."""
+    results = design.model(run).fit(n_boot=10, seed=run)
+    paid, (lo, hi) = design.payoff(results.selected), results.welfare_conf_int()
+    errors = results.welfare_insample - paid, results.welfare - paid
+    return *errors, results.welfare_se, lo <= paid <= hi
+
+
+def binomial(options):
+    rng, n = np.random.default_rng(options.seed), 30_000
+    means = {"Beta(4, 16)": rng.beta(4, 16, n), "0.1 or 0.6": 0.1 + 0.5 * (rng.random(n) < 0.2)}
+    print_header("Rates", "Trials", "Bias in sample", "Welfare's bias", "s.e.", "Covered")
+    for name, mu in means.items():
+        for trials in (1, 2, 5, 20):
+            design = Design(name, mu, np.full(n, float(trials)), 0.22, family="binomial")
+            jobs = (delayed(few_trials)(design, run) for run in range(options.runs))
+            *errors, se, covered = np.mean(Parallel(-1)(jobs), axis=0)
+            point = np.maximum(mu - design.cost, 0).mean() / 100
+            biases = (f"{error / point:+.1f}" for error in errors)
+            print_row(name, trials, *biases, f"{se / point:.1f}", f"{covered:.0%}")
 
 
 if __name__ == "__main__":
-    gaussian(command_line(__doc__, runs=200).parse_args())
-    binomial()
+    options = command_line(__doc__, runs=200).parse_args()
+    gaussian(options)
+    binomial(options)

@@ -1,10 +1,13 @@
 """Coverage of welfare's interval, across families, methods, priors, constraints and clusters.
 
-python benchmarks/sweep.py [--runs 200] [--refits 10] [--out cells.csv] [--only WORD ...]
+python benchmarks/sweep.py [--runs 50] [--again 300] [--refits 10] [--out cells.csv] [--only WORD ...]
 
 Every world is crossed with every rule that its family has, and with every constraint. Each run
 draws new means and estimates. The plain cells have independent units. Each world and rule also has
 clustered cells, with and without a quota, whose noise is correlated through a normal copula.
+
+A cell in which either interval covers under 93% of the time is run `again` on fresh draws, which
+tells a short interval from bad luck.
 """
 
 import argparse
@@ -138,31 +141,37 @@ def one_run(rng, family, world, rule, constraint, clusters, refits):
     return results.welfare - truth, results.welfare_se, lo <= truth <= hi, gain_covered
 
 
-def one_cell(cell, runs, refits, seed):
-    rng = np.random.default_rng([seed, zlib.crc32(repr(cell).encode())])
-    error, se, covered, gain = np.array([one_run(rng, *cell, refits) for _ in range(runs)]).T
-    size = error.std() or 1.0
-    figures = covered.mean(), gain.mean(), error.mean() / size, se.mean() / size
-    return *cell, runs, *figures
+def one_cell(cell, options):
+    rng = np.random.default_rng([options.seed, zlib.crc32(repr(cell).encode())])
+
+    def runs(count):
+        return np.array([one_run(rng, *cell, options.refits) for _ in range(count)]).T
+
+    error, se, covered, gain = runs(options.runs)
+    size, doubtful = error.std() or 1.0, min(covered.mean(), gain.mean()) < 0.93
+    again = runs(options.again)[2:].mean(axis=1) if doubtful and options.again else [np.nan] * 2
+    return *cell, covered.mean(), gain.mean(), error.mean() / size, se.mean() / size, *again
 
 
 def report(table):
-    """The cells' coverage, by each factor."""
-    print_header(
-        "Cells", "Number", "Covered", "Least", "Under 92%", "Gain covered", "Least", "s.e."
-    )
+    """The cells' coverage by each factor, then the cells that fell short twice."""
+    print_header("Cells", "Number", "Welfare covered", "Gain covered", "s.e.", "Run again", "Least")
     for factor in ("world", "rule", "constraint", "clusters"):
         keys = table["family"] + ": " if factor == "world" else f"{factor}: "
         for name, part in table.groupby(keys + table[factor], sort=False):
-            welfare, gain = part["covered"], part["gain_covered"]
-            shares = [f"{v:.1%}" for v in (welfare.mean(), welfare.min(), gain.mean(), gain.min())]
-            short, se = np.sum(welfare < 0.92), f"{part['se'].median():.2f}"
-            print_row(name, len(part), *shares[:2], short, *shares[2:], se)
+            shares = (f"{part[column].mean():.1%}" for column in ("covered", "gain_covered"))
+            again, se = part["again"].dropna(), f"{part['se'].median():.2f}"
+            least = f"{again.min():.1%}" if len(again) else ""
+            print_row(name, len(part), *shares, se, len(again), least)
+    print_header("Under 92% when run again", "Welfare covered", "Gain covered")
+    for _, cell in table[table[["again", "gain_again"]].min(axis=1) < 0.92].iterrows():
+        print_row("; ".join(cell[FACTORS]), f"{cell['again']:.1%}", f"{cell['gain_again']:.1%}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--again", type=int, default=300)
     parser.add_argument("--refits", type=int, default=10)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--jobs", type=int, default=-1)
@@ -170,9 +179,9 @@ def main():
     parser.add_argument("--out", help="a CSV file for every cell's figures")
     options = parser.parse_args()
     chosen = [cell for cell in cells() if all(word in "/".join(cell) for word in options.only)]
-    jobs = (delayed(one_cell)(c, options.runs, options.refits, options.seed) for c in chosen)
-    columns = [*FACTORS, "runs", "covered", "gain_covered", "bias", "se"]
-    table = pd.DataFrame(Parallel(options.jobs)(jobs), columns=columns)
+    jobs = (delayed(one_cell)(cell, options) for cell in chosen)
+    columns = [*FACTORS, "covered", "gain_covered", "bias", "se", "again", "gain_again"]
+    table = pd.DataFrame(Parallel(options.jobs, batch_size=1)(jobs), columns=columns)
     if options.out:
         table.to_csv(options.out, index=False, float_format="%.3f")
     report(table)

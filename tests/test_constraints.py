@@ -31,7 +31,8 @@ def test_top_is_met_exactly_by_every_rule(formula, family, select):
     )
     np.testing.assert_array_equal(results.selected, above if select == "above" else ~above)
     if "ensemble" not in formula:
-        assert results.predict(data[::-1]).sort_index().equals(results.selected)
+        tied = np.isclose(estimates, results.thresholds, rtol=1e-7) & (family != "gaussian")
+        assert results.predict(data[::-1]).sort_index().equals(results.selected & ~tied)
     assert str(results.summary()).index("Outcome:") < str(results.summary()).index("Rule:")
 
 

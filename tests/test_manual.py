@@ -1,23 +1,44 @@
 """The README's and the manual's examples run, and so do the vignettes, at a reduced size."""
 
 import os
+import re
 import runpy
 import shutil
 import subprocess
 import sys
+from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
+DECIMAL = r"-?\d+\.\d+(?:e[-+]\d+)?"
+
+
+def differences(shown, printed):
+    """The words that differ. Another machine's rounding may move a decimal's last digit by one."""
+
+    def same(a, b):
+        if not re.fullmatch(DECIMAL, a) or not re.fullmatch(DECIMAL, b):
+            return a == b
+        return abs(Decimal(a) - Decimal(b)) <= Decimal(1).scaleb(Decimal(a).as_tuple().exponent)
+
+    words = (re.findall(rf"{DECIMAL}|\w+|\S", text) for text in (shown, printed))
+    return [pair for pair in zip_longest(*words, fillvalue="") if not same(*pair)]
 
 
 @pytest.mark.parametrize("page", EXAMPLES["pages"](), ids=lambda page: page.name)
-def test_examples_run_and_only_their_output_is_rewritten(page):
+def test_examples_print_what_the_page_shows(page):
     text = page.read_text(encoding="utf-8")
-    fresh = EXAMPLES["refreshed"](text, page.name)
-    assert fresh.count("```") == text.count("```") and "```text\n```" not in fresh
+    assert not differences(text, EXAMPLES["refreshed"](text, page.name)), "Run make docs."
+
+
+def test_a_wrong_figure_is_a_difference():
+    assert not differences("b = -6.407,  n 4,270 1.5e-05", "b = -6.408, n 4,270 1.6e-05")
+    for wrong in ("b = -6.409, n 4,270", "b = 6.407, n 4,270", "b = -6.407, n 4,271", "b = -6.407"):
+        assert differences("b = -6.407, n 4,270", wrong)
 
 
 def test_the_quickstart_prints_a_summary(capsys):

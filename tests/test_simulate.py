@@ -98,3 +98,10 @@ def test_the_same_call_runs_on_a_dask_cluster():
 def test_bad_arguments_name_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         am.simulate(**({"mu": DATA.mu, "se": DATA.se} | options))
+
+
+def test_the_multiprocessing_back_end_gives_the_same_runs():
+    mu, se = np.linspace(-1, 1, 50), np.ones(50)
+    with joblib.parallel_config(backend="multiprocessing"):
+        forked = am.simulate(mu, se, runs=4, methods=["naive"], n_jobs=2)
+    assert forked.runs.equals(am.simulate(mu, se, runs=4, methods=["naive"]).runs)

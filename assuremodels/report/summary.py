@@ -122,14 +122,11 @@ def summarise(
     label = "Cross-fitted" if cross_fitted(analysis.fit) else "Corrected for tuning"
     if analysis.assessment.refits is None:
         label = "Estimate (nothing was tuned)"
-    other = "In sample, uncorrected"
-    if analysis.scorer().limited:
-        label, other = f"{label}, given the limit", "In sample, ignoring the limit"
     corrected = results.welfare, results.welfare_se, *results.welfare_conf_int(alpha)
     insample = results.welfare_insample, results.welfare_insample_se
     welfare = [
         [label, *map(number, corrected)],
-        [other, *map(number, insample), "", ""],
+        ["In sample, uncorrected", *map(number, insample), "", ""],
     ]
     tables = [
         _problem(spec, analysis),

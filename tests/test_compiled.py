@@ -1,0 +1,51 @@
+"""Compiled loops follow their source, and stop as Python code does."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import assuremodels
+from assuremodels.families import get_family
+from assuremodels.units import Units
+
+
+def test_a_change_to_the_kernels_alone_reaches_their_cached_callers(tmp_path):
+    package = tmp_path / "assuremodels"
+    skip = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(assuremodels.__file__).parent, package, ignore=skip)
+    (package / "__init__.py").write_text("")
+    script = (
+        "from assuremodels.families.terms import *; "
+        "print(Terms.row(STEP, [1], [1], [1], [0]).at([0])[0][0])"
+    )
+
+    def step():
+        where = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+        return float(subprocess.check_output([sys.executable, "-c", script], **where))
+
+    assert step() == 1
+    kernels = package / "families" / "kernels.py"
+    kernels.write_text(kernels.read_text().replace("1.0 if u[i] >= 0", "42.0 if u[i] >= 0"))
+    assert step() == 42
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+def test_an_interrupt_during_a_compiled_loop_is_a_keyboard_interrupt():
+    ones = np.ones(300_000)
+    terms = get_family("gaussian").terms(Units.of(ones, ones))
+    terms.at(ones)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for _ in range(10):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.01)
+                while True:
+                    terms.at(ones)
+    finally:
+        signal.signal(signal.SIGALRM, before)
