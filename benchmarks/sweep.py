@@ -1,6 +1,6 @@
 """Coverage of welfare's interval, across families, methods, priors, constraints and clusters.
 
-python benchmarks/sweep.py [--runs 50] [--again 300] [--refits 10] [--out cells.csv] [--only WORD ...]
+python benchmarks/sweep.py [--runs 50] [--again 300] [--refits 10] [--only WORD ...]
 
 Every world is crossed with every rule that its family has, and with every constraint. Each run
 draws new means and estimates. The plain cells have independent units. Each world and rule also has

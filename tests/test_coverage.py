@@ -113,3 +113,11 @@ def test_tests_and_intervals_agree_on_the_degrees_of_freedom():
     test = results.t_test("Intercept = 0")
     assert test.pvalue == pytest.approx(results.pvalues.item())
     np.testing.assert_allclose(test.conf_int(), results.conf_int())
+
+
+def test_a_flexible_prior_that_bends_to_a_few_large_means():
+    def one(rng):
+        mu, se = 3.0 * (rng.random(500) < 0.02), rng.lognormal(0, 0.5, 500)
+        return am.EmpiricalBayes(rng.normal(mu, se), se, rule="close", cost=1, top=3).fit(), mu - 1
+
+    assert coverage(50, one) >= 0.92

@@ -47,6 +47,8 @@ class Assessment:
         For each refit, how much better it did on its own half than on all units.
     thresholds
         Those at which the summands were taken, or None if no decision depends on an estimate.
+    mismatch
+        The variance that comes from scoring the folds' rules in place of the fit itself.
     """
 
     welfare: float
@@ -55,6 +57,7 @@ class Assessment:
     drift: Floats = field(default_factory=lambda: np.zeros(1))
     refits: Refits | None = None
     thresholds: Floats | None = None
+    mismatch: float = 0.0
 
     @property
     def _selection(self) -> Selection:
@@ -76,7 +79,7 @@ class Assessment:
         pair = self._selection, other._selection
         seen = scorer.variance(self.summands - other.summands)
         noise = max(seen, scorer.implied.variance(*pair), least)
-        tuning = DRIFT * np.var(self.drift - other.drift)
+        tuning = DRIFT * np.var(self.drift - other.drift) + self.mismatch + other.mismatch
         return float(np.sqrt(noise + tuning + scorer.doubt(*pair) ** 2))
 
 
@@ -97,9 +100,10 @@ def assess(
     """The corrected welfare of a procedure's fit."""
     selected = fit.decision.selected
     summands = scorer.summands(fit.decision)
-    optimism, drift, refits = 0.0, np.zeros(1), None
+    optimism, drift, refits, mismatch = 0.0, np.zeros(1), None, 0.0
     if cross_fitted(fit):
-        summands, refits = _cross_fit(procedure, scorer, draws.seed, n_jobs)
+        held_out, refits = _cross_fit(procedure, scorer, draws.seed, n_jobs)
+        summands, mismatch = held_out, scorer.variance(summands - held_out)
     elif procedure.adapts:
         optimism, drift, refits = _halve(procedure, scorer, summands, draws, n_jobs)
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
@@ -107,7 +111,7 @@ def assess(
     welfare = scorer.mean(summands) - optimism + scorer.known(selected)
     welfare = float(np.clip(welfare, *scorer.possible(selected)))
     chosen, thresholds = scorer.selection(fit.decision)
-    return Assessment(welfare, chosen, summands, drift, refits, thresholds)
+    return Assessment(welfare, chosen, summands, drift, refits, thresholds, mismatch)
 
 
 class _Refit(NamedTuple):
