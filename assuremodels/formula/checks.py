@@ -8,9 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assuremodels.contradictions.codes import missing_codes
+from assuremodels.contradictions.leaks import find_leak, is_copy
+from assuremodels.contradictions.names import names_a_variance
+from assuremodels.contradictions.spread import shortfall
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families import FAMILIES, Family
-from assuremodels.families.faults import Fault, check_noise, needs_scale, row_faults
+from assuremodels.families.faults import COUNT_FORMULAS, Fault, needs_scale, row_faults
+from assuremodels.families.gaussian import Gaussian
 from assuremodels.formula.columns import is_single, listing, refuse
 from assuremodels.formula.design import as_number
 from assuremodels.formula.labels import Labels
@@ -21,8 +26,8 @@ LIMITS = ("top", "at_most", "budget")
 _SHARE_ROUNDING = 1e-9  # so that a third of 9 rows is 3
 _COLLINEAR = 1e-10  # a column is in a span when this fraction of its length is left outside
 _INVOLVED = 1e-6  # a column's least part in a linear dependence for a message to name it
-_FEWEST_COMPARED, _MOST_COMPARED = 20, 2_000  # rows on which a column is compared with the estimate
-_UNEXPLAINED = 0.01  # a column that leaves less than this share of the noise was made from it
+_DISTRUSTED = 0.01  # the share of the stated noise that check_noise=False still relies on
+_MATCHED = 2.0  # times the highest other rate: a count up to there fits its exposure
 _BLOCK = 8_192  # rows factorised at a time, to stay in the cache
 
 
@@ -125,36 +130,64 @@ def _option_faults(units: Units) -> Iterator[Fault]:
 
 def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, noise: bool) -> None:
     """Refuse data that contradict the model. `noise` is the user's check_noise."""
-    if noise:
-        check_noise(family, units, labels.estimate, labels.scale)
+    normal = isinstance(family, Gaussian)
+    if normal and names_a_variance(labels.scale):
+        raise DataError(
+            f"'{labels.scale}' is named as a variance, but the rule term takes a standard error. "
+            f"Give np.sqrt({labels.scale}), or rename it if it does hold standard errors."
+        )
+    _check_codes(units, labels, index, family)
+    if normal and noise and (found := shortfall(units.y, units.scale, units.cluster)):
+        raise DataError(
+            f"'{labels.estimate}' varies less than its standard error, '{labels.scale}', allows: "
+            f"where that is about {found.low:.2g} to {found.high:.2g}, the estimates spread only "
+            f"{math.sqrt(found.ratio):.0%} as far as their noise alone would take them. So the "
+            "standard errors are too large, or share the estimates' noise, and welfare would be "
+            "wrong. Check that this is the right column, in the estimates' units. If the estimates "
+            "were shrunk, give the raw ones. If they are means of a few observations, pool their "
+            f"variances. If they come from few events, model the counts, as {COUNT_FORMULAS}. To "
+            "fit regardless, pass check_noise=False."
+        )
     check_thresholds(units, labels, family, noise)
 
 
+def _check_codes(units: Units, labels: Labels, index: pd.Index, family: Family) -> None:
+    columns = [(field, *column) for field, column in _columns(units, labels).items()]
+    columns += [("x", *column) for column in zip(labels.covariates, units.x.T, strict=True)]
+    counts = not isinstance(family, Gaussian)
+    for field, name, values in columns:
+        amounts = field in ("cost", "weight", "spend") or (counts and field == "scale")
+        rows = missing_codes(values, amounts)
+        if counts and field in ("y", "scale") and rows.any():
+            # A large count with an exposure to match is a large unit. Two equal codes are not.
+            rates = family.estimate(units)
+            usual = np.quantile(rates[~rows], [0, 1])
+            matched = (rates > usual[0]) & (rates <= _MATCHED * usual[1])
+            rows &= ~matched | (units.y == units.scale)
+        if rows.any():
+            remedy = (
+                "Replace such codes with NaN, or read the file with na_values=. If the values are "
+                "real, give the column in other units."
+            )
+            problem = "has what look like codes for missing, far from its other values"
+            refuse(name, problem, remedy, rows, values, index)
+
+
 def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) -> None:
-    """Refuse the estimate under another name: itself, or rescaled, rounded or as a t-statistic."""
-    for name, values in named_columns(units, labels, skip=("y", "scale")):
-        if values[0] == units.y[0] and np.array_equal(values, units.y) and np.ptp(values) > 0:
+    """Refuse a covariate, cost, weight, spend or threshold that was made from the estimate."""
+    names, columns = zip(*named_columns(units, labels, skip=("y", "scale")), strict=True)
+    for name, values in zip(names, columns, strict=True):
+        if is_copy(values, units, family):
             raise DataError(own_estimate(name, labels.estimate))
-    if len(units) < _FEWEST_COMPARED:
+    leak = find_leak(units, family, columns, 1.0 if noise else _DISTRUSTED)
+    if leak is None:
         return
-    some = units.take(slice(None, None, -(-len(units) // _MOST_COMPARED)))
-    estimates = family.estimate(some)
-    noise = family.noise(some.at_cost(estimates)) / family.exposure(some.scale)
-    for name, values in named_columns(some, labels, skip=("y", "scale")):
-        for factor in (1.0, 1 / noise):
-            if _holds_noise(values, estimates * factor, noise * factor):
-                raise DataError(own_estimate(name, labels.estimate))
-
-
-def _holds_noise(values: Floats, estimates: Floats, noise: Floats) -> bool:
-    """Whether a line in `values` fits the estimates far better than their true means could."""
-    if not np.isfinite(values).all() or np.ptp(values) == 0 or np.ptp(estimates) == 0:
-        return False
-    precision = (noise.min() / noise) ** 2
-    x, y = ((v - np.average(v, weights=precision)) / noise for v in (values, estimates))
-    x /= np.abs(x).max()
-    left = np.mean((y - x * (x @ y) / (x @ x)) ** 2)
-    return bool(left < _UNEXPLAINED * min(1.0, float(np.mean(y**2))))
+    first, *others = (names[j] for j in leak.columns)
+    partners = f", with {listing(map(repr, others))}" * bool(others)
+    message = f"{own_estimate(first, labels.estimate)} What shows it{partners}: {leak.finding}."
+    if noise and find_leak(units, family, columns, _DISTRUSTED) is None:
+        message += " If the noise is overstated instead, correct that or pass check_noise=False."
+    raise DataError(message)
 
 
 def check_sample(units: Units, labels: Labels, term: str, convex: bool) -> None:

@@ -1,22 +1,25 @@
-"""Sample weights that leave out gross outliers, which would otherwise move every unit's prior."""
+"""Gross outliers, which would move every unit's prior, and sample weights that leave them out."""
 
 import numpy as np
 
 from assuremodels.families import Family
+from assuremodels.families.binomial import Binomial
+from assuremodels.families.gaussian import Gaussian
 from assuremodels.priors.normal import fit_normal
 from assuremodels.priors.sample import quantile
-from assuremodels.units import Floats, Units
+from assuremodels.units import Floats, Ints, Units
 
 _GROSS = 10.0  # an outlier's residual, in units of its noise and of most residuals' reach
+_NOTED = 6.0  # the same, for naming a unit: about ten standard deviations of normal estimates
 _MOST = 0.9  # up to a tenth of the units can be outliers
 _TRIMMINGS = 3  # an outlier can drag its category out with it; the next round lets that back in
 
 
-def _trimmed(residuals: Floats, noise: Floats, weights: Floats) -> Floats:
+def _trimmed(residuals: Floats, noise: Floats, weights: Floats, gross: float = _GROSS) -> Floats:
     used = weights > 0
     distance = np.abs(residuals - quantile(residuals[used], weights[used], 0.5))
     reach = quantile(distance[used], weights[used], _MOST)
-    return weights * (distance**2 <= _GROSS**2 * (noise**2 + reach**2))
+    return weights * (distance**2 <= gross**2 * (noise**2 + reach**2))
 
 
 def without_outliers(family: Family, units: Units, weights: Floats | None) -> Floats:
@@ -35,3 +38,20 @@ def without_wild_units(family: Family, units: Units, weights: Floats | None) -> 
     estimates, exposure = family.estimate(units), family.exposure(units.scale)
     noise = family.noise(units.at_cost(estimates)) / exposure
     return _trimmed(estimates, noise, np.ones(len(units)) if weights is None else weights)
+
+
+def gross_outliers(family: Family, units: Units) -> Ints:
+    """The units that are far from the others, or from their regression, furthest first."""
+    estimates, ones = family.estimate(units), np.ones(len(units))
+    middle = np.median(estimates)
+    noise = family.noise(units.at_cost(middle * ones)) / family.exposure(units.scale)
+    views = [(estimates, noise)]
+    if isinstance(family, Binomial):
+        # No proportion can be far from a fifth, but its log-odds can.
+        odds = (units.y + 0.5) / (units.scale - units.y + 0.5)
+        views.append((np.log(odds), 1 / family.noise(units.at_cost(middle * ones))))
+    if isinstance(family, Gaussian) and units.x.shape[1] > 1:
+        prior = fit_normal(family, units, without_outliers(family, units, None))
+        views.append((units.y - prior.mean(units), noise))
+    rows = np.flatnonzero(np.any([_trimmed(*view, ones, _NOTED) == 0 for view in views], axis=0))
+    return rows[np.argsort(-np.abs(estimates[rows] - middle), kind="stable")]

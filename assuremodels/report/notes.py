@@ -5,16 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from assuremodels.formula.columns import show
+from assuremodels.formula.columns import listing, show
 from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.covariance import covariance
 from assuremodels.inference.influence import dominant_units, swaying_units
-from assuremodels.inference.selection import crowded_clusters, too_little_spread
+from assuremodels.inference.selection import crowded_clusters
+from assuremodels.priors.outliers import gross_outliers
 from assuremodels.specification import Specification
 from assuremodels.units import Ints
 
 _UNITS_PER_COEFFICIENT = 50  # with fewer, tuning several coefficients lost to the plug-in
 _UNSPENT = 0.1  # of a budget
+_NAMED = 10  # the most rows in a note
 _FEW_CLUSTERS = 20  # below this, intervals from resampled clusters are unreliable
 
 
@@ -42,11 +44,10 @@ def notes(spec: Specification, analysis: Analysis, rules: pd.DataFrame) -> Itera
             "The data cannot tell this rule from the plug-in, which is the less noisy choice if "
             "its prior is plausible" + '; method="stable" leans on it' * _is_noisy(analysis) + "."
         )
-    if (ratio := too_little_spread(analysis)) is not None:
+    if not spec.sample.check_noise:
         yield (
-            f"The estimates vary only {ratio:.0%} as much as their standard errors alone imply. "
-            "Those are probably too large, or the estimates already shrunk, and then every "
-            "welfare figure here is wrong. Check them."
+            "With check_noise=False the data were not tested against their stated noise. If that "
+            "is wrong, or was computed from the estimates, so is every welfare figure here."
         )
     yield from _influence(spec, analysis)
     if crowded := crowded_clusters(analysis):
@@ -87,8 +88,15 @@ def _limit(spec: Specification, analysis: Analysis) -> Iterator[str]:
 def _influence(spec: Specification, analysis: Analysis) -> Iterator[str]:
     def named(rows: Ints) -> str:
         labels = spec.sample.index[np.flatnonzero(spec.sample.used)[rows]]
-        return f"row{'s' * (len(rows) > 1)} {', '.join(map(show, labels))}"
+        return f"row{'s' * (len(rows) > 1)} {listing(map(show, labels), _NAMED)}"
 
+    if len(wild := gross_outliers(spec.sample.family, spec.sample.units)):
+        estimates = spec.sample.family.estimate(spec.sample.units)
+        yield (
+            f"Gross outliers, far beyond their noise and the other estimates: {named(wild)}. The "
+            f"furthest is {estimates[wild[0]]:.4g}, and the median {np.median(estimates):.4g}. If "
+            "they are mistakes, the fit and its welfare may be too: check the data there."
+        )
     remedy = "Check the data there"
     remedy += ', or use method="stable".' if _is_noisy(analysis) else "."
     rows, count = analysis.found("swaying", lambda: swaying_units(analysis))

@@ -1,0 +1,130 @@
+"""Whether normal estimates vary as much as their standard errors say.
+
+Whatever their means, estimates with like standard errors have a sum of squares that is at least
+chi-squared. Standard errors that share the estimates' noise break this: among units with the same
+standard error, the noise is the same too. The test uses only sums over windows of log(se), so
+neither the order of the rows nor ties matter.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+from scipy import special
+
+from assuremodels.contradictions.allowances import OWN_IN_CLUSTER, SHARED, rounding_step
+from assuremodels.units import Floats, Ints
+
+_LEVEL = 3e-5  # for each width and band; they overlap so much that all together have about 3e-4
+_WIDTHS = (0.06, 0.125, 0.25, 0.5)  # of the windows, in log(se): narrow ones need more units
+_HARMLESS = 0.8  # a variance ratio above this is a standard error about a tenth too large
+# Shares of the units, in order of se. Few events and few observations show most in the noisiest.
+_BANDS = np.array(
+    [
+        *((1 - 2.0**-k, 1) for k in range(6)),
+        *((0, 2.0**-k) for k in range(1, 4)),
+        *((start, start + 0.25) for start in (0.25, 0.5)),
+        (0.25, 0.75),
+    ]
+)
+_BIN = 0.025  # standard errors this close in logs count as equal
+_REACH = 10.0  # units further than this from the median, in log(se), are left out
+_FAR = 1e100  # in median standard errors: estimates are clipped here, so that squares are finite
+_EMPTY = 1e-3  # a window with less than this many units' weight says nothing
+_ON_GRID = 1e-3  # how near a multiple of their step rounded standard errors are, in steps
+
+
+class Shortfall(NamedTuple):
+    """Units, with standard errors from `low` to `high`, that have `ratio` of their variance."""
+
+    chance: float
+    ratio: float
+    low: float
+    high: float
+
+
+class _Bins(NamedTuple):
+    """Sums over units with nearly equal standard errors, in units of the median one."""
+
+    position: Floats  # log(se)
+    mass: Floats  # the units' total weight
+    mean: Floats
+    squares: Floats  # about the mean
+    noise: Floats  # the least variance that the standard errors can stand for
+    together: Any  # bins by bins: the weight of the pairs of units whose noise may be the same
+
+
+def shortfall(y: Floats, se: Floats, cluster: Ints | None) -> Shortfall | None:
+    """The band of standard errors in which the estimates vary least, if chance cannot explain it.
+
+    Clusters are allowed for in two ways. With any correlation inside them, each is worth one unit.
+    With few of them that has no power, so the units are also held to their own part of the noise.
+    """
+    unit = float(np.median(se))
+    kept = np.abs(np.log(se / unit)) < _REACH
+    if not kept.any():
+        return None
+    y, se = np.clip((y[kept] - np.median(y)) / unit, -_FAR, _FAR), se[kept] / unit
+    readings = [(None, 1.0)] if cluster is None else [(cluster[kept], 1.0), (None, OWN_IN_CLUSTER)]
+    found = []
+    for groups, own in readings:
+        bins = _bins(y, se, groups)
+        found += [_least(bins, width, own) for width in _WIDTHS]
+    chance, ratio, low, high = min(found)
+    return Shortfall(chance, ratio, low * unit, high * unit) if chance < _LEVEL else None
+
+
+def _least_variance(se: Floats) -> Floats:
+    """The variance that each standard error vouches for: less, if it may have been rounded up."""
+    step = rounding_step(se)
+    rounded = step > 0 and np.abs(se / step - np.rint(se / step)).max() < _ON_GRID
+    return (se - rounded * step / 2) ** 2
+
+
+def _bins(y: Floats, se: Floats, cluster: Ints | None) -> _Bins:
+    codes = np.rint((np.log(se) + _REACH) / _BIN).astype(np.intp)
+    occupied = np.bincount(codes) > 0
+    codes = (np.cumsum(occupied) - 1)[codes]
+    weights = np.ones(len(y)) if cluster is None else 1 / np.bincount(cluster)[cluster]
+    mass = np.bincount(codes, weights)
+    mean = np.bincount(codes, weights * y) / mass
+    # Rounding makes estimates tie. Give back the variance that it can hide.
+    hidden = (rounding_step(y) or 1.0) ** 2 / 12
+    squares = np.bincount(codes, weights * (y - mean[codes]) ** 2) + mass * hidden
+    noise = np.bincount(codes, weights * _least_variance(se)) / mass
+    if cluster is None:
+        together = np.diag(mass)
+    else:
+        cells = scipy.sparse.csr_array((weights, (cluster, codes)))
+        together = (cells.T @ cells).toarray()
+    return _Bins(np.flatnonzero(occupied) * _BIN - _REACH, mass, mean, squares, noise, together)
+
+
+def _least(bins: _Bins, width: float, own: float) -> Shortfall:
+    """The least likely band, for normal-shaped windows that share each unit out between them."""
+    centres = np.arange(bins.position[0] - 3 * width, bins.position[-1] + 3.5 * width, width)
+    windows = np.exp(-0.5 * ((bins.position - centres[:, None]) / width) ** 2)
+    windows = windows[windows @ bins.mass > _EMPTY]
+    mass, precision = windows @ bins.mass, windows / bins.noise
+    total = precision @ bins.mass
+    centre = precision @ (bins.mass * bins.mean) / total
+    squares = (precision * (bins.squares + bins.mass * (bins.mean - centre[:, None]) ** 2)).sum(1)
+    roots = windows / np.sqrt(bins.noise)
+    expected = np.maximum(mass - ((roots @ bins.together) * roots).sum(1) / total, 0)
+
+    middle = (np.cumsum(mass) - mass / 2) / mass.sum()
+    bands = ((middle >= _BANDS[:, :1]) & (middle <= _BANDS[:, 1:])).astype(float)
+    bands = bands[bands @ expected > _EMPTY]
+    if not len(bands):
+        return Shortfall(1.0, 1.0, 0.0, 0.0)
+    squares, mean = bands @ squares, bands @ expected
+    # Satterthwaite's degrees of freedom, which overstate the lower tail of a sum of chi-squareds.
+    reach, free = bands @ windows, (bands * expected / mass) @ windows
+    freedom = mean**2 / ((free @ bins.together) * reach).sum(1)
+    ratio = squares / mean
+    # A window of this width leaves so much of the variance when SHARED of the noise is in se.
+    allowed = min(width**2 / (width**2 + SHARED**2), _HARMLESS) * own**2
+    chance = np.where(ratio < allowed, special.chdtr(freedom, freedom * ratio / own**2), 1.0)
+    worst = int(np.argmin(chance))
+    inside = bins.position[reach[worst] >= reach[worst].max() / 2]
+    return Shortfall(chance[worst], ratio[worst], np.exp(inside[0]), np.exp(inside[-1]))
