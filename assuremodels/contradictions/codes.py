@@ -4,31 +4,20 @@ import numpy as np
 
 from assuremodels.units import Bools, Floats
 
-_NINES = [10.0**digits - 10.0**-decimals for digits in range(1, 11) for decimals in range(5)]
-_SURVEYS = [
-    code
-    for ones in ((10**digits - 1) // 9 for digits in range(2, 11))
-    for code in (6 * ones, 7 * ones, 8 * ones, 9 * ones - 2, 9 * ones - 1)
-]
-_LONG = 666  # shorter codes are often real values, so only negative ones and these are tried
+_NINES = [f"{'9' * digits}.{'9' * decimals}" for digits in range(1, 11) for decimals in range(5)]
+_SURVEYS = [digit * n for digit in "78" for n in range(2, 11)]
+_SURVEYS += ["9" * n + last for last in "78" for n in range(1, 10)]
+_LONG = 777  # a shorter code is often a real value, so it counts only if negative or in _SHORT
 _SHORT = (99.0, 99.9, 99.99)
-_CODES = np.array(
-    sorted(
-        [*(-code for code in _NINES + _SURVEYS), *_SHORT]
-        + [code for code in _NINES + _SURVEYS if code >= _LONG]
-    )
+_SINGLE = 7  # characters: a code this short is still itself in single precision
+_SIZES = [float(code) for code in _NINES + _SURVEYS]
+_SIZES += [float(np.float32(code)) for code in _NINES if len(code) <= _SINGLE]
+_CODES = frozenset(
+    [-size for size in _SIZES] + [s for s in _SIZES if s >= _LONG or round(s, 3) in _SHORT]
 )
-_SINGLE = 1e-7  # the relative error of a code that was stored in single precision
 _FEWEST = 5  # other values, to judge from
 _FAR = 3.0  # times the range of the other values
 _MANY = 20  # other values, all of one sign, to show that the column has no other
-
-
-def _is_code(values: Floats) -> Bools:
-    slack = _SINGLE * np.abs(values)
-    return np.searchsorted(_CODES, values - slack) < np.searchsorted(
-        _CODES, values + slack, "right"
-    )
 
 
 def _beyond(values: Floats, suspects: Bools) -> Bools:
@@ -46,9 +35,9 @@ def _beyond(values: Floats, suspects: Bools) -> Bools:
 
 def missing_codes(values: Floats, amounts: bool = False) -> Bools:
     """The rows that hold a code. In `amounts`, such as prices, 99 is too common to be one."""
-    if not _is_code(np.array([values.min(), values.max()])).any():
+    if _CODES.isdisjoint((values.min(), values.max())):
         return np.zeros(len(values), dtype=bool)
-    suspects = _is_code(values) & ~(amounts & (values > 0) & (values < _LONG))
+    suspects = np.isin(values, list(_CODES)) & ~(amounts & (values > 0) & (values < _LONG))
     found = _beyond(values, suspects)
     negative = suspects & (values < 0)
     if np.sum(~suspects) >= _MANY and values[~suspects].min() >= 0:

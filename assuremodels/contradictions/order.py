@@ -4,10 +4,13 @@ Hold the units at every other level of the column fixed. They fence in each of t
 whose noise should sometimes carry it over a fence, whatever its mean is.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
-from assuremodels.units import Floats
+from assuremodels.contradictions.residuals import RANGE, Estimates, ranks, residual, standard
+from assuremodels.units import Floats, Ints
 
 _NEAR = np.array([0.1, 0.25, 0.5, 1.0])  # distances from a fence, in standard errors
 _STAKES = np.geomspace(1.2, 12, 12)  # the factors over which Chernoff's bound is minimised
@@ -21,36 +24,84 @@ _FAIR = np.log(
     )
 )
 _BOUNDS = 2 * (len(_NEAR) + 1)  # how many are tried: for the odd levels and for the even
+_CLEAR = 1.5  # standard errors from zero: a fence that an absolute value seldom jumps
+_STEEP = 2.0  # an absolute value has up to twice a normal's density, as has a rate's y / se
+_GLANCE = 50  # rows that are tried first, since they nearly always show disorder
 _ARITHMETIC = 1e-9  # in standard errors: a score this far out of order is in order
+_ALIKE = 0.95  # the correlation of ranks from which a curve is fitted
+_DEGREE = 4  # of that curve, in the column's normal scores
 
 
-def in_order(column: Floats, score: Floats) -> bool:
-    """Whether no unit has both a higher value of `column` and a lower score than another."""
-    return bool(np.all(np.diff(score[np.lexsort([score, column])]) >= 0))
+class Score(NamedTuple):
+    """What a column may put in order: (estimate - centre) / scale^power, or its absolute value."""
+
+    centre: Floats | float
+    power: int
+    folded: bool
+
+    @property
+    def density(self) -> float:
+        """The most that its density can be, over that of its stated noise."""
+        return _STEEP if self.folded or self.power == 1 else 1.0
+
+    def of(self, y: Estimates, rows: Ints | slice) -> Estimates:
+        """Its values on `rows`, which `y` holds."""
+        centre = self.centre[rows] if isinstance(self.centre, np.ndarray) else self.centre
+        divisor = y.scale**self.power
+        value = y.value - centre
+        value = np.clip(value / divisor, -RANGE, RANGE) if self.power else value
+        value = np.abs(value) if self.folded else value
+        return Estimates(value, y.scale / divisor, y.size, y.step / divisor)
 
 
-def chance_of_order(
-    column: Floats, score: Floats, noise: Floats, step: Floats, density: float
-) -> float:
-    """A bound on the chance of so exact an order, or 1 if the scores are out of order.
+class Orders:
+    """Compares columns with scores: first on the rows `some`, and on all if they are in order."""
 
-    Each score is known to within `step`, and its density is at most `density` times a normal's.
-    """
-    level = np.unique(column, return_inverse=True)[1]
+    def __init__(self, y: Estimates, some: Ints, scores: list[Score]) -> None:
+        self._y, self._some, self._scores = y, some, scores
+        few = y.take(some)
+        self._values = [score.of(few, some) for score in scores]
+        self._ranks = np.array([standard(ranks(score.value)) for score in self._values])
+
+    def chance(self, column: Floats) -> float:
+        """A bound on the chance that `column` follows some score as closely as it does."""
+        own, chances = ranks(column[self._some]), [1.0]
+        alike = self._ranks @ standard(own) / len(own)
+        for score, few, likeness in zip(self._scores, self._values, alike, strict=True):
+            if abs(likeness) > _ALIKE:  # an order that rounding has blurred, as in a printed table
+                curve = special.ndtri(own)[:, None] ** np.arange(_DEGREE + 1)
+                basis = np.column_stack([curve, standard(column[self._some])])
+                chances.append(residual(few.trusted(1 / score.density), basis).chance)
+            if (sign := np.sign(likeness)) and _in_order(sign * own, few.value):
+                chances.append(_chance(sign * column, score.of(self._y, slice(None)), score))
+        return min(chances)
+
+
+def _in_order(column: Floats, values: Floats) -> bool:
+    parts = (column[:_GLANCE], values[:_GLANCE]), (column, values)
+    return all(np.all(np.diff(y[np.lexsort([y, x])]) >= 0) for x, y in parts)
+
+
+def _chance(column: Floats, y: Estimates, score: Score) -> float:
+    """A bound on the chance of so exact an order, or 1 if the values are out of order."""
+    level, noise = np.unique(column, return_inverse=True)[1], y.scale * y.size
     least, most = np.full(level.max() + 3, np.inf), np.full(level.max() + 3, -np.inf)
-    np.minimum.at(least, level + 1, score)
-    np.maximum.at(most, level + 1, score)
-    over, under = score - most[level], least[level + 2] - score
+    np.minimum.at(least, level + 1, y.value)
+    np.maximum.at(most, level + 1, y.value)
+    over, under = y.value - most[level], least[level + 2] - y.value
     if np.any(np.minimum(over, under) < -_ARITHMETIC * noise):
         return 1.0
+    # An absolute value can jump a fence near zero, and land on its own side again.
+    jumps = score.folded & (most[level] < _CLEAR * noise)
+    nearest = np.where(jumps, under, np.minimum(over, under))
     evidence = [0.0]
     for parity in (0, 1):
         rows = (level % 2 == parity) & (noise > 0)
-        room = (over + under + step)[rows] / noise[rows]
-        inside = special.erf(density * room / np.sqrt(8))
+        room = (over + under + y.step)[rows] / noise[rows]
+        inside = special.erf(score.density * room / np.sqrt(8))
         evidence.append(-np.log(np.maximum(inside, _ARITHMETIC)).sum())
         # A flag leaves endless room, but then units crowd up to the fence and none is over it.
-        distance = (np.minimum(over, under) + step)[rows] / noise[rows]
+        distance = (nearest + y.step)[rows] / noise[rows]
         near = (distance[:, None] < _NEAR).sum(axis=0)
         evidence.append(np.max(np.log(_STAKES)[:, None] * near - rows.sum() * _FAIR))
     return float(_BOUNDS * np.exp(-max(evidence)))

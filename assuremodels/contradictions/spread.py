@@ -12,11 +12,12 @@ import numpy as np
 import scipy
 from scipy import special
 
-from assuremodels.contradictions.allowances import OWN_IN_CLUSTER, SHARED, rounding_step
+from assuremodels.contradictions.allowances import OWN_IN_CLUSTER, SHARED, rounding_step, sample_of
 from assuremodels.units import Floats, Ints
 
-_LEVEL = 3e-5  # for each width and band; they overlap so much that all together have about 3e-4
+_LEVEL = 7e-5  # for each width and band; all together refuse at most about 4 in 10,000
 _WIDTHS = (0.06, 0.125, 0.25, 0.5)  # of the windows, in log(se): narrow ones need more units
+_SLIGHT = 0.05  # as SHARED, for 100 events: chance is reckoned as if all data shared this much
 _HARMLESS = 0.8  # a variance ratio above this is a standard error about a tenth too large
 # Shares of the units, in order of se. Few events and few observations show most in the noisiest.
 _BANDS = np.array(
@@ -28,9 +29,10 @@ _BANDS = np.array(
     ]
 )
 _BIN = 0.025  # standard errors this close in logs count as equal
-_REACH = 10.0  # units further than this from the median, in log(se), are left out
+_BINS = 400  # on each side of the median. Units beyond them, by a factor of 22,000, are left out
 _FAR = 1e100  # in median standard errors: estimates are clipped here, so that squares are finite
 _EMPTY = 1e-3  # a window with less than this many units' weight says nothing
+_COARSE = 2.5  # standard errors: the grid that estimates are taken to be on if they are all equal
 _ON_GRID = 1e-3  # how near a multiple of their step rounded standard errors are, in steps
 
 
@@ -60,44 +62,44 @@ def shortfall(y: Floats, se: Floats, cluster: Ints | None) -> Shortfall | None:
     Clusters are allowed for in two ways. With any correlation inside them, each is worth one unit.
     With few of them that has no power, so the units are also held to their own part of the noise.
     """
-    unit = float(np.median(se))
-    kept = np.abs(np.log(se / unit)) < _REACH
-    if not kept.any():
-        return None
-    y, se = np.clip((y[kept] - np.median(y)) / unit, -_FAR, _FAR), se[kept] / unit
-    readings = [(None, 1.0)] if cluster is None else [(cluster[kept], 1.0), (None, OWN_IN_CLUSTER)]
+    codes = ((np.log(se.max()) - np.log(se)) / _BIN + 0.5).astype(np.intp)
+    middle = int(np.searchsorted(np.cumsum(np.bincount(codes)), len(se) / 2))
+    unit = float(np.exp(np.log(se.max()) - middle * _BIN))
+    codes = np.clip(middle + _BINS - codes, 0, 2 * _BINS, out=codes)
+    # A rounded standard error vouches only for the least value that rounds to it.
+    step = rounding_step(se)
+    steps = sample_of(se) / (step or np.inf)
+    slack = step / 2 * (np.abs(steps - np.rint(steps)).max() < _ON_GRID)
+    # Rounding makes estimates tie, and hides this much of their variance.
+    hidden = min(rounding_step(y) / unit or _COARSE, _FAR) ** 2 / 12
+    values = codes, np.clip(y / unit, -_FAR, _FAR), (se - slack) / unit, hidden
     found = []
-    for groups, own in readings:
-        bins = _bins(y, se, groups)
+    for groups, own in [(None, 1.0)] if cluster is None else [(cluster, 1), (None, OWN_IN_CLUSTER)]:
+        bins = _bins(*values, groups)
         found += [_least(bins, width, own) for width in _WIDTHS]
     chance, ratio, low, high = min(found)
     return Shortfall(chance, ratio, low * unit, high * unit) if chance < _LEVEL else None
 
 
-def _least_variance(se: Floats) -> Floats:
-    """The variance that each standard error vouches for: less, if it may have been rounded up."""
-    step = rounding_step(se)
-    rounded = step > 0 and np.abs(se / step - np.rint(se / step)).max() < _ON_GRID
-    return (se - rounded * step / 2) ** 2
+def _bins(codes: Ints, y: Floats, se: Floats, hidden: float, cluster: Ints | None) -> _Bins:
+    weights = 1.0 if cluster is None else 1 / np.bincount(cluster)[cluster]
 
+    def total(values: Any) -> Any:
+        return np.bincount(codes, values if cluster is None else values * weights, 2 * _BINS + 1)
 
-def _bins(y: Floats, se: Floats, cluster: Ints | None) -> _Bins:
-    codes = np.rint((np.log(se) + _REACH) / _BIN).astype(np.intp)
-    occupied = np.bincount(codes) > 0
-    codes = (np.cumsum(occupied) - 1)[codes]
-    weights = np.ones(len(y)) if cluster is None else 1 / np.bincount(cluster)[cluster]
-    mass = np.bincount(codes, weights)
-    mean = np.bincount(codes, weights * y) / mass
-    # Rounding makes estimates tie. Give back the variance that it can hide.
-    hidden = (rounding_step(y) or 1.0) ** 2 / 12
-    squares = np.bincount(codes, weights * (y - mean[codes]) ** 2) + mass * hidden
-    noise = np.bincount(codes, weights * _least_variance(se)) / mass
+    mass = total(None if cluster is None else 1.0).astype(float)
+    mean = total(y) / np.where(mass > 0, mass, 1)
+    squares = total((y - mean[codes]) ** 2) + mass * hidden
+    kept = 1 + np.flatnonzero(mass[1:-1])
+    mass = mass[kept]
     if cluster is None:
         together = np.diag(mass)
     else:
         cells = scipy.sparse.csr_array((weights, (cluster, codes)))
-        together = (cells.T @ cells).toarray()
-    return _Bins(np.flatnonzero(occupied) * _BIN - _REACH, mass, mean, squares, noise, together)
+        together = (cells.T @ cells).toarray()[np.ix_(kept, kept)]
+    noise = (total(se)[kept] / mass) ** 2
+    position = (kept - _BINS).astype(float) * _BIN
+    return _Bins(position, mass, mean[kept], squares[kept], noise, together)
 
 
 def _least(bins: _Bins, width: float, own: float) -> Shortfall:
@@ -122,9 +124,10 @@ def _least(bins: _Bins, width: float, own: float) -> Shortfall:
     reach, free = bands @ windows, (bands * expected / mass) @ windows
     freedom = mean**2 / ((free @ bins.together) * reach).sum(1)
     ratio = squares / mean
-    # A window of this width leaves so much of the variance when SHARED of the noise is in se.
-    allowed = min(width**2 / (width**2 + SHARED**2), _HARMLESS) * own**2
-    chance = np.where(ratio < allowed, special.chdtr(freedom, freedom * ratio / own**2), 1.0)
+    # A window of this width leaves so much of the variance, when se shares that much noise.
+    usual, allowed = (own**2 / (1 + (shared / width) ** 2) for shared in (_SLIGHT, SHARED))
+    chance = special.chdtr(freedom, freedom * ratio / usual)
+    chance[ratio >= min(allowed, _HARMLESS * own**2)] = 1.0
     worst = int(np.argmin(chance))
     inside = bins.position[reach[worst] >= reach[worst].max() / 2]
     return Shortfall(chance[worst], ratio[worst], np.exp(inside[0]), np.exp(inside[-1]))

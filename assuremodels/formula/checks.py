@@ -138,9 +138,10 @@ def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, n
         )
     _check_codes(units, labels, index, family)
     if normal and noise and (found := shortfall(units.y, units.scale, units.cluster)):
+        band = " to ".join(dict.fromkeys(f"{end:.2g}" for end in (found.low, found.high)))
         raise DataError(
             f"'{labels.estimate}' varies less than its standard error, '{labels.scale}', allows: "
-            f"where that is about {found.low:.2g} to {found.high:.2g}, the estimates spread only "
+            f"where that is about {band}, the estimates spread only "
             f"{math.sqrt(found.ratio):.0%} as far as their noise alone would take them. So the "
             "standard errors are too large, or share the estimates' noise, and welfare would be "
             "wrong. Check that this is the right column, in the estimates' units. If the estimates "
