@@ -13,7 +13,7 @@ def make_data(n=60):
     rng = np.random.default_rng(0)
     return pd.DataFrame(
         {
-            "y": rng.normal(size=n),
+            "y": 2 * rng.normal(size=n),
             "se": rng.uniform(0.5, 2, n),
             "x": rng.normal(size=n),
             "K": rng.uniform(size=n),
@@ -27,10 +27,16 @@ def make_data(n=60):
     )
 
 
-def read(formula, data=None, family="gaussian", missing="drop", **scope):
+def read(formula, data=None, family="gaussian", missing="drop", check_noise=True, **scope):
     data = make_data() if data is None else data
     return from_formula(
-        formula, data, get_family(family), terms=TERMS, missing=missing, scope=scope
+        formula,
+        data,
+        get_family(family),
+        terms=TERMS,
+        missing=missing,
+        check_noise=check_noise,
+        scope=scope,
     )
 
 

@@ -78,7 +78,7 @@ def test_empirical_bayes_ranks_by_surplus_for_the_money():
 
 def test_a_prior_without_variance_ranks_as_its_limit_does():
     data = make_units().assign(y=lambda d: 0.2 * d.y)
-    results = am.empirical_bayes("y ~ shrink(se) | top=20", data).fit()
+    results = am.empirical_bayes("y ~ shrink(se) | top=20", data, check_noise=False).fit()
     assert results.prior.tau2 == 0
     score = (data.y - results.prior.coef.iloc[0]) / data.se**2
     assert set(data.index[results.selected]) == set(score.nlargest(20).index)

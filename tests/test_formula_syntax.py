@@ -148,7 +148,9 @@ def test_thresholds_may_not_use_the_estimate(formula):
 
 def test_computed_estimates():
     data = make_data()
-    np.testing.assert_allclose(read("I(y / t) ~ shrink(se) + np.log(t)").units.y, data.y / data.t)
+    np.testing.assert_allclose(
+        read("I(y / t) ~ shrink(se / t) + np.log(t)").units.y, data.y / data.t
+    )
     np.testing.assert_allclose(read("I(y - x) ~ shrink(se)").units.y, data.y - data.x)
 
 

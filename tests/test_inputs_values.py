@@ -71,7 +71,7 @@ def test_number_types(kind):
     else:
         data = plain.to_dict("list") if kind == "dict" else plain.astype(kind)
     formula = "events ~ shrink(w) + t + I(t**-1) + np.log(t) | cost=t**12"
-    assert_same_units(read(formula, data).units, read(formula, plain).units)
+    assert_same_units(*(read(formula, d, check_noise=False).units for d in (data, plain)))
 
 
 @pytest.mark.parametrize("dtype", ["bool", "boolean", "object"])
@@ -186,7 +186,7 @@ def test_rows_must_outnumber_coefficients(formula, least):
 
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
 def test_checks_ignore_units(factor):
-    read(f"I(y * {factor}) ~ shrink(1) + I((x + 1e4) * {factor}) | weights=w - 1")
+    read(f"I(y * {factor}) ~ shrink({factor}) + I((x + 1e4) * {factor}) | weights=w - 1")
 
 
 @pytest.mark.parametrize(
@@ -252,9 +252,9 @@ def test_rounded_gaussian_data_is_not_taken_for_counts(n):
     for se in errors:
         for mean in (0.5, 1, 2, 4):
             for digits in (0, 1, 2):
-                y = np.abs(rng.normal(mean, se)).round(digits)
+                y = rng.normal(mean, se).round(digits)
                 from_arrays(y, se, **GAUSSIAN)
-                from_arrays(y + 1, (y + 1) / sizes, **GAUSSIAN)
+                from_arrays(y + 100, (y + 100) * se / 100, **GAUSSIAN)
 
 
 def test_arrays_match_the_formula():

@@ -32,9 +32,9 @@ def test_decisions_are_not_read_as_thresholds(decisions):
         am.assure("y ~ shrink(se)", DATA).evaluate(decisions)
 
 
-def test_standard_errors_that_are_too_large_get_a_note():
-    report = am.Assure(DATA.y, 4 * DATA.se).fit(n_boot=2).summary()
-    assert "probably too large" in " ".join(str(report).split())
+def test_standard_errors_that_are_too_large_are_refused():
+    with pytest.raises(am.DataError, match="too large"):
+        am.Assure(DATA.y, 4 * DATA.se)
 
 
 def test_predictions_that_would_use_other_rows_are_refused():

@@ -160,7 +160,8 @@ def test_two_count_parameters_beat_a_dense_grid(seed):
 )
 def test_degenerate_data_gets_a_finite_answer(y, se, cost, count, method):
     data = make_units()
-    results = am.Assure(data.eval(y), data.eval(se), cost=cost).fit(method, n_boot=10)
+    model = am.Assure(data.eval(y), data.eval(se), cost=cost, check_noise=y.startswith("y"))
+    results = model.fit(method, n_boot=10)
     assert results.n_selected == count
     assert results.welfare == pytest.approx((data.eval(y) - cost).mean() if count else 0.0)
     assert np.isfinite(results.compare().to_numpy()).all() and results.bse.isna().all()

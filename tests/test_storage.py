@@ -31,7 +31,7 @@ def fits():
     yield "binomial", am.assure("events ~ shrink(t) + x | cost=0.13", data, "binomial")
     yield "close-npmle", am.empirical_bayes("y ~ close(se) + x", data, "npmle")
     yield "robbins", am.empirical_bayes("events ~ shrink() | cost=5", data, "robbins", "poisson")
-    yield "vanishing", am.empirical_bayes("I(y / 9) ~ shrink(se) | top=5", data)
+    yield "vanishing", am.empirical_bayes("I(y / 9) ~ shrink(se) | top=5", data, check_noise=False)
 
 
 def figures(results):

@@ -97,7 +97,10 @@ def test_model_welfare_is_equation_2_6_and_below_subtracts_the_payoff():
     rng = np.random.default_rng(2)
     y, se = rng.normal(size=200), rng.uniform(0.5, 2, 200)
     expected = summand(y, se, 0.1, 0.1 + 0.7 * se, default_bandwidth(200))
-    above, below = (am.Assure(y, se, rule="tstat", cost=0.1, select=s) for s in ("above", "below"))
+    above, below = (
+        am.Assure(y, se, rule="tstat", cost=0.1, select=s, check_noise=False)
+        for s in ("above", "below")
+    )
     np.testing.assert_allclose(above.welfare_obs([0.7]), expected, atol=1e-13)
     np.testing.assert_allclose(below.welfare_obs([0.7]), expected - (y - 0.1), atol=1e-13)
     assert above.welfare(0.7) == above.welfare({"Intercept": 0.7}) == pytest.approx(expected.mean())
