@@ -69,8 +69,9 @@ def valid_data(rng, n, family="gaussian", signal=1, covariates=False, clusters=F
     if covariates:
         rates = y if family == "gaussian" else y / scale
         columns = [mu, second, scale, np.log(scale), rng.integers(0, 2, n), between]
-        columns += [np.ceil(rng.lognormal(rng.choice([2, 5]), 1.5, n))]
-        if n >= 50:
+        columns += [np.ceil(rng.lognormal(rng.choice([2, 5]), 1.5, n)), np.arange(n) == 0]
+        columns += [np.arange(n) * 3 // n == 1, group_mean(mu, group), np.abs(mu / scale)]
+        if n >= 50 and not clusters:  # where noise is shared, the others' mean holds a unit's own
             size = np.bincount(group)[group]
             columns += [(size * group_mean(rates, group) - rates) / np.maximum(size - 1, 1)]
         columns = [column for column in columns if rng.random() < 0.5]
@@ -306,7 +307,7 @@ PARTS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
     given = parser.parse_args()
     for part in given.parts:

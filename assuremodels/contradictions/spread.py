@@ -19,6 +19,7 @@ _LEVEL = 7e-5  # for each width and band; all together refuse at most about 4 in
 _WIDTHS = (0.06, 0.125, 0.25, 0.5)  # of the windows, in log(se): narrow ones need more units
 _SLIGHT = 0.05  # as SHARED, for 100 events: chance is reckoned as if all data shared this much
 _HARMLESS = 0.8  # a variance ratio above this is a standard error about a tenth too large
+_MARGIN = 2.0  # standard deviations by which a ratio must be under that
 # Shares of the units, in order of se. Few events and few observations show most in the noisiest.
 _BANDS = np.array(
     [
@@ -127,7 +128,8 @@ def _least(bins: _Bins, width: float, own: float) -> Shortfall:
     # A window of this width leaves so much of the variance, when se shares that much noise.
     usual, allowed = (own**2 / (1 + (shared / width) ** 2) for shared in (_SLIGHT, SHARED))
     chance = special.chdtr(freedom, freedom * ratio / usual)
-    chance[ratio >= min(allowed, _HARMLESS * own**2)] = 1.0
+    harmless = _HARMLESS * own**2 * np.exp(-_MARGIN * np.sqrt(2 / freedom))
+    chance[ratio >= np.minimum(allowed, harmless)] = 1.0
     worst = int(np.argmin(chance))
     inside = bins.position[reach[worst] >= reach[worst].max() / 2]
     return Shortfall(chance[worst], ratio[worst], np.exp(inside[0]), np.exp(inside[-1]))
