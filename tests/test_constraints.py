@@ -151,6 +151,12 @@ def test_units_at_the_margin_do_not_bias_welfare(lumpy):
     assert abs(np.mean(errors)) < 3 * np.std(errors) / np.sqrt(600)
 
 
+def test_a_summary_says_that_its_two_welfare_rows_are_different_estimators():
+    for limit, binds in (("top=30", True), ("at_most=299", False)):
+        report = am.assure(f"y ~ shrink(se) | {limit}", make_units()).fit(n_boot=2).summary()
+        assert ("different estimators" in report.extra_txt) == binds
+
+
 def test_rounding_does_not_cost_a_unit():
     data = make_units()
     assert am.assure("y ~ shrink(se) | budget=3.0, spend=0.1", data).fit().n_selected == 30

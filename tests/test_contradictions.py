@@ -321,3 +321,9 @@ def test_an_outlier_that_a_covariates_spread_hides_is_named():
     data = spoiled("y", 8).eval("y = y + 10 * x")
     assert "the other estimates: row 1100." in summary(am.assure("y ~ shrink(se) + x", data))
     assert "outliers" not in summary(am.assure("y ~ shrink(se) + x", DATA))
+
+
+@pytest.mark.parametrize("kind", ["rate", "equal exposures"])
+def test_plain_rates_of_few_events_are_refused_in_a_small_table_too(kind):
+    with pytest.raises(am.DataError, match="share the estimates' noise"):
+        am.assure("est ~ shrink(err)", shared_noise(kind, events=8, n=60))

@@ -110,6 +110,7 @@ def test_tests_and_intervals_agree_on_the_degrees_of_freedom():
     data = make_units().assign(school=lambda d: d.school.clip(upper=30))
     results = am.assure("y ~ shrink(se) | cluster=school", data).fit("plugin", n_boot=10)
     assert results.df_resid == 30 and 1 < results.df_resid_inference < 2
+    assert "that has row 150 holds 50% of the weight" in results.summary().extra_txt
     test = results.t_test("Intercept = 0")
     assert test.pvalue == pytest.approx(results.pvalues.item())
     np.testing.assert_allclose(test.conf_int(), results.conf_int())

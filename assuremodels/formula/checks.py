@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.contradictions.codes import missing_codes
+from assuremodels.contradictions.events import are_few_events
 from assuremodels.contradictions.leaks import find_leak, is_copy
 from assuremodels.contradictions.names import names_a_variance
 from assuremodels.contradictions.spread import shortfall
@@ -137,19 +138,33 @@ def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, n
             f"Give np.sqrt({labels.scale}), or rename it if it does hold standard errors."
         )
     _check_codes(units, labels, index, family)
-    if normal and noise and (found := shortfall(units.y, units.scale, units.cluster)):
-        band = " to ".join(dict.fromkeys(f"{end:.2g}" for end in (found.low, found.high)))
+    if normal and noise and (finding := _shared_noise(units, labels)):
         raise DataError(
+            f"{finding}, and welfare would be wrong. Check that this is the right column, in the "
+            "estimates' units. If the estimates were shrunk, give the raw ones. If they are means "
+            "of a few observations, pool their variances. If they come from few events, model the "
+            f"counts, as {COUNT_FORMULAS}. To fit regardless, pass check_noise=False."
+        )
+    check_thresholds(units, labels, family, noise)
+
+
+def _shared_noise(units: Units, labels: Labels) -> str | None:
+    """What shows, if anything does, that normal estimates' standard errors are not known."""
+    if found := shortfall(units.y, units.scale, units.cluster):
+        band = " to ".join(dict.fromkeys(f"{end:.2g}" for end in (found.low, found.high)))
+        return (
             f"'{labels.estimate}' varies less than its standard error, '{labels.scale}', allows: "
             f"where that is about {band}, the estimates spread only "
             f"{math.sqrt(found.ratio):.0%} as far as their noise alone would take them. So the "
-            "standard errors are too large, or share the estimates' noise, and welfare would be "
-            "wrong. Check that this is the right column, in the estimates' units. If the estimates "
-            "were shrunk, give the raw ones. If they are means of a few observations, pool their "
-            f"variances. If they come from few events, model the counts, as {COUNT_FORMULAS}. To "
-            "fit regardless, pass check_noise=False."
+            "standard errors are too large, or share the estimates' noise"
         )
-    check_thresholds(units, labels, family, noise)
+    if are_few_events(units.y, units.scale):
+        return (
+            f"'{labels.estimate}' and its standard error, '{labels.scale}', are computed from the "
+            "same few events or observations: their ratio is the root of a small whole number in "
+            "many rows. So the standard errors share the estimates' noise"
+        )
+    return None
 
 
 def _check_codes(units: Units, labels: Labels, index: pd.Index, family: Family) -> None:

@@ -177,7 +177,7 @@ def _cross_fit(
     folds = assign_folds(scorer.units, seed)
 
     def refit_without(fold: int) -> tuple[Floats, _Refit]:
-        fit = procedure.fit((folds != fold).astype(float), scorer.limited)
+        fit = procedure.fit((folds != fold).astype(float), scorer.limited, whole=True)
         return scorer.summands(fit.decision)[folds == fold], _Refit.of(fit)
 
     summands, tally = np.empty(len(folds)), _Tally(len(folds))

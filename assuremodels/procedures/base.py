@@ -101,18 +101,21 @@ class Procedure(ABC):
         """The policy when the limit binds, if it is a different one."""
         return None
 
-    def fit(self, weights: Floats | None = None, limited: bool = True) -> Fit:
-        """Choose a policy and, if `limited`, shift it to meet the problem's limit."""
+    def fit(self, weights: Floats | None = None, limited: bool = True, whole: bool = False) -> Fit:
+        """Choose a policy and, if `limited`, shift it to meet the problem's limit.
+
+        The limit is on the weighted sample or, with `whole`, on all the units as they are.
+        """
         units, limit = self.problem.units, self.problem.limit if limited else None
-        free = None
+        free, counted = None, None if whole else weights
         if limit is None or not limit.exact or not self.adapts:
             free = self.choose(weights)
             decision = (free.local or free.policy).decide(units)
-            if limit is None or limit.met_by(decision.selected, weights):
+            if limit is None or limit.met_by(decision.selected, counted):
                 return Fit(free.policy, decision, free.params, free.on_edge, 0.0, free.prior)
         choice = self.choose_limited(weights) or free or self.choose(weights)
         policy = choice.policy.for_ranking(units)
-        shift, decision = limit.apply(choice.local or policy, weights)
+        shift, decision = limit.apply(choice.local or policy, counted)
         return Fit(policy, decision, choice.params, choice.on_edge, shift, choice.prior)
 
 

@@ -39,8 +39,8 @@ class Plugin(EmpiricalBayes):
         super().__init__(problem, *rule.prior or ("shrink", problem.family.conjugate), **options)
         self.rule, self.as_member = rule, as_member
 
-    def fit(self, weights: Floats | None = None, limited: bool = True) -> Fit:
-        fit, units = super().fit(weights, limited), self.problem.units
+    def fit(self, weights: Floats | None = None, limited: bool = True, whole: bool = False) -> Fit:
+        fit, units = super().fit(weights, limited, whole), self.problem.units
         params = self.rule.plugin_params(fit.prior, units, extra_cost(units, fit.shift))
         if not np.isfinite(params).all():
             return replace(fit, params=params, on_edge=True)

@@ -55,15 +55,53 @@ def notes(spec: Specification, analysis: Analysis, rules: pd.DataFrame) -> Itera
             f"{crowded:,} clusters of {labels.cluster} have several selected units, whose payoffs "
             "are assumed to add. Choosing one unit from each cluster is not supported."
         )
-    if 0 < analysis.scorer().clusters < _FEW_CLUSTERS:
-        yield "With so few clusters the intervals are rough. Use finer clusters if they are valid."
+    yield from _clusters(spec, analysis)
+    yield from _estimators(analysis, rules)
     if spec.sample.limit is not None and rules.loc["all", "n_selected"] < len(units):
         yield from _limit(spec, analysis)
 
 
+def _clusters(spec: Specification, analysis: Analysis) -> Iterator[str]:
+    if (clusters := analysis.scorer().grouping) is None:
+        return
+    remedy = "Use finer clusters if they are valid."
+    if clusters.freedom < min(_FEW_CLUSTERS, len(clusters)) / 2:
+        largest = int(np.argmax(clusters.shares))
+        row = spec.sample.index[spec.sample.used][np.argmax(clusters.codes == largest)]
+        yield (
+            f"The cluster of {spec.sample.labels.cluster} that has row {show(row)} holds "
+            f"{clusters.shares[largest]:.0%} of the weight. Such unequal clusters leave "
+            f"{clusters.freedom:.1f} degrees of freedom, so the intervals are wide. {remedy}"
+        )
+    elif len(clusters) < _FEW_CLUSTERS:
+        yield f"With so few clusters the intervals are rough. {remedy}"
+
+
+def _estimators(analysis: Analysis, rules: pd.DataFrame) -> Iterator[str]:
+    """Why two figures for the same selection differ."""
+    scorer = analysis.scorer()
+    if scorer.limited:
+        yield (
+            "The two welfare rows are different estimators. The first uses the fact that the limit "
+            "fixes how much is selected, so it is more precise and may lie above the second."
+        )
+    elif not scorer.problem.family.unbiased:
+        yield "The two welfare rows are different estimators: the second omits each last trial."
+    others = rules.iloc[1:]
+    if len(
+        same := others.index[
+            (others["gain_se"] == 0) & (others["welfare"] != analysis.assessment.welfare)
+        ]
+    ):
+        yield (
+            f"The fit selects the same units as {listing(same)}, so it gains exactly 0. Their "
+            "rows' welfare figures are different estimates of one payoff."
+        )
+
+
 def _is_noisy(analysis: Analysis) -> bool:
     """Whether "stable" would be steadier than what was used."""
-    return analysis.method.name in ("assure", "cb") and not analysis.problem.binds(analysis.fit)
+    return analysis.method_used in ("assure", "cb")
 
 
 def _limit(spec: Specification, analysis: Analysis) -> Iterator[str]:
@@ -72,8 +110,10 @@ def _limit(spec: Specification, analysis: Analysis) -> Iterator[str]:
     yield 'Every rule meets the limit, and "all" is a lottery among all units.'
     if decision.lottery[1]:
         yield (
-            "{1:,} units tie on the threshold, and a fixed lottery took {0:,} of them. To choose "
-            "among them on merit, add a covariate.".format(*decision.lottery)
+            "{1:,} units tie on the threshold, and a lottery, set by seed=, took {0:,} of them. "
+            "predict leaves out all such rows. To choose on merit, add a covariate.".format(
+                *decision.lottery
+            )
         )
     if not limit.affordable.all():
         yield f"{np.sum(~limit.affordable):,} units cost more than the whole budget, and stay out."
