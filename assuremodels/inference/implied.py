@@ -62,7 +62,9 @@ class ImpliedNoise:
         units, width = self.units, self.prior.marginal_sd(self.units) / self.exposure
         residuals = (self.family.estimate(units) - self.prior.mean(units)) / width
         shared, most = self._pairs(residuals), self._pairs(np.sqrt(self.noise) / width)
-        return float(np.clip(shared / most, 0, _MOST_CORRELATION)) if most > 0 else 0.0
+        # Small shocks understate both this and the error, so it is raised by its standard error.
+        raised = shared * (1 + np.sqrt(2 / (np.ptp(units.cluster) or 1)))
+        return float(np.clip(raised / most, 0, _MOST_CORRELATION)) if most > 0 else 0.0
 
     def _error(self, selection: Selection, shock: float) -> Floats:
         """Each summand's mean error given its cluster's shock, as if the noise were normal."""
