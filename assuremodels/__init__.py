@@ -10,7 +10,7 @@ from assuremodels.rules.user import Rule
 from assuremodels.simulation import Simulation, simulate
 from assuremodels.storage import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Assure",

@@ -196,7 +196,7 @@ def test_statas_missing_objects_are_missing(column):
     assert sample.new_rows(stata, {}, True)[2].sum() == 120 - 5 * (
         column in ["y", "se", "x", "w", "K"]
     )
-    arrays = from_arrays(stata[column], 1, family=get_family("gaussian"), term="shrink")
+    arrays = from_arrays(stata[column], 0.01, family=get_family("gaussian"), term="shrink")
     assert list(arrays.index[~arrays.used]) == GAPS
 
 
