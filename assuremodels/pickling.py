@@ -136,12 +136,12 @@ def _spare_attributes(value: Any, state: dict[str, Any]) -> dict[str, Any]:
             rerun = name == "__call__" or not name.startswith("__")
             if code and code.co_argcount and rerun:
                 paths += _paths(code, code.co_varnames[0])
-    spare = {}
+    spare, handed_on = {}, () in paths or hasattr(value, "predict")  # to code that may read more
     for name, item in state.items():
         reads = [path[1:] for path in paths if path[:1] == (("attribute", name),)]
         if reads:
             spare[name] = _cut(item, reads, tables=True)
-        elif _is_whole([item]) or name == "_sklearn_version":
+        elif handed_on and (_is_whole([item]) or name == "_sklearn_version"):
             spare[name] = item
     return spare
 
@@ -150,6 +150,7 @@ class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self._copies: list[FunctionType] = []  # cloudpickle knows their globals by id
+        self._owners: set[int] = set()  # the ids of objects whose methods are saved
 
     def reducer_override(self, value: Any) -> Any:
         if type(value).__name__.endswith(("DataFrame", "Series")):
@@ -158,28 +159,32 @@ class _Pickler(cloudpickle.Pickler):
             return self.dispatch_table[CodeType](value.replace(co_filename="<saved>"))
         if type(value).__module__.startswith("numba."):  # its own pickler would take everything
             return sys.modules["numba"].njit, (value.py_func,)
+        if isinstance(value, MethodType):
+            self._owners.add(id(value.__self__))
         reduced = super().reducer_override(value)
         if isinstance(value, FunctionType) and reduced is not NotImplemented:
             self._copies.append(_spare_function(value))
             return super().reducer_override(self._copies[-1])
         if isinstance(value, type) and reduced is not NotImplemented:
-            held = [item for name, item in vars(value).items() if not name.startswith("_")]
+            held = [
+                item for name, item in vars(value).items() if not name.startswith(("__", "_abc_"))
+            ]
             if not all(_is_whole([item], True) or hasattr(item, "__get__") for item in held):
                 raise pickle.PicklingError("Its class holds data.")
         elif isinstance(value, partial):
             if not all(map(_is_whole, [*value.args, *value.keywords.values()])):
                 raise pickle.PicklingError("It may be given more than it uses.")
-        elif _is_own(value):
+        elif _is_own(value, id(value) in self._owners):
             make, arguments, state, *rest = value.__reduce_ex__(self.proto)
             return make, arguments, _spare_attributes(value, state) if state else state, *rest
         return reduced
 
 
-def _is_own(value: Any) -> bool:
-    """Whether `value` is a learner or a callable object, of a class that the user wrote."""
+def _is_own(value: Any, owner: bool) -> bool:
+    """Whether `value` is a learner, a callable or a method's `owner`, of the user's own class."""
     kind = type(value)
     methods = (getattr(kind, name, None) for name in ("predict", "__call__"))
-    if isinstance(value, type) or not any(isinstance(m, FunctionType) for m in methods):
+    if isinstance(value, type) or not (owner or any(isinstance(m, FunctionType) for m in methods)):
         return False
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     installed = kind.__module__ != "__main__" and "-packages" in file

@@ -291,6 +291,27 @@ def test_codes_among_counts():
     assert am.assure(COUNTS, large, "poisson").nobs == 600
 
 
+@pytest.mark.parametrize("wild", [(996, 997, 999), (-5000, 999, 999), (9996, 9999, 9999)])
+def test_another_wild_value_does_not_hide_a_code(wild):
+    data = DATA.copy()
+    data.loc[1100:1102, "y"] = wild
+    with pytest.raises(am.DataError, match=r"codes.*row 1102"):
+        am.assure(PLAIN, data)
+
+
+def test_ordinary_prices_are_not_codes():
+    tier = DATA.g % 4
+    data = DATA.assign(price=np.take([9.99, 14.99, 19.99, 99.99], tier))
+    data["fee"] = np.take([100, 150, 200, 999], tier)
+    assert am.assure("y ~ shrink(se) + price | budget=5000, spend=fee", data).nobs == 600
+
+
+def test_a_column_that_holds_half_of_the_noise():
+    data = table(2000, signal=0.3)
+    with pytest.raises(am.DataError, match="'change' uses the estimate"):
+        am.assure("y ~ shrink(se) + change", data.assign(change=data.y.diff()))
+
+
 def test_real_values_that_look_like_codes():
     sizes = np.minimum(np.ceil(DATA.w**1.5 * 2), 200)
     for values, code in [(DATA.t, 999), (sizes, 999), (DATA.g % 3 + 5, 99)]:

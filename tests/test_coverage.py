@@ -122,3 +122,22 @@ def test_a_flexible_prior_that_bends_to_a_few_large_means():
         return am.EmpiricalBayes(rng.normal(mu, se), se, rule="close", cost=1, top=3).fit(), mu - 1
 
     assert coverage(50, one) >= 0.92
+
+
+def test_a_curves_pointwise_band_for_rare_counts_under_a_quota():
+    hits = []
+    for run in range(50):
+        rng = np.random.default_rng([8, run])
+        t, mu = rng.lognormal(0, 0.5, 300), rng.gamma(2, 0.025, 300)
+        model = am.Assure(rng.poisson(mu * t), t, cost=0.05, top=10, family="poisson")
+        row = model.fit().welfare_curve(values=[0]).iloc[0]
+        paid = np.mean((mu - 0.05) * model.evaluate("naive").selected)
+        hits.append(-0.05 / 30 - 1e-15 <= row["pointwise_lower"] <= paid <= row["pointwise_upper"])
+    assert np.mean(hits) >= 0.92
+
+
+def test_one_cluster_with_all_the_weight():
+    data = make_units().assign(w=lambda d: 1.0 * (d.school == 0))
+    results = am.assure("y ~ shrink(se) | cluster=school, weights=w", data).evaluate(-np.inf)
+    lower, upper = results.welfare_conf_int()
+    assert results.df_resid_inference == 1 and lower < data.mu[:5].mean() < upper

@@ -215,6 +215,30 @@ def test_a_format_1_file_keeps_the_coding_that_it_was_fitted_with():
         np.testing.assert_allclose(again.predict(new, "threshold"), expected["thresholds"])
 
 
+def test_a_format_1_file_keeps_blank_text_as_the_label_that_it_was():
+    results = am.load(SAVED / "blank.pickle")
+    new = DATA.assign(g=DATA.g.replace("a", ""))
+    np.testing.assert_allclose(results.predict(new, "threshold"), results.thresholds)
+
+
+@pytest.mark.parametrize("bound", [True, False])
+def test_an_objects_method_takes_only_the_attributes_that_it_reads(bound):
+    class Rule:
+        def __init__(self, login, salaries):
+            self.slope, self.login, self.salaries = 2.0, login, salaries
+
+        def threshold(self, b, se, cost, x):
+            return cost + b[0] * se * self.slope
+
+        if not bound:
+            __call__ = threshold
+
+    rule = Rule(SECRET, np.full(3, NUMBER))
+    blob = Foreign("own", live=rule.threshold if bound else rule).dumps()
+    assert SECRET.encode() not in blob and np.float64(NUMBER).tobytes() not in blob
+    assert pickle.loads(blob)([1], 3, 1, None) == 7
+
+
 @pytest.mark.parametrize(
     "content",
     [

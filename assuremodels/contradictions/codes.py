@@ -12,33 +12,45 @@ _SHORT = (99.0, 99.9, 99.99)
 _SINGLE = 7  # characters: a code this short is still itself in single precision
 _SIZES = [float(code) for code in _NINES + _SURVEYS]
 _SIZES += [float(np.float32(code)) for code in _NINES if len(code) <= _SINGLE]
-_CODES = frozenset(
+_CODES = np.sort(
     [-size for size in _SIZES] + [s for s in _SIZES if s >= _LONG or round(s, 3) in _SHORT]
 )
 _FEWEST = 5  # other values, to judge from
 _FAR = 3.0  # times the range of the other values
+_BULK = (0.02, 0.98)  # the shares between which the bulk of a column lies
+_WILD = 30.0  # times the bulk's range: a value so far out says nothing of the column's own reach
+_DEARER = 10.0  # times the highest other amount: 999 may be a real price beside 200
+_READ = 2_000  # values, evenly spaced, that show where the bulk is
 _MANY = 20  # other values, all of one sign, to show that the column has no other
 
 
-def _beyond(values: Floats, suspects: Bools) -> Bools:
+def _beyond(values: Floats, suspects: Bools, amounts: bool) -> Bools:
     """The suspects that are far outside the range of the other values."""
     others = values[~suspects]
     if len(others) < _FEWEST or np.ptp(others) == 0:
         return np.zeros_like(suspects)
+    low, high = np.quantile(others, _BULK, method="nearest")
+    if low < high:  # an unlisted code, or another wild value, must not hide the listed ones
+        others = others[np.abs(others - np.clip(others, low, high)) <= _WILD * (high - low)]
     low, middle, high = np.quantile(others, [0, 0.5, 1])
     floor, ceiling = low - _FAR * (high - low), high + _FAR * (high - low)
     if low >= 0 and high > 0:
         # Sizes have long tails: ask for as large a factor again as that from the middle to the top.
-        ceiling = max(ceiling, high * (high / (middle or np.median(others[others > 0]))))
-    return suspects & ((values < floor) | (values > ceiling))
+        factor = high / (middle or np.median(others[others > 0]))
+        ceiling = max(ceiling, high * max(factor, _DEARER * amounts))
+    priced = np.isclose(values % 1, 0.99) & (np.mean(np.isclose(others % 1, 0.99)) > 0.5)
+    return suspects & ((values < floor) | ((values > ceiling) & ~priced))
 
 
 def missing_codes(values: Floats, amounts: bool = False) -> Bools:
     """The rows that hold a code. In `amounts`, such as prices, 99 is too common to be one."""
-    if _CODES.isdisjoint((values.min(), values.max())):
+    ordered = np.sort(values[:: len(values) // _READ + 1])
+    low, high = ordered[[int(share * (len(ordered) - 1) + 0.5) for share in _BULK]]
+    tails = np.append(values[(values < low) | (values > high)], [low, high])
+    if not np.any(_CODES[np.searchsorted(_CODES[:-1], tails)] == tails):
         return np.zeros(len(values), dtype=bool)
-    suspects = np.isin(values, list(_CODES)) & ~(amounts & (values > 0) & (values < _LONG))
-    found = _beyond(values, suspects)
+    suspects = np.isin(values, _CODES) & ~(amounts & (values > 0) & (values < _LONG))
+    found = _beyond(values, suspects, amounts)
     negative = suspects & (values < 0)
     if np.sum(~suspects) >= _MANY and values[~suspects].min() >= 0:
         # Among incomes -999 is not far, but it is the only negative value.

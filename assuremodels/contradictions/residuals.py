@@ -11,7 +11,8 @@ from assuremodels.families import Family
 from assuremodels.families.counts import Counts
 from assuremodels.units import Floats, Ints, Units
 
-UNEXPLAINED = 0.5  # a fit that leaves less than this share of the noise's variance has found it
+UNEXPLAINED = 0.8  # a fit that leaves less than this share of the noise's variance has found it
+_MAGNIFIED = 0.5  # the share of the noise that a fit may draw from a standard error's own
 RANGE = 1e30  # ratios are clipped here, so that their powers stay finite
 _SPAN = 1e-10  # singular values below this share of the largest add nothing to a basis
 
@@ -109,6 +110,6 @@ def parts_in_fit(y: Estimates, x: Floats, level: float) -> Floats | None:
         # Nor is a rate that is se^2 times its exposure: that fit magnifies se's own slight noise.
         plain, linear, square = np.split(b, [count, count + width])
         slope = (part @ linear + 2 * shift[:, 0] * (part @ square)) / unit
-        if np.ptp(y.size) > 0 or SHARED * np.sqrt(np.mean(slope**2)) < UNEXPLAINED:
+        if np.ptp(y.size) > 0 or SHARED * np.sqrt(np.mean(slope**2)) < _MAGNIFIED:
             return np.abs(plain[1:])
     return None

@@ -137,13 +137,14 @@ def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, n
             f"'{labels.scale}' is named as a variance, but the rule term takes a standard error. "
             f"Give np.sqrt({labels.scale}), or rename it if it does hold standard errors."
         )
-    _check_codes(units, labels, index, family)
+    _check_codes(units, labels, index, family, noise)
     if normal and noise and (finding := _shared_noise(units, labels)):
         raise DataError(
             f"{finding}, and welfare would be wrong. Check that this is the right column, in the "
             "estimates' units. If the estimates were shrunk, give the raw ones. If they are means "
-            "of a few observations, pool their variances. If they come from few events, model the "
-            f"counts, as {COUNT_FORMULAS}. To fit regardless, pass check_noise=False."
+            "of a few observations, pool their variances. If they share noise, as arms with one "
+            "control do, give cluster=. If they come from few events, model the counts, as "
+            f"{COUNT_FORMULAS}. To fit regardless, pass check_noise=False."
         )
     check_thresholds(units, labels, family, noise)
 
@@ -167,23 +168,26 @@ def _shared_noise(units: Units, labels: Labels) -> str | None:
     return None
 
 
-def _check_codes(units: Units, labels: Labels, index: pd.Index, family: Family) -> None:
+def _check_codes(
+    units: Units, labels: Labels, index: pd.Index, family: Family, noise: bool
+) -> None:
     columns = [(field, *column) for field, column in _columns(units, labels).items()]
     columns += [("x", *column) for column in zip(labels.covariates, units.x.T, strict=True)]
     counts = not isinstance(family, Gaussian)
     for field, name, values in columns:
         amounts = field in ("cost", "weight", "spend") or (counts and field == "scale")
         rows = missing_codes(values, amounts)
-        if counts and field in ("y", "scale") and rows.any():
+        whole = counts and field in ("y", "scale")  # which cannot be given in other units
+        if whole and rows.any():
             # A large count with an exposure to match is a large unit. Two equal codes are not.
             rates = family.estimate(units)
             usual = np.quantile(rates[~rows], [0, 1])
             matched = (rates > usual[0]) & (rates <= _MATCHED * usual[1])
-            rows &= ~matched | (units.y == units.scale)
+            rows &= (~matched | (units.y == units.scale)) & noise
         if rows.any():
             remedy = (
                 "Replace such codes with NaN, or read the file with na_values=. If the values are "
-                "real, give the column in other units."
+                f"real, {'pass check_noise=False' if whole else 'give the column in other units'}."
             )
             problem = "has what look like codes for missing, far from its other values"
             refuse(name, problem, remedy, rows, values, index)

@@ -108,8 +108,13 @@ def column_names(expressions: Iterable[Expression]) -> list[str]:
     return list(dict.fromkeys(name for e in expressions for name in e.columns))
 
 
-def fetch(name: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> pd.Series:
-    """A column of the data, a level of its index, or else a vector among the caller's variables."""
+def fetch(
+    name: str, frame: pd.DataFrame, scope: Mapping[str, Any], literal: bool = False
+) -> pd.Series:
+    """A column of the data, a level of its index, or else a vector among the caller's variables.
+
+    Blank text is missing, unless the column is `literal`.
+    """
     if name in frame.columns:
         column = frame[name]
     elif (level := names_in(frame).get(name)) is not None:
@@ -118,7 +123,7 @@ def fetch(name: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> pd.Series
         column = on_rows(scope[name], name, frame.index)
     if column.ndim > 1:
         raise DataError(f"The data has {column.shape[1]} columns named '{name}'. Rename them.")
-    return marked_missing(column)
+    return column if literal else marked_missing(column)
 
 
 def rows_of(whole: Table, given: Mapping[str, pd.Series], used: Bools) -> Table:
@@ -134,10 +139,14 @@ def rows_of(whole: Table, given: Mapping[str, pd.Series], used: Bools) -> Table:
 
 
 def complete_rows(
-    expressions: list[Expression], frame: pd.DataFrame, scope: Mapping[str, Any], drop: bool = True
+    expressions: list[Expression],
+    frame: pd.DataFrame,
+    scope: Mapping[str, Any],
+    drop: bool = True,
+    literal: Collection[str] = (),
 ) -> tuple[Table, Bools]:
     """The columns that the expressions read, on the rows that miss none, and those rows."""
-    given = {name: fetch(name, frame, scope) for name in column_names(expressions)}
+    given = {name: fetch(name, frame, scope, name in literal) for name in column_names(expressions)}
     whole = Table(frame.index, {name: tidy(column) for name, column in given.items()})
     used = np.ones(len(frame), dtype=bool)
 

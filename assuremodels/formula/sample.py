@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -113,7 +114,7 @@ class Sample:
         for name in column_names(expressions):
             if name not in names_in(frame):
                 frame[name] = self._default(name, frame)
-        table, complete = complete_rows(expressions, frame, scope)
+        table, complete = complete_rows(expressions, frame, scope, literal=self._blank_labelled)
         if not complete.any():
             return replace(self.units.take(slice(0)), cluster=None), frame.index, complete
         reader, witnesses = self._new_reader(scope)
@@ -127,6 +128,12 @@ class Sample:
                 raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
         checks.check_rows(units, self.labels, table.index, self.family, _is_ranked(self.limit))
         return units, frame.index, complete
+
+    @cached_property
+    def _blank_labelled(self) -> list[str]:
+        """The columns in which blank text was fitted as a label, as a format 1 file's may be."""
+        texts = {k: pd.Series(v) for k, v in self._table.columns.items() if v.dtype.kind == "O"}
+        return [k for k, v in texts.items() if marked_missing(v).count() < v.count()]
 
     def _default(self, name: str, frame: pd.DataFrame) -> float:
         """An array that held a constant cost or an intercept need not be given again."""

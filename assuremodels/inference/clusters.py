@@ -30,7 +30,9 @@ class Clusters:
         centred = h @ h / 2 - h
         squares = 2 * own.sum() * (own @ centred**2) + 2 * (own @ centred) ** 2
         squares += np.sum(h**4 - (2 * own * centred) ** 2)
-        self.freedom = float(np.clip(np.round((h @ h) ** 2 / squares, 6), 1, len(h) - 1))
+        self.freedom = float(
+            np.clip(np.round((h @ h) ** 2 / (squares or np.inf), 6), 1, len(h) - 1)
+        )
 
     def __len__(self) -> int:
         return len(self.shares)

@@ -28,24 +28,30 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
     if not scorer.clusters:  # so that the order of the rows does not matter
         buckets, signs = buckets[analysis.draws.groups], signs[analysis.draws.groups]
 
+    # The paper's own band is for independent normal estimates, without a constraint.
+    as_published = problem.family.has_bandwidth and not scorer.limited and not scorer.grouping
     nobody = Selection(np.zeros(size), np.full(size, np.inf))
 
-    def point(value: float) -> tuple[int, float, float, float, np.ndarray]:
+    def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:
         policy = RulePolicy(problem.family, rule, rule.moved(fit.params, index, value))
         decision = Fixed(problem, policy).fit().decision
         summands = scorer.summands(decision)
         pieces = scorer.deviations(summands)
         length = float(np.sqrt(np.sum(pieces**2)))
+        selection = scorer.selection(decision)
+        least = 0.0 if as_published else scorer.implied.variance(selection, nobody)
         return (
             int(decision.selected.sum()),
             scorer.mean(summands) + scorer.known(decision.selected),
-            float(np.hypot(length, scorer.doubt(scorer.selection(decision), nobody))),
+            float(np.sqrt(max(length**2, least) + scorer.doubt(selection, nobody) ** 2)),
             length * float(np.sqrt(np.sum(np.square(np.square(pieces / (length or 1.0)))))),
             np.bincount(buckets, pieces * signs),
+            scorer.possible(decision.selected) if scorer.limited else (-np.inf, np.inf),
         )
 
     points = parallel.run(point, list(values), size, analysis.n_jobs, "Curve")
-    counts, welfare, se, grain, sketch = map(np.array, zip(*points, strict=True))
+    counts, welfare, se, grain, sketch, possible = map(np.array, zip(*points, strict=True))
+    welfare = np.clip(welfare, *possible.T)
     sketch = np.asarray(np.linalg.qr(sketch.T, "r")).T  # the same covariance from fewer columns
     noise = rng.standard_normal((sketch.shape[1], _SIMULATIONS))
     if scorer.grouping:  # Student's, as the pointwise band is
@@ -66,10 +72,10 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
             "n_selected": counts,
             "welfare": welfare,
             "welfare_se": se,
-            "pointwise_lower": welfare - pointwise * se,
-            "pointwise_upper": welfare + pointwise * se,
-            "simultaneous_lower": welfare - reach,
-            "simultaneous_upper": welfare + reach,
+            "pointwise_lower": np.clip(welfare - pointwise * se, *possible.T),
+            "pointwise_upper": np.clip(welfare + pointwise * se, *possible.T),
+            "simultaneous_lower": np.clip(welfare - reach, *possible.T),
+            "simultaneous_upper": np.clip(welfare + reach, *possible.T),
             "near_best": welfare[best] - welfare <= margin,
         }
     )

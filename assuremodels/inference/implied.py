@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from assuremodels.priors.base import LinearPrior
-from assuremodels.units import Floats, Units
+from assuremodels.units import Floats, Ints, Units
 
 _SHOCKS = 9  # Gauss-Hermite nodes for a cluster's shock
 _MOST_CORRELATION = 0.9  # beyond it those nodes could not resolve a threshold
@@ -51,10 +51,14 @@ class ImpliedNoise:
             shared += weight * self._pairs(errors)
         return float(own + max(shared, 0.0))
 
+    @property
+    def _cluster(self) -> Ints:
+        assert self.units.cluster is not None
+        return self.units.cluster
+
     def _pairs(self, values: Floats) -> float:
         """The sum of products over all pairs of units in the same cluster."""
-        assert self.units.cluster is not None
-        return float(np.sum(np.bincount(self.units.cluster, values) ** 2) - values @ values)
+        return float(np.sum(np.bincount(self._cluster, values) ** 2) - values @ values)
 
     @cached_property
     def _correlation(self) -> float:
@@ -63,7 +67,7 @@ class ImpliedNoise:
         residuals = (self.family.estimate(units) - self.prior.mean(units)) / width
         shared, most = self._pairs(residuals), self._pairs(np.sqrt(self.noise) / width)
         # Small shocks understate both this and the error, so it is raised by its standard error.
-        raised = shared * (1 + np.sqrt(2 / (np.ptp(units.cluster) or 1)))
+        raised = shared * (1 + np.sqrt(2 / np.ptp(self._cluster)))
         return float(np.clip(raised / most, 0, _MOST_CORRELATION)) if most > 0 else 0.0
 
     def _error(self, selection: Selection, shock: float) -> Floats:

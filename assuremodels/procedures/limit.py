@@ -124,7 +124,7 @@ class Limit:
         size = abs(level) + float(np.median(np.abs(units.cost * self.worth))) or self._gap
         levels: Floats | float = level
         bars = self._bars(priority, order, weights) + _NUDGE * size
-        if not self.exact and level <= _TIED * size:
+        if not self.exact and min(level, first) <= _TIED * size:
             # All who pay fit. The least of shifts leaves out the units of no weight.
             levels = level = _TIED * size
             count = int(np.sum(priority > level))
