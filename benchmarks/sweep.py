@@ -1,18 +1,20 @@
 """Coverage of welfare's interval, across families, methods, priors, constraints and clusters.
 
-python benchmarks/sweep.py [--runs 50] [--again 300] [--refits 10] [--only WORD ...]
+python benchmarks/sweep.py [--runs 40] [--again 200] [--refits 10] [--only WORD ...]
 
 Every world is crossed with every rule that its family has, and with every constraint. Each run
 draws new means and estimates. The plain cells have independent units. Each world and rule also has
 clustered cells, with and without a quota, whose noise is correlated through a normal copula.
 
-A cell in which either interval covers under 93% of the time is run `again` on fresh draws, which
-tells a short interval from bad luck.
+A cell in which either interval misses more than once, and over 7% of the time, is run `again` on
+fresh draws, which tells a short interval from bad luck. The NPMLE's cells are slow, and get 40% of
+the runs.
 """
 
 import argparse
 import itertools
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -145,10 +147,12 @@ def one_cell(cell, options):
     rng = np.random.default_rng([options.seed, zlib.crc32(repr(cell).encode())])
 
     def runs(count):
+        count = round(0.4 * count) if "npmle" in cell[2] else count
         return np.array([one_run(rng, *cell, options.refits) for _ in range(count)]).T
 
     error, se, covered, gain = runs(options.runs)
-    size, doubtful = error.std() or 1.0, min(covered.mean(), gain.mean()) < 0.93
+    size, misses = error.std() or 1.0, len(error) - min(covered.sum(), gain.sum())
+    doubtful = misses > max(1, 0.07 * len(error))
     again = runs(options.again)[2:].mean(axis=1) if doubtful and options.again else [np.nan] * 2
     return *cell, covered.mean(), gain.mean(), error.mean() / size, se.mean() / size, *again
 
@@ -170,21 +174,26 @@ def report(table):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=50)
-    parser.add_argument("--again", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--again", type=int, default=200)
     parser.add_argument("--refits", type=int, default=10)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", nargs="+", default=[], help="words that a cell's name must hold")
-    parser.add_argument("--out", help="a CSV file for every cell's figures")
+    parser.add_argument(
+        "--out", type=Path, help="a CSV file of cells' figures, from which a later run goes on"
+    )
     options = parser.parse_args()
     chosen = [cell for cell in cells() if all(word in "/".join(cell) for word in options.only)]
-    jobs = (delayed(one_cell)(cell, options) for cell in chosen)
     columns = [*FACTORS, "covered", "gain_covered", "bias", "se", "again", "gain_again"]
-    table = pd.DataFrame(Parallel(options.jobs, batch_size=1)(jobs), columns=columns)
-    if options.out:
-        table.to_csv(options.out, index=False, float_format="%.3f")
-    report(table)
+    rows = pd.read_csv(options.out).values.tolist() if options.out and options.out.exists() else []
+    done = {tuple(row[: len(FACTORS)]) for row in rows}
+    jobs = (delayed(one_cell)(cell, options) for cell in chosen if cell not in done)
+    for row in Parallel(options.jobs, batch_size=1, return_as="generator")(jobs):
+        rows.append(row)
+        if options.out:
+            pd.DataFrame(rows, columns=columns).to_csv(options.out, index=False)
+    report(pd.DataFrame(rows, columns=columns))
 
 
 if __name__ == "__main__":

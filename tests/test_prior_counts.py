@@ -1,6 +1,7 @@
 """The gamma, beta and Robbins priors against SciPy's distributions and published figures."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,3 +126,12 @@ def test_robbins_says_what_it_needs():
         fit("poisson", replace(units, scale=np.ones(400)), "robbins")
     with pytest.raises(DataError, match="equal exposures"):
         fit("poisson", Units.of(units.y, np.ones(400)), "robbins").posterior_mean(units)
+
+
+def test_a_mean_that_lies_along_its_floor_still_converges():
+    """Simulated rare events, none of them in a unit with few trials."""
+    y, t, weights = np.loadtxt(Path(__file__).parent / "rare_events.csv", delimiter=",").T
+    units = Units.of(y, t, x=np.column_stack([np.ones(len(y)), np.log(t)]))
+    prior = PRIORS["binomial", "shrink", "beta"](get_family("binomial"), units, weights)
+    pooled = stats.binom.logpmf(y, t, weights @ y / (weights @ t))
+    assert weights @ prior.log_marginal(units) > weights @ pooled + 1

@@ -9,6 +9,9 @@ from assuremodels.errors import ConvergenceError
 from assuremodels.units import Floats
 
 _MAX_STEPS = 1000  # five to ten are usual; a mean held at its floor can take a hundred
+# Steps can zigzag along that floor's corner for ever. They have arrived if the last tenth of them
+# gained less than this, relative to the size of the terms.
+_STALLED = 1e-5
 _ROUNDING = 1e-14  # the error of a long sum, relative to the size of its terms
 _GOOD_GAIN = 0.5  # a step that delivers this share of its promise earns a wider region
 
@@ -38,7 +41,9 @@ def minimise(
     """A local minimum within bounds, for parameters scaled so that 1 is a large step."""
     point, radius = np.clip(start, lower, upper), 1.0
     local = evaluate(point)
-    for _ in range(_MAX_STEPS):
+    for count in range(_MAX_STEPS):
+        if count == _MAX_STEPS * 9 // 10:
+            late = local.value
         at_lower, at_upper = point <= lower, point >= upper
         free = ~(at_lower & (local.gradient > 0) | at_upper & (local.gradient < 0))
         step = _step(local, free, radius)
@@ -56,4 +61,6 @@ def minimise(
             radius = max(radius, 2 * length) if gain > _GOOD_GAIN * promise else radius
         else:
             radius = min(radius, length) / 4
+    if late - local.value <= _STALLED * local.size:
+        return point
     raise ConvergenceError("The prior's parameters did not converge. Try fewer covariates.")
