@@ -36,9 +36,10 @@ def gaussian(options):
     rng = np.random.default_rng(options.seed)
     varied = np.exp(0.3 * rng.normal(size=5000))
     weak = Design("weak", rng.normal(-0.1, 0.3, 5000), varied, 0, "tstat")
+    faint = Design("faint", rng.normal(-0.3, 0.3, 2000), varied[:2000], 0)
     methods = ["assure", "stable", "plugin"]
     print_header("Design", "Fault", *methods, "Welfare's bias", "Covered")
-    for design in (tracts(1_000, options.seed), tracts(10_000, options.seed), weak):
+    for design in (tracts(1_000, options.seed), tracts(10_000, options.seed), weak, faint):
         for name, fault in FAULTS.items():
             simulation = design.simulate(methods, options.runs, **fault)
             jobs = (delayed(one_run)(design, fault, run) for run in range(options.runs))

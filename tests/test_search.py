@@ -175,3 +175,10 @@ def test_all_zero_counts_select_nobody(family, method):
     results = am.assure("y ~ shrink(t) | cost=0.1", data, family=family).fit(method, n_boot=10)
     assert (results.n_selected, results.welfare, results.welfare_se) == (0, 0, 0)
     assert "No units are selected" in str(results.summary())
+
+
+def test_a_line_too_long_to_scan_at_once_is_searched_by_zooming():
+    data = make_units()
+    model = am.assure("y ~ shrink(se) | cost=0.3", data)
+    wide, plain = model.fit(bounds=(-1e6, 1e6)), model.fit()
+    assert wide.welfare_insample == pytest.approx(plain.welfare_insample)

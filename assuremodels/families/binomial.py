@@ -49,7 +49,7 @@ class Binomial(Counts):
     def completion(self, units: Units, thresholds: Floats, mean: Floats, spread: Floats) -> Floats:
         """From that summand to (p - K) a(Y) less the luck in p, which is for all t trials."""
         least, added = np.ceil(thresholds), np.zeros(len(units))
-        rows = (least >= 1) & (least <= units.scale) & last_trial.within_reach(units.y, least)
+        rows = last_trial.is_read(units.y, least, units.scale)
         y, least, trials, cost = (v[rows] for v in (units.y, least, units.scale, units.cost))
         luck = last_trial.luck(y, least, trials, *_shapes(mean[rows], spread[rows]))
         added[rows] = y / trials * (1 - cost) * (y == least) - luck

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from assuremodels.units import Floats
+from assuremodels.units import Bools, Floats
 
 # The estimate reads this many counts and one more. The bias falls about fourfold with every two,
 # and the standard error rises by about a tenth.
@@ -38,17 +38,17 @@ class _Window(NamedTuple):
 
 
 def luck(y: Floats, least: Floats, trials: Floats, alpha: Floats, beta: Floats) -> Floats:
-    """The estimate of (Y / t - mu) a(Y), where c is `least` and lies from 1 to t."""
+    """The estimate of (Y / t - mu) a(Y), where c is `least`, for counts that it reads."""
     first, degree, a, b = _Window.of(least, trials, alpha, beta)
     # The sizes of the Jacobi polynomial's coefficients on mu^i (1 - mu)^(degree + 1 - i).
     i = np.arange(_DEGREE + 1.0)[:, None]
     left = np.maximum(degree + 1 - i, 0)
     ratios = left * (b + left - 1) / ((i + 1) * (a + i))
     sizes = np.cumsum(np.vstack([np.ones(len(y)), np.cumprod(ratios, axis=0)]), axis=0)
-    place = np.clip(y - first, 0, degree)
+    place = y - first
     below = sizes[place.astype(np.intp), np.arange(len(y))] / sizes[-1]
-    coefficient = (1 - 2 * ((y - least) % 2)) * ((y >= least) - below) * (place == y - first)
-    scale = _log_choose(trials - 1, least - 1) - _log_choose(trials, first + place)
+    coefficient = (1 - 2 * ((y - least) % 2)) * ((y >= least) - below)
+    scale = _log_choose(trials - 1, least - 1) - _log_choose(trials, y)
     return coefficient * np.exp(scale)
 
 
@@ -62,6 +62,7 @@ def bias_scale(least: Floats, trials: Floats, alpha: Floats, beta: Floats) -> Fl
     return np.exp(mass + (norm + special.betaln(a, b)) / 2)
 
 
-def within_reach(y: Floats, least: Floats) -> np.ndarray:
-    """Whether a count can be among those that the estimate reads."""
-    return np.abs(y - least) <= _DEGREE
+def is_read(y: Floats, least: Floats, trials: Floats) -> Bools:
+    """Whether a count is among those that the estimate reads. For the others it is zero."""
+    first, degree, _, _ = _Window.of(least, trials, y, y)
+    return (least >= 1) & (least <= trials) & (y >= first) & (y <= first + degree)

@@ -27,7 +27,7 @@ def _peaks(
     found = [(position, spacing) for position in rivals]
     if not resolved and zooms:
         # A unit whose threshold moves very fast crosses its own estimate close to zero.
-        for centre in rivals[:2] + [0.0] * (lo < 0 < hi):
+        for centre in rivals[:2] + [0.0] * bool(lo < 0 < hi):
             window = max(lo, centre - _WINDOW * spacing), min(hi, centre + _WINDOW * spacing)
             found += _peaks(terms, base, direction, *window, zooms - 1)
     return found
