@@ -83,7 +83,7 @@ def _estimators(analysis: Analysis, rules: pd.DataFrame) -> Iterator[str]:
     if scorer.limited:
         yield (
             "The two welfare rows are different estimators. The first uses the fact that the limit "
-            "fixes how much is selected, so it is more precise and may lie above the second."
+            "fixes how much is selected, so it is usually more precise, and may be the higher."
         )
     elif not scorer.problem.family.unbiased:
         yield "The two welfare rows are different estimators: the second omits each last trial."
