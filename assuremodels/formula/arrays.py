@@ -7,11 +7,12 @@ import pandas as pd
 
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families import Family
+from assuremodels.formula.building import build
 from assuremodels.formula.columns import as_frame, as_series, is_single
 from assuremodels.formula.expressions import Expression
 from assuremodels.formula.limits import check_width
 from assuremodels.formula.recipe import Recipe
-from assuremodels.formula.sample import Sample, build
+from assuremodels.formula.sample import Sample
 
 
 def from_arrays(

@@ -16,7 +16,6 @@ from assuremodels.formula.columns import (
     Table,
     as_frame,
     as_series,
-    detached,
     floats,
     is_single,
     marked_missing,
@@ -38,7 +37,7 @@ from assuremodels.formula.recipe import (
     rows_of,
 )
 from assuremodels.formula.saving import spare_table
-from assuremodels.formula.syntax import parse, quoting_hint
+from assuremodels.formula.syntax import quoting_hint
 from assuremodels.units import Bools, Floats, Units
 
 _NOT_FOR_NEW_ROWS = (
@@ -126,7 +125,7 @@ class Sample:
         for source in self._in_doubt(reader, skip):
             if not batches.mixes_well(source, source.expression.columns, witnesses, table):
                 raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
-        checks.check_rows(units, self.labels, table.index, self.family, _is_ranked(self.limit))
+        checks.check_rows(units, self.labels, table.index, self.family, is_ranked(self.limit))
         return units, frame.index, complete
 
     @cached_property
@@ -216,7 +215,7 @@ class Sample:
             label = "thresholds"
             values = self._threshold_values(thresholds, label)
         units = replace(self.units, candidates=values[:, None].copy())
-        constants = self.labels.constants | _constants(candidates or ())
+        constants = self.labels.constants | constants_in(candidates or ())
         labels = replace(self.labels, candidates=(label,), constants=constants)
         checks.check_thresholds(units, labels, self.family, self.check_noise)
         recipe = replace(self._recipe, candidates=candidates)
@@ -304,115 +303,12 @@ def _check_not_decisions(values: Any) -> None:
         )
 
 
-def _is_ranked(limit: tuple[str, float] | None) -> bool:
+def is_ranked(limit: tuple[str, float] | None) -> bool:
+    """Whether the constraint is top=, under which a cost need not be given."""
     return limit is not None and limit[0] == "top"
 
 
-def _constants(expressions: Sequence[Expression]) -> dict[str, float]:
+def constants_in(expressions: Sequence[Expression]) -> dict[str, float]:
+    """The numbers that the expressions take from the caller's variables."""
     values = {name: value for e in expressions for name, value in e.values.items()}
     return {k: float(v) for k, v in values.items() if isinstance(v, Real) and k != "_value"}
-
-
-def build(
-    recipe: Recipe,
-    frame: pd.DataFrame,
-    family: Family,
-    *,
-    formula: str | None,
-    term: str,
-    convex: bool,
-    limits: dict[str, Expression],
-    missing: str,
-    check_noise: bool,
-    scope: Mapping[str, Any],
-) -> Sample:
-    """Read and check the data. Formulas and arrays both end here."""
-    if missing not in ("drop", "raise"):
-        raise DataError(f'missing={missing!r} is unknown. Use "drop" or "raise".')
-    if not isinstance(check_noise, bool | np.bool_):
-        raise DataError(f"check_noise={check_noise!r} must be True or False.")
-    checks.check_request(recipe, family, term, limits)
-    expressions = [*recipe.expressions(), *limits.values()]
-    table, used = complete_rows(expressions, frame, scope, drop=missing == "drop")
-    if used.sum() < 2:
-        gaps = {k: fetch(k, frame, scope).isna().sum() for k in column_names(expressions)}
-        worst = max(gaps, key=gaps.__getitem__)
-        cause = f" '{worst}' is missing in {gaps[worst]:,} of them." if gaps[worst] else ""
-        raise DataError(
-            f"A fit needs at least 2 complete rows, and has {used.sum()} of the data's "
-            f"{len(used):,} rows.{cause}"
-        )
-    limit = None
-    for name, expression in limits.items():
-        value = Evaluator(expression, scope)(Table(table.index, table.columns))
-        limit = checks.read_limit(name, value, len(table.index))
-    reader = Reader(recipe, scope)
-    units = reader(table)
-    names = {role: expression.label for role, expression in recipe.roles.items()}
-    labels = Labels(
-        formula=formula,
-        estimate=names["y"],
-        scale=names.get("scale", ""),
-        covariates=reader.covariates,
-        cost=names["cost"],
-        weights=names.get("weight"),
-        cluster=names.get("cluster"),
-        spend=names.get("spend"),
-        candidates=tuple(expression.label for expression in recipe.candidates or ()),
-        constants=_constants(expressions),
-    )
-    checks.check_rows(units, labels, table.index, family, _is_ranked(limit))
-    checks.check_model(units, labels, table.index, family, check_noise)
-    checks.check_sample(units, labels, term, convex)
-    described = units, labels, frame.index, used, term, convex, limit, family
-    return Sample(*described, recipe, table, frame, reader, bool(check_noise))
-
-
-def from_formula(
-    formula: str,
-    data: Any,
-    family: Family,
-    *,
-    terms: Sequence[str],
-    missing: str = "drop",
-    check_noise: bool = True,
-    scope: Mapping[str, Any],
-) -> Sample:
-    """The sample that `formula` describes. `terms` names the rule terms."""
-    frame = as_frame(data)
-    known = names_in(frame)
-
-    def bind(text: str) -> Expression:
-        return Expression.bind(text, known, scope, len(frame))
-
-    try:
-        parsed = parse(formula, terms)
-        options = {"cost": "0"} | parsed.options
-        limits = {name: bind(options.pop(name)) for name in checks.LIMITS if name in options}
-        roles = {"y": parsed.estimate, "scale": parsed.scale} | {
-            "weight" if name == "weights" else name: text for name, text in options.items()
-        }
-        factors = dict.fromkeys(code for term in parsed.covariates for code in term)
-        recipe = Recipe(
-            {role: bind(text) for role, text in roles.items() if text is not None},
-            tuple(map(bind, parsed.candidates)),
-            tuple(map(bind, factors)),
-            parsed.covariates or ((),) * (parsed.term == "among"),
-            tuple(dict.fromkeys(code for term in parsed.covariates if term[1:] for code in term)),
-        )
-        sample = build(
-            recipe,
-            frame,
-            family,
-            formula=formula,
-            term=parsed.term,
-            convex=parsed.convex,
-            limits=limits,
-            missing=missing,
-            check_noise=check_noise,
-            scope=scope,
-        )
-    except FormulaError as error:
-        hint = quoting_hint(str(formula), known)
-        raise FormulaError(f"{error}{hint}") from error.__cause__
-    return replace(sample, _frame=detached(frame, data, sample._table.columns))

@@ -61,10 +61,9 @@ class Assessment:
 
     @property
     def _selection(self) -> Selection:
-        given = self.thresholds
-        return Selection(
-            self.selected, np.full(len(self.selected), np.inf) if given is None else given
-        )
+        if self.thresholds is None:
+            return Selection.regardless(self.selected)
+        return Selection(self.selected, self.thresholds)
 
     def se(self, scorer: Scorer) -> float:
         """The standard error of the welfare."""
@@ -150,13 +149,14 @@ def _halve(
         fits = [procedure.fit(weights_of(sides), scorer.limited) for sides in (first, -first)]
         changes = [scorer.summands(fit.decision) - summands for fit in fits]
         drifts = [scorer.mean(first * changes[0]), scorer.mean(-first * changes[1])]
+        refits = list(map(_Refit.of, fits))
         if fits[0].decision.above_one_less is not None:
             # Without thresholds there is no midpoint. This scores each half's rule on the other.
-            return drifts, -scorer.mean(changes[0] + changes[1]) / 2, list(map(_Refit.of, fits))
+            return drifts, -scorer.mean(changes[0] + changes[1]) / 2, refits
         with np.errstate(invalid="ignore"):  # "always" and "never" have no midpoint
             midpoint = np.mean([scorer.thresholds(fit.decision) for fit in fits], axis=0)
         lost = np.where(np.isnan(midpoint), 0.0, summands - scorer.summands_at(midpoint))
-        return drifts, RIPPLE * scorer.mean(lost), list(map(_Refit.of, fits))
+        return drifts, RIPPLE * scorer.mean(lost), refits
 
     size, drift, losses = len(summands), [], []
     tally = _Tally(size)

@@ -30,7 +30,7 @@ def welfare_curve(analysis: Analysis, index: int, values: Floats, alpha: float) 
 
     # The paper's own band is for independent normal estimates, without a constraint.
     as_published = problem.family.has_bandwidth and not scorer.limited and not scorer.grouping
-    nobody = Selection(np.zeros(size), np.full(size, np.inf))
+    nobody = Selection.regardless(np.zeros(size))
 
     def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:
         policy = RulePolicy(problem.family, rule, rule.moved(fit.params, index, value))

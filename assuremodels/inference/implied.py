@@ -25,6 +25,11 @@ class Selection(NamedTuple):
     selected: Floats
     thresholds: Floats
 
+    @classmethod
+    def regardless(cls, selected: Floats) -> "Selection":
+        """Decisions that no estimate could change, and so have no threshold within reach."""
+        return cls(selected, np.full(len(selected), np.inf))
+
 
 class ImpliedNoise:
     """For units with these shares of the welfare weights, and a prior fitted to them."""
