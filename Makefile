@@ -31,6 +31,7 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/rates.py
 	$(BIN)/python benchmarks/intervals.py --refits 40
 	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/constants.py
 	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py

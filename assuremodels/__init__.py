@@ -2,13 +2,12 @@
 
 from assuremodels import datasets
 from assuremodels.errors import ConvergenceError, DataError, FormulaError
-from assuremodels.mixing import FittedPrior, npmle
-from assuremodels.model import Assure, EmpiricalBayes, assure, empirical_bayes
+from assuremodels.model import Assure, EmpiricalBayes, assure, empirical_bayes, npmle
+from assuremodels.report.prior import FittedPrior
 from assuremodels.report.side_by_side import summary_col
-from assuremodels.results import Results
+from assuremodels.results import Results, load
 from assuremodels.rules.user import Rule
 from assuremodels.simulation import Simulation, simulate
-from assuremodels.storage import load
 
 __version__ = "0.2.0"
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from assuremodels import arguments
+from assuremodels._tools import arguments
+from assuremodels.data import Units
 from assuremodels.errors import DataError
 from assuremodels.families import get_family
-from assuremodels.mixing import npmle
-from assuremodels.priors.close import fit_close
-from assuremodels.units import Units
+from assuremodels.model import npmle
+from assuremodels.priors import ClosePrior
 
 __all__ = ["calibrated_atlas", "load", "simulated_tracts"]
 
@@ -177,7 +177,7 @@ def calibrated_atlas(seed: int = 0) -> pd.DataFrame:
     atlas = load("opportunity_atlas").dropna(subset=columns)
     y, se = (atlas[name].to_numpy(dtype=float) for name in columns)
     units, rng = Units.of(y, se), np.random.default_rng(seed)
-    prior = fit_close(get_family("gaussian"), units, None)
+    prior = ClosePrior.fit(get_family("gaussian"), units, None)
     mean, spread = prior.mean(units), np.sqrt(prior.variance(units))
     standard = np.empty(len(y))
     for rows in np.array_split(np.argsort(se, kind="stable"), _BINS):

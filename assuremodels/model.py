@@ -1,146 +1,82 @@
 """The models that users build: a class of rules to tune, or a prior to fit."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from inspect import signature
-from types import SimpleNamespace
 from typing import Any, Never, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from assuremodels import arguments, storage
+from assuremodels import storage
+from assuremodels._tools import Floats, arguments
+from assuremodels.data import ModelData, caller_scope, from_arrays, from_formula, numbers
+from assuremodels.data.attributes import ModelAttributes
 from assuremodels.errors import FormulaError
-from assuremodels.families import get_family
-from assuremodels.formula import Sample, caller_scope, from_arrays, from_formula
-from assuremodels.inference.analysis import Analysis
-from assuremodels.inference.scoring import Scorer
-from assuremodels.priors import PRIORS
-from assuremodels.procedures.base import Fixed
-from assuremodels.procedures.methods import Method
+from assuremodels.families import Family, get_family
+from assuremodels.inference import Findings, Scorer
+from assuremodels.priors import MixturePrior, conjugate_of, priors_for
+from assuremodels.procedures.base import Fixed, Problem
+from assuremodels.procedures.constrained import Constrained
+from assuremodels.procedures.methods import Method, bandwidth_for, prior_options
 from assuremodels.procedures.policy import RulePolicy
+from assuremodels.procedures.posing import fixed_at, options_for, pose
+from assuremodels.report.prior import FittedPrior
 from assuremodels.results import Results
-from assuremodels.rules import RULES
-from assuremodels.rules.user import Rule
-from assuremodels.specification import Specification
-from assuremodels.units import Floats
+from assuremodels.rules import RULES, Rule
 
 
-def _refuse(misplaced: Mapping[str, Any]) -> None:
+def _formula_data(
+    formula: str, data: Any, family: Family, rule: Rule | None, misplaced: Any, **reading: Any
+) -> ModelData:
     for name in misplaced:
         raise TypeError(
             f"{name}= is not an argument here. Options such as cost= and weights= go in the "
             'formula, after a bar: "y ~ shrink(se) | cost=0.1, weights=w".'
         )
-
-
-def _formula_sample(
-    formula: str, data: Any, family: str, select: str, rule: Rule | None = None, **reading: Any
-) -> Sample:
     if rule is not None and not isinstance(rule, Rule):
         raise FormulaError("With a formula, the rule term names the class. rule= takes an am.Rule.")
-    terms = list(dict.fromkeys([*RULES, *([rule.name] if rule else [])]))
-    chosen, scope = get_family(family, select), caller_scope(2)
-    return from_formula(formula, data, chosen, terms=terms, scope=scope, **reading)
+    names = list(dict.fromkeys([*RULES, *([rule.name] if rule else [])]))
+    return from_formula(formula, data, names, options_for(family), caller_scope(2), **reading)
 
 
-def _array_sample(rule: str | Rule, family: str, select: str, *arrays: Any, **more: Any) -> Sample:
+def _array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: Any) -> ModelData:
     if not isinstance(rule, Rule) and (not isinstance(rule, str) or rule not in RULES):
         raise FormulaError(f"rule={rule!r} is unknown. Use one of {list(RULES)}, or an am.Rule.")
-    known = list(signature(from_arrays).parameters)[5:]
-    if unknown := [name for name in more if name not in known]:
-        raise TypeError(
-            f"{unknown[0]}= is not an argument here. Standard errors, exposures or trials come "
-            f"second, as se, and the options are {', '.join(known)}."
-        )
-    term = rule.name if isinstance(rule, Rule) else rule
-    return from_arrays(*arrays, family=get_family(family, select), term=term, **more)
+    name = rule.name if isinstance(rule, Rule) else rule
+    return from_arrays(y, se, x, name, options_for(family), **given)
 
 
-def _read_only(values: Floats) -> Floats:
-    view = values.view()
-    view.flags.writeable = False
-    return view
+class Model(ModelAttributes):
+    """What the models share. One is `parametric` if its results are members of its class."""
 
-
-class Model:
-    """What the models share. The arrays hold the rows used."""
-
-    _spec: Specification
-    _prior: str | None = None
+    def _set(
+        self, data: ModelData, problem: Problem, prior: Any = None, parametric: bool = True
+    ) -> Self:
+        self._data, self._problem, self._prior = data, problem, prior
+        self._saved = storage.Saved(data, problem, prior, parametric)
+        self._param_names = problem.rule.param_names(data.labels) if parametric else []
+        return self
 
     @classmethod
-    def _of(cls, spec: Specification, prior: str | None = None) -> Self:
-        model = cls.__new__(cls)
-        model._spec, model._prior = spec, prior
-        return model
-
-    @property
-    def formula(self) -> str | None:
-        """The formula, or None for a model made from arrays."""
-        return self._spec.sample.labels.formula
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows used."""
-        return len(self._spec.sample.units)
-
-    @property
-    def endog(self) -> Floats:
-        """The estimates, or the counts."""
-        return _read_only(self._spec.sample.units.y)
-
-    @property
-    def se(self) -> Floats:
-        """The standard errors or, for counts, the exposures or numbers of trials."""
-        return _read_only(self._spec.sample.units.scale)
-
-    @property
-    def cost(self) -> Floats:
-        """Each unit's cost."""
-        return _read_only(self._spec.sample.units.cost)
-
-    @property
-    def exog(self) -> Floats:
-        """The covariates, intercept included."""
-        return _read_only(self._spec.sample.units.x)
-
-    @property
-    def endog_names(self) -> str:
-        """The estimate's name."""
-        return self._spec.sample.labels.estimate
-
-    @property
-    def exog_names(self) -> list[str]:
-        """The parameters' names: the covariates', and any that the class adds."""
-        return self._spec.param_names
-
-    @property
-    def data(self) -> SimpleNamespace:
-        """The labels, where statsmodels' tools look for them."""
-        names = self.exog_names
-        return SimpleNamespace(
-            ynames=self.endog_names, xnames=names, param_names=names, cov_names=names
-        )
+    def _of(cls, *parts: Any) -> Self:
+        return cls.__new__(cls)._set(*parts)
 
     def _results(self, method: Method, seed: Any, n_boot: Any, n_jobs: Any) -> Results:
-        seed, refits, n_jobs = arguments.resampling(seed, n_boot, n_jobs)
-        spec = self._spec
-        analysis = Analysis(spec.problem, spec.rule, method, seed, refits, n_jobs)
-        return Results(self, spec, analysis)
+        resampling = arguments.resampling(seed, n_boot, n_jobs)
+        return Results(self, Findings(self._problem, method, *resampling))
 
     def __repr__(self) -> str:
-        described = self.formula or f"{self._spec.sample.term}, from arrays"
+        described = self.formula or f"{self._data.rule_term}, from arrays"
         return f"<{type(self).__name__} model of {self.nobs:,} units: {described}>"
 
     def __copy__(self) -> Self:
-        return self._of(self._spec, self._prior)
+        return self._of(*self._saved[:-1])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.__copy__()  # nothing writes to a specification
+        return self.__copy__()  # nothing writes to its parts
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return storage.restore, (storage.model_state(self._spec, self._prior),)
+        return storage.reduced(self._saved)
 
 
 class Assure(Model):
@@ -183,8 +119,8 @@ class Assure(Model):
         **options: Any,
     ) -> None:
         options |= {"cost": cost, "missing": missing, "check_noise": check_noise}
-        sample = _array_sample(rule, family, select, endog, se, exog, **options)
-        self._spec = Specification.of(sample, rule if isinstance(rule, Rule) else None, members)
+        data = _array_data(rule, chosen := get_family(family, select), endog, se, exog, **options)
+        self._set(data, pose(data, chosen, rule if isinstance(rule, Rule) else None, members))
 
     @classmethod
     def from_formula(
@@ -225,11 +161,10 @@ class Assure(Model):
         rule
             Your own class, whose name is then the formula's rule term.
         """
-        _refuse(misplaced)
-        sample = _formula_sample(
-            formula, data, family, select, rule, missing=missing, check_noise=check_noise
-        )
-        return cls._of(Specification.of(sample, rule, members))
+        chosen = get_family(family, select)
+        reading = {"missing": missing, "check_noise": check_noise}
+        data = _formula_data(formula, data, chosen, rule, misplaced, **reading)
+        return cls._of(data, pose(data, chosen, rule, members))
 
     def fit(
         self,
@@ -264,9 +199,8 @@ class Assure(Model):
             Threads for the refits, which never change a result. The default is every core from
             2,000 units up, and one inside a joblib worker.
         """
-        chosen = arguments.fit_method(
-            method, self._spec.rule, self.exog_names, bandwidth, bounds, tau2
-        )
+        rule, names = self._problem.rule, self.exog_names
+        chosen = Method.for_fit(method, rule, names, bandwidth, bounds, tau2)
         return self._results(chosen, seed, n_boot, n_jobs)
 
     def welfare_obs(
@@ -276,18 +210,21 @@ class Assure(Model):
 
         Under a constraint the rule is first shifted to meet it, and `seed` breaks ties as in `fit`.
         """
-        problem = self._spec.problem.seeded(arguments.resampling(seed, None, None)[0])
-        rule = self._spec.rule.prepared(problem.units, None)
-        values = arguments.parameters(params, self.exog_names)
-        decision = Fixed(problem, RulePolicy(problem.family, rule, values)).fit().decision
-        width = arguments.bandwidth_for(bandwidth, problem.family)
-        return Scorer(problem, bandwidth=width, paper=True).summands(decision)
+        problem = self._problem.seeded(arguments.resampling(seed, None, None)[0])
+        names = self.exog_names
+        values = np.atleast_1d(numbers(arguments.in_order(params, names), "params"))
+        if values.shape != (len(names),) or np.isnan(values).any():
+            raise ValueError(f"params needs one number for each of {names}.")
+        rule = problem.rule.prepared(problem.units, None)
+        policy = RulePolicy(problem.family, rule, params=values)
+        scorer = Scorer(problem, False, bandwidth_for(bandwidth, problem.family), paper=True)
+        return scorer.summands(Constrained(Fixed(problem, policy)).fit())
 
     def welfare(
         self, params: ArrayLike, bandwidth: float | None = None, *, seed: int | None = None
     ) -> float:
         """The estimate (2.6): the mean of `welfare_obs`, under the welfare weights."""
-        weights = self._spec.sample.units.weight
+        weights = self._data.units.weight
         return float(np.average(self.welfare_obs(params, bandwidth, seed=seed), weights=weights))
 
     def evaluate(
@@ -309,8 +246,8 @@ class Assure(Model):
         seed, n_boot, n_jobs
             As for `fit`. They serve the comparisons.
         """
-        spec, method = self._spec.fixed_at(thresholds, caller_scope(1))
-        return self._of(spec)._results(method, seed, n_boot, n_jobs)
+        data, problem, method = fixed_at(self._data, self._problem, thresholds, caller_scope(1))
+        return self._of(data, problem, None, False)._results(method, seed, n_boot, n_jobs)
 
 
 class EmpiricalBayes(Model):
@@ -336,22 +273,20 @@ class EmpiricalBayes(Model):
         **options: Any,
     ) -> None:
         options |= {"cost": cost, "missing": missing, "check_noise": check_noise}
-        sample = _array_sample(rule, family, select, endog, se, exog, **options)
-        self._spec, self._prior = self._specify(sample, prior)
+        data = _array_data(rule, chosen := get_family(family, select), endog, se, exog, **options)
+        self._with_prior(data, chosen, prior)
 
-    @staticmethod
-    def _specify(sample: Sample, prior: str | None) -> tuple[Specification, str]:
-        family = sample.family
-        shape = family.conjugate if prior is None else prior
-        known = [key[1:] for key in PRIORS if key[0] == family.name]
-        if (sample.term, shape) not in known:
-            choices = ", ".join(f'{term}() with prior="{name}"' for term, name in known)
+    def _with_prior(self, data: ModelData, family: Family, prior: Any) -> Self:
+        known = {(k.rule_term, k.shape or k.name): k for k in priors_for(family).values()}
+        asked = data.rule_term, family.conjugate if prior is None else prior
+        if asked not in list(known):
+            choices = ", ".join(f'{name}() with prior="{shape}"' for name, shape in known)
             raise FormulaError(
-                f"{sample.term}() with prior={shape!r} does not apply to empirical Bayes for "
+                f"{asked[0]}() with prior={asked[1]!r} does not apply to empirical Bayes for "
                 f'family="{family.name}". Use one of: {choices}.'
             )
-        parametric = (sample.term, shape) == ("shrink", family.conjugate)
-        return replace(Specification.of(sample), parametric=parametric), shape
+        kind = known[asked]
+        return self._set(data, pose(data, family), kind, kind is conjugate_of(family))
 
     @classmethod
     def from_formula(
@@ -379,11 +314,10 @@ class EmpiricalBayes(Model):
         data, family, select, missing, check_noise
             As for `assure`.
         """
-        _refuse(misplaced)
-        sample = _formula_sample(
-            formula, data, family, select, missing=missing, check_noise=check_noise
-        )
-        return cls._of(*cls._specify(sample, prior))
+        chosen = get_family(family, select)
+        reading = {"missing": missing, "check_noise": check_noise}
+        data = _formula_data(formula, data, chosen, None, misplaced, **reading)
+        return cls.__new__(cls)._with_prior(data, chosen, prior)
 
     def fit(
         self,
@@ -403,11 +337,65 @@ class EmpiricalBayes(Model):
         tau2, seed, n_boot, n_jobs
             As for `Assure.fit`.
         """
-        assert self._prior is not None
-        prior = self._spec.sample.term, self._prior
-        method = Method.bayes(*prior, **arguments.prior_options(prior, tau2, grid))
+        method = Method(self._prior.name, self._prior, prior_options(self._prior, tau2, grid))
         return self._results(method, seed, n_boot, n_jobs)
 
 
+def npmle(
+    y: ArrayLike,
+    se: ArrayLike | None = None,
+    grid: int | ArrayLike | None = None,
+    *,
+    exposure: ArrayLike | None = None,
+    family: str = "gaussian",
+    check_noise: bool = True,
+) -> FittedPrior:
+    """The nonparametric maximum likelihood estimate of the distribution of the means.
+
+    Parameters
+    ----------
+    y
+        The estimates, or the counts. Rows with a missing value are dropped.
+    se
+        The estimates' standard errors.
+    grid
+        Where atoms may lie: an array of points, or a number of equally spaced ones from the least
+        estimate to the greatest. The default has at most 400, placed near the estimates and as
+        finely as their standard errors call for.
+    exposure
+        For counts, each unit's exposure (1 by default) or number of trials.
+    family
+        ``"gaussian"``, ``"poisson"`` or ``"binomial"``.
+    check_noise
+        As for `assure`.
+
+    Returns
+    -------
+    FittedPrior
+        With `support`, `weights`, `llf`, `mean_loglik`, `nobs`, and a `gap` of at most 1e-6.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be used.
+    ConvergenceError
+        If the solver does not reach that gap.
+    """
+    chosen = get_family(family)
+    if isinstance(exposure, list | tuple | np.ndarray) and getattr(exposure, "ndim", 1) == 1:
+        aligned = isinstance(y, pd.Series) and len(y) == len(exposure)  # type: ignore[arg-type]
+        exposure = pd.Series(exposure, y.index if aligned else None, name="exposure")  # type: ignore
+    scale, any_cost = chosen.scale_from(se, exposure), 0.5  # which every family accepts
+    data = _array_data("shrink", chosen, y, scale, None, cost=any_cost, check_noise=check_noise)
+    prior = MixturePrior.fit(chosen, pose(data, chosen).units, None, grid)
+    return FittedPrior(prior, data.units, data.labels)
+
+
+def _assemble(saved: storage.Saved) -> Model | Results:
+    model = (EmpiricalBayes if saved.prior else Assure)._of(*saved[:-1])
+    return Results(model, saved.findings) if saved.findings else model
+
+
+storage.opens_with(_assemble)
 assure = Assure.from_formula
 empirical_bayes = EmpiricalBayes.from_formula

@@ -2,39 +2,27 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
 
-from assuremodels import arguments, parallel
+from assuremodels._tools import arguments, number, threads
+from assuremodels.data import Floats, Units, numbers
 from assuremodels.errors import DataError
 from assuremodels.families import Family, get_family
-from assuremodels.families.terms import Terms
-from assuremodels.formula import numbers
-from assuremodels.mixing import FittedPrior
 from assuremodels.model import Assure
-from assuremodels.procedures.base import Fixed, Problem
-from assuremodels.procedures.best import BestInClass
-from assuremodels.procedures.methods import Method
-from assuremodels.procedures.policy import Policy
+from assuremodels.procedures import Constrained, Fixed, Method, Policy, Problem, best_in_class
 from assuremodels.report import plots
-from assuremodels.report.tables import Report, Table, number
-from assuremodels.rules.base import RuleClass
-from assuremodels.rules.user import Rule
-from assuremodels.units import Floats, Units
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from assuremodels.report.axes import Axes, Figure
+from assuremodels.report.prior import FittedPrior
+from assuremodels.report.tables import Report, ReportTable
+from assuremodels.rules import Rule
 
 _CLASS_SETTINGS = ("rule", "exog", "members", "candidates", "convex")
 _FIT_SETTINGS = ("bandwidth", "bounds", "tau2")
-_MIXED = 16  # normal distributions that stand for Student's, in the search for the best rule
-_PILOTS, _TRIALS = 5, 100  # draws that propose a best rule under a limit, and that judge them
+_PILOTS, _TRIALS = 5, 100  # draws that propose a best rule under a constraint, and that judge them
 _MEASURES = ("welfare", "regret", "pct_oracle")
 
 
@@ -68,9 +56,8 @@ class Simulation:
         rows = [[name, *map(number, row[:-1])] for name, *row in self.table.itertuples()]
         header = ["Method", "welfare", "MC err", "regret", "MC err", "% oracle", "MC err"]
         note = f"The oracle's welfare is {number(self.oracle)} per unit."
-        return Report(
-            f"{self.runs['run'].nunique():,} Simulated Runs", [Table(rows, header)], [note]
-        )
+        title = f"{self.runs['run'].nunique():,} Simulated Runs"
+        return Report(title, [ReportTable(rows, header)], [note])
 
     def plot(self, ax: "Axes | None" = None, measure: str = "pct_oracle") -> "Figure":
         """Draw a box for each method's runs: of "pct_oracle", "welfare" or "regret"."""
@@ -84,73 +71,47 @@ class Simulation:
         return self.summary().as_text()
 
 
-@dataclass(frozen=True, eq=False)
-class _World:
-    """The truth, and how it is observed. `tails` and `se_df` are degrees of freedom."""
+class _World(NamedTuple):
+    """The truth, and how it is observed."""
 
     family: Family
     mu: Floats
     scale: Floats
-    tails: float | None
-    se_df: float | None
-    index: pd.Index | None
 
     def observe(self, seed: int, *run: int) -> tuple[Floats, Floats]:
         """One run's estimates, and the standard errors reported with them."""
-        rng, size = (
-            np.random.default_rng(np.random.SeedSequence(seed, spawn_key=run)),
-            len(self.mu),
-        )
-        if self.tails is None:
-            y = self.family.draw(rng, self.mu, self.scale)
-        else:
-            y = self.mu + self.scale * rng.standard_t(self.tails, size)
-        error = 1.0 if self.se_df is None else np.sqrt(rng.chisquare(self.se_df, size) / self.se_df)
-        return y, self.scale * error
-
-    def truth(self, units: Units) -> Terms:
-        """Each unit's expected payoff at a threshold."""
-        terms = self.family.true_terms(units, self.mu)
-        if self.tails is None:
-            return terms
-        squares = special.chdtri(self.tails, (np.arange(_MIXED) + 0.5) / _MIXED) / self.tails
-        return reduce(Terms.plus, map(terms.sharpened, np.sqrt(squares))).times(1 / _MIXED)
-
-    def surplus(self, units: Units) -> Floats:
-        return self.mu - units.cost
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=run))
+        return self.family.draw(rng, self.mu, self.scale), self.family.reported(rng, self.scale)
 
     def welfare(self, units: Units, selected: np.ndarray) -> float:
         """What a selection pays, (2.2)."""
-        payoffs = self.family.sign * self.surplus(units) * selected
+        payoffs = self.family.sign * (self.mu - units.cost) * selected
         return float(np.average(payoffs, weights=units.weight))
 
+    def paid(self, problem: Problem, policy: Policy) -> float:
+        """What a policy pays, once it meets the constraint."""
+        return self.welfare(problem.units, Constrained(Fixed(problem, policy)).fit().selected)
+
     def oracle(self, problem: Problem) -> float:
-        """The welfare of selecting on the means themselves, in order under a limit."""
-        surplus = self.surplus(problem.units)
-        paying, limit = self.family.sign * surplus > 0, problem.limit
-        if limit is not None and not limit.met_by(paying, None):
-            paying = limit.first(surplus)
+        """The welfare of selecting on the means themselves, in order under a constraint."""
+        surplus = self.mu - problem.units.cost
+        if not problem.constraint.met_by(paying := self.family.sign * surplus > 0, None):
+            paying = problem.constraint.allocate(surplus, None).selected
         return self.welfare(problem.units, paying)
 
 
-class _Entry(NamedTuple):
-    """A method, in a problem whose estimates are a pilot draw, with its class's best policy."""
-
-    problem: Problem
-    rule: RuleClass
-    method: Method
-    best: Policy
+_Entry = tuple[Problem, Method, Policy]  # on a pilot draw, with the best policy in its class
 
 
 def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tuple[float, ...]]:
     y, reported = world.observe(seed, run)
     rows: list[tuple[float, ...]] = []
-    with parallel.one_blas_thread():
-        for problem, rule, method, best in entries:
-            ideal = Fixed(problem.on(replace(problem.units, y=y)), best).fit().decision.selected
+    with threads.one_blas_thread():
+        for problem, method, best in entries:
+            benchmark = world.paid(problem.on(replace(problem.units, y=y)), best)
             observed = problem.on(replace(problem.units, y=y, scale=reported))
-            selected = method.build(observed, rule).fit().decision.selected
-            welfare, benchmark = (world.welfare(problem.units, s) for s in (selected, ideal))
+            selected = method.build(observed).fit().selected
+            welfare = world.welfare(problem.units, selected)
             rows.append((welfare, benchmark - welfare, int(selected.sum())))
     return rows
 
@@ -160,7 +121,7 @@ def _on(index: pd.Index | None, values: Floats) -> Any:
     return values if index is None else pd.Series(values, index, name="mu")
 
 
-def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) -> _World:
+def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) -> tuple[_World, Any]:
     means = np.atleast_1d(numbers(mu, "mu"))
     lo, hi = family.mean_range
     if means.ndim != 1 or not np.all(np.isfinite(means) & (lo <= means) & (means <= hi)):
@@ -169,8 +130,8 @@ def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) ->
     index = labelled[0] if labelled else None
     if noise not in ("normal", "t"):
         raise ValueError(f'noise={noise!r} is unknown. Use "normal" or "t", or family= for counts.')
-    if (noise == "t" or se_df is not None) and not family.has_bandwidth:
-        raise ValueError('noise="t" and se_df= apply to family="gaussian", not to counts.')
+    if noise == "t" or se_df is not None:
+        family = family.misstated((df or 10) if noise == "t" else None, se_df)
     if df is not None and noise != "t":
         raise ValueError('df= is the degrees of freedom of noise="t". Give both, or neither.')
     if not all(value is None or value > 0 for value in (df, se_df)):
@@ -178,33 +139,30 @@ def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) ->
     # A model checks the scale, and names its bad rows, before anything is drawn with it.
     blank = _on(index, np.zeros(len(means)))
     scale = Assure(blank, se, cost=0.5, family=family.name, missing="raise", check_noise=False).se
-    return _World(
-        family, means, np.array(scale), (df or 10) if noise == "t" else None, se_df, index
-    )
+    return _World(family, means, np.array(scale)), index
 
 
-def _best_policy(world: _World, problem: Problem, rule: RuleClass, seed: int) -> Policy:
-    """The class's best rule. A limit's shift is random, so rules from several pilots compete."""
-    best = BestInClass(problem, rule, world.truth)
-    if problem.limit is None:
-        return best.policy()
+def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
+    """The class's best rule. A constraint's shift is random, so several pilots' rules compete."""
+    if not problem.constraint.restricts:
+        return best_in_class(problem, world.family, world.mu)
+    problem = replace(problem, rule=problem.rule.prepared(problem.units, None))
 
     def pilot(k: int) -> Problem:
         return problem.on(replace(problem.units, y=world.observe(seed, 0, k)[0]))
 
-    policies = [BestInClass(pilot(k), best.local, world.truth).policy() for k in range(_PILOTS)]
-    if rule.takes_bounds and not rule.runs_foreign_code:  # then b = 0 is in the class
+    policies = [best_in_class(pilot(k), world.family, world.mu) for k in range(_PILOTS)]
+    if problem.rule.takes_bounds and not problem.rule.runs_foreign_code:  # b = 0 is in the class
         policies.append(replace(policies[0], params=0 * policies[0].params))
-    totals = np.zeros(len(policies))
-    for drawn in map(pilot, range(_PILOTS, _PILOTS + _TRIALS)):
-        totals += [
-            world.welfare(drawn.units, Fixed(drawn, p).fit().decision.selected) for p in policies
-        ]
+    trials = map(pilot, range(_PILOTS, _PILOTS + _TRIALS))
+    totals = np.sum([[world.paid(drawn, policy) for policy in policies] for drawn in trials], 0)
     return policies[int(np.argmax(totals))]
 
 
-def _entries(world: _World, methods: Mapping[str, Any], seed: int, shared: dict) -> list[_Entry]:
-    pilot = _on(world.index, world.observe(seed, 0)[0])
+def _entries(
+    world: _World, index: Any, methods: Mapping[str, Any], seed: int, shared: dict
+) -> list[_Entry]:
+    pilot = _on(index, world.observe(seed, 0)[0])
     models: dict[tuple[int, ...], tuple[Assure, Policy]] = {}
     entries = []
     for label, given in methods.items():
@@ -216,14 +174,14 @@ def _entries(world: _World, methods: Mapping[str, Any], seed: int, shared: dict)
         key = tuple(id(chosen.get(k)) for k in _CLASS_SETTINGS)
         if key not in models:
             model = Assure(pilot, world.scale, missing="raise", **chosen)
-            models[key] = model, _best_policy(world, model._spec.problem, model._spec.rule, seed)
+            models[key] = model, _best_policy(world, model._problem, seed)
         model, policy = models[key]
-        spec, name = model._spec, settings.get("method", "assure")
+        problem, name = model._problem, settings.get("method", "assure")
         method = Method.named(name, world.family)
         if tuning := {k: settings[k] for k in _FIT_SETTINGS if k in settings}:
             values = (tuning.get(k) for k in _FIT_SETTINGS)
-            method = arguments.fit_method(name, spec.rule, spec.param_names, *values)
-        entries.append(_Entry(spec.problem.seeded(seed), spec.rule, method, policy))
+            method = Method.for_fit(name, problem.rule, model.exog_names, *values)
+        entries.append((problem.seeded(seed), method, policy))
     return entries
 
 
@@ -272,23 +230,23 @@ def simulate(
 
     runs, seed = arguments.whole(runs, "runs", 1, 10**7), arguments.whole(seed, "seed", 0)
     means = mu.draw(seed) if isinstance(mu, FittedPrior) else mu
-    world = _world(means, se, get_family(family, select), noise, df, se_df)
+    world, index = _world(means, se, get_family(family, select), noise, df, se_df)
     methods = [methods] if isinstance(methods, str) else methods
     labelled = dict(methods) if isinstance(methods, Mapping) else {name: name for name in methods}
     if not labelled:
         raise ValueError("methods needs at least one method.")
     shared = {"cost": cost, "exog": exog, "rule": rule, "family": family, "select": select}
-    with parallel.one_blas_thread():
-        entries = _entries(world, labelled, seed, shared | options | {"check_noise": False})
+    with threads.one_blas_thread():
+        entries = _entries(world, index, labelled, seed, shared | options | {"check_noise": False})
     jobs = (delayed(_run)(world, entries, seed, run + 1) for run in range(runs))
     streams = get_active_backend()[0].supports_return_generator
     done = Parallel(arguments.workers(n_jobs), return_as="generator" if streams else "list")(jobs)
     rows = [
         (run, label, *figures)
-        for run, result in enumerate(parallel.progress(done, runs, "Runs"))
+        for run, result in enumerate(threads.progress(done, runs, "Runs"))
         for label, figures in zip(labelled, result, strict=True)
     ]
     table = pd.DataFrame(rows, columns=["run", "method", "welfare", "regret", "n_selected"])
-    oracle = world.oracle(entries[0].problem)
+    oracle = world.oracle(entries[0][0])
     table.insert(4, "pct_oracle", 100 * table["welfare"] / oracle if oracle > 0 else np.nan)
     return Simulation(table, oracle)

@@ -70,9 +70,7 @@ class Case:
 
     def rival(self, name):
         """What one more row of a comparison costs."""
-        return partial(
-            lambda analysis: analysis.rival(name).assessment, self.model().fit()._analysis
-        )
+        return partial(lambda findings: findings.rival(name).welfare, self.model().fit()._findings)
 
     def plot(self, name):
         draw = getattr(self.inferred(), f"plot_{name}")

@@ -8,31 +8,29 @@ in welfare are measured against the error for a fixed rule, which has none and s
 noise.
 """
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from designs import GROUPS, command_line, print_header, print_row
 from joblib import Parallel, delayed
 
-from assuremodels.procedures.best import BestInClass
+from assuremodels.procedures import best_in_class
 
 
 def best_params(design):
-    spec = design.model(0)._spec
-    truth = partial(spec.problem.family.true_terms, mean=design.mu)
-    return pd.Series(BestInClass(spec.problem, spec.rule, truth).fit().params, spec.param_names)
+    model = design.model(0)
+    best = best_in_class(model._problem, model._problem.family, design.mu)
+    return pd.Series(best.params, model.exog_names)
 
 
 def one_run(design, run, method, refits, best):
     results = design.model(run).fit(method, n_boot=refits, seed=run)
-    plugin, row = results._analysis.rival("plugin"), results.compare().loc["plugin"]
+    plugin, row = results._findings.rival("plugin"), results.compare().loc["plugin"]
     paid = design.payoff(results.selected)
-    gained = paid - design.payoff(plugin.fit.decision.selected)
+    gained = paid - design.payoff(plugin.fit.selected)
     limits, fixed = results.conf_int(), results.model.evaluate("naive")
     if not design.options:  # under a limit the best rule's shift is not fixed in advance
-        spec = results._spec
-        fixed = results.model.evaluate(spec.rule.thresholds(best.to_numpy(), spec.sample.units))
+        problem = results._problem
+        fixed = results.model.evaluate(problem.rule.thresholds(best.to_numpy(), problem.units))
     return {
         "welfare": results.welfare - paid,
         "welfare_insample": results.welfare_insample - paid,

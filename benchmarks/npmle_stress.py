@@ -14,9 +14,9 @@ import warnings
 import numpy as np
 from scipy import special
 
+from assuremodels.data.units import Units
 from assuremodels.families import get_family
 from assuremodels.priors import PRIORS
-from assuremodels.units import Units
 
 MAX_GAP = 1e-6
 
@@ -68,7 +68,9 @@ def check(seed):
     """The fit's gap and the seconds that it took."""
     family, term, units, weights, grid = problem(seed)
     start = time.perf_counter()
-    prior = PRIORS[family.name, term, "npmle"](family, units, weights, grid=grid)
+    prior = PRIORS["close-npmle" if term == "close" else "npmle"].fit(
+        family, units, weights, grid=grid
+    )
     seconds = time.perf_counter() - start
     assert prior.gap <= MAX_GAP, f"gap {prior.gap}"
     surplus = prior.posterior_mean(units) - units.cost

@@ -18,10 +18,9 @@ from designs import print_header, print_row
 from scipy import special, stats
 
 import assuremodels as am
-from assuremodels.families import get_family
-from assuremodels.formula import checks
-from assuremodels.formula.labels import Labels
-from assuremodels.units import Units
+from assuremodels.data import Labels
+from assuremodels.data.units import Units
+from assuremodels.families import check_model, get_family
 
 VALID_SIZES = (2, 3, 5, 10, 20, 50, 200, 1_000, 10_000)
 POWER_SIZES = (10, 20, 50, 100, 300, 1_000, 3_000)
@@ -34,9 +33,9 @@ def refusal(y, scale, columns=(), family="gaussian", cluster=None):
     units = Units.of(y, scale, 0.0, np.column_stack([np.ones(len(y)), *columns]))
     units = Units(**vars(units) | {"cluster": cluster})
     names = tuple(f"x{j}" for j in range(units.x.shape[1]))
-    labels = Labels(None, "y", "se", names, "0", None, None, None, (), {})
+    labels = Labels(None, "y", "se", names, "0", None, None, (), {}, {})
     try:
-        checks.check_model(units, labels, pd.RangeIndex(len(y)), get_family(family), True)
+        check_model(units, labels, pd.RangeIndex(len(y)), get_family(family), True)
     except am.DataError as error:
         return str(error)
     return None
@@ -288,7 +287,7 @@ def time(options):
         for n in (100, 10_000, 1_000_000):
             y, se, x = table(np.random.default_rng(options.seed), n)
             inputs = formula, pd.DataFrame({"y": y, "se": se, "x": x})
-            with mock.patch.object(checks, "check_model", lambda *given: None):
+            with mock.patch("assuremodels.procedures.posing.check_model", lambda *given: None):
                 bare = seconds(lambda inputs=inputs: am.assure(*inputs))
             built = seconds(lambda inputs=inputs: am.assure(*inputs))
             fitted = seconds(lambda inputs=inputs: am.assure(*inputs).fit())

@@ -135,9 +135,9 @@ def one_run(rng, family, world, rule, constraint, clusters, refits):
         return np.average((mu - cost) * selected, weights=limit.get("weights"))
 
     # The gain is over the significance test, and skips the comparison's other rows.
-    analysis, truth = results._analysis, paid(results.selected)
-    own, other, scorer = analysis.assessment, analysis.rival("p<0.05").assessment, analysis.scorer()
-    miss = own.welfare - other.welfare - (truth - paid(other.selected))
+    findings, truth = results._findings, paid(results.selected)
+    own, other, scorer = findings.welfare, findings.rival("p<0.05").welfare, findings.scorer()
+    miss = own.value - other.value - (truth - paid(other.selected))
     same, (lo, hi) = np.array_equal(own.selected, other.selected), results.welfare_conf_int()
     gain_covered = same or abs(miss) <= scorer.critical(0.05) * own.gain_se(other, scorer)
     return results.welfare - truth, results.welfare_se, lo <= truth <= hi, gain_covered

@@ -5,11 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 
+from assuremodels import data as reading
 from assuremodels.families import get_family
-from assuremodels.formula import Sample, from_formula
-from assuremodels.records import decode, encode
-
-TERMS = ("cutoff", "tstat", "shrink", "close", "among", "ensemble")
+from assuremodels.procedures.posing import options_for, pose
+from assuremodels.rules import RULES
+from assuremodels.storage.model_data import data_state, restore_data
 
 
 def make_data(n=60):
@@ -32,21 +32,23 @@ def make_data(n=60):
 
 def read(formula, data=None, family="gaussian", missing="drop", check_noise=True, **scope):
     data = make_data() if data is None else data
-    return from_formula(
-        formula,
-        data,
-        get_family(family),
-        terms=TERMS,
-        missing=missing,
-        check_noise=check_noise,
-        scope=scope,
-    )
+    family, options = get_family(family), {"missing": missing, "check_noise": check_noise}
+    sample = reading.from_formula(formula, data, list(RULES), options_for(family), scope, **options)
+    pose(sample, family)
+    return sample
+
+
+def from_arrays(y, se, exog=None, family="gaussian", term="shrink", **options):
+    family = get_family(family)
+    sample = reading.from_arrays(y, se, exog, term, options_for(family), **options)
+    pose(sample, family)
+    return sample
 
 
 def reload(sample):
-    blob = pickle.dumps(encode(sample.state()))
+    blob = pickle.dumps(data_state(sample))
     assert not any(word in blob for word in (b"pandas.", b"patsy", b"assuremodels"))
-    return Sample.from_state(decode(pickle.loads(blob)))
+    return restore_data(pickle.loads(blob))
 
 
 def spoil(data, column, value, row=103):
@@ -57,5 +59,7 @@ def assert_same_units(first, second):
     for name, values in vars(first).items():
         if values is None:
             assert getattr(second, name) is None
+        elif name == "extras":
+            np.testing.assert_equal(second.extras, values)
         else:
             np.testing.assert_allclose(getattr(second, name), values, 1e-12, 1e-12, err_msg=name)

@@ -4,6 +4,21 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from assuremodels.data import Labels
+from assuremodels.families import FAMILIES, get_family
+from assuremodels.priors import priors_for
+
+# Each prior of each family, by the family, the rule term and what prior= calls it.
+PRIORS = {
+    (family, kind.rule_term, kind.shape or name): kind.fit
+    for family in FAMILIES
+    for name, kind in priors_for(get_family(family)).items()
+}
+
+
+def labels_for(covariates, name):
+    return Labels(None, name, name, tuple(covariates), "0", None, None, (), {}, {})
+
 
 def summand(y, se, cost, threshold, h):
     """Equation 2.5."""

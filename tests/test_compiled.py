@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import assuremodels
+from assuremodels.data.units import Units
 from assuremodels.families import get_family
-from assuremodels.units import Units
 
 
 def test_a_change_to_the_kernels_alone_reaches_their_cached_callers(tmp_path):
@@ -21,8 +21,8 @@ def test_a_change_to_the_kernels_alone_reaches_their_cached_callers(tmp_path):
     shutil.copytree(Path(assuremodels.__file__).parent, package, ignore=skip)
     (package / "__init__.py").write_text("")
     script = (
-        "from assuremodels.families.terms import *; "
-        "print(Terms.row(STEP, [1], [1], [1], [0]).at([0])[0][0])"
+        "from assuremodels.families.summand import *; "
+        "print(Summand.single(STEP, [1], [1], [1], [0]).at([0])[0][0])"
     )
 
     def step():
@@ -38,7 +38,7 @@ def test_a_change_to_the_kernels_alone_reaches_their_cached_callers(tmp_path):
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 def test_an_interrupt_during_a_compiled_loop_is_a_keyboard_interrupt():
     ones = np.ones(300_000)
-    terms = get_family("gaussian").terms(Units.of(ones, ones))
+    terms = get_family("gaussian").summand(Units.of(ones, ones))
     terms.at(ones)
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:

@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import assuremodels as am
-from assuremodels.contradictions.names import names_a_variance
-from assuremodels.contradictions.spread import shortfall
+from assuremodels.families.checks.names import names_a_variance
+from assuremodels.families.checks.spread import shortfall
 
 PLAIN = "y ~ shrink(se) | cost=0.05"
 COUNTS = "k ~ shrink(t) | cost=0.12"

@@ -6,9 +6,9 @@ from helpers import make_units
 from scipy import stats
 
 import assuremodels as am
+from assuremodels.data.units import Units
 from assuremodels.families import get_family
 from assuremodels.inference.clusters import Clusters
-from assuremodels.units import Units
 
 
 def coverage(runs, one):
@@ -60,7 +60,7 @@ def test_the_completed_binomial_summand_is_unbiased_under_its_prior(trials):
     chances, posterior = stats.betabinom.pmf(y, trials, 2, 5), (2 + y) / (7 + trials)
     for least in {0, 1, 2, trials // 3, trials - 1, trials, trials + 1}:
         at, moments = 0 * y + least - 0.3, (0 * y + prior.mean(), 0 * y + prior.var())
-        summands = family.terms(units).at(at)[0] + family.completion(units, at, *moments)
+        summands = family.summand(units).at(at)[0] + family.completion(units, at, *moments)
         assert chances @ summands == pytest.approx(
             chances @ ((posterior - 0.25) * (y >= least)), abs=1e-12
         )
@@ -69,7 +69,7 @@ def test_the_completed_binomial_summand_is_unbiased_under_its_prior(trials):
 def test_the_implied_variance_of_a_poisson_summand_is_exact():
     family, y, mu = get_family("poisson"), np.arange(60.0), 1.7
     units, at, chances = Units.of(y, 0 * y + 2, 1.0), 0 * y + 3.5, stats.poisson.pmf(y, 2 * mu)
-    errors = family.terms(units).at(at)[0] - (mu - 1) * (y >= 3.5)
+    errors = family.summand(units).at(at)[0] - (mu - 1) * (y >= 3.5)
     steps = family.step_variance(units, 0 * y + mu, 0 * y, at, at + np.inf)
     assert chances @ (mu / 2 * (y >= 3.5) + steps) == pytest.approx(chances @ errors**2)
 

@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 import patsy
 import pytest
-from formula_support import assert_same_units, make_data, read, reload, spoil
+from formula_support import assert_same_units, from_arrays, make_data, read, reload, spoil
 from scipy import stats
 
 from assuremodels.errors import DataError, FormulaError
-from assuremodels.families import get_family
-from assuremodels.formula import from_arrays
 
 GAPS = [100, 107, 108, 131, 159]
 
@@ -196,7 +194,7 @@ def test_statas_missing_objects_are_missing(column):
     assert sample.new_rows(stata, {}, True)[2].sum() == 120 - 5 * (
         column in ["y", "se", "x", "w", "K"]
     )
-    arrays = from_arrays(stata[column], 0.01, family=get_family("gaussian"), term="shrink")
+    arrays = from_arrays(stata[column], 0.01, family="gaussian", term="shrink")
     assert list(arrays.index[~arrays.used]) == GAPS
 
 

@@ -4,11 +4,12 @@ import time
 import numpy as np
 import patsy
 import pytest
-from formula_support import TERMS, make_data, read
+from formula_support import make_data, read
 
+from assuremodels.data import COMMON_OPTIONS, caller_scope, from_formula
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families import get_family
-from assuremodels.formula import caller_scope, from_formula
+from assuremodels.procedures.posing import pose
 
 
 def test_options_leave_the_intercept_alone():
@@ -118,8 +119,7 @@ def test_columns_hide_nothing(name):
 
 def test_the_callers_variables():
     def fit(formula):
-        family = get_family("gaussian")
-        return from_formula(formula, make_data(), family, terms=TERMS, scope=caller_scope(1))
+        return from_formula(formula, make_data(), ["shrink"], COMMON_OPTIONS, caller_scope(1))
 
     price, K, C, extra = 0.25, 7, 3, np.arange(60.0)  # noqa: F841
     sample = fit("y ~ shrink(se) + extra + C(g) | cost=price, weights=K")
@@ -172,7 +172,8 @@ def test_among():
     ],
 )
 def test_constraints(option, limit):
-    assert read(f"y ~ shrink(se) | {option}").limit == limit
+    constraint = pose(read(f"y ~ shrink(se) | {option}"), get_family("gaussian")).constraint
+    assert (constraint.name, constraint.total) == limit
 
 
 @pytest.mark.parametrize(

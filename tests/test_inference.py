@@ -200,7 +200,7 @@ def test_an_interruption_leaves_the_results_usable(n_jobs):
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_in_terminals_alone(terminal, capsys, monkeypatch):
-    monkeypatch.setattr("assuremodels.parallel._PATIENCE", 0)
+    monkeypatch.setattr("assuremodels._tools.threads._PATIENCE", 0)
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     am.assure("y ~ shrink(se)", make_units()).fit(n_boot=4).summary()
     assert ("Refits" in capsys.readouterr().err) == terminal

@@ -1,4 +1,3 @@
-import copy
 import datetime
 import pickle
 from dataclasses import replace
@@ -7,16 +6,15 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 import pytest
-from formula_support import assert_same_units, make_data, read, reload, spoil
+from formula_support import assert_same_units, from_arrays, make_data, read, reload, spoil
 
+import assuremodels as am
 from assuremodels.errors import DataError, FormulaError
-from assuremodels.families import get_family
-from assuremodels.formula import from_arrays
 
 FORMULA = "y ~ shrink(se) + C(g) + C(w) + bs(x, df=4) + I(t - t.mean()) | cost=center(K)"
 
 
-@pytest.mark.parametrize("keep", [lambda s: s, reload, copy.deepcopy])
+@pytest.mark.parametrize("keep", [lambda s: s, reload])
 def test_one_row_is_read_as_it_was_fitted(keep):
     data = make_data()
     sample = keep(read(FORMULA, data))
@@ -41,7 +39,7 @@ def test_new_rows_need_only_what_decides():
     with pytest.raises(DataError, match="no column 'y'"):
         sample.new_rows(new, {"y": np.ones(60)}, True)
     with pytest.raises(DataError, match="no column 'w'"):
-        read("y ~ shrink(se) | weights=w, top=3").new_rows(new, {}, False)
+        am.assure("y ~ shrink(se) | weights=w, top=3", make_data()).fit().predict(new, "threshold")
     counts = read("events ~ shrink(t) | cost=0.1", family="binomial")
     assert len(counts.new_rows({"t": [5]}, {}, False)[0]) == 1
 
@@ -52,7 +50,7 @@ def test_new_rows_need_only_what_decides():
 )
 def test_new_values_that_the_model_cannot_take(column, value, message):
     with pytest.raises(DataError, match=message + ".*row 103"):
-        read(FORMULA).new_rows(spoil(make_data(), column, value), {}, True)
+        am.assure(FORMULA, make_data()).fit().predict(spoil(make_data(), column, value))
 
 
 @pytest.mark.parametrize("term", ["x.rank()", "pd.qcut(x, 3)"])
@@ -64,7 +62,7 @@ def test_terms_that_depend_on_other_rows_cannot_predict(term):
 def test_new_rows_of_arrays():
     data = make_data()
     exog = data[["x"]].assign(const=1.0)
-    family, cost = get_family("gaussian"), np.full(60, 0.5)
+    family, cost = "gaussian", np.full(60, 0.5)
     sample = from_arrays(list(data.y), list(data.se), exog, family=family, term="shrink", cost=cost)
     assert_same_units(reload(sample).new_rows(data, {}, True)[0], sample.units)
     assert sample.new_rows({"se": [1], "x": [0], "cost": [2]}, {}, False)[0].cost == [2]
@@ -89,7 +87,7 @@ def test_the_callers_variables_are_saved():
 
 def test_only_the_columns_used_are_saved():
     data = make_data().assign(secret="confidential")
-    assert b"confidential" not in pickle.dumps(read(FORMULA, data))
+    assert b"confidential" not in pickle.dumps(am.assure(FORMULA, data))
 
 
 DAYS = pd.date_range("2020-03-01", periods=4, name="day")
@@ -151,6 +149,6 @@ def test_impossible_thresholds():
         ([1, 2], "2 values"),
     ]:
         with pytest.raises((DataError, FormulaError), match=message):
-            sample.with_thresholds(form, {})
+            am.assure("y ~ shrink(se)", data).evaluate(form)
     with pytest.raises(FormulaError, match="only the columns it used"):
         reload(sample).with_thresholds("x", {})

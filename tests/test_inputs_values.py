@@ -3,14 +3,13 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from formula_support import assert_same_units, make_data, read, spoil
+from formula_support import assert_same_units, from_arrays, make_data, read, spoil
 
+from assuremodels.data import numbers
 from assuremodels.errors import DataError, FormulaError
-from assuremodels.families import get_family
-from assuremodels.formula import from_arrays, numbers
 
 FULL = "y ~ shrink(se) + x + g | cost=K, weights=w, cluster=school"
-GAUSSIAN = {"family": get_family("gaussian"), "term": "shrink"}
+GAUSSIAN = {"family": "gaussian", "term": "shrink"}
 
 
 @pytest.mark.parametrize("column", ["y", "se", "x", "g", "K", "w", "school"])
@@ -89,7 +88,10 @@ def test_the_data_is_neither_changed_nor_shared():
     pd.testing.assert_frame_equal(data, make_data())
     data.loc[100, ["y", "se", "x", "K"]] = 9.0
     assert_same_units(sample.units, read(FULL).units)
-    assert all(v.flags.c_contiguous and v.flags.writeable for v in vars(sample.units).values())
+    arrays = vars(sample.units) | sample.units.extras
+    assert all(
+        v.flags.c_contiguous and v.flags.writeable for k, v in arrays.items() if k != "extras"
+    )
 
 
 @pytest.mark.parametrize("text", ["0.12", "0,12", "1,204", "12%", ".", "$5"])
@@ -264,7 +266,7 @@ def test_arrays_match_the_formula():
     sample = from_arrays(data.y, data.se, np.c_[np.ones(60), data.x], **options, **GAUSSIAN)
     assert_same_units(sample.units, expected.units)
     assert sample.labels.covariates == ("Intercept", "x1")
-    assert sample.limit == expected.limit
+    assert sample.settings == expected.settings == {"top": 0.5}
     assert sample.index.equals(data.index)
 
 
@@ -275,7 +277,7 @@ def test_array_names():
     sample = from_arrays(data.y, data.se, **among)
     assert (sample.labels.scale, sample.labels.candidates) == ("se", ("0", "d2"))
     np.testing.assert_array_equal(sample.units.candidates, np.c_[np.zeros(60), 2 * data.se])
-    counts = from_arrays(data.events, None, family=get_family("poisson"), term="shrink", cost=1)
+    counts = from_arrays(data.events, None, family="poisson", term="shrink", cost=1)
     assert np.all(counts.units.scale == 1)
 
 

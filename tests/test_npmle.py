@@ -8,15 +8,15 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 import pytest
+from helpers import PRIORS
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
+from assuremodels import npmle
+from assuremodels.data.units import Units
 from assuremodels.errors import ConvergenceError, DataError
 from assuremodels.families import get_family
-from assuremodels.mixing import npmle
-from assuremodels.priors import PRIORS
 from assuremodels.priors.npmle import likelihood, solver
-from assuremodels.units import Units
 
 families = pytest.mark.parametrize("name", ["gaussian", "poisson", "binomial"])
 DENSITIES = {
@@ -201,7 +201,7 @@ def test_bad_arguments_name_the_remedy(arguments, message):
 
 
 def test_cvxpy_and_matplotlib_wait_until_they_are_used():
-    code = "import sys, assuremodels.mixing; assert not {'cvxpy', 'matplotlib'} & set(sys.modules)"
+    code = "import sys, assuremodels; assert not {'cvxpy', 'matplotlib'} & set(sys.modules)"
     subprocess.run(
         [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path}; {code}"], check=True
     )

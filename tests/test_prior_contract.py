@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import PRIORS, labels_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
+from assuremodels.data.units import Units
 from assuremodels.families import get_family
-from assuremodels.priors import PRIORS
-from assuremodels.records import decode, encode
-from assuremodels.units import Units
+from assuremodels.storage.schema import decode, encode
 
 N = 150
 CASES = [(key, {}) for key in PRIORS if key[2] != "robbins"]
@@ -98,18 +98,30 @@ def test_thresholds_invert_the_posterior_mean_without_reading_y(case, columns):
 def test_draws_are_calibrated_with_the_posterior(case):
     rng, prior = np.random.default_rng(3), case.fit()
     many = case.units.take(np.tile(np.arange(N), 200))
-    mu = prior.draw(rng, many)
+    mu = prior.distribution(many).rvs(random_state=rng)
     many = replace(many, y=case.family.draw(rng, mu, many.scale))
     errors, variance = prior.posterior_mean(many) - mu, np.mean(prior.posterior_sd(many) ** 2)
     assert abs(errors.mean()) < 0.03 * np.sqrt(variance)
     assert np.mean(errors**2) == pytest.approx(variance, rel=0.05)
+    posterior, shares = prior.posterior(many), rng.random(len(many))
+    assert_allclose(posterior.mean(), prior.posterior_mean(many))
+    assert_allclose(posterior.std(), prior.posterior_sd(many))
+    # The truth's place in its posterior is uniform, once an atom's share is spread over it.
+    upper, lower = posterior.cdf(mu), posterior.cdf(mu - 1e-9)
+    places = lower + shares * (upper - lower)
+    assert_allclose(np.quantile(places, [0.05, 0.5, 0.95]), [0.05, 0.5, 0.95], atol=0.012)
+    quantiles = posterior.ppf(shares)
+    assert np.all(posterior.cdf(quantiles + 1e-9) >= shares - 1e-9)
+    assert np.all(posterior.cdf(quantiles - 1e-9) <= shares + 1e-9)
+    draws = posterior.rvs(random_state=rng)
+    assert np.mean((draws - mu) ** 2) == pytest.approx(2 * variance, rel=0.05)
 
 
 def test_saved_form_keeps_the_prior(case):
     prior = case.fit()
-    restored = decode(encode(prior))
+    restored = decode(encode(prior), case.family)
     assert_array_equal(restored.thresholds(case.units), prior.thresholds(case.units))
-    assert "prior" in restored.describe(["Intercept", "z", "a", "b"], "se")
+    assert "prior" in restored.describe(labels_for(["Intercept", "z", "a", "b"], "se"))
 
 
 @pytest.mark.parametrize("n", [2, 30])

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import PRIORS
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
+from assuremodels.data.units import Units
 from assuremodels.errors import DataError
 from assuremodels.families import get_family
-from assuremodels.priors import PRIORS
 from assuremodels.priors.conjugate import log_rising
-from assuremodels.units import Units
 
 both = pytest.mark.parametrize("name", ["poisson", "binomial"])
 

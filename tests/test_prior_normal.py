@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import PRIORS
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
+from assuremodels.data.units import Units
 from assuremodels.families import get_family
-from assuremodels.priors import PRIORS
-from assuremodels.units import Units
 
 GAUSSIAN = get_family("gaussian")
 

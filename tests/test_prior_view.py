@@ -5,13 +5,13 @@ import pickle
 
 import numpy as np
 import pytest
+from helpers import PRIORS, labels_for
 from matplotlib.figure import Figure
 from scipy import stats
 
+from assuremodels import FittedPrior, npmle
+from assuremodels.data.units import Units
 from assuremodels.families import get_family
-from assuremodels.mixing import FittedPrior, npmle
-from assuremodels.priors import PRIORS
-from assuremodels.units import Units
 
 NAME = r"$\nonsense_^$"
 
@@ -24,7 +24,7 @@ def view(key, columns=2):
     x = np.vander(rng.normal(size=200), columns, increasing=True)
     units = Units.of(family.draw(rng, rng.beta(3, 6, 200), scale), scale, 0.3, x)
     prior = PRIORS[key](family, units, None)
-    return FittedPrior(prior, units, ["Intercept", "x" * 100][:columns], NAME, NAME), units
+    return FittedPrior(prior, units, labels_for(["Intercept", "x" * 100][:columns], NAME)), units
 
 
 @pytest.mark.parametrize("key", PRIORS, ids="-".join)

@@ -84,9 +84,9 @@ def test_a_units_estimate_never_reaches_its_own_members():
     data, members = make_units(), ["close-gauss", "npmle", KNeighborsRegressor(1)]
 
     def thresholds(frame):
-        spec = am.assure("y ~ ensemble(se) + x", frame, members=members)._spec
-        units = spec.sample.units
-        return spec.rule.prepared(units, None).thresholds(np.array([0.4, 0.3, 0.3]), units)
+        problem = am.assure("y ~ ensemble(se) + x", frame, members=members)._problem
+        units = problem.units
+        return problem.rule.prepared(units, None).thresholds(np.array([0.4, 0.3, 0.3]), units)
 
     before, after = thresholds(data), thresholds(data.assign(y=data.y.mask(data.index == 7, 9.0)))
     assert before[7] == after[7]

@@ -18,7 +18,9 @@ from scipy import stats
 from sklearn.linear_model import Ridge
 
 import assuremodels as am
-from assuremodels.records import Foreign
+from assuremodels._tools.foreign import Foreign
+from assuremodels.storage.functions import dumps
+from assuremodels.storage.model_data import data_state
 
 DATA = make_data()
 SAVED = Path(__file__).parent / "saved" / "format1"
@@ -60,7 +62,7 @@ def is_clean(blob):
 def test_one_value_of_a_container(cost):
     sample = read(f"y ~ shrink(se) | cost=2 * K * {cost}", **SCOPE)
     assert sample.labels.constants == {cost: 0.5}
-    assert is_clean(pickle.dumps(sample))
+    assert is_clean(pickle.dumps(data_state(sample)))
     np.testing.assert_array_equal(reload(sample).new_rows(DATA, {}, True)[0].cost, DATA.K)
 
 
@@ -74,7 +76,7 @@ def test_one_value_of_a_container(cost):
 )
 def test_entries_that_rows_look_up(cost):
     sample = read(f"y ~ shrink(se) | cost={cost}", **SCOPE)
-    assert is_clean(pickle.dumps(sample))
+    assert is_clean(pickle.dumps(data_state(sample)))
     assert_same_units(reload(reload(sample)).new_rows(DATA, {}, True)[0], sample.units)
 
 
@@ -89,7 +91,7 @@ def test_an_entry_that_was_left_out_is_never_taken_for_a_missing_one():
 @pytest.mark.parametrize("name", ["prices", "cfg.prices"])
 def test_a_container_that_cannot_be_cut_down_is_asked_for_again(name):
     sample = read(f"y ~ shrink(se) | cost=g.astype(object).replace({name})", **SCOPE)
-    assert is_clean(pickle.dumps(sample))
+    assert is_clean(pickle.dumps(data_state(sample)))
     with pytest.raises(am.FormulaError, match=f"Define {name}"):
         reload(sample).new_rows(DATA, {}, True)
     assert_same_units(reload(sample).new_rows(DATA, SCOPE, True)[0], sample.units)
@@ -101,7 +103,7 @@ def test_unused_categories(ordered):
     formula = "y ~ shrink(se) + g + g.map(g.value_counts()).astype(float):x"
     for frame in (data, data.set_index("g"), data.set_index("g", append=True)):
         sample = read(formula, frame)
-        assert is_clean(pickle.dumps(sample))
+        assert is_clean(pickle.dumps(data_state(sample)))
         assert_same_units(reload(sample).new_rows(frame, {}, True)[0], sample.units)
 
 
@@ -137,7 +139,7 @@ def functions():
 
 @pytest.mark.parametrize("function", list(functions()))
 def test_a_function_takes_along_only_what_it_reads(function):
-    blob = Foreign("f", live=function).dumps()
+    blob = dumps(function)
     assert is_clean(blob) and Foreign("f", blob).get()() == 0.5
 
 
@@ -234,7 +236,7 @@ def test_an_objects_method_takes_only_the_attributes_that_it_reads(bound):
             __call__ = threshold
 
     rule = Rule(SECRET, np.full(3, NUMBER))
-    blob = Foreign("own", live=rule.threshold if bound else rule).dumps()
+    blob = dumps(rule.threshold if bound else rule)
     assert SECRET.encode() not in blob and np.float64(NUMBER).tobytes() not in blob
     assert pickle.loads(blob)([1], 3, 1, None) == 7
 

@@ -6,6 +6,7 @@ import pickle
 import pickletools
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from helpers import make_units
 from sklearn.linear_model import Ridge
 
 import assuremodels as am
+from assuremodels.storage.schema import RECORDS
 
 SAVED = Path(__file__).parent / "saved"
 DATA = make_units(80)
@@ -70,6 +72,15 @@ def test_old_files_open_whole(version, name):
     assert results.welfare_se == pytest.approx(expected[start + 2], rel=0.02)
     assert np.isfinite(table).all(axis=None)
     assert "Welfare per unit" in str(results.summary()) and len(results.to_frame()) == 80
+
+
+def test_the_format_does_not_follow_the_classes():
+    """A change to a kind or a key in the schema must come with a new format."""
+    keys = {kind: [k.split("=")[0] for k in text.split()] for kind, (_, text) in RECORDS.items()}
+    released = json.loads((SAVED / "format2" / "schema.json").read_text())
+    assert {kind: keys.get(kind) for kind in released} == released
+    for kind, text in RECORDS.values():
+        assert {k.split("=")[-1] for k in text.split()} <= {f.name for f in fields(kind)}
 
 
 def test_a_file_holds_plain_state_and_only_the_columns_used():

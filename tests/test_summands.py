@@ -6,9 +6,9 @@ from helpers import summand
 from scipy import integrate, stats
 
 import assuremodels as am
-from assuremodels.families import get_family
+from assuremodels.data.units import Units
+from assuremodels.families import Summand, get_family
 from assuremodels.families.gaussian import default_bandwidth
-from assuremodels.units import Units
 
 GAUSSIAN = get_family("gaussian")
 
@@ -22,7 +22,7 @@ def evaluate(terms_of, y, scale, cost, threshold):
 
 
 def assure_at(h):
-    return lambda units: GAUSSIAN.terms(units, h)
+    return lambda units: GAUSSIAN.summand(units, h)
 
 
 def test_reference_summands(reference):
@@ -48,7 +48,7 @@ def test_coupled_bootstrap_is_appendix_a1():
     y, se, epsilon = np.linspace(-4, 4, 101), 0.7, 0.4
     u = (y - 0.3) / (epsilon * se)
     expected = (y - 0.1) * stats.norm.cdf(u) - se / epsilon * stats.norm.pdf(u)
-    ours = evaluate(lambda units: GAUSSIAN.smooth_terms(units, epsilon), y, se, 0.1, 0.3)[0]
+    ours = evaluate(lambda units: GAUSSIAN.smooth_summand(units, epsilon), y, se, 0.1, 0.3)[0]
     np.testing.assert_allclose(ours, expected, atol=1e-14)
 
 
@@ -63,7 +63,7 @@ def test_proposition_1_bounds_the_bias(mu, h):
     assert 0 < abs(mean - truth) <= abs(mu - cost) * h**2 * np.exp(-0.5 / h**2)
 
 
-@pytest.mark.parametrize("kind", ["terms", "smooth_terms"])
+@pytest.mark.parametrize("kind", ["summand", "smooth_summand"])
 def test_derivatives_match_finite_differences(kind):
     rng = np.random.default_rng(1)
     y, se, d = 5 * rng.normal(size=2000), rng.uniform(0.3, 3, 2000), rng.normal(size=2000)
@@ -79,7 +79,7 @@ def test_derivatives_match_finite_differences(kind):
 @pytest.mark.parametrize(("rate", "t"), [(0.3, 1.0), (2e-4, 15_000.0), (4.0, 2.5)])
 def test_proposition_2_holds_exactly(rate, t, threshold):
     y, cost = np.arange(200.0), 0.8 * rate
-    values = evaluate(get_family("poisson").terms, y, t, cost, threshold)[0]
+    values = evaluate(get_family("poisson").summand, y, t, cost, threshold)[0]
     truth = (rate - cost) * stats.poisson.sf(np.ceil(threshold) - 1, rate * t)
     assert values @ stats.poisson.pmf(y, rate * t) == pytest.approx(truth, rel=1e-10, abs=1e-300)
 
@@ -88,7 +88,7 @@ def test_proposition_2_holds_exactly(rate, t, threshold):
 @pytest.mark.parametrize(("p", "t"), [(0.1, 5), (0.4, 20), (0.02, 100), (0.7, 1)])
 def test_binomial_summand_is_unbiased_for_one_trial_fewer(p, t, threshold):
     y = np.arange(t + 1.0)
-    values = evaluate(get_family("binomial").terms, y, t, 0.25, threshold)[0]
+    values = evaluate(get_family("binomial").summand, y, t, 0.25, threshold)[0]
     truth = (p - 0.25) * stats.binom.sf(np.ceil(threshold) - 1, t - 1, p)
     assert values @ stats.binom.pmf(y, t, p) == pytest.approx(truth, abs=1e-14)
 
@@ -104,3 +104,8 @@ def test_model_welfare_is_equation_2_6_and_below_subtracts_the_payoff():
     np.testing.assert_allclose(above.welfare_obs([0.7]), expected, atol=1e-13)
     np.testing.assert_allclose(below.welfare_obs([0.7]), expected - (y - 0.1), atol=1e-13)
     assert above.welfare(0.7) == above.welfare({"Intercept": 0.7}) == pytest.approx(expected.mean())
+
+
+def test_an_unknown_kernel_is_refused():
+    with pytest.raises(ValueError, match="kernel"):
+        Summand.single(7, *np.ones((4, 3))).at(np.zeros(3))

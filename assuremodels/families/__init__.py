@@ -1,15 +1,15 @@
-"""Families of observations: a unit's welfare summand for a threshold."""
+"""Noise models: the columns that each reads, its checks and its summand."""
 
+from assuremodels.families.atoms import Observations
 from assuremodels.families.base import Family
 from assuremodels.families.binomial import Binomial
+from assuremodels.families.checks import check_model, check_thresholds
 from assuremodels.families.gaussian import Gaussian
+from assuremodels.families.kernels import NORMAL, SINC, kernel
 from assuremodels.families.poisson import Poisson
+from assuremodels.families.summand import BLOCK, Summand, add_block, tiled
 
-FAMILIES: dict[str, type[Family]] = {
-    "gaussian": Gaussian,
-    "poisson": Poisson,
-    "binomial": Binomial,
-}
+FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Gaussian, Poisson, Binomial)}
 
 
 def get_family(name: str, select: str = "above") -> Family:

@@ -1,52 +1,60 @@
 """What a family of observations supplies."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from assuremodels.families.terms import Terms
-from assuremodels.units import Bools, Floats, Units
+from assuremodels.data import Bools, Fault, Floats, Labels, Units
+from assuremodels.families.atoms import Observations
+from assuremodels.families.summand import Summand
 
 SIGNIFICANCE = 0.05  # the level of the one-sided test that comparisons include
 
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """The distribution of a unit's observation, and the side of the threshold that is selected.
+    """The distribution of a unit's observation, and the side of the threshold that is selected."""
 
-    Attributes
-    ----------
-    below
-        Whether units under the threshold are selected, and pay K - mu.
-    name
-        What users pass as ``family``.
-    scale_name, scale_column
-        What the rule term names, in words and as a column's heading.
-    has_bandwidth
-        Whether ASSURE's summand has one.
-    conjugate
-        The name of the prior behind the plug-in rule.
-    rule_terms, methods
-        The rule classes and methods that make sense for the family.
-    unbiased
-        Whether ASSURE's summand is. If it is not, `completion` says what it lacks.
-    mean_range
-        The values that a mean can take.
-    """
+    below: bool = False  # whether units under the threshold are selected, and pay K - mu
 
-    below: bool = False
+    name: ClassVar[str]  # what users pass as ``family``
+    scale_name: ClassVar[str]  # what the rule term names, in words
+    scale_column: ClassVar[str]  # the same as a column's heading
+    needs_scale: ClassVar[bool] = True  # if not, the scale is 1 unless it is named
+    # The further columns that it reads, each an option after the bar, and what they hold.
+    options: ClassVar[dict[str, str]] = {}
+    conjugate: ClassVar[str]  # the name of the prior behind the plug-in rule
+    methods: ClassVar[tuple[str, ...]]  # those of `fit` that make sense
+    mean_range: ClassVar[tuple[float, float]]  # the values that a mean can take
+    # How the atoms of a discrete prior give each unit its mean.
+    atoms: ClassVar[type[Observations]] = Observations
+    # What ASSURE's summand leaves out, if it is biased. `completion` makes up for it.
+    caveat: ClassVar[str] = ""
+    paper_band: ClassVar[bool] = False  # whether the paper gives the band around a welfare curve
+    # Whether observations are whole numbers, as the tests of the data need to know.
+    discrete: ClassVar[bool] = False
 
-    name: ClassVar[str]
-    scale_name: ClassVar[str]
-    scale_column: ClassVar[str]
-    has_bandwidth: ClassVar[bool]
-    conjugate: ClassVar[str]
-    rule_terms: ClassVar[tuple[str, ...]]
-    methods: ClassVar[tuple[str, ...]]
-    mean_range: ClassVar[tuple[float, float]]
-    unbiased: ClassVar[bool] = True
+    def is_among(self, names: Collection[str] | None) -> bool:
+        """Whether it is one of the families named, or is built on one. None names them all."""
+        return names is None or any(vars(kind).get("name") in names for kind in type(self).__mro__)
+
+    @abstractmethod
+    def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
+        """What single rows can get wrong. If they are only `ranked`, any cost will do."""
+
+    def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
+        """What shows, if anything does, that the sample as a whole is not of this family."""
+        return None
+
+    def views(self, units: Units) -> Units:
+        """The units, then copies with each other standard error that a term of the summand sees.
+
+        A rule is evaluated on every row of them, and a summand has a column for each.
+        """
+        return units
 
     @abstractmethod
     def exposure(self, scale: Floats) -> Floats:
@@ -61,32 +69,32 @@ class Family(ABC):
         """A positive scale for thresholds: about the spread of a unit that just pays its cost."""
 
     @abstractmethod
-    def multiplier(self, term: str, units: Units) -> Floats:
-        """What multiplies x'b in the threshold of `cutoff`, `tstat` or `shrink`."""
+    def multiplier(self, power: int, units: Units) -> Floats:
+        """What multiplies x'b in `cutoff`, `tstat` or `shrink`, whose `power` is 0, 1 or 2."""
 
-    def surplus(self, term: str, units: Units, index: Floats) -> Floats:
+    def surplus(self, power: int, units: Units, index: Floats) -> Floats:
         """The rise in cost that would put each unit on that threshold, where x'b is `index`."""
-        room = units.y - self.multiplier(term, units) * index
+        room = units.y - self.multiplier(power, units) * index
         return room / self.exposure(units.scale) - units.cost
 
     @abstractmethod
-    def threshold_text(self, term: str, cost: str, scale: str, index: str) -> str:
+    def threshold_text(self, power: int, cost: str, scale: str, index: str) -> str:
         """That threshold written out, where `index` stands for x'b."""
 
     @abstractmethod
-    def terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+    def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """ASSURE's summand for selecting above a threshold."""
 
     @abstractmethod
-    def smooth_terms(self, units: Units, bandwidth: Floats | float) -> Terms:
+    def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
         """The unbiased summand for a threshold blurred by `bandwidth` times the noise."""
 
     @abstractmethod
-    def steady_terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+    def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """A summand smoothed for choosing a rule, rather than for estimating its welfare."""
 
     @abstractmethod
-    def true_terms(self, units: Units, mean: Floats) -> Terms:
+    def true_summand(self, units: Units, mean: Floats) -> Summand:
         """(mu - K) times the chance of being above a threshold, where the means are known."""
 
     @abstractmethod
@@ -144,6 +152,38 @@ class Family(ABC):
     def estimate(self, units: Units) -> Floats:
         """The unbiased estimate of each mean: Y, or Y / t for counts."""
         return units.y / self.exposure(units.scale)
+
+    def error(self, units: Units) -> Floats:
+        """`noise`, in the units of the mean."""
+        return self.noise(units) / self.exposure(units.scale)
+
+    def error_variance(self, mean: Floats, scale: Floats) -> Floats:
+        """The variance of each estimate, at a mean that was itself estimated."""
+        return self.variance(mean, scale) / self.exposure(scale) ** 2
+
+    def estimate_name(self, labels: Labels) -> str:
+        """The estimate, in the user's words."""
+        return labels.estimate
+
+    def outlier_scales(self, units: Units) -> list[tuple[Floats, Floats]]:
+        """The scales on which an estimate can be far out: on each, the values and their noise."""
+        return [(self.estimate(units), self.error(units))]
+
+    def check_bandwidth(self) -> None:
+        """Refuse a bandwidth for ASSURE's summand, if that has none."""
+        return None
+
+    @abstractmethod
+    def scale_from(self, se: Any, exposure: Any) -> Any:
+        """Whichever of `npmle`'s two arguments the family reads."""
+
+    def misstated(self, tails: float | None, se_df: float | None) -> "Family":
+        """The family to simulate from, with t noise or estimated standard errors."""
+        raise ValueError('noise="t" and se_df= apply to family="gaussian", not to counts.')
+
+    def reported(self, rng: np.random.Generator, scale: Floats) -> Floats:
+        """The scale that comes with a simulated observation."""
+        return scale
 
     def break_even(self, units: Units) -> Floats:
         """The observation whose estimate equals the cost."""

@@ -1,5 +1,6 @@
 """Counts of successes in a known number of trials: this package's extension of section 4.1."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,11 +8,11 @@ import numpy as np
 import scipy
 from scipy import special
 
+from assuremodels.data import Fault, Floats, Units
 from assuremodels.families import last_trial
+from assuremodels.families.atoms import Proportions
 from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
-from assuremodels.records import record
-from assuremodels.units import Floats, Units
 
 # In units of `last_trial.bias_scale`, whose 1.96 times covers the bias under two-point, uniform,
 # logit-normal and heavy-tailed distributions of the means.
@@ -25,7 +26,6 @@ def _shapes(mean: Floats, spread: Floats) -> tuple[Floats, Floats]:
     return strength * mean, strength * (1 - mean)
 
 
-@record("family.binomial")
 @dataclass(frozen=True)
 class Binomial(Counts):
     """Y ~ Binomial(t, mu), where mu and K are proportions."""
@@ -35,8 +35,22 @@ class Binomial(Counts):
     scale_column = "trials"
     conjugate = "beta"
     mean_range = (0.0, 1.0)
-    unbiased = False
+    atoms = Proportions
+    caveat = "omits each last trial"
     variance_text = "{cost} * (1 - {cost}) * {scale}"
+
+    def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
+        yield from super().faults(units, ranked)
+        remedy = 'Give the number of trials, or use family="poisson" for an exposure.'
+        yield Fault("scale", units.scale > np.floor(units.scale), "is not a whole number", remedy)
+        yield Fault("y", units.y > units.scale, "is above its number of trials", remedy)
+        remedy = "A binomial cost is a proportion: write 5% as 0.05."
+        yield Fault("cost", units.cost >= 1, "is not below 1", remedy)
+
+    def outlier_scales(self, units: Units) -> list[tuple[Floats, Floats]]:
+        """No proportion can be far from a fifth, but its log-odds can."""
+        odds = (units.y + 0.5) / (units.scale - units.y + 0.5)
+        return [*super().outlier_scales(units), (np.log(odds), 1 / self.noise(units))]
 
     def variance(self, mean: Floats, scale: Floats) -> Floats:
         return mean * (1 - mean) * scale

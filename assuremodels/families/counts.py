@@ -1,20 +1,24 @@
 """What Poisson and binomial counts share: a summand of two steps (section 4.1)."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
+from assuremodels.data import Bools, Fault, Floats, Labels, Units
+from assuremodels.errors import DataError, FormulaError
+from assuremodels.families.atoms import Rates
 from assuremodels.families.base import SIGNIFICANCE, Family
 from assuremodels.families.kernels import STEP
-from assuremodels.families.terms import Terms
-from assuremodels.units import Bools, Floats, Units
+from assuremodels.families.summand import Summand
 
 _ROUNDING = 1e-12  # K t within this fraction of a whole count is that count
 _STEADY = 2.0  # times n^(-1/5): the blur with least regret on the simulation designs
 _UNLIKELY = 1e-6  # the tails of a count's distribution that its true welfare leaves out
 _STEPS, _MOST_CELLS = (12, 64), 10_000_000  # the steps that stand for it: a unit's, and all units'
+_UNSEEN_EVENTS = 2.0  # added to the whole sample's, as in Agresti and Coull's interval
 _GRAIN = 0.25  # added to the variance, since thresholds matter only to the nearest half count
 
 
@@ -22,8 +26,8 @@ _GRAIN = 0.25  # added to the variance, since thresholds matter only to the near
 class Counts(Family):
     """A count over an exposure t; a unit is above its threshold when Y >= delta."""
 
-    has_bandwidth = False
-    rule_terms = ("cutoff", "tstat", "shrink", "among")
+    discrete = True
+    atoms = Rates
     methods = ("assure", "stable", "plugin")
     variance_text: ClassVar[str]
 
@@ -39,6 +43,36 @@ class Counts(Family):
     def relation(self) -> str:
         return "<" if self.below else ">="
 
+    def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
+        remedy = f"Give the count itself, not a rate, and its {self.scale_name} in the rule term."
+        yield Fault("y", units.y < 0, "is a negative count", remedy)
+        yield Fault("y", units.y > np.floor(units.y), "is not a whole number", remedy)
+        remedy = f"The {self.scale_name} must be above zero."
+        yield Fault("scale", units.scale <= 0, "is not positive", remedy)
+        remedy = (
+            "Counts need a positive cost, or every unit pays its way. Give cost=, the rate at "
+            "which a unit breaks even, or top=."
+        )
+        yield Fault("cost", (units.cost <= 0) & (not ranked), "is not positive", remedy)
+
+    def check_bandwidth(self) -> None:
+        raise FormulaError(
+            f'method="assure" has no bandwidth for family="{self.name}". Leave bandwidth= out.'
+        )
+
+    def scale_from(self, se: Any, exposure: Any) -> Any:
+        if se is not None:
+            raise DataError(f"Counts have no se. Give the {self.scale_name} as exposure=.")
+        if exposure is None and self.needs_scale:
+            raise DataError(f"npmle needs the {self.scale_name}: give exposure=.")
+        return exposure
+
+    def estimate_name(self, labels: Labels) -> str:
+        return f"{labels.estimate} / {labels.scale}" if labels.scale else labels.estimate
+
+    def error_variance(self, mean: Floats, scale: Floats) -> Floats:
+        return (self.variance(mean, scale) + _UNSEEN_EVENTS * scale / scale.sum()) / scale**2
+
     def exposure(self, scale: Floats) -> Floats:
         return scale
 
@@ -48,36 +82,36 @@ class Counts(Family):
     def noise(self, units: Units) -> Floats:
         return np.sqrt(self._variance_at_cost(units) + _GRAIN)
 
-    def multiplier(self, term: str, units: Units) -> Floats:
-        if term == "tstat":
+    def multiplier(self, power: int, units: Units) -> Floats:
+        if power == 1:
             return np.sqrt(self._variance_at_cost(units))
-        return units.scale if term == "cutoff" else np.ones(len(units))
+        return units.scale if power == 0 else np.ones(len(units))
 
-    def surplus(self, term: str, units: Units, index: Floats) -> Floats:
-        if term != "tstat":
-            return super().surplus(term, units, index)
+    def surplus(self, power: int, units: Units, index: Floats) -> Floats:
+        if power != 1:
+            return super().surplus(power, units, index)
         # The cost is also under the root, so this is a score bound: Wilson's, for proportions.
         y, t, saturation = units.y, units.scale, 1 / self.mean_range[1]
         spread = np.sqrt(y * (1 - saturation * y / t) + index**2 / 4)
         return (y + index**2 / 2 - index * spread) / (t + saturation * index**2) - units.cost
 
-    def threshold_text(self, term: str, cost: str, scale: str, index: str) -> str:
+    def threshold_text(self, power: int, cost: str, scale: str, index: str) -> str:
         spread = self.variance_text.format(cost=cost, scale=scale)
-        factor = {"cutoff": f" * {scale}", "tstat": f" * sqrt({spread})", "shrink": ""}[term]
+        factor = (f" * {scale}", f" * sqrt({spread})", "")[power]
         return f"{cost} * {scale} + {index}{factor}"
 
-    def terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+    def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """The summand (4.1), which has no bandwidth."""
         location = np.stack([units.y - 1, units.y])
         sharpness = np.tile(1 / self.noise(units), (2, 1))
         rise = np.stack(self.jumps(units))
-        return Terms(np.full(2, STEP, np.intp), location, sharpness, rise, np.zeros_like(rise))
+        return Summand(np.full(2, STEP, np.intp), location, sharpness, rise, np.zeros_like(rise))
 
-    def smooth_terms(self, units: Units, bandwidth: Floats | float) -> Terms:
-        return self.terms(units).sharpened(1 / bandwidth)
+    def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
+        return self.summand(units).sharpened(1 / bandwidth)
 
-    def steady_terms(self, units: Units, bandwidth: float | None = None) -> Terms:
-        return self.smooth_terms(units, bandwidth or _STEADY * len(units) ** -0.2)
+    def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
+        return self.smooth_summand(units, bandwidth or _STEADY * len(units) ** -0.2)
 
     def step_variance(
         self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
@@ -100,7 +134,7 @@ class Counts(Family):
         null = self.distribution(np.clip(units.cost, *self.mean_range), units.scale)
         return null.ppf(SIGNIFICANCE) - 0.5 if self.below else null.isf(SIGNIFICANCE) + 0.5
 
-    def true_terms(self, units: Units, mean: Floats) -> Terms:
+    def true_summand(self, units: Units, mean: Floats) -> Summand:
         """A step for each likely count, or for each run of them where they are many."""
         counts = self.distribution(mean, units.scale)
         least = counts.ppf(_UNLIKELY)
@@ -111,4 +145,4 @@ class Counts(Family):
         rise = np.diff(counts.cdf(edges - 1), axis=0) * (mean - units.cost)
         sharpness = np.tile(1 / self.noise(units), (steps, 1))
         location = edges[:-1] + np.floor(run / 2)
-        return Terms(np.full(steps, STEP, np.intp), location, sharpness, rise, np.zeros_like(rise))
+        return Summand(np.full(steps, STEP, np.intp), location, sharpness, rise, 0 * rise)

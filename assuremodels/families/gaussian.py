@@ -1,17 +1,27 @@
 """Estimates that are normal, with known standard errors."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from assuremodels.data import Bools, Fault, Floats, Labels, Units
+from assuremodels.errors import DataError
 from assuremodels.families.base import SIGNIFICANCE, Family
+from assuremodels.families.checks.events import are_few_events
+from assuremodels.families.checks.names import names_a_variance
+from assuremodels.families.checks.spread import shortfall
 from assuremodels.families.kernels import NORMAL, SINC
-from assuremodels.families.terms import Terms
-from assuremodels.records import record
-from assuremodels.units import Bools, Floats, Units
+from assuremodels.families.summand import Summand
 
-_POWERS = {"cutoff": 0, "tstat": 1, "shrink": 2}
+_COUNT_FORMULAS = (
+    '"events ~ shrink(exposure) | cost=K" with family="poisson" or '
+    '"successes ~ shrink(trials) | cost=K" with family="binomial"'
+)
+_MIXED = 16  # normal distributions that stand for Student's, in the search for the best rule
 _FAR = 30.0  # standard deviations at which a normal density is nothing
 _STEADY = 2.1  # times the paper's bandwidth: least regret on the simulation designs
 
@@ -21,13 +31,31 @@ def default_bandwidth(n: int) -> float:
     return float(1 / np.sqrt(2 * np.log(n)))
 
 
-def _stein_terms(kind: int, units: Units, bandwidth: Floats | float) -> Terms:
+def _stein_summand(kind: int, units: Units, bandwidth: Floats | float) -> Summand:
     """(Y - K) F(u) - (sigma / h) F'(u) at u = (Y - delta) / (sigma h), from (2.8)."""
     sharpness = 1 / (units.scale * bandwidth)
-    return Terms.row(kind, units.y, sharpness, units.y - units.cost, -units.scale / bandwidth)
+    return Summand.single(kind, units.y, sharpness, units.y - units.cost, -units.scale / bandwidth)
 
 
-@record("family.gaussian")
+def _shared_noise(units: Units, labels: Labels) -> str | None:
+    """What shows, if anything does, that normal estimates' standard errors are not known."""
+    if found := shortfall(units.y, units.scale, units.cluster):
+        band = " to ".join(dict.fromkeys(f"{end:.2g}" for end in (found.low, found.high)))
+        return (
+            f"'{labels.estimate}' varies less than its standard error, '{labels.scale}', allows: "
+            f"where that is about {band}, the estimates spread only "
+            f"{np.sqrt(found.ratio):.0%} as far as their noise alone would take them. So the "
+            "standard errors are too large, or share the estimates' noise"
+        )
+    if are_few_events(units.y, units.scale):
+        return (
+            f"'{labels.estimate}' and its standard error, '{labels.scale}', are computed from the "
+            "same few events or observations: their ratio is the root of a small whole number in "
+            "many rows. So the standard errors share the estimates' noise"
+        )
+    return None
+
+
 @dataclass(frozen=True)
 class Gaussian(Family):
     """Y ~ N(mu, sigma^2); a unit is above its threshold when Y > delta."""
@@ -35,11 +63,44 @@ class Gaussian(Family):
     name = "gaussian"
     scale_name = "standard error"
     scale_column = "se"
-    has_bandwidth = True
     conjugate = "normal"
-    rule_terms = ("cutoff", "tstat", "shrink", "close", "among", "ensemble")
     methods = ("assure", "stable", "cb", "plugin", "sure")
     mean_range = (-np.inf, np.inf)
+    paper_band = True
+
+    def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
+        yield Fault("scale", units.scale < 0, "is negative", "A standard error must be positive.")
+        remedy = (
+            "A standard error must be positive. Zeros usually come from rates with no events: "
+            f"model the counts themselves, as {_COUNT_FORMULAS}."
+        )
+        yield Fault("scale", units.scale == 0, "is zero", remedy)
+
+    def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
+        if names_a_variance(labels.scale):
+            return (
+                f"'{labels.scale}' is named as a variance, but the rule term takes a standard "
+                f"error. Give np.sqrt({labels.scale}), or rename it if it holds standard errors."
+            )
+        if not check_noise or not (finding := _shared_noise(units, labels)):
+            return None
+        return (
+            f"{finding}, and welfare would be wrong. Check that this is the right column, in the "
+            "estimates' units. If the estimates were shrunk, give the raw ones. If they are means "
+            "of a few observations, pool their variances. If they share noise, as arms with one "
+            "control do, give cluster=. If they come from few events, model the counts, as "
+            f"{_COUNT_FORMULAS}. To fit regardless, pass check_noise=False."
+        )
+
+    def scale_from(self, se: Any, exposure: Any) -> Any:
+        if exposure is not None:
+            raise DataError('exposure= is for counts. Give se=, or family="poisson" or "binomial".')
+        if se is None:
+            raise DataError("npmle needs the estimates' standard errors: give se=.")
+        return se
+
+    def misstated(self, tails: float | None, se_df: float | None) -> Family:
+        return _Misstated(self.below, tails, se_df)
 
     @property
     def relation(self) -> str:
@@ -54,23 +115,22 @@ class Gaussian(Family):
     def noise(self, units: Units) -> Floats:
         return units.scale
 
-    def multiplier(self, term: str, units: Units) -> Floats:
-        return units.scale ** _POWERS[term]
+    def multiplier(self, power: int, units: Units) -> Floats:
+        return units.scale**power
 
-    def threshold_text(self, term: str, cost: str, scale: str, index: str) -> str:
-        factor = {"cutoff": "", "tstat": f" * {scale}", "shrink": f" * {scale}^2"}[term]
-        return f"{cost} + {index}{factor}"
+    def threshold_text(self, power: int, cost: str, scale: str, index: str) -> str:
+        return f"{cost} + {index}" + ("", f" * {scale}", f" * {scale}^2")[power]
 
-    def terms(self, units: Units, bandwidth: float | None = None) -> Terms:
+    def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """The summand (2.5)."""
-        return _stein_terms(SINC, units, bandwidth or default_bandwidth(len(units)))
+        return _stein_summand(SINC, units, bandwidth or default_bandwidth(len(units)))
 
-    def smooth_terms(self, units: Units, bandwidth: Floats | float) -> Terms:
+    def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
         """The coupled bootstrap's summand (Appendix A.1), with epsilon = `bandwidth`."""
-        return _stein_terms(NORMAL, units, bandwidth)
+        return _stein_summand(NORMAL, units, bandwidth)
 
-    def steady_terms(self, units: Units, bandwidth: float | None = None) -> Terms:
-        return self.terms(units, bandwidth or _STEADY * default_bandwidth(len(units)))
+    def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
+        return self.summand(units, bandwidth or _STEADY * default_bandwidth(len(units)))
 
     def step_variance(
         self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
@@ -97,8 +157,32 @@ class Gaussian(Family):
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         return -0.5 * ((y - mean) / scale) ** 2 - np.log(scale * np.sqrt(2 * np.pi))
 
-    def true_terms(self, units: Units, mean: Floats) -> Terms:
-        return Terms.row(NORMAL, mean, 1 / units.scale, mean - units.cost, np.zeros(len(mean)))
+    def true_summand(self, units: Units, mean: Floats) -> Summand:
+        return Summand.single(NORMAL, mean, 1 / units.scale, mean - units.cost, np.zeros(len(mean)))
 
     def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
         return rng.normal(mean, scale)
+
+
+@dataclass(frozen=True)
+class _Misstated(Gaussian):
+    """Student's noise with `tails` degrees of freedom, and standard errors with `se_df`."""
+
+    tails: float | None = None
+    se_df: float | None = None
+
+    def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
+        if self.tails is None:
+            return super().draw(rng, mean, scale)
+        return mean + scale * rng.standard_t(self.tails, len(mean))
+
+    def reported(self, rng: np.random.Generator, scale: Floats) -> Floats:
+        df = self.se_df
+        return scale if df is None else scale * np.sqrt(rng.chisquare(df, len(scale)) / df)
+
+    def true_summand(self, units: Units, mean: Floats) -> Summand:
+        normal = super().true_summand(units, mean)
+        if self.tails is None:
+            return normal
+        squares = special.chdtri(self.tails, (np.arange(_MIXED) + 0.5) / _MIXED) / self.tails
+        return reduce(Summand.plus, map(normal.sharpened, np.sqrt(squares))).times(1 / _MIXED)

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from assuremodels.compiled import compiled_in_order, inlined
-from assuremodels.units import Floats
+from assuremodels._tools.compiled import compiled_in_order, inlined
+from assuremodels.data import Floats
 
 SINC, NORMAL, STEP = 0, 1, 2
 
@@ -112,6 +112,8 @@ def kernel(kind: int, u: Floats, level: Floats, slope: Floats, bend: Floats, cou
         _sinc(u, level, slope, bend, count)
     elif kind == NORMAL:
         _normal(u, level, slope, bend, count)
-    else:
+    elif kind == STEP:
         for i in range(count):
             level[i], slope[i], bend[i] = 1.0 if u[i] >= 0 else 0.0, 0.0, 0.0
+    else:
+        raise ValueError("A summand names a kernel that does not exist.")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from assuremodels.units import Bools, Floats
+from assuremodels.data import Bools, Floats
 
 # The estimate reads this many counts and one more. The bias falls about fourfold with every two,
 # and the standard error rises by about a tenth.

@@ -7,13 +7,11 @@ import numpy as np
 import scipy
 from scipy import special
 
+from assuremodels.data import Floats, Units
 from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
-from assuremodels.records import record
-from assuremodels.units import Floats, Units
 
 
-@record("family.poisson")
 @dataclass(frozen=True)
 class Poisson(Counts):
     """Y ~ Poisson(mu t), where mu and K are rates."""
@@ -21,6 +19,7 @@ class Poisson(Counts):
     name = "poisson"
     scale_name = "exposure"
     scale_column = "exposure"
+    needs_scale = False
     conjugate = "gamma"
     mean_range = (0.0, np.inf)
     variance_text = "{cost} * {scale}"

@@ -1,1 +1,6 @@
-"""Resampling, the correction for tuning, intervals and bands."""
+"""Refits, the correction for tuning, comparisons, curves and diagnostics."""
+
+from assuremodels.inference.facts import Facts
+from assuremodels.inference.findings import Figures, Findings
+from assuremodels.inference.scoring import Scorer
+from assuremodels.inference.welfare import Refits, WelfareEstimate

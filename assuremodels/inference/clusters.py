@@ -6,7 +6,7 @@ cluster's errors move as one. For equal clusters they are G / (G - 1), and G - 1
 
 import numpy as np
 
-from assuremodels.units import Floats, Ints
+from assuremodels.data import Floats, Ints
 
 
 class Clusters:
@@ -30,9 +30,8 @@ class Clusters:
         centred = h @ h / 2 - h
         squares = 2 * own.sum() * (own @ centred**2) + 2 * (own @ centred) ** 2
         squares += np.sum(h**4 - (2 * own * centred) ** 2)
-        self.freedom = float(
-            np.clip(np.round((h @ h) ** 2 / (squares or np.inf), 6), 1, len(h) - 1)
-        )
+        freedom = np.round((h @ h) ** 2 / (squares or np.inf), 6)
+        self.freedom = float(np.clip(freedom, 1, len(h) - 1))
 
     def __len__(self) -> int:
         return len(self.shares)

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assuremodels.folds import assign_groups
-from assuremodels.units import Floats, Ints, Units
+from assuremodels.data import Floats, Ints, Units
 
-DEFAULT_REFITS = 200
 # The weight of a unit that is left out. It is not zero, so that a category which falls wholly in
 # one half still has a coefficient.
 LEFT_OUT = 1e-3
@@ -28,7 +26,7 @@ class Draws:
     @classmethod
     def of(cls, units: Units, seed: int, refits: int) -> "Draws":
         """At least `refits` halves of these units."""
-        return cls(assign_groups(units), seed, -(-refits // 2))
+        return cls(units.groups(), seed, -(-refits // 2))
 
     def same_as(self, other: "Draws") -> bool:
         """Whether the two give the same halves."""

@@ -6,17 +6,16 @@ variance is taken to be less than its expectation under a working posterior for 
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from assuremodels.data import Floats, Units
 from assuremodels.priors.base import LinearPrior
-from assuremodels.units import Floats, Ints, Units
 
 _SHOCKS = 9  # Gauss-Hermite nodes for a cluster's shock
 _MOST_CORRELATION = 0.9  # beyond it those nodes could not resolve a threshold
-_UNSEEN_EVENTS = 2.0  # added to the whole sample's, as in Agresti and Coull's interval
 
 
 class Selection(NamedTuple):
@@ -37,11 +36,9 @@ class ImpliedNoise:
     def __init__(self, prior: LinearPrior, units: Units, share: Floats) -> None:
         self.prior, self.family, self.units, self.share = prior, prior.family, units, share
         self.mean, self.spread = prior.posterior_mean(units), prior.posterior_sd(units) ** 2
+        self._cluster: Any = units.cluster
         self.exposure = self.family.exposure(units.scale)
-        variance = self.family.variance(self.mean, units.scale)
-        if np.isfinite(self.family.mean_range[0]):
-            variance = variance + _UNSEEN_EVENTS * self.exposure / self.exposure.sum()
-        self.noise = variance / self.exposure**2
+        self.noise = self.family.error_variance(self.mean, units.scale)
 
     def variance(self, first: Selection, second: Selection) -> float:
         """Of the error in the difference between two selections' estimates."""
@@ -55,11 +52,6 @@ class ImpliedNoise:
             errors = self.share * (self._error(first, shock) - self._error(second, shock))
             shared += weight * self._pairs(errors)
         return float(own + max(shared, 0.0))
-
-    @property
-    def _cluster(self) -> Ints:
-        assert self.units.cluster is not None
-        return self.units.cluster
 
     def _pairs(self, values: Floats) -> float:
         """The sum of products over all pairs of units in the same cluster."""

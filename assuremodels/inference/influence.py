@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from assuremodels.inference.analysis import Analysis
-from assuremodels.units import Floats, Ints
+from assuremodels.data import Ints
+from assuremodels.inference.findings import Findings
 
 _NAMED = 5  # the most units that are examined and named
 _NOISY = 4.0  # times the median noise: a unit that is worth leaving out
@@ -14,32 +14,27 @@ _FEW = 0.05  # at most this share of the units holds half of that error's varian
 _ABSENT = 1e-12  # the sample weight of a unit that is left out
 
 
-def _loudness(analysis: Analysis) -> Floats:
-    family, units = analysis.problem.family, analysis.problem.units
-    return analysis.scorer().share * family.noise(units) / family.exposure(units.scale)
-
-
-def swaying_units(analysis: Analysis) -> tuple[Ints, int]:
+def swaying_units(findings: Findings) -> tuple[Ints, int]:
     """Noisy units without which the selection is very different, and how many it then holds."""
-    loudness, selected = _loudness(analysis), analysis.fit.decision.selected
+    loudness, selected = findings.scorer().loudness, findings.fit.selected
     noisiest = np.argsort(-loudness, kind="stable")[:_NAMED]
     noisiest = noisiest[loudness[noisiest] > _NOISY * np.median(loudness[loudness > 0])]
-    if not analysis.procedure.adapts or (analysis.fit.prior and analysis.fit.prior.flexible):
+    if not findings.adapts or (findings.fit.policy.prior and findings.fit.policy.prior.flexible):
         noisiest = noisiest[:0]
     singles = [noisiest[k : k + 1] for k in range(len(noisiest))]
     for rows in singles + [noisiest] * (len(noisiest) > 1):
         weights = np.ones(len(selected))
         weights[rows] = _ABSENT
-        without = analysis.procedure.fit(weights).decision.selected
+        without = findings.procedure.fit(weights).selected
         if np.sum((without != selected) * weights) > max(_SWAYED * len(selected), _NAMED):
             return rows, int(without.sum())
     return noisiest[:0], 0
 
 
-def dominant_units(analysis: Analysis) -> tuple[Ints, float]:
+def dominant_units(findings: Findings) -> tuple[Ints, float]:
     """A few units that hold much of the variance of the welfare estimate, and their share."""
-    scorer, loudness = analysis.scorer(), _loudness(analysis)
-    summands = scorer.summands(analysis.fit.decision)
+    scorer, loudness = findings.scorer(), findings.scorer().loudness
+    summands = scorer.summands(findings.fit)
     # A unit far from the threshold adds little to the summands, yet ripples through the search.
     pieces = np.maximum(np.abs(scorer.share * (summands - np.median(summands))), loudness)
     order = np.argsort(-pieces, kind="stable")

@@ -1,18 +1,16 @@
-"""ASSURE's estimate of a decision's welfare, and the noise in it."""
+"""ASSURE's estimate of a fit's welfare, and the noise in it."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from assuremodels.families.terms import Terms
+from assuremodels.data import Bools, Floats, Units
+from assuremodels.families import Summand
 from assuremodels.inference.clusters import Clusters
 from assuremodels.inference.implied import ImpliedNoise, Selection
 from assuremodels.priors.base import LinearPrior
-from assuremodels.procedures.base import Problem
-from assuremodels.procedures.policy import Decision
-from assuremodels.units import Bools, Floats, Units
+from assuremodels.procedures import Fit, Problem
 
 # A conjugate prior understates how far from the cost a marginal unit's mean is when the means fall
 # in separate groups. This multiple of its posterior variance covers that.
@@ -22,44 +20,39 @@ _UNCERTAINTY = 2.0
 class Scorer:
     """Weighted means of summands over a problem's units, and their standard errors.
 
-    If `limited`, units are scored at the limit's price and the price of the units actually
-    selected is added back. That part is known exactly, so the estimate is far less noisy.
+    If `binds`, units are scored at their bars and at the constraint's price, and the price of the
+    units actually selected is added back. That part is known, so the estimate is far less noisy.
 
     With `paper`, the summands are the family's own, even where they have a bias.
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        limited: bool = False,
-        bandwidth: float | None = None,
-        paper: bool = False,
+        self, problem: Problem, binds: bool, bandwidth: float | None = None, paper: bool = False
     ) -> None:
-        self.problem, self.units = problem, problem.units
-        self.limited, self.bandwidth = limited, bandwidth
+        self.problem, self.family, self.units = problem, problem.family, problem.units
+        self.binds, self.bandwidth = binds, bandwidth
         self.share = self.units.weight / self.units.weight.sum()
-        self._completed = not paper and not problem.family.unbiased
+        self._completed = bool(self.family.caveat) and not paper
         codes = self.units.cluster
-        self.grouping = None if codes is None else Clusters(codes, self.share)
-        self.clusters = len(self.grouping or ())
+        self.clusters = None if codes is None else Clusters(codes, self.share)
 
     @cached_property
     def _plain(self) -> tuple[LinearPrior, Units]:
         """The conjugate prior without covariates, so that all models of these rows share it."""
-        units = replace(self.units, x=np.ones((len(self.units), 1)))
-        return self.problem.conjugate(None, units), units
+        units = self.units.without_covariates()
+        return self.problem.conjugate(units), units
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
         """Each unit's mean and variance under the conjugate prior, with the covariates."""
-        prior = self.problem.conjugate(None)
-        spread = prior.marginal_sd(self.units) / self.problem.family.exposure(self.units.scale)
+        prior = self.problem.conjugate(self.units)
+        spread = prior.marginal_sd(self.units) / self.family.exposure(self.units.scale)
         return prior.mean(self.units), prior.reliability(self.units) * spread**2
 
     @cached_property
     def price(self) -> Floats:
-        """What the limit adds to each unit's cost."""
-        if not self.limited:
+        """What the constraint adds to each unit's cost."""
+        if not self.binds:
             return np.zeros(len(self.units))
         return self.problem.price(self._plain[0], None, self._plain[1])
 
@@ -69,43 +62,49 @@ class Scorer:
         return self.units.at_cost(self.units.cost + self.price)
 
     @cached_property
-    def _terms(self) -> Terms:
-        return self.problem.family.terms(self.priced, self.bandwidth)
+    def _summand(self) -> Summand:
+        return self.family.summand(self.priced, self.bandwidth)
 
     @cached_property
     def payoffs(self) -> Floats:
         """The unbiased estimate of each unit's payoff, at that cost."""
-        family = self.problem.family
-        return family.sign * (family.estimate(self.priced) - self.priced.cost)
+        return self.family.sign * (self.family.estimate(self.priced) - self.priced.cost)
 
-    def thresholds(self, decision: Decision) -> Floats:
-        """The thresholds at which a decision is scored."""
-        if self.limited and decision.unswayed is not None:
-            return decision.unswayed
-        return decision.thresholds
+    @cached_property
+    def loudness(self) -> Floats:
+        """What each unit's noise is worth."""
+        return self.share * self.family.error(self.units)
 
-    def summands(self, decision: Decision) -> Floats:
+    def thresholds(self, fit: Fit) -> Floats:
+        """The thresholds, by view, at which a fit is scored."""
+        return fit.bars if self.binds and fit.bars is not None else fit.by_view
+
+    def summands(self, fit: Fit) -> Floats:
         """The part of each unit's payoff that must be estimated: (2.5) or (4.1)."""
-        if decision.above_one_less is None:
-            return self.summands_at(self.thresholds(decision))
-        family, rise = self.problem.family, self._terms.rise
-        above = decision.selected != family.below
-        return family.sided(self.priced, rise[0] * decision.above_one_less + rise[1] * above)
+        if fit.above_one_less is None:
+            return self.summands_at(self.thresholds(fit))
+        rise, above = self._summand.rise, fit.selected != self.family.below
+        return self.family.sided(self.priced, rise[0] * fit.above_one_less + rise[1] * above)
 
     def summands_at(self, thresholds: Floats) -> Floats:
         """The same for a threshold rule."""
-        family, above = self.problem.family, self._terms.at(thresholds)[0]
+        above = self._summand.by_unit(thresholds, len(self.units))
         if self._completed:
-            above += family.completion(self.priced, thresholds, *self._moments)
-        return family.sided(self.priced, above)
+            above += self.family.completion(self.priced, thresholds, *self._moments)
+        return self.family.sided(self.priced, above)
 
-    def selection(self, decision: Decision) -> Selection:
-        """A decision as `implied` reads it. A count rule's edges stand for any thresholds."""
-        thresholds, selected = self.thresholds(decision), decision.selected
-        if decision.above_one_less is not None:
-            edge = decision.above_one_less != (selected != self.problem.family.below)
+    def estimate(self, fit: Fit) -> tuple[float, float]:
+        """The mean of the summands, and its standard error."""
+        summands = self.summands(fit)
+        return self.mean(summands), self.variance(summands) ** 0.5
+
+    def selection(self, fit: Fit) -> Selection:
+        """A fit as `implied` reads it. A count rule's edges stand for any thresholds."""
+        thresholds = self.thresholds(fit)[: len(self.units)]
+        if fit.above_one_less is not None:
+            edge = fit.above_one_less != (fit.selected != self.family.below)
             thresholds = np.where(edge, self.units.y - 0.5, np.inf)
-        return Selection(selected.astype(float), thresholds)
+        return Selection(fit.selected.astype(float), thresholds)
 
     @cached_property
     def implied(self) -> ImpliedNoise:
@@ -116,20 +115,20 @@ class Scorer:
         """About how large a bias the difference between two estimates may still have."""
         if not self._completed:
             return 0.0
-        family, ends = self.problem.family, (first.thresholds, second.thresholds)
+        family, ends = self.family, (first.thresholds, second.thresholds)
         sizes = (family.doubt(self.priced, end, *self._moments) for end in ends)
         return self.mean(np.hypot(*sizes) * (np.ceil(ends[0]) != np.ceil(ends[1])))
 
     def possible(self, selected: Bools | Floats) -> tuple[float, float]:
         """The least and the most that a selection can pay, whatever the means are."""
-        family, share = self.problem.family, self.mean(selected)
+        family, share = self.family, self.mean(selected)
         means = np.multiply(family.mean_range, share) if share else np.zeros(2)
         lo, hi = np.sort(family.sign * (means - self.mean(self.units.cost * selected)))
         return float(lo) + 0.0, float(hi) + 0.0
 
     def known(self, selected: Bools | Floats) -> float:
-        """The part of welfare that need not be."""
-        return self.problem.family.sign * self.mean(self.price * selected)
+        """The part of welfare that need not be estimated."""
+        return self.family.sign * self.mean(self.price * selected)
 
     def mean(self, values: Floats | Bools | float) -> float:
         """The mean, under the welfare weights."""
@@ -138,7 +137,7 @@ class Scorer:
     def deviations(self, values: Floats) -> Floats:
         """Independent pieces, one for each unit or cluster, whose squares sum to its variance."""
         pieces = self.share * (values - self.mean(values))
-        return self.grouping.totals(pieces) if self.grouping else pieces
+        return self.clusters.totals(pieces) if self.clusters else pieces
 
     def variance(self, values: Floats) -> float:
         """The variance of the mean. Unweighted, it is the paper's: divisor n, over n."""
@@ -157,6 +156,6 @@ class Scorer:
         """The multiple of a standard error in a two-sided interval: Student's, with clusters."""
         if not 0 < alpha < 1:
             raise ValueError(f"alpha={alpha!r} must be between 0 and 1: 0.05 gives 95% intervals.")
-        if self.grouping:
-            return -float(special.stdtrit(self.grouping.freedom, alpha / 2))
+        if self.clusters:
+            return -float(special.stdtrit(self.clusters.freedom, alpha / 2))
         return -float(special.ndtri(alpha / 2))

@@ -1,32 +1,16 @@
-"""Empirical Bayes priors.
+"""Empirical Bayes priors, and their posteriors."""
 
-`PRIORS[family, rule term, prior]` is a function ``fit(family, units, weights, **options)``. The
-weights are sample weights, or None: whole numbers act as repeated rows, and a row of weight zero
-lends the fit nothing but its covariates.
-"""
-
-from collections.abc import Callable
-
-from assuremodels.priors.base import LinearPrior, Prior
+from assuremodels.priors.base import PRIORS, Prior, conjugate_of, linear_text, priors_for
 from assuremodels.priors.beta import BetaPrior
-from assuremodels.priors.close import fit_close
-from assuremodels.priors.close_parametric import fit_parametric_close
+from assuremodels.priors.close import ClosePrior
+from assuremodels.priors.close_parametric import ParametricClosePrior
 from assuremodels.priors.gamma import GammaPrior
-from assuremodels.priors.normal import fit_normal
-from assuremodels.priors.npmle import fits
-from assuremodels.priors.robbins import fit_robbins
+from assuremodels.priors.normal import NormalPrior
+from assuremodels.priors.npmle.prior import CloseMixturePrior, MixturePrior
+from assuremodels.priors.outliers import gross_outliers, without_wild_units
+from assuremodels.priors.robbins import RobbinsPrior
+from assuremodels.priors.weighted import has_covariates
 
-__all__ = ["PRIORS", "LinearPrior", "Prior"]
-
-PRIORS: dict[tuple[str, str, str], Callable[..., Prior]] = {
-    ("gaussian", "shrink", "normal"): fit_normal,
-    ("gaussian", "shrink", "npmle"): fits.fit_gaussian_npmle,
-    ("gaussian", "close", "parametric"): fit_parametric_close,
-    ("gaussian", "close", "normal"): fit_close,
-    ("gaussian", "close", "npmle"): fits.fit_close_npmle,
-    ("poisson", "shrink", "gamma"): GammaPrior.fit,
-    ("poisson", "shrink", "npmle"): fits.fit_poisson_npmle,
-    ("poisson", "shrink", "robbins"): fit_robbins,
-    ("binomial", "shrink", "beta"): BetaPrior.fit,
-    ("binomial", "shrink", "npmle"): fits.fit_binomial_npmle,
-}
+_LINEAR: list[type[Prior]] = [NormalPrior, GammaPrior, BetaPrior, ParametricClosePrior]
+_FLEXIBLE: list[type[Prior]] = [MixturePrior, ClosePrior, CloseMixturePrior, RobbinsPrior]
+PRIORS.update({kind.name: kind for kind in _LINEAR + _FLEXIBLE})

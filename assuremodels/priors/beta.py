@@ -1,21 +1,24 @@
 """The beta prior for binomial proportions."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import scipy
 from scipy import special
 
+from assuremodels.data import Floats, Units
+from assuremodels.families import Family
+from assuremodels.priors.base import Distribution
 from assuremodels.priors.conjugate import CountPrior, Marginal, log_rising
-from assuremodels.records import record
-from assuremodels.units import Floats, Units
 
 
-@record("prior.beta")
 @dataclass(frozen=True, eq=False)
 class BetaPrior(CountPrior):
     """mu ~ Beta(alpha, beta), with alpha + beta = strength and alpha = strength x mean."""
 
-    name = "Beta"
+    name = "beta"
+    families = ("binomial",)
 
     @staticmethod
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
@@ -39,10 +42,9 @@ class BetaPrior(CountPrior):
     def spread(self, mean: Floats, strength: Floats | float) -> Floats:
         return mean * (1 - mean) / (strength + 1)
 
-    def cdf(self, units: Units, points: Floats) -> Floats:
-        shape = self.strength * self.mean(units)
-        return special.betainc(shape, self.strength - shape, np.clip(points, 0, 1))
+    def with_moments(self, mean: Floats, strength: Floats | float) -> Distribution:
+        return scipy.stats.beta(strength * mean, strength * (1 - mean))
 
-    def draw(self, rng: np.random.Generator, units: Units) -> Floats:
-        mean = self.mean(units)
-        return rng.beta(self.strength * mean, self.strength * (1 - mean))
+    @classmethod
+    def diffuse(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+        return cls(family, np.array([0.5]), 2.0, 0.0)  # the uniform

@@ -1,37 +1,83 @@
 """The nonparametric CLOSE-GAUSS prior of Chen (2025): moments that are smooth in sigma."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import GaussianPrior, linear_text
 from assuremodels.priors.normal import fay_herriot
-from assuremodels.priors.sample import Sample
+from assuremodels.priors.pictures import CURVE_POINTS, Picture, evenly
 from assuremodels.priors.smoothing import Smoother
-from assuremodels.records import record
-from assuremodels.units import Floats, Units
+from assuremodels.priors.weighted import WeightedRows, all_equal, has_covariates
+
+_SCATTERED_UNITS = 5000  # in a plot; more would hide one another
+_BAND = 2  # prior standard deviations, plotted on either side of the mean
 
 
-@record("prior.close")
 @dataclass(frozen=True, eq=False)
-class ClosePrior(GaussianPrior):
-    """mu ~ N(x'coef + m(sigma), s^2(sigma)).
+class ScaledPrior(GaussianPrior):
+    """A normal prior whose mean and variance follow the standard error."""
 
-    Attributes
-    ----------
-    knots
-        Values of log sigma. The curves are linear between them and constant beyond.
-    means, variances
-        m and s^2 at the knots.
-    """
+    rule_term = "close"
 
+    def picture(self, units: Units, labels: Labels) -> Picture:
+        """The prior of a unit with average covariates, at each standard error."""
+        if all_equal(units.scale):
+            return super().picture(units, labels)
+        average, some = units.x.mean(axis=0), units.take(evenly(units.scale, _SCATTERED_UNITS))
+        scales = np.geomspace(some.scale[0], some.scale[-1], CURVE_POINTS)
+        typical = replace(Units.of(scales, scales), x=np.tile(average, (CURVE_POINTS, 1)))
+        mean, reach = self.mean(typical), _BAND * np.sqrt(self.variance(typical))
+        marks = [
+            ("scatter", some.scale, some.y - (some.x - average) @ self.coef, "Estimates"),
+            ("line", scales, mean, "Prior mean"),
+            ("dashes", scales, mean + reach, f"Mean \N{PLUS-MINUS SIGN} {_BAND} prior s.d."),
+            ("dashes", scales, mean - reach, None),
+        ]
+        adjusted = ", adjusted for the covariates" * has_covariates(units.x)
+        return Picture(marks, labels.scale, labels.estimate + adjusted)
+
+
+@dataclass(frozen=True, eq=False)
+class ClosePrior(ScaledPrior):
+    """mu ~ N(x'coef + m(sigma), s^2(sigma))."""
+
+    # Values of log sigma. The curves are linear between them and constant beyond.
     knots: Floats
+    # m and s^2 at the knots.
     means: Floats
     variances: Floats
 
+    name, shape = "close-gauss", "normal"
     flexible = True
+
+    @classmethod
+    def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+        """Regress out the covariates, then smooth the residuals and their squares in log sigma.
+
+        Both smooths weigh units by their precision under a Fay-Herriot fit, so that a very noisy
+        unit cannot move its neighbours' prior.
+        """
+        sample = WeightedRows.of(units, weights)
+        tau2, fit = fay_herriot(sample)
+        noise = sample.scale**2
+        # A variance within its standard error of zero would put all the weight on one unit.
+        tau2 = max(tau2, float(sample.weights @ (noise + tau2) ** -2 / 2) ** -0.5)
+        precision = 1 / (noise + tau2)
+        precision /= precision.max()
+
+        first = Smoother(sample, precision, fit.residuals)
+        means = first.smooth(fit.residuals)
+        squares = (fit.residuals - np.interp(np.log(sample.scale), first.knots, means)) ** 2
+        second = Smoother(sample, precision**2, squares - noise)
+        # Chen's floor: what the variance is likely to be when its estimate is not positive.
+        marginal = np.maximum(second.average(squares), second.average(noise))
+        variances = np.maximum(second.smooth(squares - noise), 2 * marginal / (second.size + 2))
+        coef = sample.coef(fit.solution, sample.average(sample.y))
+        return cls(family, coef, first.knots, means, variances)
 
     def mean(self, units: Units) -> Floats:
         return np.dot(units.x, self.coef) + np.interp(np.log(units.scale), self.knots, self.means)
@@ -39,36 +85,11 @@ class ClosePrior(GaussianPrior):
     def variance(self, units: Units) -> Floats:
         return np.interp(np.log(units.scale), self.knots, self.variances)
 
-    def describe(self, covariates: Sequence[str], scale: str) -> str:
+    def describe(self, labels: Labels) -> str:
         spread = np.sqrt(self.variances)
         return (
-            f"Normal prior whose moments are local linear regressions on log({scale}). Its mean "
-            f"is {linear_text(self.coef, covariates)}, plus {self.means.min():.4g} to "
-            f"{self.means.max():.4g}, and its standard deviation is {spread.min():.4g} to "
-            f"{spread.max():.4g}."
+            f"Normal prior whose moments are local linear regressions on log({labels.scale}). "
+            f"Its mean is {linear_text(self.coef, labels.covariates)}, plus "
+            f"{self.means.min():.4g} to {self.means.max():.4g}, and its standard deviation is "
+            f"{spread.min():.4g} to {spread.max():.4g}."
         )
-
-
-def fit_close(family: Family, units: Units, weights: Floats | None) -> ClosePrior:
-    """Regress out the covariates, then smooth the residuals and their squares in log sigma.
-
-    Both smooths weigh units by their precision under a Fay-Herriot fit, so that a very noisy unit
-    cannot move its neighbours' prior.
-    """
-    sample = Sample.of(units, weights)
-    tau2, fit = fay_herriot(sample)
-    noise = sample.scale**2
-    # A variance within its standard error of zero would leave all the weight on one precise unit.
-    tau2 = max(tau2, float(sample.weights @ (noise + tau2) ** -2 / 2) ** -0.5)
-    precision = 1 / (noise + tau2)
-    precision /= precision.max()
-
-    first = Smoother(sample, precision, fit.residuals)
-    means = first.smooth(fit.residuals)
-    squares = (fit.residuals - np.interp(np.log(sample.scale), first.knots, means)) ** 2
-    second = Smoother(sample, precision**2, squares - noise)
-    # Chen's floor: what the variance is likely to be when its estimate is not positive.
-    marginal = np.maximum(second.average(squares), second.average(noise))
-    variances = np.maximum(second.smooth(squares - noise), 2 * marginal / (second.size + 2))
-    coef = sample.coef(fit.solution, sample.average(sample.y))
-    return ClosePrior(family, coef, first.knots, means, variances)

@@ -1,18 +1,18 @@
 """The parametric CLOSE-GAUSS prior (3.5, 3.6), with covariates."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
+from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
-from assuremodels.priors.base import GaussianPrior, linear_text
+from assuremodels.priors.base import linear_text
+from assuremodels.priors.close import ScaledPrior
 from assuremodels.priors.criteria import CRITERIA, ESTIMATORS, Criterion
 from assuremodels.priors.newton import Local, minimise
-from assuremodels.priors.normal import fit_normal
-from assuremodels.priors.sample import Regression, Sample, all_equal, solve, sums
-from assuremodels.records import record
-from assuremodels.units import Floats, Units
+from assuremodels.priors.normal import NormalPrior
+from assuremodels.priors.weighted import LeastSquares, WeightedRows, all_equal, solve, sums
 
 EXPONENTS = (-2.0, 4.0)  # so that the threshold's power of sigma, 2 - exponent, has the same range
 _SCAN_EXPONENTS = np.linspace(*EXPONENTS, 13)
@@ -24,9 +24,8 @@ _NEGLIGIBLE = 20.0  # and this far below, it is zero
 _IN_SPAN = 1e-7  # sigma is among the covariates if they leave less than this share of it
 
 
-@record("prior.close_parametric")
 @dataclass(frozen=True, eq=False)
-class ParametricClosePrior(GaussianPrior):
+class ParametricClosePrior(ScaledPrior):
     """mu ~ N(x'coef + slope sigma, exp(log_variance + exponent log sigma))."""
 
     slope: float
@@ -34,15 +33,43 @@ class ParametricClosePrior(GaussianPrior):
     exponent: float
     estimator: str
 
+    name = "parametric"
+    presets: ClassVar = {"sure": {"criterion": "sure"}}
+
+    @classmethod
+    def fit(
+        cls, family: Family, units: Units, weights: Floats | None, criterion: str = "ml"
+    ) -> Self:
+        """Fit the prior by maximum likelihood ("ml") or by Stein's risk estimate ("sure")."""
+        if not isinstance(criterion, str) or criterion not in CRITERIA:
+            raise ValueError(f"criterion={criterion!r} is unknown. Use one of {list(CRITERIA)}.")
+        sample = WeightedRows.of(units, weights)
+        if all_equal(sample.scale):
+            normal = NormalPrior.fit(family, units, weights, criterion)
+            log_variance = float(np.log(normal.tau2)) if normal.tau2 else -np.inf
+            return cls(family, normal.coef, 0.0, log_variance, 0.0, criterion)
+
+        unexplained = np.linalg.norm(sample.regress(sample.scale).residuals)
+        sloped = unexplained > _IN_SPAN * np.linalg.norm(sample.scale)
+        if sloped:
+            wider = replace(units, x=np.column_stack([units.x, units.scale]))
+            sample = WeightedRows.of(wider, weights)
+        profile = _Profile(sample, CRITERIA[criterion])
+        (level, exponent), fit = profile.minimum()
+        coef = sample.coef(fit.solution * np.exp(profile.centre), sample.average(sample.y))
+        coef, slope = (coef[:-1], float(coef[-1])) if sloped else (coef, 0.0)
+        log_variance = float(level + (2 - exponent) * profile.centre)
+        return cls(family, coef, slope, log_variance, float(exponent), criterion)
+
     def mean(self, units: Units) -> Floats:
         return np.dot(units.x, self.coef) + self.slope * units.scale
 
     def variance(self, units: Units) -> Floats:
         return np.exp(self.log_variance + self.exponent * np.log(units.scale))
 
-    def describe(self, covariates: Sequence[str], scale: str) -> str:
-        mean = linear_text(np.append(self.coef, self.slope), [*covariates, scale])
-        variance = f"{np.exp(self.log_variance):.4g} * {scale}^{self.exponent:.4g}"
+    def describe(self, labels: Labels) -> str:
+        mean = linear_text(np.append(self.coef, self.slope), [*labels.covariates, labels.scale])
+        variance = f"{np.exp(self.log_variance):.4g} * {labels.scale}^{self.exponent:.4g}"
         return (
             f"Normal prior with mean {mean} and variance "
             f"{variance if np.isfinite(self.log_variance) else 0}, by {ESTIMATORS[self.estimator]}."
@@ -55,7 +82,7 @@ class _Profile:
     `logs` is log sigma about its mean, and all variances are in units of the typical sigma^2.
     """
 
-    def __init__(self, sample: Sample, criterion: Criterion) -> None:
+    def __init__(self, sample: WeightedRows, criterion: Criterion) -> None:
         logs = np.log(sample.scale)
         self.centre = sample.average(logs)
         self.sample, self.criterion, self.logs = sample, criterion, logs - self.centre
@@ -67,7 +94,7 @@ class _Profile:
     def variance(self, point: Floats) -> Floats:
         return np.exp(point[0] + point[1] * self.logs)
 
-    def fit(self, variance: Floats | float) -> tuple[float, Regression]:
+    def fit(self, variance: Floats | float) -> tuple[float, LeastSquares]:
         """The least loss for these variances, and the regression that attains it."""
         total = self.noise + variance
         fit = self.sample.regress(self.y, self.criterion.precision(self.noise, total))
@@ -107,7 +134,7 @@ class _Profile:
         best = np.argmin(self.criterion.loss(noise, total, ratios * noise) @ mass[mass > 0])
         return None if rival is not None and best == 0 else points[best]
 
-    def minimum(self) -> tuple[Floats, Regression]:
+    def minimum(self) -> tuple[Floats, LeastSquares]:
         """Alternate scans and Newton's method, and keep the result if it beats no variance."""
         lower = np.array([self.least_levels(_NEGLIGIBLE).min(), EXPONENTS[0]])
         upper = np.array([np.inf, EXPONENTS[1]])
@@ -125,27 +152,3 @@ class _Profile:
         if zero_loss <= loss + np.exp(-_NEGLIGIBLE) * self.sample.total:
             return np.array([-np.inf, 0.0]), zero_fit
         return point, fit
-
-
-def fit_parametric_close(
-    family: Family, units: Units, weights: Floats | None, criterion: str = "ml"
-) -> ParametricClosePrior:
-    """Fit the prior by maximum likelihood ("ml") or by Stein's risk estimate ("sure")."""
-    if not isinstance(criterion, str) or criterion not in CRITERIA:
-        raise ValueError(f"criterion={criterion!r} is unknown. Use one of {list(CRITERIA)}.")
-    sample = Sample.of(units, weights)
-    if all_equal(sample.scale):
-        normal = fit_normal(family, units, weights, criterion)
-        log_variance = float(np.log(normal.tau2)) if normal.tau2 else -np.inf
-        return ParametricClosePrior(family, normal.coef, 0.0, log_variance, 0.0, criterion)
-
-    unexplained = np.linalg.norm(sample.regress(sample.scale).residuals)
-    sloped = unexplained > _IN_SPAN * np.linalg.norm(sample.scale)
-    if sloped:
-        sample = Sample.of(replace(units, x=np.column_stack([units.x, units.scale])), weights)
-    profile = _Profile(sample, CRITERIA[criterion])
-    (level, exponent), fit = profile.minimum()
-    coef = sample.coef(fit.solution * np.exp(profile.centre), sample.average(sample.y))
-    coef, slope = (coef[:-1], float(coef[-1])) if sloped else (coef, 0.0)
-    log_variance = float(level + (2 - exponent) * profile.centre)
-    return ParametricClosePrior(family, coef, slope, log_variance, float(exponent), criterion)

@@ -2,18 +2,17 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from assuremodels.compiled import compiled_in_order
+from assuremodels._tools.compiled import compiled_in_order
+from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
-from assuremodels.priors.base import LinearPrior, linear_text
+from assuremodels.priors.base import Distribution, LinearPrior, linear_text
 from assuremodels.priors.newton import Local, minimise
-from assuremodels.priors.sample import Sample, cross_products
-from assuremodels.units import Floats, Units
+from assuremodels.priors.weighted import WeightedRows, cross_products
 
 _FLOOR_EVENTS = 0.01  # the least mean expects this many events in the whole sample
 _MAX_STRENGTH = 1e6  # in greatest exposures: no unit's own count then matters
@@ -104,8 +103,6 @@ class CountPrior(LinearPrior):
     strength: float
     floor: float
 
-    name: ClassVar[str]
-
     @staticmethod
     @abstractmethod
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
@@ -119,6 +116,16 @@ class CountPrior(LinearPrior):
     @abstractmethod
     def spread(self, mean: Floats, strength: Floats | float) -> Floats:
         """The variance of the distribution with this mean and strength."""
+
+    @abstractmethod
+    def with_moments(self, mean: Floats, strength: Floats | float) -> Distribution:
+        """That distribution."""
+
+    def distribution(self, units: Units) -> Distribution:
+        return self.with_moments(self.mean(units), self.strength)
+
+    def posterior(self, units: Units) -> Distribution:
+        return self.with_moments(self.posterior_mean(units), self.strength + units.scale)
 
     def mean(self, units: Units) -> Floats:
         ceiling = self.family.mean_range[1] - self.floor
@@ -139,17 +146,17 @@ class CountPrior(LinearPrior):
     def posterior_sd(self, units: Units) -> Floats:
         return np.sqrt(self.spread(self.posterior_mean(units), self.strength + units.scale))
 
-    def describe(self, covariates: Sequence[str], scale: str) -> str:
+    def describe(self, labels: Labels) -> str:
         return (
-            f"{self.name} prior with mean {linear_text(self.coef, covariates)}, by maximum "
-            f"likelihood. It weighs as much as a unit whose {self.family.scale_name} is "
+            f"{self.name.title()} prior with mean {linear_text(self.coef, labels.covariates)}, by "
+            f"maximum likelihood. It weighs as much as a unit whose {self.family.scale_name} is "
             f"{self.strength:.4g}."
         )
 
     @classmethod
     def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
         """Maximise the marginal likelihood over the coefficients and the strength."""
-        sample = Sample.of(units, weights)
+        sample = WeightedRows.of(units, weights)
         # Copies are writable and contiguous, so that one compiled loop serves every caller.
         sample = sample._replace(y=np.array(sample.y), scale=np.array(sample.scale))
         exposure = sample.average(sample.scale)
@@ -163,7 +170,7 @@ class CountPrior(LinearPrior):
 
     @classmethod
     def _maximise(
-        cls, family: Family, sample: Sample, pooled: float, floor: float, strongest: float
+        cls, family: Family, sample: WeightedRows, pooled: float, floor: float, strongest: float
     ) -> tuple[Floats, float]:
         y, scale, weights = sample.y, sample.scale, sample.weights
         ceiling = family.mean_range[1]
@@ -202,7 +209,7 @@ class CountPrior(LinearPrior):
         return point[:-1] * unit, math.exp(point[-1])
 
 
-def _start(family: Family, sample: Sample, pooled: float) -> tuple[Floats, float]:
+def _start(family: Family, sample: WeightedRows, pooled: float) -> tuple[Floats, float]:
     """Least squares for the mean, drawn into its range, and moments for the strength."""
     rates = sample.y / sample.scale
     fit = sample.regress(rates, np.sqrt(sample.scale))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from assuremodels.units import Floats
+from assuremodels.data import Floats
 
 
 class Criterion(NamedTuple):

@@ -1,21 +1,25 @@
 """The gamma prior for Poisson rates."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import scipy
 from scipy import special
 
+from assuremodels.data import Floats, Units
+from assuremodels.families import Family
+from assuremodels.priors.base import DIFFUSE, Distribution
 from assuremodels.priors.conjugate import CountPrior, Marginal, log_rising
-from assuremodels.records import record
-from assuremodels.units import Floats, Units
+from assuremodels.priors.weighted import WeightedRows
 
 
-@record("prior.gamma")
 @dataclass(frozen=True, eq=False)
 class GammaPrior(CountPrior):
     """mu ~ Gamma(shape strength x mean, rate strength), so that counts are negative binomial."""
 
-    name = "Gamma"
+    name = "gamma"
+    families = ("poisson",)
 
     @staticmethod
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
@@ -40,9 +44,11 @@ class GammaPrior(CountPrior):
     def spread(self, mean: Floats, strength: Floats | float) -> Floats:
         return mean / strength
 
-    def cdf(self, units: Units, points: Floats) -> Floats:
-        shape = self.strength * self.mean(units)
-        return special.gammainc(shape, self.strength * np.maximum(points, 0))
+    def with_moments(self, mean: Floats, strength: Floats | float) -> Distribution:
+        return scipy.stats.gamma(strength * mean, scale=1 / strength)
 
-    def draw(self, rng: np.random.Generator, units: Units) -> Floats:
-        return rng.gamma(self.strength * self.mean(units), 1 / self.strength)
+    @classmethod
+    def diffuse(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+        sample = WeightedRows.of(units, weights)
+        mean = DIFFUSE * float(np.max((sample.y + 1) / sample.scale))
+        return cls(family, np.array([mean]), 1 / mean, 0.0)  # an exponential

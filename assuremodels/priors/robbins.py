@@ -1,17 +1,17 @@
 """Robbins's estimate (4.3) of a Poisson mean, which needs no model of the prior."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from assuremodels.data import Floats, Labels, Units
 from assuremodels.errors import DataError
 from assuremodels.families import Family
-from assuremodels.priors.base import Prior
+from assuremodels.priors.base import Distribution, Prior
 from assuremodels.priors.gamma import GammaPrior
-from assuremodels.priors.sample import Sample, all_equal, has_covariates, sums, without_covariates
-from assuremodels.records import record
-from assuremodels.units import Floats, Units
+from assuremodels.priors.pictures import Picture
+from assuremodels.priors.weighted import WeightedRows, all_equal, has_covariates, sums
 
 _REMEDY = 'Use prior="npmle" or prior="gamma", which allow them.'
 
@@ -24,28 +24,33 @@ def _check_exposures(exposures: Floats) -> None:
         )
 
 
-@record("prior.robbins")
 @dataclass(frozen=True, eq=False)
 class RobbinsPrior(Prior):
-    """The posterior mean is (y + 1) N(y + 1) / (N(y) t), where N(y) units have the count y.
+    """The posterior mean is (y + 1) N(y + 1) / (N(y) t), where N(y) units have the count y."""
 
-    Attributes
-    ----------
-    counts, frequencies
-        The distinct counts in order, and N for each.
-    exposure
-        The t that all units share.
-    fallback
-        A gamma prior, for draws and for counts that no unit had, where (4.3) is undefined.
-    """
-
+    # The distinct counts in order, and N for each.
     counts: Floats
     frequencies: Floats
-    exposure: float
+    exposure: float  # the t that all units share
+    # A gamma prior, for draws and for counts that no unit had, where (4.3) is undefined.
     fallback: GammaPrior
 
+    name = "robbins"
+    families = ("poisson",)
     flexible = True
     monotone = False
+
+    @classmethod
+    def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+        """Tabulate the counts."""
+        _check_exposures(units.scale)
+        if has_covariates(units.x):
+            raise DataError(f"Robbins's rule takes no covariates. {_REMEDY}")
+        sample = WeightedRows.of(units, weights)
+        counts, codes = np.unique(sample.y, return_inverse=True)
+        frequencies = sums(codes, sample.weights)
+        fallback = GammaPrior.fit(family, units.without_covariates(), weights)
+        return cls(family, np.empty(0), counts, frequencies, float(units.scale[0]), fallback)
 
     def _frequency(self, y: Floats) -> Floats:
         at = np.minimum(np.searchsorted(self.counts, y), len(self.counts) - 1)
@@ -57,7 +62,7 @@ class RobbinsPrior(Prior):
         steps, seen = np.arange(order)[:, None], self._frequency(units.y)
         rising = np.prod((units.y + steps + 1) / self.exposure, axis=0)
         strength = self.fallback.strength
-        shape = units.y + strength * self.fallback.mean(without_covariates(units))
+        shape = units.y + strength * self.fallback.mean(units.without_covariates())
         unseen = np.prod((shape + steps) / (strength + self.exposure), axis=0) * (units.y >= 0)
         return np.divide(rising * self._frequency(units.y + order), seen, unseen, where=seen > 0)
 
@@ -71,23 +76,23 @@ class RobbinsPrior(Prior):
     def thresholds(self, units: Units) -> Floats:
         return np.full(len(units), np.nan)
 
-    def draw(self, rng: np.random.Generator, units: Units) -> Floats:
-        return self.fallback.draw(rng, without_covariates(units))
+    def distribution(self, units: Units) -> Distribution:
+        return self.fallback.distribution(units.without_covariates())
 
-    def describe(self, covariates: Sequence[str], scale: str) -> str:
+    def posterior(self, units: Units) -> Distribution:
+        """(4.3) gives no distribution, so this is a gamma one with its mean."""
+        mean = np.maximum(self.posterior_mean(units), np.finfo(float).tiny)
+        return self.fallback.with_moments(mean, self.fallback.strength + units.scale)
+
+    def picture(self, units: Units, labels: Labels) -> Picture:
+        """The estimate at each count, beside the count's own rate."""
+        seen = Units.of(self.counts, np.full(len(self.counts), self.exposure))
+        own = ("faint", self.counts, self.family.estimate(seen), "Observed rate")
+        means = ("joined", self.counts, self.posterior_mean(seen), "Robbins's estimate")
+        return Picture([own, means], labels.estimate, "Rate")
+
+    def describe(self, labels: Labels) -> str:
         return (
             "Robbins's estimate (y + 1) N(y + 1) / N(y), from the frequencies N of "
             f"{len(self.counts):,} distinct counts. It fits no prior, and need not rise with y."
         )
-
-
-def fit_robbins(family: Family, units: Units, weights: Floats | None) -> RobbinsPrior:
-    """Tabulate the counts."""
-    _check_exposures(units.scale)
-    if has_covariates(units.x):
-        raise DataError(f"Robbins's rule takes no covariates. {_REMEDY}")
-    sample = Sample.of(units, weights)
-    counts, codes = np.unique(sample.y, return_inverse=True)
-    frequencies = sums(codes, sample.weights)
-    fallback = GammaPrior.fit(family, without_covariates(units), weights)
-    return RobbinsPrior(family, np.empty(0), counts, frequencies, float(units.scale[0]), fallback)

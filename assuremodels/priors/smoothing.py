@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from assuremodels.priors.sample import Sample, all_equal, quantile, sums
-from assuremodels.units import Floats
+from assuremodels.data import Floats
+from assuremodels.priors.weighted import WeightedRows, all_equal, quantile, sums
 
 _KNOTS = 200  # several to the narrowest bandwidth
 _NARROWEST, _WIDEST = 0.025, 2.0  # bandwidths, as shares of the range of log sigma
@@ -25,7 +25,7 @@ class Smoother:
         The effective number of units behind an estimate, averaged over the units.
     """
 
-    def __init__(self, sample: Sample, precision: Floats, target: Floats) -> None:
+    def __init__(self, sample: WeightedRows, precision: Floats, target: Floats) -> None:
         logs = np.log(sample.scale)
         tail = min(max(_TAIL_UNITS / sample.total, _TAIL_SHARE), 0.25)
         low, high = quantile(logs, sample.weights, tail), -quantile(-logs, sample.weights, tail)

@@ -1,1 +1,10 @@
 """The ways from units and sample weights to a policy, and their wrappers."""
+
+from assuremodels.procedures.base import Fixed, Problem
+from assuremodels.procedures.best import best_in_class
+from assuremodels.procedures.constrained import Constrained
+from assuremodels.procedures.methods import SIMPLE, Method
+from assuremodels.procedures.policy import Fit, Policy, RulePolicy
+from assuremodels.procedures.posing import check_rows, fixed_at
+from assuremodels.procedures.priced import TunedAtPrice
+from assuremodels.procedures.tuned import Objective, Tuned

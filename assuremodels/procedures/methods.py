@@ -1,91 +1,133 @@
 """What users ask for by name, as plain values from which a procedure is built."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
-import numpy as np
-
+from assuremodels._tools import arguments
+from assuremodels.data import numbers
+from assuremodels.errors import FormulaError
 from assuremodels.families import Family
-from assuremodels.priors import PRIORS
-from assuremodels.procedures.base import Fixed, Problem, Procedure
-from assuremodels.procedures.bayes import EmpiricalBayes, Plugin
-from assuremodels.procedures.ordered import TunedInOrder
-from assuremodels.procedures.policy import NaivePolicy, RulePolicy, SignificancePolicy
-from assuremodels.procedures.tuned import METHODS
-from assuremodels.records import record
-from assuremodels.rules.among import AmongRule
-from assuremodels.rules.base import Bounds, RuleClass
-from assuremodels.rules.linear import LinearRule
+from assuremodels.priors import Prior, conjugate_of, priors_for
+from assuremodels.procedures.base import Fixed, Problem
+from assuremodels.procedures.bayes import Bayes
+from assuremodels.procedures.constrained import Constrained
+from assuremodels.procedures.policy import GivenPolicy, NaivePolicy, SignificancePolicy
+from assuremodels.procedures.priced import TunedAtPrice
+from assuremodels.procedures.tuned import METHODS, Objective, Tuned
+from assuremodels.rules import RULES, Bounds, RuleClass, ShrinkRule
 
-SIMPLE = {"naive": NaivePolicy, "p<0.05": SignificancePolicy}
-_NAMED_PRIORS = {
-    "npmle": ("shrink", "npmle"),
-    "close-gauss": ("close", "normal"),
-    "close-npmle": ("close", "npmle"),
-    "robbins": ("shrink", "robbins"),
+SIMPLE: dict[str, Any] = {"naive": NaivePolicy, "p<0.05": SignificancePolicy}
+_MISPLACED = {
+    "tau2": "tau2= chooses the variance estimator of the normal prior, so it needs shrink() with "
+    'method="plugin" or prior="normal".',
+    "grid": 'grid= places the atoms of prior="npmle", and of no other prior.',
 }
 
 
-@record("method")
 @dataclass(frozen=True, eq=False)
 class Method:
-    """A way of choosing a rule.
+    """A way of choosing a rule."""
 
-    Attributes
-    ----------
-    name
-        A method of `fit`, a simple rule, "fixed" for the user's thresholds, or a prior's name.
-    prior
-        For empirical Bayes, the rule term and the prior's shape.
-    options
-        For the prior's fit.
-    """
-
+    # A method of `fit`, a simple rule, "fixed" for the user's thresholds, or a prior's name.
     name: str
-    prior: tuple[str, str] | None = None
+    # For empirical Bayes, the kind of prior; and the options for a prior's fit.
+    prior: type[Prior] | None = None
     options: dict[str, Any] = field(default_factory=dict)
     bandwidth: float | None = None
     bounds: Bounds | None = None
 
     @classmethod
-    def bayes(cls, term: str, shape: str, **options: Any) -> "Method":
-        """Empirical Bayes, under the name that comparisons give it."""
-        names = {prior: name for name, prior in _NAMED_PRIORS.items()}
-        return cls(names.get((term, shape), shape), (term, shape), options)
-
-    @classmethod
     def named(cls, name: str, family: Family) -> "Method":
         """The comparator called `name`, with its defaults."""
-        if name not in comparators(family):
+        priors = priors_for(family)
+        if name not in (known := [*family.methods, *priors, *SIMPLE]):
             raise ValueError(
-                f'{name!r} is not a rule for family="{family.name}". '
-                f"Use one of {comparators(family)}."
+                f'{name!r} is not a rule for family="{family.name}". Use one of {known}.'
             )
-        return cls(name, _NAMED_PRIORS.get(name))
+        return cls(name, priors.get(name))
+
+    @classmethod
+    def for_fit(
+        cls,
+        name: Any,
+        rule: RuleClass,
+        names: Sequence[str],
+        bandwidth: Any,
+        bounds: Any,
+        tau2: Any,
+    ) -> "Method":
+        """The method that `Assure.fit` was asked for, given the parameters' `names`."""
+        family = rule.family
+        if not isinstance(name, str) or name not in family.methods:
+            raise FormulaError(
+                f'method={name!r} does not apply to family="{family.name}". '
+                f"Use one of {list(family.methods)}."
+            )
+        prior = rule.prior or conjugate_of(family)
+        options = prior_options(prior if name == "plugin" else Prior, tau2)
+        if name not in METHODS and not rule.has_plugin:
+            suited = (k for k in RULES.values() if k.has_plugin and family.is_among(k.families))
+            raise FormulaError(
+                f'method="{name}" estimates the prior behind '
+                f"{' or '.join(f'{kind.name}()' for kind in suited)}, and this class has none. "
+                'Use that rule term, or method="assure" or "stable".'
+            )
+        if bounds is not None and name not in METHODS:
+            raise FormulaError(f'"{name}" does not search, so bounds= does not apply.')
+        if bounds is not None and not rule.takes_bounds:
+            raise FormulaError("Weights already lie between 0 and 1, so bounds= does not apply.")
+        region = None if bounds is None else arguments.box(bounds, names)
+        return cls(name, None, options, bandwidth_for(bandwidth, family, name), region)
 
     @property
     def tunes(self) -> bool:
         """Whether it maximises an estimate of welfare."""
         return self.name in METHODS
 
-    def build(self, problem: Problem, rule: RuleClass) -> Procedure:
-        """The procedure, within the class `rule` if it needs one."""
-        family = problem.family
+    @property
+    def when_binding(self) -> str:
+        """What it is where a constraint binds: a search is "stable", unless given a bandwidth."""
+        return "stable" if self.tunes and not self.bandwidth else self.name
+
+    def build(self, problem: Problem) -> Constrained:
+        """The procedure, under the problem's constraint."""
+        family, rule = problem.family, problem.rule
         if self.tunes:
-            return TunedInOrder(problem, rule, self.name, self.bandwidth, self.bounds)
-        if self.name in SIMPLE:
-            return Fixed(problem, SIMPLE[self.name](family))
-        if self.name == "fixed":
-            return Fixed(problem, RulePolicy(family, AmongRule(family, 1, False), np.ones(1)))
-        if self.prior not in (None, ("shrink", family.conjugate)):
-            return EmpiricalBayes(problem, *self.prior or (), **self.options)
-        if not rule.has_plugin:
-            rule = LinearRule.build(family, "shrink", problem.units)
-        stein = {"criterion" if rule.prior else "tau2": "sure"} if self.name == "sure" else {}
-        return Plugin(problem, rule, self.prior is None, **self.options, **stein)
+            tuned = Tuned(problem, Objective(self.name, self.bandwidth), self.bounds)
+            retuned = TunedAtPrice(tuned, Objective(self.when_binding, self.bandwidth))
+            return Constrained(tuned, retuned.in_order)
+        if policy := (SIMPLE | {"fixed": GivenPolicy}).get(self.name):
+            return Constrained(Fixed(problem, policy(family)))
+        if self.prior not in (None, conjugate_of(family)):
+            return Constrained(Bayes(problem, self.prior or Prior, self.options))
+        if not rule.has_plugin or (self.prior and rule.prior):
+            rule = ShrinkRule.build(family, problem.units)
+        kind = rule.prior or conjugate_of(family)
+        options = self.options | kind.presets.get(self.name, {})
+        return Constrained(Bayes(problem, kind, options, rule, self.prior is None))
 
 
-def comparators(family: Family) -> list[str]:
-    """The names that `Method.named` takes for a family."""
-    priors = [name for name, prior in _NAMED_PRIORS.items() if (family.name, *prior) in PRIORS]
-    return [*family.methods, *priors, *SIMPLE]
+def bandwidth_for(value: Any, family: Family, method: str = "assure") -> float | None:
+    """The bandwidth, where the method has one."""
+    if value is None:
+        return None
+    if method not in METHODS:
+        raise FormulaError(
+            f'method="{method}" has no bandwidth for family="{family.name}". Leave bandwidth= out.'
+        )
+    if method == "assure":
+        family.check_bandwidth()
+    return arguments.bandwidth(value)
+
+
+def prior_options(kind: Any, tau2: Any, grid: Any = None) -> dict[str, Any]:
+    """The options for the fit of this kind of prior, where it has them."""
+    given = {name: value for name, value in (("tau2", tau2), ("grid", grid)) if value is not None}
+    for name in given:
+        if name not in kind.options:
+            raise FormulaError(_MISPLACED[name])
+    if grid is not None and not isinstance(grid, Integral):
+        given["grid"] = numbers(grid, "grid")
+    return given

@@ -1,46 +1,55 @@
-"""Policies, which give thresholds or decisions for any units."""
+"""Policies, which give thresholds for any units, and their fits to some."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from assuremodels.families import Family
+from assuremodels.data import Bools, Floats, Labels, Units
+from assuremodels.families import Family, tiled
 from assuremodels.priors.base import LinearPrior, Prior
-from assuremodels.records import record
-from assuremodels.rules.base import Extra, Names, RuleClass
-from assuremodels.units import Bools, Floats, Units
+from assuremodels.rules import Extra, RuleClass
 
 # A prior without variance ranks as its limit does. This reliability, for a typical unit, is small
 # enough to be that limit and large enough to survive rounding.
 _LEAST_RELIABILITY = 1e-7
 
 
-@record("decision")
 @dataclass(frozen=True, eq=False)
-class Decision:
-    """What a policy does with some units.
+class Fit:
+    """A policy, and what it does with some units."""
 
-    A rule that is not monotone has NaN thresholds. It says in `above_one_less` whether one count
-    fewer would have been above, which is all that its summand needs.
-
-    Under a limit, the shift depends on the estimates at the margin. `unswayed` holds the thresholds
-    at which each unit would get in, given the others, and these are what its summand is taken at.
-    `lottery` counts the tied units that were drawn, and all that tied.
-    """
-
-    thresholds: Floats
+    policy: "Policy"
+    # The thresholds at each view of the units. They are NaN for a rule that is not monotone.
+    by_view: Floats
     selected: Bools
+    # For such a rule, whether one count fewer would have been above: all that its summand needs.
     above_one_less: Bools | None = None
-    unswayed: Floats | None = None
+    # From a constraint. `bars` holds, by view, the thresholds at which each unit would get in given
+    # the others, and these are what its summand is taken at.
+    shift: Any = 0.0
+    bars: Floats | None = None
     lottery: tuple[int, int] = (0, 0)
+
+    @property
+    def thresholds(self) -> Floats:
+        """Each unit's threshold."""
+        return self.by_view[: len(self.selected)]
 
 
 @dataclass(frozen=True, eq=False)
 class Policy(ABC):
-    """A rule with nothing left to tune."""
+    """A rule with nothing left to tune.
+
+    It has `params` if it is a member of a class, on the edge of that class's region or not, and a
+    `prior` if it came from one.
+    """
 
     family: Family
+    params: Floats = field(default_factory=lambda: np.zeros(0), kw_only=True)
+    on_edge: bool = field(default=False, kw_only=True)
+    prior: Prior | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
@@ -51,7 +60,7 @@ class Policy(ABC):
         """The `extra` that would put each unit on its threshold."""
 
     @abstractmethod
-    def describe(self, names: Names) -> str:
+    def describe(self, labels: Labels) -> str:
         """Which units are selected, to follow the words "Select where"."""
 
     def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
@@ -61,23 +70,41 @@ class Policy(ABC):
             return self._thresholds(units, extra)
         return np.where(endless, extra, self._thresholds(units, np.where(endless, 0.0, extra)))
 
-    def decide(self, units: Units, extra: Extra = 0.0) -> Decision:
-        """The thresholds and the selection."""
-        thresholds = self.thresholds(units, extra)
-        return Decision(thresholds, self.family.selects(units.y, thresholds))
+    def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Fit:
+        """The selection, and the thresholds: at the units' `views` too, if they are given."""
+        views = units if views is None else views
+        thresholds = self.thresholds(views, tiled(extra, len(views)))
+        return Fit(self, thresholds, self.family.selects(units.y, thresholds[: len(units)]))
+
+    @property
+    def local(self) -> "Policy":
+        """The policy as it treats the very units that it was fitted to."""
+        return self
 
     def for_ranking(self, units: Units) -> "Policy":
         """The policy as it orders units under a constraint."""
         return self
 
+    def at_price(self, units: Units, price: Extra) -> "Policy":
+        """The same policy, with the parameters that it has where a constraint raises the cost."""
+        return self
 
-@record("policy.rule")
+
 @dataclass(frozen=True, eq=False)
 class RulePolicy(Policy):
-    """One member of a class."""
+    """One member of a class. `prepared` is that class for the units that it was fitted to."""
 
     rule: RuleClass
-    params: Floats
+    prepared: RuleClass | None = None
+
+    @property
+    def local(self) -> Policy:
+        return replace(self, rule=self.prepared) if self.prepared else self
+
+    def for_ranking(self, units: Units) -> Policy:
+        if self.prior is None:
+            return self
+        return PriorPolicy(self.family, self.rule, prior=self.prior).for_ranking(units)
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
         return self.rule.thresholds(self.params, units, extra)
@@ -85,16 +112,25 @@ class RulePolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.rule.surplus(self.params, units)
 
-    def describe(self, names: Names) -> str:
-        return f"{names.estimate} {self.family.relation} {self.rule.describe(self.params, names)}"
+    def describe(self, labels: Labels) -> str:
+        return f"{labels.estimate} {self.family.relation} {self.rule.describe(self.params, labels)}"
 
 
-@record("policy.prior")
 @dataclass(frozen=True, eq=False)
 class PriorPolicy(Policy):
-    """Select where the posterior mean is on the paying side of cost."""
+    """Select where the posterior mean is on the paying side of cost.
 
-    prior: Prior
+    With a `rule`, it is a member of that class, whose parameters it reports.
+    """
+
+    rule: RuleClass | None = None
+    prior: Prior = field(kw_only=True)
+
+    def at_price(self, units: Units, price: Extra) -> Policy:
+        if self.rule is None:
+            return self
+        params = self.rule.plugin_params(self.prior, units, price)
+        return replace(self, params=params, on_edge=not np.isfinite(params).all())
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
         return self.prior.thresholds(units.at_cost(units.cost + extra))
@@ -102,37 +138,34 @@ class PriorPolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.prior.posterior_mean(units) - units.cost
 
-    def describe(self, names: Names) -> str:
-        return f"the posterior mean is {'below' if self.family.below else 'above'} {names.cost}"
+    def describe(self, labels: Labels) -> str:
+        return f"the posterior mean is {'below' if self.family.below else 'above'} {labels.cost}"
 
-    def decide(self, units: Units, extra: Extra = 0.0) -> Decision:
+    def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Fit:
         if self.prior.monotone:
-            return super().decide(units, extra)
+            return super().decide(units, extra, views)
         above, before = (self.surplus(replace(units, y=units.y - k)) > extra for k in (0, 1))
-        return Decision(np.full(len(units), np.nan), above != self.family.below, before)
+        return Fit(self, np.full(len(units), np.nan), above != self.family.below, before)
 
     def for_ranking(self, units: Units) -> Policy:
         if not isinstance(self.prior, LinearPrior):
             return self
         if np.median(self.prior.reliability(units)) >= _LEAST_RELIABILITY:
             return self
-        noise = _noise_variance(self.prior, units)
-        return _VanishingPolicy(
-            self.family, self.prior, _LEAST_RELIABILITY * float(np.median(noise))
-        )
+        variance = _LEAST_RELIABILITY * float(np.median(_noise_variance(self.prior, units)))
+        return VanishingPolicy(self.family, self.rule, variance, prior=self.prior)
 
 
 def _noise_variance(prior: LinearPrior, units: Units) -> Floats:
     return (prior.marginal_sd(units) / prior.family.exposure(units.scale)) ** 2
 
 
-@record("policy.vanishing")
 @dataclass(frozen=True, eq=False)
-class _VanishingPolicy(PriorPolicy):
+class VanishingPolicy(PriorPolicy):
     """A prior of no variance given a little: ties in its mean go by (Y - mean) / sigma^2."""
 
-    prior: LinearPrior
-    variance: float
+    variance: float = 0.0
+    prior: LinearPrior = field(kw_only=True)
 
     def _reliability(self, units: Units) -> Floats:
         return self.variance / (self.variance + _noise_variance(self.prior, units))
@@ -147,8 +180,19 @@ class _VanishingPolicy(PriorPolicy):
         return mean - units.cost + self._reliability(units) * (self.family.estimate(units) - mean)
 
 
-@record("policy.naive")
-@dataclass(frozen=True, eq=False)
+class GivenPolicy(Policy):
+    """Thresholds that the user gave, which are the units' one candidate."""
+
+    def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        return units.candidates[:, 0] + extra * self.family.exposure(units.scale)
+
+    def surplus(self, units: Units) -> Floats:
+        return (units.y - units.candidates[:, 0]) / self.family.exposure(units.scale)
+
+    def describe(self, labels: Labels) -> str:
+        return f"{labels.estimate} {self.family.relation} {labels.candidates[0]}"
+
+
 class NaivePolicy(Policy):
     """Take each estimate at face value."""
 
@@ -158,12 +202,10 @@ class NaivePolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.family.estimate(units) - units.cost
 
-    def describe(self, names: Names) -> str:
-        return f"the estimate is on the paying side of {names.cost}"
+    def describe(self, labels: Labels) -> str:
+        return f"the estimate is on the paying side of {labels.cost}"
 
 
-@record("policy.significant")
-@dataclass(frozen=True, eq=False)
 class SignificancePolicy(Policy):
     """Select where a one-sided test rejects at 5%."""
 
@@ -173,5 +215,5 @@ class SignificancePolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.family.confidence_bound(units) - units.cost
 
-    def describe(self, names: Names) -> str:
-        return f"a one-sided test against {names.cost} gives p < 0.05"
+    def describe(self, labels: Labels) -> str:
+        return f"a one-sided test against {labels.cost} gives p < 0.05"

@@ -17,12 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from assuremodels.families import Family
-from assuremodels.families.kernels import NORMAL
-from assuremodels.families.terms import Terms
-from assuremodels.priors import PRIORS
-from assuremodels.priors.base import LinearPrior
-from assuremodels.units import Floats, Units
+from assuremodels.data import Floats, Units
+from assuremodels.families import NORMAL, Family, Summand, tiled
+from assuremodels.priors.base import LinearPrior, conjugate_of, priors_for
 
 # These were chosen on simulated designs. Regret is flat around each of them.
 WIDE = 3.5  # the wide kernel's bandwidth, times n^(-1/5)
@@ -42,35 +39,35 @@ class WorkingPrior(NamedTuple):
     x: Floats
     trust: float
 
-    def view(self, units: Units) -> Units:
+    def seen(self, units: Units) -> Units:
         """The units as the prior sees them."""
         return replace(units, x=self.x)
 
 
 def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, Units, int]:
-    """A prior that depends on the units' noise, its view of them, and its extra parameters."""
-    if close := PRIORS.get((family.name, "close", "parametric")):
-        return close(family, units, weights), units, 2
-    view = replace(units, x=np.column_stack([units.x, np.log(units.scale)]))
-    return PRIORS[family.name, "shrink", family.conjugate](family, view, weights), view, 1
+    """A prior that depends on the noise, the units as it sees them, and its extra parameters."""
+    if close := priors_for(family).get("parametric"):
+        return close.fit(family, units, weights), units, 2
+    wider = replace(units, x=np.column_stack([units.x, np.log(units.scale)]))
+    return conjugate_of(family).fit(family, wider, weights), wider, 1
 
 
 def working_prior(conjugate: LinearPrior, units: Units, weights: Floats) -> WorkingPrior:
     """The conjugate prior or, if Akaike's criterion prefers it, one that depends on the noise."""
     counted = weights * weights.sum() / (weights @ weights)  # as many units as they are worth
-    prior, view, trust = conjugate, units, 1.0
+    prior, read, trust = conjugate, units, 1.0
     if np.ptp(units.scale) > 0:
         richer, seen, extra = _richer(conjugate.family, units, weights)
         if counted @ (richer.log_marginal(seen) - conjugate.log_marginal(units)) > extra:
-            prior, view, trust = richer, seen, WARY
-    misfit, freedom = _misfit(prior, view, counted)
+            prior, read, trust = richer, seen, WARY
+    misfit, freedom = _misfit(prior, read, counted)
     pvalue = float(special.chdtrc(freedom, misfit))
     tuning = PER_COVARIATE * max(units.x.shape[1] - 1, 0)
     doubt = (1 - trust * pvalue / (pvalue + DOUBT)) * (1 - tuning / (misfit + tuning or 1.0))
-    return WorkingPrior(prior, view.x, 1 - doubt)
+    return WorkingPrior(prior, read.x, 1 - doubt)
 
 
-def _implied(prior: LinearPrior, units: Units, blur: Floats | float) -> Terms:
+def _implied(prior: LinearPrior, units: Units, blur: Floats | float) -> Summand:
     """E[(mu - K) 1(Y + noise > d)] under the prior, for independent noise of spread `blur`.
 
     This is exact for normal estimates, and a normal approximation for counts. Unblurred, it peaks
@@ -80,7 +77,7 @@ def _implied(prior: LinearPrior, units: Units, blur: Floats | float) -> Terms:
     spread = prior.marginal_sd(units)
     width = np.hypot(spread, blur)
     bump = prior.reliability(units) / exposure * spread**2 / width
-    return Terms.row(NORMAL, mean * exposure, 1 / width, mean - units.cost, bump)
+    return Summand.single(NORMAL, mean * exposure, 1 / width, mean - units.cost, bump)
 
 
 def _bounded(values: Floats) -> list[Floats]:
@@ -101,9 +98,10 @@ def _misfit(prior: LinearPrior, units: Units, weights: Floats) -> tuple[float, i
     exposure, spread = family.exposure(units.scale), prior.marginal_sd(units)
     fair, mean = units.at_cost(prior.posterior_mean(units)), prior.mean(units)
     standard = exposure / (np.maximum(1 - prior.reliability(units), 1e-12) * spread)
-    terms = family.smooth_terms(fair, spread / family.noise(units)).times(standard)
-    terms = terms._replace(sharpness=np.zeros_like(terms.rise) + 1 / spread)
-    moments = [terms.at(mean * exposure + probe * spread)[0] for probe in _PROBES]
+    summand = family.smooth_summand(fair, spread / family.noise(units)).times(standard)
+    sharpness = np.zeros_like(summand.rise) + tiled(1 / spread, summand.rise.shape[1])
+    summand = summand._replace(sharpness=sharpness)
+    moments = [summand.by_unit(mean * exposure + probe * spread, len(units)) for probe in _PROBES]
     level = (family.estimate(units) - fair.cost) * standard
     dispersion = moments[1] + moments[2] - level
     for noise in _bounded(np.log(units.scale)):
@@ -115,19 +113,19 @@ def _misfit(prior: LinearPrior, units: Units, weights: Floats) -> tuple[float, i
     return max(float(statistic), 0.0), len(moments) - 2  # a mean and a variance were fitted
 
 
-def stable_terms(working: WorkingPrior, units: Units, bandwidth: float | None) -> Terms:
+def stable_summand(working: WorkingPrior, units: Units, bandwidth: float | None) -> Summand:
     """The blended summand, before welfare weights and sample weights."""
-    prior, units = working.prior, working.view(units)
+    prior, units = working.prior, working.seen(units)
     family, n = prior.family, len(units)
     fade, wide, noise = FADE / (FADE + n), WIDE * n**-0.2, family.noise(units)
-    loudness = noise / family.exposure(units.scale)
+    loudness = family.error(units)
     ceiling = max(LOUDEST * np.sqrt(n), 2.0) * np.median(loudness)
     data = (1 - fade * working.trust) * np.minimum(1, ceiling / loudness) ** 2
     blurred = fade * WIDE_SHARE * data
     return (
-        family.steady_terms(units, bandwidth)
+        family.steady_summand(units, bandwidth)
         .times(data - blurred)
-        .plus(family.smooth_terms(units, wide).times(blurred))
+        .plus(family.smooth_summand(units, wide).times(blurred))
         .plus(_implied(prior, units, wide * noise).times(-blurred))
         .plus(_implied(prior, units, 0.0).times(1 - data + blurred))
     )

@@ -8,6 +8,8 @@ import numpy as np
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+else:  # matplotlib is slow to import, so that waits for the first plot
+    Axes = Figure = Any
 
 _PLAIN_POWERS = (-3, 5)  # tick labels beyond these powers of ten would run together
 _LEGEND_MARKER = 5  # points, however small the markers in a crowded plot are

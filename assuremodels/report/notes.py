@@ -3,37 +3,33 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
-from assuremodels.formula.columns import listing, show
-from assuremodels.inference.analysis import Analysis
-from assuremodels.inference.covariance import covariance
-from assuremodels.inference.influence import dominant_units, swaying_units
-from assuremodels.inference.selection import crowded_clusters
-from assuremodels.priors.outliers import gross_outliers
-from assuremodels.specification import Specification
-from assuremodels.units import Ints
+from assuremodels.data import Ints, listing, show
+from assuremodels.inference import Facts
 
 _UNITS_PER_COEFFICIENT = 50  # with fewer, tuning several coefficients lost to the plug-in
-_UNSPENT = 0.1  # of a budget
 _NAMED = 10  # the most rows in a note
 _FEW_CLUSTERS = 20  # below this, intervals from resampled clusters are unreliable
 
 
-def notes(spec: Specification, analysis: Analysis, rules: pd.DataFrame) -> Iterator[str]:
-    """The notes that apply, given the comparison `rules`."""
-    fit, units, labels = analysis.fit, spec.sample.units, spec.sample.labels
-    selected, tunes = fit.decision.selected, analysis.method.tunes
-    if (selected.all() and not analysis.problem.binds(fit)) or not selected.any():
-        estimates = spec.sample.family.estimate(units)
+def notes(facts: Facts) -> Iterator[str]:
+    """The notes that apply."""
+    fit, units, labels, rules = facts.fit, facts.data.units, facts.data.labels, facts.rules
+    selected, tunes = fit.selected, facts.method.tunes
+    if (selected.all() and not facts.binds) or not selected.any():
+        estimates = facts.problem.family.estimate(units)
         yield (
             f"{'All' if selected.any() else 'No'} units are selected. Check the cost and its "
             f"units: the estimates run from {estimates.min():.4g} to {estimates.max():.4g}."
         )
-    if (reason := covariance(analysis)[1]) is not None:
+    if reason := facts.unidentified:
         yield f"Coefficients' standard errors are missing where marked nan: {reason}."
-    count = len(fit.params)
-    if tunes and spec.rule.takes_bounds and count > max(1, len(units) / _UNITS_PER_COEFFICIENT):
+    count = len(fit.policy.params)
+    if (
+        tunes
+        and facts.problem.rule.takes_bounds
+        and count > max(1, len(units) / _UNITS_PER_COEFFICIENT)
+    ):
         yield (
             f"{count} coefficients are too many to tune on {len(units):,} units. Use fewer "
             "covariates, or the plug-in."
@@ -42,34 +38,34 @@ def notes(spec: Specification, analysis: Analysis, rules: pd.DataFrame) -> Itera
     if tunes and selected.any() and plugin["gain_lower"] <= 0 <= plugin["gain_upper"]:
         yield (
             "The data cannot tell this rule from the plug-in, which is the less noisy choice if "
-            "its prior is plausible" + '; method="stable" leans on it' * _is_noisy(analysis) + "."
+            "its prior is plausible" + '; method="stable" leans on it' * _is_noisy(facts) + "."
         )
-    if not spec.sample.check_noise:
+    if not facts.data.check_noise:
         yield (
             "With check_noise=False the data were not tested against their stated noise. If that "
             "is wrong, or was computed from the estimates, so is every welfare figure here."
         )
-    yield from _influence(spec, analysis)
-    if crowded := crowded_clusters(analysis):
+    yield from _influence(facts)
+    if crowded := facts.crowded:
         yield (
             f"{crowded:,} clusters of {labels.cluster} have several selected units, whose payoffs "
             "are assumed to add. Choosing one unit from each cluster is not supported."
         )
-    yield from _clusters(spec, analysis)
-    yield from _estimators(analysis, rules)
-    if spec.sample.limit is not None and rules.loc["all", "n_selected"] < len(units):
-        yield from _limit(spec, analysis)
+    yield from _clusters(facts)
+    yield from _estimators(facts)
+    if rules.loc["all", "n_selected"] < len(units):
+        yield from _constraint(facts)
 
 
-def _clusters(spec: Specification, analysis: Analysis) -> Iterator[str]:
-    if (clusters := analysis.scorer().grouping) is None:
+def _clusters(facts: Facts) -> Iterator[str]:
+    if (clusters := facts.clusters) is None:
         return
     remedy = "Use finer clusters if they are valid."
     if clusters.freedom < min(_FEW_CLUSTERS, len(clusters)) / 2:
         largest = int(np.argmax(clusters.shares))
-        row = spec.sample.index[spec.sample.used][np.argmax(clusters.codes == largest)]
+        row = facts.data.index[facts.data.used][np.argmax(clusters.codes == largest)]
         yield (
-            f"The cluster of {spec.sample.labels.cluster} that has row {show(row)} holds "
+            f"The cluster of {facts.data.labels.cluster} that has row {show(row)} holds "
             f"{clusters.shares[largest]:.0%} of the weight. Such unequal clusters leave "
             f"{clusters.freedom:.1f} degrees of freedom, so the intervals are wide. {remedy}"
         )
@@ -77,21 +73,18 @@ def _clusters(spec: Specification, analysis: Analysis) -> Iterator[str]:
         yield f"With so few clusters the intervals are rough. {remedy}"
 
 
-def _estimators(analysis: Analysis, rules: pd.DataFrame) -> Iterator[str]:
+def _estimators(facts: Facts) -> Iterator[str]:
     """Why two figures for the same selection differ."""
-    scorer = analysis.scorer()
-    if scorer.limited:
+    if facts.binds:
         yield (
             "The two welfare rows are different estimators. The first uses the fact that the limit "
             "fixes how much is selected, so it is usually more precise, and may be the higher."
         )
-    elif not scorer.problem.family.unbiased:
-        yield "The two welfare rows are different estimators: the second omits each last trial."
-    others = rules.iloc[1:]
+    elif caveat := facts.problem.family.caveat:
+        yield f"The two welfare rows are different estimators: the second {caveat}."
+    others = facts.rules.iloc[1:]
     if len(
-        same := others.index[
-            (others["gain_se"] == 0) & (others["welfare"] != analysis.assessment.welfare)
-        ]
+        same := others.index[(others["gain_se"] == 0) & (others["welfare"] != facts.welfare[0])]
     ):
         yield (
             f"The fit selects the same units as {listing(same)}, so it gains exactly 0. Their "
@@ -99,53 +92,43 @@ def _estimators(analysis: Analysis, rules: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _is_noisy(analysis: Analysis) -> bool:
+def _is_noisy(facts: Facts) -> bool:
     """Whether "stable" would be steadier than what was used."""
-    return analysis.method_used in ("assure", "cb")
+    return facts.method_used in ("assure", "cb")
 
 
-def _limit(spec: Specification, analysis: Analysis) -> Iterator[str]:
-    decision, limit = analysis.fit.decision, analysis.problem.limit
-    assert limit is not None
+def _constraint(facts: Facts) -> Iterator[str]:
     yield 'Every rule meets the limit, and "all" is a lottery among all units.'
-    if decision.lottery[1]:
+    drawn, tied = facts.fit.lottery
+    if tied:
         yield (
-            "{1:,} units tie on the threshold, and a lottery, set by seed=, took {0:,} of them. "
-            "predict leaves out all such rows. To choose on merit, add a covariate.".format(
-                *decision.lottery
-            )
+            f"{tied:,} units tie on the threshold, and a lottery, set by seed=, took {drawn:,} of "
+            "them. predict leaves out all such rows. To choose on merit, add a covariate."
         )
-    if not limit.affordable.all():
-        yield f"{np.sum(~limit.affordable):,} units cost more than the whole budget, and stay out."
-    left = 1 - spec.sample.units.spend[decision.selected].sum() / limit.total
-    if limit.kind == "budget" and analysis.problem.binds(analysis.fit) and left > _UNSPENT:
-        yield (
-            f"{left:.0%} of the budget is left, because the next unit does not fit or does not "
-            "pay. With such lumpy spending, check by hand whether smaller units should fill it."
-        )
+    yield from facts.problem.constraint.notes(facts.fit.selected, facts.fit.shift)
 
 
-def _influence(spec: Specification, analysis: Analysis) -> Iterator[str]:
+def _influence(facts: Facts) -> Iterator[str]:
     def named(rows: Ints) -> str:
-        labels = spec.sample.index[np.flatnonzero(spec.sample.used)[rows]]
+        labels = facts.data.index[np.flatnonzero(facts.data.used)[rows]]
         return f"row{'s' * (len(rows) > 1)} {listing(map(show, labels), _NAMED)}"
 
-    if len(wild := gross_outliers(spec.sample.family, spec.sample.units)):
-        estimates = spec.sample.family.estimate(spec.sample.units)
+    if len(wild := facts.wild):
+        estimates = facts.problem.family.estimate(facts.data.units)
         yield (
             f"Gross outliers, far beyond their noise and the other estimates: {named(wild)}. The "
             f"furthest is {estimates[wild[0]]:.4g}, and the median {np.median(estimates):.4g}. If "
             "they are mistakes, the fit and its welfare may be too: check the data there."
         )
     remedy = "Check the data there"
-    remedy += ', or use method="stable".' if _is_noisy(analysis) else "."
-    rows, count = analysis.found("swaying", lambda: swaying_units(analysis))
+    remedy += ', or use method="stable".' if _is_noisy(facts) else "."
+    rows, count = facts.swaying
     if len(rows):
         yield (
             f"Very noisy units drive the fit: without {named(rows)}, it selects {count:,} "
             f"units. {remedy}"
         )
-    loud, share = analysis.found("dominant", lambda: dominant_units(analysis))
+    loud, share = facts.dominant
     if not set(loud) <= set(rows) and (share > 0.5 or not len(rows)):
         yield (
             f"A few very noisy or extreme units drive the estimates: {share:.0%} of the variance "

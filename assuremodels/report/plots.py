@@ -2,19 +2,14 @@
 
 from collections.abc import Mapping
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from assuremodels.procedures.policy import Decision
-from assuremodels.report.axes import axes, finish, name_rows, plain
-from assuremodels.specification import Specification
-from assuremodels.units import Floats
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from assuremodels.data import Floats, Labels
+from assuremodels.procedures import Fit, Problem
+from assuremodels.report.axes import Axes, Figure, axes, finish, name_rows, plain
 
 _STYLES: tuple[Any, ...] = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)), (0, (2, 1)))
 _SHOWN = 15_000  # units; more would hide one another
@@ -25,18 +20,12 @@ _WIDE = 30.0  # standard errors that span more than this factor get a log scale
 _FEW_POINTS = 20  # a curve with no more is drawn as separate points
 
 
-def _units_of(spec: Specification) -> str:
-    labels = spec.sample.labels
-    rate = spec.sample.family.scale_column != "se" and labels.scale
-    return f"{labels.estimate} / {labels.scale}" if rate else labels.estimate
-
-
 def welfare(
     ax: "Axes | None",
     curve: pd.DataFrame,
     marks: Mapping[str, float],
     xlabel: str,
-    spec: Specification,
+    unit: str,
     alpha: float,
 ) -> "Figure":
     """A welfare curve in its bands, with a line at each of `marks`."""
@@ -54,10 +43,8 @@ def welfare(
     for (name, value), style in zip(marks.items(), ("--", ":"), strict=False):
         if np.isfinite(value):
             line = [curve["simultaneous_lower"].min(), curve["simultaneous_upper"].max()]
-            ax.plot(
-                [value] * 2, line, style, color="black", linewidth=1.2, label=f"{name}: {value:.4g}"
-            )
-    return finish(ax, xlabel, f"Welfare per unit ({_units_of(spec)})")
+            ax.plot([value] * 2, line, style, color="black", lw=1.2, label=f"{name}: {value:.4g}")
+    return finish(ax, xlabel, f"Welfare per unit ({unit})")
 
 
 def _view(values: Floats) -> tuple[float, float]:
@@ -74,20 +61,20 @@ def _boundary(scale: Floats, thresholds: Floats, spread: float) -> tuple[Floats,
     jumps = np.abs(np.diff(thresholds))
     if jumps.sum() <= 4 * spread:  # a function of the standard error alone varies little in all
         kept = np.flatnonzero(np.diff(np.cumsum(np.append(0, jumps)) // (spread / _SLICES)))
-        kept = np.union1d(
-            np.append(kept, kept + 1), np.linspace(0, len(scale) - 1, _SLICES, dtype=int)
-        )
+        even = np.linspace(0, len(scale) - 1, _SLICES, dtype=int)
+        kept = np.union1d(np.append(kept, kept + 1), even)
         return scale[kept], thresholds[kept], False
-    slices = np.array_split(
-        np.arange(len(scale)), np.clip(len(scale) // _PER_SLICE, 1, _SLICES // 5)
-    )
+    count = np.clip(len(scale) // _PER_SLICE, 1, _SLICES // 5)
+    slices = np.array_split(np.arange(len(scale)), count)
     x, y = (np.array([np.median(v[rows]) for rows in slices]) for v in (scale, thresholds))
     return x, y, True
 
 
-def decisions(ax: "Axes | None", spec: Specification, rules: Mapping[str, Decision]) -> "Figure":
+def decisions(
+    ax: "Axes | None", problem: Problem, labels: Labels, rules: Mapping[str, Fit]
+) -> "Figure":
     """Estimates against their standard errors, the first rule's selection, and all boundaries."""
-    ax, units, family = axes(ax), spec.sample.units, spec.sample.family
+    ax, units, family = axes(ax), problem.units, problem.family
     order = np.argsort(units.scale, kind="stable")
     scale, estimates = units.scale[order], family.estimate(units)[order]
     selected = next(iter(rules.values())).selected[order]
@@ -106,15 +93,15 @@ def decisions(ax: "Axes | None", spec: Specification, rules: Mapping[str, Decisi
         drawn = rows & shown & visible
         ax.plot(scale[drawn], estimates[drawn], "o", label=label, **style)
     ends = scale[[0, -1]] * ([1, 1] if scale[-1] > scale[0] else [0.9, 1.1])
-    for (name, decision), dashes in zip(rules.items(), cycle(_STYLES)):
-        thresholds = (decision.thresholds / family.exposure(units.scale))[order]
+    for (name, fit), dashes in zip(rules.items(), cycle(_STYLES)):
+        thresholds = (fit.thresholds / family.exposure(units.scale))[order]
         if not np.isnan(thresholds).any():
             near = np.clip(thresholds, lo - (hi - lo) / 4, hi + (hi - lo) / 2)
             x, y, typical = _boundary(scale, near, 2 * (hi - lo))
             if scale[-1] == scale[0]:
                 x, y = ends, np.full(2, np.median(near))
             y = np.where((y > lo - (hi - lo) / 4) & (y <= hi), y, np.nan)
-            label = plain(name) + ", median" * typical + f" ({decision.selected.sum():,})"
+            label = plain(name) + ", median" * typical + f" ({fit.selected.sum():,})"
             ax.plot(x, y, linestyle=dashes, color="black", linewidth=1.4, label=label)
     if np.ptp(units.cost) == 0:
         ax.plot(ends, [units.cost[0]] * 2, ":", color="black", linewidth=1, label="Cost")
@@ -124,11 +111,11 @@ def decisions(ax: "Axes | None", spec: Specification, rules: Mapping[str, Decisi
     hidden = int(np.sum(~visible))
     remarks = [f"{shown.sum():,} of {len(units):,} units drawn"] * (not shown.all())
     remarks += [f"{hidden:,} out of view"] * bool(hidden)
-    xlabel = spec.sample.labels.scale or family.scale_name
-    return finish(ax, xlabel, _units_of(spec), "; ".join(remarks) or None)
+    xlabel = labels.scale or family.scale_name
+    return finish(ax, xlabel, family.estimate_name(labels), "; ".join(remarks) or None)
 
 
-def gains(ax: "Axes | None", rules: pd.DataFrame, spec: Specification, alpha: float) -> "Figure":
+def gains(ax: "Axes | None", rules: pd.DataFrame, unit: str, alpha: float) -> "Figure":
     """The fitted rule's gain over each other rule, with its interval."""
     ax, rules = axes(ax), rules.iloc[1:]
     places = -np.arange(len(rules))
@@ -137,36 +124,31 @@ def gains(ax: "Axes | None", rules: pd.DataFrame, spec: Specification, alpha: fl
     ax.plot(rules["gain"], places, "o", color="black")
     labels = [f"{plain(name)} ({count:,})" for name, count in rules["n_selected"].items()]
     name_rows(ax, labels)
-    xlabel = f"Fit's gain per unit\n({_units_of(spec)}), with {1 - alpha:.0%} interval"
+    xlabel = f"Fit's gain per unit\n({unit}), with {1 - alpha:.0%} interval"
     return finish(ax, xlabel, "Other rule (units selected)")
 
 
 def cost_path(
-    ax: "Axes | None", path: pd.DataFrame, spec: Specification, index: int | None
+    ax: "Axes | None", path: pd.DataFrame, coefficient: str | None, own: float, unit: str
 ) -> "Figure":
-    """The parameter at `index`, or else the number selected, at each cost."""
+    """A coefficient, or else the number selected, at each cost, beside the model's `own` cost."""
     ax, path = axes(ax), path.sort_values("cost")
-    name = "n_selected" if index is None else spec.param_names[index]
+    name = coefficient or "n_selected"
     values = path.get(f"{name} (coef)", path.get(name, np.full(len(path), np.nan)))
     ax.plot(path["cost"], values, "o", color="black", markersize=3, label="Refitted at each cost")
     ax.plot(path["cost"], values, color="0.7", linewidth=1, zorder=1)
-    own = spec.sample.units.cost.mean()
     if path["cost"].min() <= own <= path["cost"].max():
         ax.axvline(own, color="black", linestyle=":", ymax=0.85, label=f"Model's cost: {own:.4g}")
-    ylabel = "Units selected" if index is None else f"Coefficient: {name}"
-    return finish(ax, f"Cost ({_units_of(spec)})", ylabel)
+    ylabel = "Units selected" if coefficient is None else f"Coefficient: {name}"
+    return finish(ax, f"Cost ({unit})", ylabel)
 
 
 def boxes(ax: "Axes | None", runs: Mapping[str, Floats], label: str) -> "Figure":
     """A box for each method's runs, the first at the top."""
-    ax, places = axes(ax), -np.arange(len(runs))
-    for place, values in zip(places, runs.values(), strict=True):
-        lo, first, median, third, hi = np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95])
-        outside = values[(values < lo) | (values > hi)]
-        ax.plot([lo, hi], [place] * 2, color="black", linewidth=1, zorder=1)
-        ax.barh(place, third - first, 0.55, first, color="0.85", edgecolor="black", zorder=2)
-        ax.plot([median] * 2, [place - 0.275, place + 0.275], color="black", linewidth=1.8)
-        ax.plot(outside, np.full(len(outside), place), ".", color="0.5", markersize=3)
-    ax.use_sticky_edges = False
+    ax, black = axes(ax), {"color": "black"}
+    style: dict[str, Any] = {"boxprops": {"facecolor": "0.85"}, "medianprops": black | {"lw": 1.8}}
+    style |= {"flierprops": {"marker": ".", "mec": "0.5", "ms": 3}, "whis": (5, 95), "widths": 0.55}
+    style |= {"orientation": "horizontal", "patch_artist": True, "showcaps": False}
+    ax.boxplot(list(runs.values()), positions=-np.arange(len(runs)), **style)
     name_rows(ax, list(map(plain, runs)))
     return finish(ax, f"{label} (boxes hold half of the runs, whiskers 90%)", "")

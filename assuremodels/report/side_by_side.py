@@ -1,12 +1,10 @@
 """Several fits in one table."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from assuremodels.report.tables import Report, Table, number
-
-if TYPE_CHECKING:
-    from assuremodels.results import Results
+from assuremodels._tools import number
+from assuremodels.report.tables import Report, ReportTable
 
 _STARS = (0.1, 0.05, 0.01)
 FOOTER: dict[str, Callable[[Any], str]] = {
@@ -19,7 +17,7 @@ FOOTER: dict[str, Callable[[Any], str]] = {
 }
 
 
-def _cells(results: "Results", stars: bool) -> dict[str, tuple[str, str]]:
+def _cells(results: Any, stars: bool) -> dict[str, tuple[str, str]]:
     columns = results.params.index, results.params, results.bse, results.pvalues
     return {
         name: (
@@ -31,9 +29,7 @@ def _cells(results: "Results", stars: bool) -> dict[str, tuple[str, str]]:
 
 
 def summary_col(
-    results: "Sequence[Results] | Mapping[str, Results]",
-    model_names: Sequence[str] = (),
-    stars: bool = False,
+    results: Sequence[Any] | Mapping[str, Any], model_names: Sequence[str] = (), stars: bool = False
 ) -> Report:
     """Fits side by side, with their welfare.
 
@@ -65,4 +61,4 @@ def summary_col(
     rows += [[label, *map(figure, results)] for label, figure in FOOTER.items()]
     notes = ["Standard errors in parentheses. Welfare is per unit, and corrected for tuning."]
     notes += ["* p<0.1, ** p<0.05, *** p<0.01"] * stars
-    return Report("", [Table(rows, ["", *names])], notes)
+    return Report("", [ReportTable(rows, ["", *names])], notes)

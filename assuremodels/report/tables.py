@@ -5,6 +5,7 @@ import html
 import io
 import re
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
@@ -27,22 +28,14 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     '"': r"\texttt{\char34}",
     "\n": " ",
 }
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi _ pi rho varsigma"
-)
-_GREEK += " sigma tau upsilon phi chi psi omega"
 _CAPITALS = ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "phi", "psi", "omega")
-for _place, _name in enumerate(_GREEK.split()):  # pdfLaTeX has these letters only in maths
-    _letter = chr(ord("\N{GREEK SMALL LETTER ALPHA}") + _place)
-    _LATEX[_letter] = "o" if _name == "_" else f"$\\{_name}$"
+for _letter in map(chr, range(0x3B1, 0x3CA)):  # pdfLaTeX has the Greek letters only in maths
+    _name = unicodedata.name(_letter).removeprefix("GREEK SMALL LETTER ").lower()
+    _name = {"lamda": "lambda", "final sigma": "varsigma"}.get(_name, _name)
+    _LATEX[_letter] = "o" if _name == "omicron" else f"$\\{_name}$"
     if _name in _CAPITALS:
         _LATEX[_letter.upper()] = f"$\\{_name.title()}$"
 _NUMBER = re.compile(r"-?(\d[\d.,]*(e[-+]\d+)?|inf)\**")
-
-
-def number(value: float) -> str:
-    """Four significant digits at any scale."""
-    return "0" if value == 0 else f"{value:#.4g}".replace(".e", "e").removesuffix(".")
 
 
 def _latex(text: str) -> str:
@@ -62,7 +55,7 @@ def wrap(text: str, width: int, indent: str = "") -> list[str]:
     return textwrap.wrap(text, width, subsequent_indent=indent, break_on_hyphens=False) or [""]
 
 
-class Table(SimpleTable):
+class ReportTable(SimpleTable):
     """Labelled rows of figures under a header or, without one, labelled lines of prose."""
 
     def __init__(self, rows: Sequence[Sequence[str]], header: Sequence[str] = ()) -> None:
@@ -70,7 +63,7 @@ class Table(SimpleTable):
         super().__init__(self._rows())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.body, self.head)
+        return ReportTable, (self.body, self.head)
 
     def _rows(self) -> list[list[str]]:
         return [self.head] * bool(self.head) + self.body
@@ -127,7 +120,7 @@ class Table(SimpleTable):
 class Report(Summary):
     """A title, tables and notes. It prints as text, and shows as HTML in a notebook."""
 
-    def __init__(self, title: str, tables: list[Table], notes: list[str]) -> None:
+    def __init__(self, title: str, tables: list[ReportTable], notes: list[str]) -> None:
         super().__init__()
         self.title, self.tables = title, tables
         self.extra_txt = "\n".join(" ".join(note.splitlines()) for note in notes)
@@ -160,5 +153,5 @@ class Report(Summary):
 
     def as_csv(self) -> str:
         """The tables one under another, then the notes."""
-        notes = [Table([[note] for note in self._notes()])] if self.extra_txt else []
+        notes = [ReportTable([[note] for note in self._notes()])] if self.extra_txt else []
         return "\n".join(table.as_csv() for table in [*self.tables, *notes])

@@ -5,44 +5,36 @@ from typing import Any
 
 import numpy as np
 
+from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
-from assuremodels.families.terms import Terms
-from assuremodels.records import record
-from assuremodels.rules.base import Extra, Guide, Maximiser, Names
+from assuremodels.rules.axis import Axis
+from assuremodels.rules.base import Extra, Guide
 from assuremodels.rules.simplex import SimplexRule
-from assuremodels.search.objective import Optimum, best_of
-from assuremodels.search.surface import Surface
-from assuremodels.units import Floats, Units
 
 
-@dataclass(frozen=True)
-class _Enumeration:
-    """The search of a finite class: its starts are all of it."""
-
-    surface: Surface
-
-    def maximise(self, terms: Terms, starts: list[Floats]) -> Optimum:
-        return best_of([self.surface.at(terms, start) for start in starts])
-
-
-@record("rule.among")
 @dataclass(frozen=True, eq=False)
 class AmongRule(SimplexRule):
     """A weighted mean of the candidates; unless `convex`, one of them has all the weight."""
 
     convex: bool
 
+    name = "among"
+
+    @property
+    def climbs(self) -> bool:  # type: ignore[override]
+        return self.convex
+
     @classmethod
-    def build(cls, family: Family, term: str, units: Units, **options: Any) -> "AmongRule":
+    def build(cls, family: Family, units: Units, **options: Any) -> "AmongRule":
         return cls(family, units.candidates.shape[1], options.get("convex", False))
 
-    def param_names(self, names: Names) -> list[str]:
-        return list(names.candidates)
+    def param_names(self, labels: Labels) -> list[str]:
+        return list(labels.candidates)
 
-    def describe(self, params: Floats, names: Names) -> str:
+    def describe(self, params: Floats, labels: Labels) -> str:
         if params.max() == 1:
-            return names.candidates[int(np.argmax(params))]
-        return self.mixture_text(params, [f"({text})" for text in names.candidates])
+            return labels.candidates[int(np.argmax(params))]
+        return self.mixture_text(params, [f"({text})" for text in labels.candidates])
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         mixed = np.flatnonzero(params)
@@ -57,23 +49,15 @@ class AmongRule(SimplexRule):
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
         return super().starts(units, guide) if self.convex else self.corners()
 
-    def sweep(self, params: Floats, index: int, units: Units, points: int) -> Floats:
-        return np.linspace(0.0, 1.0, points) if self.convex else np.arange(float(self.size))
-
-    def place(self, params: Floats, index: int) -> float:
-        return float(params[index] if self.convex else np.argmax(params))
-
-    def axis_label(self, labels: list[str], index: int) -> str:
-        numbered = "; ".join(f"{k}: {label}" for k, label in enumerate(labels))
-        return super().axis_label(labels, index) if self.convex else f"Candidate ({numbered})"
-
-    def moved(self, params: Floats, index: int, value: float) -> Floats:
+    def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
         """Without mixing, the value is the position of the one candidate that is used."""
         if self.convex:
-            return super().moved(params, index, value)
-        if value not in range(self.size):
-            raise ValueError(f"The candidates are numbered from 0 to {self.size - 1}.")
-        return np.eye(self.size)[int(value)]
+            return super().axis(params, index, units, names)
 
-    def search_on(self, surface: Surface) -> Maximiser:
-        return surface if self.convex else _Enumeration(surface)
+        def moved(value: float) -> Floats:
+            if value not in range(self.size):
+                raise ValueError(f"The candidates are numbered from 0 to {self.size - 1}.")
+            return np.eye(self.size)[int(value)]
+
+        label = f"Candidate ({'; '.join(f'{k}: {name}' for k, name in enumerate(names))})"
+        return Axis(label, float(np.argmax(params)), np.arange(float(self.size)), moved)

@@ -5,24 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from assuremodels.families import Family
-from assuremodels.families.terms import Terms
-from assuremodels.records import record
-from assuremodels.rules.base import (
-    Bounds,
-    Extra,
-    Guide,
-    Names,
-    RuleClass,
-    Search,
-    compass,
-    index_text,
-)
-from assuremodels.rules.linear import REACH, LinearRule, coordinates_in, scaled, target
-from assuremodels.search.ball import Ball
-from assuremodels.search.frame import Frame, tempered
-from assuremodels.search.objective import Optimum
-from assuremodels.units import Bools, Floats, Units
+from assuremodels.data import Bools, Floats, Labels, Units
+from assuremodels.families import Family, Summand
+from assuremodels.priors import ParametricClosePrior
+from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass, Search, compass, surface_of
+from assuremodels.rules.linear import REACH, ShrinkRule, coordinates_in, index_text, scaled, target
+from assuremodels.search import Ball, Frame, Optimum, tempered
 
 _POWERS = (-2.0, 4.0)  # the range of the power, which holds every plug-in's
 _SEARCHED_POWERS = (0.0, 1.0, 2.0, 3.0)
@@ -32,32 +20,21 @@ _START_POWERS = (0.0, 2.0)  # beside the plug-in's: those of `cutoff` and `shrin
 _SHIFTED_POWERS = (0.5, 2.0)  # under a limit, whose shift would undo the intercept at a power of 0
 
 
-@record("rule.close")
 @dataclass(frozen=True, eq=False)
 class CloseRule(RuleClass):
-    """K + sigma^power (x'b + c sigma), with parameters (b, c, power).
+    """K + sigma^power (x'b + c sigma), with parameters (b, c, power)."""
 
-    Attributes
-    ----------
-    linear
-        The class that supplies the columns of x'b.
-    reference
-        A typical sigma. The search measures sigma against it, so that b need not change with the
-        power.
-    """
-
-    linear: LinearRule
+    linear: ShrinkRule  # the class that supplies the columns of x'b
+    # A typical sigma. The search measures sigma against it, so that b need not change with the
+    # power.
     reference: float = 1.0
 
-    prior = ("close", "parametric")
+    name, prior, families = "close", ParametricClosePrior, ParametricClosePrior.families
+    has_plugin, screen = True, False
 
     @classmethod
-    def build(cls, family: Family, term: str, units: Units, **options: Any) -> "CloseRule":
-        return cls(family, LinearRule.build(family, "shrink", units))
-
-    @property
-    def has_plugin(self) -> bool:
-        return True
+    def build(cls, family: Family, units: Units, **options: Any) -> "CloseRule":
+        return cls(family, ShrinkRule.build(family, units))
 
     def for_costs(self, units: Units) -> "CloseRule":
         return replace(self, linear=self.linear.for_costs(units))
@@ -65,15 +42,15 @@ class CloseRule(RuleClass):
     def _design(self, units: Units) -> Floats:
         return np.column_stack([self.linear.design(units), units.scale])
 
-    def param_names(self, names: Names) -> list[str]:
-        labels = self.linear.param_names(names)
-        added = [(names.scale, "c"), ("power", "of sigma")]
-        return labels + [f"{name} ({role})" if name in labels else name for name, role in added]
+    def param_names(self, labels: Labels) -> list[str]:
+        names = self.linear.param_names(labels)
+        added = [(labels.scale, "c"), ("power", "of sigma")]
+        return names + [f"{name} ({role})" if name in names else name for name, role in added]
 
-    def describe(self, params: Floats, names: Names) -> str:
-        index = index_text(params[:-1], [*self.linear.param_names(names), names.scale])
-        index = f"(x'b + c * {names.scale})" if index == "x'b" else index
-        return f"{names.cost} + {index} * {names.scale}^{params[-1]:.4g}"
+    def describe(self, params: Floats, labels: Labels) -> str:
+        index = index_text(params[:-1], [*self.linear.param_names(labels), labels.scale])
+        index = f"(x'b + c * {labels.scale})" if index == "x'b" else index
+        return f"{labels.cost} + {index} * {labels.scale}^{params[-1]:.4g}"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         index = np.dot(self.linear.design(units), params[:-2]) + params[-2] * units.scale
@@ -131,19 +108,19 @@ class CloseRule(RuleClass):
         """Search the linear class at several powers, then free the power at the best peaks."""
         if bounds is not None:
             return super().search(units, bounds)
-        surface = self.surface(units, None)
+        surface = surface_of(self, units, None)
         powers = np.unique(np.clip(_SEARCHED_POWERS, surface.lo[-1], surface.hi[-1]))
         frames = {power: self._frame(units, power) for power in powers}
 
-        def maximise(terms: Terms, guide: Guide) -> Optimum:
+        def maximise(summand: Summand, guide: Guide) -> Optimum:
             prior: Any = guide()
             change, own, peaks = target(self, units, guide, 0.0), 2 - prior.exponent, []
             for power, frame in frames.items():
                 ball = Ball(units.cost, frame.columns, 2 * REACH, share=_SHARE)
-                point, value, on_edge = ball.explore(terms, [frame.project(change)])[0]
+                point, value, on_edge = ball.explore(summand, [frame.project(change)])[0]
                 peaks.append(Optimum(np.append(frame.basis @ point, power), value, on_edge))
             peaks.sort(key=lambda peak: -peak.value)
             plugin = self._start(self._frame(units, own), change, own)
-            return surface.polish(terms, [plugin, *(peak.point for peak in peaks[:_FREED])])
+            return surface.polish(summand, [plugin, *(peak.point for peak in peaks[:_FREED])])
 
         return maximise

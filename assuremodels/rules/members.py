@@ -7,30 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from assuremodels._tools.foreign import Foreign
+from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import Family
-from assuremodels.priors import PRIORS
-from assuremodels.priors.base import LinearPrior, Prior
-from assuremodels.records import Foreign, record
-from assuremodels.search.frame import Frame
-from assuremodels.units import Floats, Ints, Units
+from assuremodels.priors.base import PRIORS, LinearPrior, Prior, conjugate_of, priors_for
+from assuremodels.search import Frame
 
 DEFAULT_MEMBERS = ("close-gauss", "regression")  # the pair in (D.1)
 
-# Each prior's rule term and shape, and whether it sees the covariates.
-_PRIORS = {
-    "close-gauss": ("close", "normal", False),
-    "close-npmle": ("close", "npmle", False),
-    "npmle": ("shrink", "npmle", False),
-    "normal": ("shrink", "normal", False),
-    "plugin": ("shrink", "normal", True),
-}
 
-
-def _plain(units: Units) -> Units:
-    return replace(units, x=np.ones((len(units), 1)))
-
-
-@record("member.prior")
 @dataclass(frozen=True, eq=False)
 class PriorMember:
     """An empirical Bayes posterior mean."""
@@ -45,15 +30,13 @@ class PriorMember:
 
     def predict(self, units: Units, estimates: Floats) -> Floats:
         """The predictions if the units had each column of `estimates` in turn."""
-        units = units if self.covariates else _plain(units)
-        return np.column_stack(
-            [self.prior.posterior_mean(replace(units, y=y)) for y in estimates.T]
-        )
+        units = units if self.covariates else units.without_covariates()
+        means = [self.prior.posterior_mean(replace(units, y=y)) for y in estimates.T]
+        return np.column_stack(means)
 
 
-@record("member.regression")
 @dataclass(frozen=True, eq=False)
-class Regression:
+class RegressionMember:
     """Y on x, with weights 1 / sigma^2."""
 
     coef: Floats
@@ -63,9 +46,8 @@ class Regression:
         return np.dot(units.x, self.coef)[:, None]
 
 
-@record("member.learner")
 @dataclass(frozen=True, eq=False)
-class Learner:
+class LearnerMember:
     """A user's estimator, fitted to some columns of x."""
 
     estimator: Foreign
@@ -79,23 +61,24 @@ class Learner:
         return values.reshape(-1, 1)
 
 
-Member = PriorMember | Regression | Learner
+Member = PriorMember | RegressionMember | LearnerMember
 
 
-def name_members(members: Any) -> dict[str, str | Foreign]:
+def name_members(members: Any, family: Family) -> dict[str, str | Foreign]:
     """The user's `members=`, a list or a dict, checked and each under a name of its own."""
     members = DEFAULT_MEMBERS if members is None else members
     if not isinstance(members, Mapping | list | tuple) or len(members) < 2:
         raise ValueError("members= takes a list or a dict of at least two members.")
     given = members.items() if isinstance(members, Mapping) else ((None, m) for m in members)
     named: dict[str, str | Foreign] = {}
+    names = [*priors_for(family), "plugin", "regression"]
     for label, member in given:
-        known = isinstance(member, str) and member in (*_PRIORS, "regression")
+        known = isinstance(member, str) and member in names
         learns = hasattr(member, "fit") and hasattr(member, "predict")
         if not known and (not learns or isinstance(member, type)):
             raise ValueError(
                 f"The ensemble member {member!r} is unknown. Use one of "
-                f"{[*_PRIORS, 'regression']}, or an object with fit and predict methods."
+                f"{names}, or an object with fit and predict methods."
             )
         name = str(label) if label is not None else member if known else type(member).__name__
         name = f"{name} {len(named) + 1}" if name in named else name
@@ -121,10 +104,10 @@ def fit_member(member: str | Foreign, family: Family, units: Units, training: In
         columns = varying if len(varying) else np.arange(units.x.shape[1])
         estimator = copy.deepcopy(member.get())
         estimator.fit(seen.x[:, columns], seen.y)
-        return Learner(Foreign(member.name, live=estimator), columns)
+        return LearnerMember(Foreign(member.name, live=estimator), columns)
     if member == "regression":
         frame = Frame.of(seen.x.T, 1 / seen.scale)
-        return Regression(frame.basis @ frame.project(seen.y))
-    term, shape, covariates = _PRIORS[member]
-    prior = PRIORS[family.name, term, shape](family, seen if covariates else _plain(seen), None)
-    return PriorMember(prior, covariates)
+        return RegressionMember(frame.basis @ frame.project(seen.y))
+    if member == "plugin":  # the one prior that sees the covariates
+        return PriorMember(conjugate_of(family).fit(family, seen, None), True)
+    return PriorMember(PRIORS[member].fit(family, seen.without_covariates(), None), False)

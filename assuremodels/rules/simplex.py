@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from assuremodels.data import Bools, Floats, Units
+from assuremodels.rules.axis import POINTS, Axis
 from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass
-from assuremodels.units import Bools, Floats, Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +15,6 @@ class SimplexRule(RuleClass):
 
     size: int
 
-    screen = True
     takes_bounds = False
 
     def params_at(self, point: Floats) -> Floats:
@@ -27,19 +27,18 @@ class SimplexRule(RuleClass):
     def region(self, units: Units) -> Bounds:
         return np.zeros(self.size - 1), np.ones(self.size - 1)
 
-    def axis_label(self, labels: list[str], index: int) -> str:
-        return f"Weight of {labels[index]}"
-
-    def moved(self, params: Floats, index: int, value: float) -> Floats:
+    def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
         """The other weights keep their proportions, or share equally if they were all zero."""
-        if not 0 <= value <= 1:
-            raise ValueError(f"A weight lies between 0 and 1, and {value:g} does not.")
         chosen = np.arange(self.size) == index
         rest = params * ~chosen if params[~chosen].any() else ~chosen * 1.0
-        return np.where(chosen, value, rest * (1 - value) / (rest.sum() or 1.0))
 
-    def sweep(self, params: Floats, index: int, units: Units, points: int) -> Floats:
-        return np.linspace(0.0, 1.0, points)
+        def moved(value: float) -> Floats:
+            if not 0 <= value <= 1:
+                raise ValueError(f"A weight lies between 0 and 1, and {value:g} does not.")
+            return np.where(chosen, value, rest * (1 - value) / (rest.sum() or 1.0))
+
+        label = f"Weight of {names[index]}"
+        return Axis(label, float(params[index]), np.linspace(0, 1, POINTS), moved)
 
     @staticmethod
     def mixture_text(params: Floats, labels: list[str]) -> str:

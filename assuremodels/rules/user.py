@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from assuremodels._tools.foreign import Foreign
+from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
-from assuremodels.records import Foreign, record
-from assuremodels.rules.base import Bounds, Extra, Guide, Names, RuleClass
-from assuremodels.units import Floats, Units
+from assuremodels.rules.axis import POINTS, Axis
+from assuremodels.rules.base import Bounds, Extra, RuleClass
 
 _PROBES = (0.37, 0.81)  # across the region, avoiding round values at which a term may vanish
 
@@ -56,43 +57,33 @@ class Rule:
             raise ValueError(f"names needs {count} different labels, one for each pair of bounds.")
 
 
-@record("rule.user")
 @dataclass(frozen=True, eq=False)
 class UserRule(RuleClass):
-    """A `Rule`, in the form that the search takes.
-
-    Attributes
-    ----------
-    reads_cost
-        Whether its thresholds move with the cost. If not, a constraint's shift is added to them.
-    """
+    """A `Rule`, in the form that the search takes."""
 
     function: Foreign
     bounds: Floats
-    labels: tuple[str, ...]
+    names: tuple[str, ...]
+    # Whether its thresholds move with the cost. If not, a constraint's shift is added to them.
     reads_cost: bool = True
 
-    screen = True
+    runs_foreign_code = True
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.function.name
 
     @classmethod
-    def build(cls, family: Family, term: str, units: Units, **options: Any) -> "UserRule":
+    def build(cls, family: Family, units: Units, **options: Any) -> "UserRule":
         rule = options["rule"]
         made = cls(family, Foreign(rule.name, live=rule.threshold), rule.bounds, tuple(rule.names))
-        rise = family.noise(units) / family.exposure(units.scale)
+        rise = family.error(units)
         points = (rule.bounds @ (1 - share, share) for share in _PROBES)
         moves = (made.thresholds(p, units, rise) != made.thresholds(p, units) for p in points)
         return replace(made, reads_cost=any(np.any(moved) for moved in moves))
 
-    @property
-    def runs_foreign_code(self) -> bool:
-        return True
-
-    def param_names(self, names: Names) -> list[str]:
-        return list(self.labels)
-
-    def describe(self, params: Floats, names: Names) -> str:
-        values = ", ".join(f"{k} = {v:.4g}" for k, v in zip(self.labels, params, strict=True))
-        return f"{self.function.name}({values})"
+    def param_names(self, labels: Labels) -> list[str]:
+        return list(self.names)
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         arguments = [a.view() for a in (params, units.scale, units.cost + extra, units.x)]
@@ -110,8 +101,7 @@ class UserRule(RuleClass):
     def region(self, units: Units) -> Bounds:
         return self.bounds[:, 0], self.bounds[:, 1]
 
-    def sweep(self, params: Floats, index: int, units: Units, points: int) -> Floats:
-        return np.linspace(self.bounds[index, 0], self.bounds[index, 1], points)
-
-    def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
-        return [self.bounds.mean(axis=1)]
+    def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
+        axis = super().axis(params, index, units, names)
+        lo, hi = self.bounds[index]
+        return axis._replace(values=np.linspace(lo, hi, POINTS))

@@ -6,9 +6,9 @@ climbs, each of which would otherwise spend most of its time in calls from Pytho
 
 import numpy as np
 
-from assuremodels.compiled import compiled
-from assuremodels.families.terms import BLOCK, Terms, add_block
-from assuremodels.units import Floats
+from assuremodels._tools.compiled import compiled
+from assuremodels.data import Floats
+from assuremodels.families import BLOCK, Summand, add_block
 
 _ITERATIONS = 300
 _BACKTRACKS = 30
@@ -29,10 +29,9 @@ def _dot(a: Floats, b: Floats) -> float:
 
 @compiled
 def _objective(
-    terms: Terms, base: Floats, columns: Floats, point: Floats, gradient: Floats, work: Floats
+    summand: Summand, base: Floats, columns: Floats, point: Floats, gradient: Floats, work: Floats
 ) -> float:
     """The objective at thresholds base + point @ columns; its gradient is written in place."""
-    kinds, location, sharpness, rise, bump = terms
     value, derivative, scratch = work[0], work[1], work[3:]
     result = 0.0
     gradient[:] = 0.0
@@ -45,9 +44,7 @@ def _objective(
             column, coordinate = columns[j, start:], point[j]
             for i in range(count):
                 thresholds[i] += coordinate * column[i]
-        add_block(
-            kinds, location, sharpness, rise, bump, start, thresholds, value, derivative, scratch
-        )
+        add_block(summand, start, thresholds, value, derivative, scratch)
         for i in range(count):
             result += value[i]
         for j in range(len(point)):
@@ -89,7 +86,7 @@ def _update(inverse: Floats, step: Floats, change: Floats, curvature: float) -> 
 
 @compiled
 def climb(
-    terms: Terms,
+    summand: Summand,
     base: Floats,
     columns: Floats,
     start: Floats,
@@ -106,7 +103,7 @@ def climb(
     point, trial, step, change = start.copy(), np.empty(p), np.empty(p), np.empty(p)
     gradient, next_gradient = np.empty(p), np.empty(p)
     on_edge = _confine(point, radius)
-    value = _objective(terms, base, columns, point, gradient, work)
+    value = _objective(summand, base, columns, point, gradient, work)
     if on_edge:
         _along_surface(gradient, point)
     fresh, grain = True, _LATTICE * tolerance
@@ -123,7 +120,7 @@ def climb(
             for j in range(p):
                 trial[j] = np.rint((point[j] + fraction * step[j]) / grain) * grain
             next_edge = _confine(trial, radius)
-            next_value = _objective(terms, base, columns, trial, next_gradient, work)
+            next_value = _objective(summand, base, columns, trial, next_gradient, work)
             gain, expected = next_value - value, fraction * promise
             reached = gain > (0.0 if next_edge else _SUFFICIENT * expected)
             if reached or fraction * length < tolerance:

@@ -10,14 +10,14 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from assuremodels.compiled import compiled_in_order
-from assuremodels.families.terms import Terms
+from assuremodels._tools.compiled import compiled_in_order
+from assuremodels.data import Floats
+from assuremodels.families import Summand
 from assuremodels.search.ascent import climb
 from assuremodels.search.line import PRECISION
 from assuremodels.search.objective import Optimum, best_of, total
 from assuremodels.search.scan import highest_peaks, profile
 from assuremodels.search.steps import best_step
-from assuremodels.units import Floats
 
 _BLURS = (0.35, 0.6)  # fractions of the full sharpness: lambda near 1.5 and 2.5 for the paper's
 _STEP_SHARPNESS = (1.0, 2.0, 4.0)  # of the smooth stand-ins for a step function, per unit noise
@@ -47,11 +47,11 @@ def _directions(p: int, count: int) -> Floats:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def stand_ins(terms: Terms) -> list[Terms]:
-    """Three smooth objectives, from blurred to as sharp as `terms` or nearly."""
-    if terms.stepped:
-        return [terms.sharpened(sharpness) for sharpness in _STEP_SHARPNESS]
-    return [*(terms.sharpened(blur) for blur in _BLURS), terms]
+def stand_ins(summand: Summand) -> list[Summand]:
+    """Three smooth objectives, from blurred to as sharp as `summand` or nearly."""
+    if summand.stepped:
+        return [summand.sharpened(sharpness) for sharpness in _STEP_SHARPNESS]
+    return [*(summand.sharpened(blur) for blur in _BLURS), summand]
 
 
 class Ball:
@@ -62,64 +62,61 @@ class Ball:
 
     def __init__(self, base: Floats, columns: Floats, radius: float, share: float = 1.0) -> None:
         self.base, self.columns, self.radius = base, columns, radius
-        self.rounds = int(
-            np.clip(share * min(_EFFORT / len(base), _MOST_ROUNDS), _FEWEST_ROUNDS, None)
-        )
+        self.rounds = int(max(share * min(_EFFORT / len(base), _MOST_ROUNDS), _FEWEST_ROUNDS))
 
-    def maximise(self, terms: Terms, starts: list[Floats]) -> Optimum:
+    def maximise(self, summand: Summand, starts: list[Floats]) -> Optimum:
         """The best point found, which is no lower than any of `starts`."""
-        if terms.stepped:
-            return self._maximise_steps(terms, starts)
-        return self.climb(terms, self.explore(terms, starts)[0].point, PRECISION, _ROUGH)
+        if summand.stepped:
+            return self._maximise_steps(summand, starts)
+        return self.climb(summand, self.explore(summand, starts)[0].point, PRECISION, _ROUGH)
 
     def climb(
-        self, terms: Terms, start: Floats, precision: float = _ROUGH, stride: float = _STRIDE
+        self, summand: Summand, start: Floats, precision: float = _ROUGH, stride: float = _STRIDE
     ) -> Optimum:
         """The peak above `start`."""
-        return Optimum(
-            *climb(terms, self.base, self.columns, start, self.radius, stride, precision)
-        )
+        peak = climb(summand, self.base, self.columns, start, self.radius, stride, precision)
+        return Optimum(*peak)
 
-    def explore(self, terms: Terms, starts: list[Floats]) -> list[Optimum]:
+    def explore(self, summand: Summand, starts: list[Floats]) -> list[Optimum]:
         """Distinct peaks, best first."""
-        coarse, soft = (terms.sharpened(blur) for blur in _BLURS)
+        coarse, soft = (summand.sharpened(blur) for blur in _BLURS)
         hill = self.climb(coarse, starts[0], _COARSE, 3 * _STRIDE).point
         peaks: list[Optimum] = []
         for seed in (*starts, self.climb(soft, hill, _COARSE, 2 * _STRIDE).point):
-            _insert(peaks, self.climb(terms, seed))
+            _insert(peaks, self.climb(summand, seed))
         home = peaks[0].point / max(1.0, float(np.linalg.norm(peaks[0].point)))
         headings = _directions(len(hill), self.rounds * (_LINES + _OUTPOSTS))
         for turn, own in enumerate(np.split(headings, self.rounds)):
             for k in range(_OUTPOSTS):
                 outpost = home + own[k] * (1 + 2 * ((turn * _OUTPOSTS + k) * _GOLDEN % 1))
                 seed = self.climb(soft, outpost, _COARSE, 3 * _STRIDE).point
-                _insert(peaks, self.climb(terms, seed))
+                _insert(peaks, self.climb(summand, seed))
             # Every other round looks out from a lesser peak, to leave the leader's valley.
             centre = peaks[(turn // 2 + 1) % len(peaks) if turn % 2 else 0].point
             reaches = [_REACHES[(turn * _LINES + k) % len(_REACHES)] for k in range(_LINES)]
-            for seed in self._crossings(terms, centre, own[_OUTPOSTS:], reaches):
-                _insert(peaks, self.climb(terms, seed))
+            for seed in self._crossings(summand, centre, own[_OUTPOSTS:], reaches):
+                _insert(peaks, self.climb(summand, seed))
         return peaks
 
     def _crossings(
-        self, terms: Terms, centre: Floats, headings: Floats, reaches: list[float]
+        self, summand: Summand, centre: Floats, headings: Floats, reaches: list[float]
     ) -> list[Floats]:
         """The highest peaks, other than the centre's, on lines through it."""
         base, found = self.base + centre @ self.columns, []
         for heading, reach in zip(headings, reaches, strict=True):
             lo, hi = _chord(centre, heading, self.radius, reach)
             if hi - lo > _SAME:
-                values, _ = profile(terms, base, heading @ self.columns, lo, hi, _WORK)
+                values, _ = profile(summand, base, heading @ self.columns, lo, hi, _WORK)
                 for t, height in zip(*highest_peaks(values, lo, hi, _CLIMBS), strict=True):
                     if abs(t) > _SAME:
                         found.append((height, centre + t * heading))
         found.sort(key=lambda pair: -pair[0])
         return [point for _, point in found[:_CLIMBS]]
 
-    def _maximise_steps(self, terms: Terms, starts: list[Floats]) -> Optimum:
+    def _maximise_steps(self, summand: Summand, starts: list[Floats]) -> Optimum:
         """Exact line searches, from the starts and from the peaks of smooth stand-ins."""
         point, seeds = starts[0], list(starts)
-        *blurred, sharp = stand_ins(terms)
+        *blurred, sharp = stand_ins(summand)
         for smooth in blurred:
             point = self.climb(smooth, point).point
             seeds.append(point)
@@ -128,13 +125,13 @@ class Ball:
         p, lines = len(point), _STEP_LINES * (self.rounds + 1)
         headings = _directions(p, lines)
         first = np.concatenate([np.eye(p), headings[:4]])
-        walked = sorted((self._walk(terms, s, first) for s in seeds), key=lambda o: -o.value)
-        return best_of([self._walk(terms, o.point, headings) for o in walked[:_FINALISTS]])
+        walked = sorted((self._walk(summand, s, first) for s in seeds), key=lambda o: -o.value)
+        return best_of([self._walk(summand, o.point, headings) for o in walked[:_FINALISTS]])
 
-    def _walk(self, terms: Terms, point: Floats, headings: Floats) -> Optimum:
+    def _walk(self, summand: Summand, point: Floats, headings: Floats) -> Optimum:
         """Move to the middle of the best step along each heading in turn."""
-        point, on_edge = _step_along(terms, self.base, self.columns, self.radius, point, headings)
-        return Optimum(point, total(terms, self.base + point @ self.columns), on_edge)
+        point, on_edge = _step_along(summand, self.base, self.columns, self.radius, point, headings)
+        return Optimum(point, total(summand, self.base + point @ self.columns), on_edge)
 
 
 @compiled_in_order
@@ -150,7 +147,7 @@ def _chord(centre: Floats, heading: Floats, radius: float, reach: float) -> tupl
 
 @compiled_in_order
 def _step_along(
-    terms: Terms, base: Floats, columns: Floats, radius: float, start: Floats, headings: Floats
+    summand: Summand, base: Floats, columns: Floats, radius: float, start: Floats, headings: Floats
 ) -> tuple[Floats, bool]:
     """Where a walk ends, and whether its last step reaches the ball's surface."""
     point, on_edge = start.copy(), False
@@ -163,7 +160,7 @@ def _step_along(
                 thresholds[i] += point[j] * columns[j, i]
                 direction[i] += heading[j] * columns[j, i]
         lo, hi = _chord(point, heading, radius, np.inf)
-        t, _, on_edge = best_step(terms, thresholds, direction, lo, hi)
+        t, _, on_edge = best_step(summand, thresholds, direction, lo, hi)
         for j in range(len(point)):
             point[j] += t * heading[j]
     return point, on_edge

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assuremodels.units import Floats
+from assuremodels.data import Floats
 
 _LEVERAGE = 5.0  # no unit counts for more than this many times the typical one
 _RANK = 1e-9  # directions that move thresholds less than this, relatively, are left out

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from assuremodels.families.terms import Terms
+from assuremodels.data import Floats
+from assuremodels.families import Summand
 from assuremodels.search.ascent import climb
 from assuremodels.search.objective import Optimum, best_of
 from assuremodels.search.scan import highest_peaks, profile
 from assuremodels.search.steps import best_step
-from assuremodels.units import Floats
 
 PRECISION = 1e-7  # of a final climb, in standard errors: about what rounding lets it see
 _WORK = 3000.0  # evaluations that a scan may spend on each unit; ordinary data need about 60
@@ -17,10 +17,10 @@ _ZOOMS, _WINDOW = 3, 8  # rescans of terms too fine for a whole line; their half
 
 
 def _peaks(
-    terms: Terms, base: Floats, direction: Floats, lo: float, hi: float, zooms: int
+    summand: Summand, base: Floats, direction: Floats, lo: float, hi: float, zooms: int
 ) -> list[tuple[float, float]]:
     """Where the maximum may be, each place with the spacing of the scan that found it."""
-    values, resolved = profile(terms, base, direction, lo, hi, _WORK)
+    values, resolved = profile(summand, base, direction, lo, hi, _WORK)
     positions, heights = highest_peaks(values, lo, hi, _RIVALS)
     spacing = (hi - lo) / (len(values) - 1)
     rivals = list(positions[heights >= heights[0] - _SCAN_ERROR * (heights[0] - values.min())])
@@ -29,18 +29,23 @@ def _peaks(
         # A unit whose threshold moves very fast crosses its own estimate close to zero.
         for centre in rivals[:2] + [0.0] * bool(lo < 0 < hi):
             window = max(lo, centre - _WINDOW * spacing), min(hi, centre + _WINDOW * spacing)
-            found += _peaks(terms, base, direction, *window, zooms - 1)
+            found += _peaks(summand, base, direction, *window, zooms - 1)
     return found
 
 
 def maximise_line(
-    terms: Terms, base: Floats, direction: Floats, lo: float, hi: float, start: float | None = None
+    summand: Summand,
+    base: Floats,
+    direction: Floats,
+    lo: float,
+    hi: float,
+    start: float | None = None,
 ) -> Optimum:
     """Maximise over t in [lo, hi] at thresholds base + t direction; no lower than at `start`."""
-    if terms.stepped:
-        position, value, on_edge = best_step(terms, base, direction, lo, hi)
+    if summand.stepped:
+        position, value, on_edge = best_step(summand, base, direction, lo, hi)
         return Optimum(np.array([position]), value, on_edge)
-    peaks = _peaks(terms, base, direction, lo, hi, _ZOOMS)
+    peaks = _peaks(summand, base, direction, lo, hi, _ZOOMS)
     if start is not None:
         peaks.append((start, peaks[0][1]))
     middle, radius = (lo + hi) / 2, (hi - lo) / 2
@@ -48,8 +53,7 @@ def maximise_line(
     optima = []
     for position, spacing in peaks:
         point, precision = np.array([position - middle]), min(PRECISION, 1e-4 * spacing)
-        optima.append(
-            Optimum(*climb(terms, centred, column, point, radius, spacing / 4, precision))
-        )
+        peak = climb(summand, centred, column, point, radius, spacing / 4, precision)
+        optima.append(Optimum(*peak))
     best = best_of(optima)
     return best._replace(point=np.clip(best.point + middle, lo, hi))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from assuremodels.families.terms import Terms
-from assuremodels.units import Floats
+from assuremodels.data import Floats
+from assuremodels.families import Summand
 
 
 class Optimum(NamedTuple):
@@ -16,9 +16,9 @@ class Optimum(NamedTuple):
     on_edge: bool = False
 
 
-def total(terms: Terms, thresholds: Floats) -> float:
+def total(summand: Summand, thresholds: Floats) -> float:
     """The objective: the sum of summands whose weights are already multiplied in."""
-    return float(np.sum(terms.at(thresholds)[0]))
+    return float(np.sum(summand.at(thresholds)[0]))
 
 
 def best_of(optima: list[Optimum]) -> Optimum:

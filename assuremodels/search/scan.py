@@ -7,10 +7,9 @@ very noisy units do not force a fine grid on the rest.
 
 import numpy as np
 
-from assuremodels.compiled import compiled
-from assuremodels.families.kernels import SINC, kernel
-from assuremodels.families.terms import BLOCK, Terms
-from assuremodels.units import Floats, Ints
+from assuremodels._tools.compiled import compiled
+from assuremodels.data import Floats, Ints
+from assuremodels.families import BLOCK, SINC, Summand, kernel
 
 # Radians between a term's points. The interpolation is then within 0.7% of its ripple's height.
 _SPACING = 1.25
@@ -47,15 +46,15 @@ def _flush(
 
 @compiled
 def _assign(
-    terms: Terms, direction: Floats, length: float, work: float
+    summand: Summand, direction: Floats, length: float, work: float
 ) -> tuple[np.ndarray, Ints, int]:
     """Each term's grid, the number of terms on each grid, and the finest grid affordable."""
-    grids = np.empty(terms.rise.shape, np.uint8)
+    grids = np.empty(summand.rise.shape, np.uint8)
     tally = np.zeros(len(_SIZES) + 1, np.intp)
-    for row in range(len(terms.kinds)):
-        factor = length / _SPACING * (1.0 if terms.kinds[row] == SINC else _NORMAL_FREQUENCY)
+    for row in range(len(summand.kinds)):
+        factor = length / _SPACING * (1.0 if summand.kinds[row] == SINC else _NORMAL_FREQUENCY)
         for i in range(len(direction)):
-            needed = 1 + factor * abs(terms.sharpness[row, i] * direction[i])
+            needed = 1 + factor * abs(summand.sharpness[row, i] * direction[i])
             grid = 0
             while grid < len(_SIZES) and _SIZES[grid] < needed:
                 grid += 1
@@ -86,14 +85,14 @@ def _interpolate(curve: Floats, length: float, values: Floats) -> None:
 
 @compiled
 def profile(
-    terms: Terms, base: Floats, direction: Floats, lo: float, hi: float, budget: float
+    summand: Summand, base: Floats, direction: Floats, lo: float, hi: float, budget: float
 ) -> tuple[Floats, bool]:
     """The objective at thresholds base + t direction, for equally spaced t from `lo` to `hi`.
 
     Also whether every term was resolved within a `budget` of evaluations for the average term.
     One that was not is sampled on the finest grid.
     """
-    grids, tally, finest = _assign(terms, direction, hi - lo, budget)
+    grids, tally, finest = _assign(summand, direction, hi - lo, budget)
     aliased = finest + 1  # the slot for terms that no affordable grid resolves
     offsets = np.zeros(aliased + 2, np.intp)
     for slot in range(aliased + 1):
@@ -101,14 +100,14 @@ def profile(
     curves = np.zeros((offsets[-1], 2))
     held, work = np.empty((aliased + 1, 4, BLOCK)), np.empty((4, BLOCK))
     counts = np.zeros(aliased + 1, np.intp)
-    for row in range(len(terms.kinds)):
-        kind = terms.kinds[row]
+    for row in range(len(summand.kinds)):
+        kind = summand.kinds[row]
         for i in range(len(base)):
-            own, sharp = min(np.intp(grids[row, i]), aliased), terms.sharpness[row, i]
+            own, sharp = min(np.intp(grids[row, i]), aliased), summand.sharpness[row, i]
             k = counts[own]
-            held[own, 0, k] = sharp * (terms.location[row, i] - base[i])
+            held[own, 0, k] = sharp * (summand.location[row, i] - base[i])
             held[own, 1, k] = sharp * direction[i]
-            held[own, 2, k], held[own, 3, k] = terms.rise[row, i], terms.bump[row, i]
+            held[own, 2, k], held[own, 3, k] = summand.rise[row, i], summand.bump[row, i]
             counts[own] = (k + 1) % BLOCK
             if k + 1 == BLOCK:
                 curve = curves[offsets[own] : offsets[own + 1]]

@@ -5,9 +5,9 @@ Breakpoints are first dropped into bins. Only the bins that could hold the best 
 
 import numpy as np
 
-from assuremodels.compiled import compiled_in_order
-from assuremodels.families.terms import Terms
-from assuremodels.units import Floats
+from assuremodels._tools.compiled import compiled_in_order
+from assuremodels.data import Floats
+from assuremodels.families import Summand
 
 _NARROWEST = 1e-9  # a step narrower than this, relatively, is rounding between equal breakpoints
 _TIE = 1e-13  # heights this close, relative to the total of all jumps, are equal
@@ -21,14 +21,14 @@ def _apart(left: float, right: float) -> bool:
 
 @compiled_in_order
 def _breakpoints(
-    terms: Terms, base: Floats, direction: Floats, lo: float, hi: float
+    summand: Summand, base: Floats, direction: Floats, lo: float, hi: float
 ) -> tuple[Floats, float]:
     """Rows of (position, jump, half a count in t) inside the interval, and the height at `lo`."""
-    events = np.empty((terms.rise.size, 3))
+    events = np.empty((summand.rise.size, 3))
     count, height = 0, 0.0
-    for row in range(len(terms.kinds)):
+    for row in range(len(summand.kinds)):
         for i in range(len(base)):
-            rise, room = terms.rise[row, i], terms.location[row, i] - base[i]
+            rise, room = summand.rise[row, i], summand.location[row, i] - base[i]
             if direction[i] == 0:
                 height += rise if room >= 0 else 0.0
             elif rise != 0:
@@ -79,14 +79,14 @@ def _condense(events: Floats, height: float) -> tuple[Floats, float]:
 
 @compiled_in_order
 def best_step(
-    terms: Terms, base: Floats, direction: Floats, lo: float, hi: float
+    summand: Summand, base: Floats, direction: Floats, lo: float, hi: float
 ) -> tuple[float, float, bool]:
     """The middle of the highest step of the objective at base + t direction, for t in [lo, hi].
 
     An unbounded step gives the point half a count beyond its edge. Of equal steps, the nearest to
     zero is taken. Also returns the height, and whether the step reaches an end of the interval.
     """
-    events, height = _breakpoints(terms, base, direction, lo, hi)
+    events, height = _breakpoints(summand, base, direction, lo, hi)
     runs, tie = _condense(events, height)
     best, distance, left, right = -np.inf, np.inf, lo, hi
     for r in range(len(runs) + 1):

@@ -4,16 +4,15 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from assuremodels.priors.npmle.observations import Observations
-from assuremodels.priors.sample import quantile, sums
-from assuremodels.units import Floats, Ints
+from assuremodels.data import Floats, Ints
+from assuremodels.families import Observations
+from assuremodels.priors.weighted import quantile, sums
 
 MAX_POINTS = 400  # in the default grid; time grows with it, and the likelihood no longer does
 _MAX_GIVEN = 100_000  # in a grid of the user's: far more than any data can tell apart
 _STEPS = 32  # to a cell: an atom half a step out of place costs under 0.0005 a unit
 _MAX_CELLS = 10 * MAX_POINTS  # that are cut into steps, which bounds the memory
 _NUDGE = 1e-4 * np.pi  # keeps round data off the edges of cells, where rounding would decide
-_LADDER = 2.0 ** np.arange(-4, 4.5, 0.5)  # multiples of the pooled rate, to resolve rare events
 
 
 def lattice(
@@ -69,8 +68,7 @@ def _adaptive(observations: Observations, weights: Floats) -> Floats:
     nearby = sums(codes, np.broadcast_to((mass[cells] / chance)[:, None], inside.shape)[inside])
 
     low, high = position.min(), position.max()
-    precision = weights * (observations.scale if observations.counted else (noise / unit) ** -2)
-    pooled = np.average(position, weights=precision) * (_LADDER if observations.counted else 1)
+    pooled = observations.landmarks(position, noise / unit, weights)
     fixed = np.append([low, high], np.clip(pooled, low, high))
     kept = _thin(nearby, MAX_POINTS - len(fixed))[0]
     return np.unique(np.append(fixed, anchor + unit * points[kept]))

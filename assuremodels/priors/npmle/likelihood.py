@@ -4,11 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from assuremodels.priors.npmle.observations import Observations, row_blocks
-from assuremodels.units import Floats, Ints
+from assuremodels.data import Floats, Ints
+from assuremodels.families import Observations
 
 _CACHE_BYTES = 2**29  # blocks beyond this are recomputed whenever they are needed
 _LEAST_LOG = -150.0  # smaller ratios are zero in effect, and their products would be slow denormals
+_BLOCK_ENTRIES = 2**16  # of an atoms-by-units matrix at a time, so that it stays in the cache
+
+
+def row_blocks(stop: int, atoms: int, first: int = 0) -> Iterator[slice]:
+    """Slices of the units that keep an atoms-by-units matrix small."""
+    size = max(_BLOCK_ENTRIES // atoms, 1)
+    return (slice(start, min(start + size, stop)) for start in range(first, stop, size))
 
 
 def exp_ratios(logs: Floats, peak: Floats) -> Floats:
@@ -32,8 +39,8 @@ class Likelihood:
         # Each likelihood has one mode, so its best point is one of the two beside the estimate.
         above = np.minimum(np.searchsorted(grid, observations.located()[0]), len(grid) - 1)
         pair = np.stack([np.maximum(above - 1, 0), above])
-        family, y, scale = observations[:3]
-        logs = family.log_likelihood(y, scale, observations.means(grid[pair]))
+        means = observations.means(grid[pair])
+        logs = observations.family.log_likelihood(observations.y, observations.scale, means)
         self.best, self._peak = np.where(logs[0] >= logs[1], *pair), logs.max(axis=0)
         cached = min(count, _CACHE_BYTES // grid.nbytes)
         self._cache = np.empty((len(grid), cached))

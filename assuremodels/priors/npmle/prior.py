@@ -1,159 +1,125 @@
 """A discrete prior: its posterior, its thresholds, and its fit about a parametric prior's mean."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from assuremodels.families import Family
-from assuremodels.priors.base import LinearPrior, Prior, linear_text
+from assuremodels.data import Floats, Labels, Units
+from assuremodels.families import Family, Observations
+from assuremodels.priors.base import LinearPrior, Prior, conjugate_of, linear_text
 from assuremodels.priors.close import ClosePrior
+from assuremodels.priors.npmle.atoms import OnAtoms
 from assuremodels.priors.npmle.grid import make_grid
-from assuremodels.priors.npmle.likelihood import exp_ratios
-from assuremodels.priors.npmle.observations import Observations, row_blocks
+from assuremodels.priors.npmle.likelihood import exp_ratios, row_blocks
 from assuremodels.priors.npmle.solver import solve_mixture
-from assuremodels.priors.sample import has_covariates
-from assuremodels.records import record
-from assuremodels.roots import increasing_roots
-from assuremodels.units import Floats, Ints, Units
-
-# The chance that a mean is on none of the atoms. It takes over about seven standard errors from
-# the nearest atom, and elsewhere changes the posterior by less than the solver's tolerance does.
-_STRAY_CHANCE = 1e-10
+from assuremodels.priors.outliers import without_outliers
+from assuremodels.priors.pictures import Picture, histogram
+from assuremodels.priors.weighted import has_covariates
 
 
-def _observations(
-    family: Family, base: LinearPrior | None, centre: float, units: Units
-) -> Observations:
-    """`units`, with the atoms carried from `centre` to each one's mean under `base`."""
-    plain = Observations(family, units.y, units.scale)
-    if base is None:
-        return plain
-    if isinstance(base, ClosePrior):
-        return plain._replace(shift=base.mean(units), stretch=np.sqrt(base.variance(units)))
-    return plain.carried(centre, base.mean(units))
-
-
-@record("prior.npmle")
 @dataclass(frozen=True, eq=False)
 class MixturePrior(Prior):
-    """Atoms at `support` with probabilities `weights`.
-
-    Attributes
-    ----------
-    base, centre
-        With covariates, the atoms are those of a unit whose mean under `base` is `centre`. Other
-        units' atoms are shifted, or for counts multiplied as rates or as odds. Under CLOSE they
-        are in standard deviations from the mean of `base`.
-    stray
-        A diffuse prior with a minute share of the probability, which keeps the posterior of a
-        unit far from every atom near its own estimate.
-    llf
-        The total log-likelihood of the atoms, with all constants.
-    gap
-        How far the mean log-likelihood can be below the greatest on the grid.
-    nobs
-        The sum of the sample weights.
-    """
+    """Atoms at `support` with probabilities `weights`."""
 
     support: Floats
     weights: Floats
+    # With covariates, the atoms are those of a unit whose mean under `base` is `centre`. Other
+    # units' atoms are shifted, or for counts multiplied as rates or as odds.
     base: LinearPrior | None
     centre: float
+    # A diffuse prior with a minute share of the probability, which keeps the posterior of a unit
+    # far from every atom near its own estimate.
     stray: LinearPrior
-    llf: float
-    gap: float
-    nobs: float
+    llf: float  # the total log-likelihood of the atoms, with all constants
+    gap: float  # how far the mean log-likelihood can be below the greatest on the grid
 
+    name = "npmle"
+    options = ("grid",)
     flexible = True
 
+    @classmethod
+    def fit(
+        cls, family: Family, units: Units, weights: Floats | None, grid: ArrayLike | None = None
+    ) -> Self:
+        """The NPMLE about a parametric prior, which is left out if it treats all units alike."""
+        base, moves = cls._base(family, units, without_outliers(family, units, weights))
+        stray = conjugate_of(family).diffuse(family, units, weights)
+        if weights is None:
+            weights = np.ones(len(units))
+        else:
+            units, weights = units.take(weights > 0), weights[weights > 0].astype(float)
+        centre, none = float(np.average(base.mean(units), weights=weights)), np.zeros(0)
+        prior = cls(family, base.coef, none, none, base if moves else None, centre, stray, 0, 0)
+        observations = prior.observations(units)
+        standardised = observations.standardised()
+        points = make_grid(standardised, weights, grid)
+        mass, gap = solve_mixture(standardised, weights, points)
+        support, mass, llf = points[mass > 0], mass[mass > 0], 0.0
+        for rows in row_blocks(len(units), len(support)):
+            logs = observations.take(rows).log_likelihood(support)
+            peak = logs.max(axis=0)
+            llf += float(weights[rows] @ (peak + np.log(mass @ exp_ratios(logs, peak))))
+        return replace(prior, support=support, weights=mass, llf=llf, gap=gap)
+
+    @staticmethod
+    def _base(family: Family, units: Units, weights: Floats | None) -> tuple[LinearPrior, bool]:
+        return conjugate_of(family).fit(family, units, weights), has_covariates(units.x)
+
     def observations(self, units: Units) -> Observations:
-        """`units`, with the way that the atoms set their means."""
-        return _observations(self.family, self.base, self.centre, units)
+        """`units`, with the atoms carried from `centre` to each one's mean under `base`."""
+        plain = self.family.atoms(self.family, units.y, units.scale)
+        return plain if self.base is None else plain.carried(self.centre, self.base.mean(units))
 
-    def _posterior(self, observations: Observations, spread: bool = False) -> Floats:
-        """Posterior means, or with `spread` standard deviations."""
-        plain = Units.of(observations.y, observations.scale)
-        stray_log = self.stray.log_marginal(plain) + np.log(_STRAY_CHANCE)
-        stray_mean = self.stray.posterior_mean(plain)
-        out = self.stray.posterior_sd(plain) if spread else np.empty(len(plain))
-        for rows in row_blocks(len(plain), len(self.support)):
-            block = observations.take(rows)
-            means = block.means(self.support[:, None])
-            logs = self.family.log_likelihood(block.y, block.scale, means)
-            peak = np.maximum(logs.max(axis=0), stray_log[rows])
-            ratios, stray = exp_ratios(logs, peak), exp_ratios(stray_log[rows], peak)
-            total = self.weights @ ratios + stray
-            mean = (self.weights @ (ratios * means) + stray * stray_mean[rows]) / total
-            if spread:
-                squares = stray * (out[rows] ** 2 + (stray_mean[rows] - mean) ** 2)
-                out[rows] = np.sqrt(
-                    (self.weights @ (ratios * (means - mean) ** 2) + squares) / total
-                )
-            else:
-                out[rows] = mean
-        return out
+    def distribution(self, units: Units) -> OnAtoms:
+        return OnAtoms(self.support, self.weights, self.stray, self.observations(units), False)
 
-    def posterior_mean(self, units: Units) -> Floats:
-        return self._posterior(self.observations(units))
+    def posterior(self, units: Units) -> OnAtoms:
+        return replace(self.distribution(units), seen=True)
 
-    def posterior_sd(self, units: Units) -> Floats:
-        return self._posterior(self.observations(units), spread=True)
+    def numbers(self, units: Units) -> dict[str, Any]:
+        return (self.base.numbers(units) if self.base else {}) | super().numbers(units)
 
-    def thresholds(self, units: Units) -> Floats:
-        """The posterior mean, inverted. For counts, half way between the two that straddle it."""
-        observations, (low, high) = self.observations(units), self.family.mean_range
-        exposure = self.family.exposure(units.scale)
+    def _about(self, labels: Labels) -> tuple[str, str]:
+        """What the atoms are measured from: for a description, and for an axis."""
+        if self.base is None:
+            return "", ""
+        where = f" where the regression ({linear_text(self.coef, labels.covariates)}) is"
+        return f"{where} {self.centre:.4g}, and moving with it", ", adjusted for the covariates"
 
-        def surplus(y: Floats, rows: Ints) -> Floats:
-            possible = np.clip(y, low, high * exposure[rows])
-            return self._posterior(observations.take(rows)._replace(y=possible)) - units.cost[rows]
-
-        roots = increasing_roots(surplus, self.family.break_even(units), self.family.noise(units))
-        return np.floor(roots) + 0.5 if observations.counted else roots
-
-    def draw(self, rng: np.random.Generator, units: Units) -> Floats:
-        return self.observations(units).means(rng.choice(self.support, len(units), p=self.weights))
-
-    def describe(self, covariates: Sequence[str], scale: str) -> str:
+    def describe(self, labels: Labels) -> str:
         atoms = f"{len(self.support)} atoms from {self.support[0]:.4g} to {self.support[-1]:.4g}"
-        if len(self.support) == 1:
-            atoms = f"one atom at {self.support[0]:.4g}"
-        if isinstance(self.base, ClosePrior):
-            atoms += f" standard deviations, about a mean and a variance that are smooth in {scale}"
-        elif self.base is not None:
-            atoms += (
-                f" where the regression ({linear_text(self.coef, covariates)}) is "
-                f"{self.centre:.4g}, and moving with it"
-            )
+        atoms = f"one atom at {self.support[0]:.4g}" if len(self.support) == 1 else atoms
+        atoms += self._about(labels)[0]
         return f"Nonparametric maximum likelihood prior with {atoms} (gap {self.gap:.2g})."
 
+    def picture(self, units: Units, labels: Labels) -> Picture:
+        edges, shares = histogram(self.observations(units).atoms(self.family.estimate(units)))
+        inside = np.abs(self.support - np.clip(self.support, *edges[[0, -1]])) <= np.ptp(edges[:2])
+        shown = inside | np.isclose(shares.sum(), 1, 0, 1e-12)
+        atoms = "stems", self.support[shown], self.weights[shown], "Prior's atoms"
+        name = self.family.estimate_name(labels) + self._about(labels)[1]
+        return Picture([("bars", edges, shares, "Estimates"), atoms], name, "Share of units")
 
-def fit_mixture(
-    family: Family,
-    units: Units,
-    weights: Floats | None,
-    grid: ArrayLike | None,
-    base: LinearPrior,
-    stray: LinearPrior,
-) -> MixturePrior:
-    """The NPMLE about `base`, which is left out if it treats all units alike."""
-    moving = base if isinstance(base, ClosePrior) or has_covariates(units.x) else None
-    if weights is None:
-        weights = np.ones(len(units))
-    else:
-        units, weights = units.take(weights > 0), weights[weights > 0].astype(float)
-    centre = float(np.average(base.mean(units), weights=weights))
-    observations = _observations(family, moving, centre, units)
-    standardised = observations.standardised()
-    points = make_grid(standardised, weights, grid)
-    mass, gap = solve_mixture(standardised, weights, points)
-    support, mass = points[mass > 0], mass[mass > 0]
-    llf = 0.0
-    for rows in row_blocks(len(units), len(support)):
-        logs = observations.take(rows).log_likelihood(support)
-        peak = logs.max(axis=0)
-        llf += float(weights[rows] @ (peak + np.log(mass @ exp_ratios(logs, peak))))
-    nobs = float(weights.sum())
-    return MixturePrior(family, base.coef, support, mass, moving, centre, stray, llf, gap, nobs)
+
+@dataclass(frozen=True, eq=False)
+class CloseMixturePrior(MixturePrior):
+    """CLOSE-NPMLE: the atoms are in standard deviations from the mean of `base`."""
+
+    base: ClosePrior
+
+    name, rule_term, shape = "close-npmle", "close", "npmle"
+    families = ClosePrior.families
+
+    @staticmethod
+    def _base(family: Family, units: Units, weights: Floats | None) -> tuple[LinearPrior, bool]:
+        return ClosePrior.fit(family, units, weights), True
+
+    def observations(self, units: Units) -> Observations:
+        moves = self.base.mean(units), np.sqrt(self.base.variance(units))
+        return self.family.atoms(self.family, units.y, units.scale, *moves)
+
+    def _about(self, labels: Labels) -> tuple[str, str]:
+        smooth = f"about a mean and a variance that are smooth in {labels.scale}"
+        return f" standard deviations, {smooth}", ", standardised"

@@ -12,12 +12,12 @@ import warnings
 import numpy as np
 from scipy import sparse
 
+from assuremodels.data import Floats, Ints
 from assuremodels.errors import ConvergenceError
+from assuremodels.families import Observations
 from assuremodels.priors.npmle.grid import cell_codes, lattice
 from assuremodels.priors.npmle.likelihood import Likelihood
-from assuremodels.priors.npmle.observations import Observations
-from assuremodels.priors.sample import sums
-from assuremodels.units import Floats, Ints
+from assuremodels.priors.weighted import sums
 
 MAX_GAP = 1e-6  # what every fit guarantees
 _TARGET_GAP = 1e-7  # where steps stop
@@ -149,7 +149,7 @@ def _binned(observations: Observations, shares: Floats) -> tuple[Observations, F
 
     stretch = None if observations.stretch is None else average(observations.stretch)
     y, scale = average(observations.y), average(observations.scale)
-    return Observations(observations.family, y, scale, None, stretch), totals
+    return type(observations)(observations.family, y, scale, None, stretch), totals
 
 
 def _start(likelihood: Likelihood, shares: Floats) -> Floats:

@@ -1,0 +1,129 @@
+"""What a constraint supplies.
+
+It knows a rule only by each unit's *surplus*: the rise in cost that would put the unit on its
+threshold. It answers with a *shift*, which makes each unit's cost K + shift x spend / weight.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from assuremodels._tools.folds import DEFAULT_SEED
+from assuremodels.data import Bools, Fault, Floats, Labels, Units
+from assuremodels.families import Family
+
+Shift = Any  # one number, or as many as the constraint needs
+
+
+class Allocation(NamedTuple):
+    """How a constraint is met."""
+
+    shift: Shift
+    selected: Bools
+    extra: Floats  # the rise in each unit's cost at which just the `selected` ones pass
+    # The rise that each unit must beat, given the others. Its own estimate has no part in it.
+    bars: Floats
+    lottery: tuple[int, int] = (0, 0)  # how many tied units were drawn, and how many tied
+
+
+class Constraint(ABC):
+    """A constraint on some units, given the options that are one number.
+
+    Sample weights, where a method takes them, make it the same share of a reweighted whole.
+    `seed` draws the lottery among units that tie.
+    """
+
+    name: ClassVar[str]  # the option that asks for it
+    options: ClassVar[dict[str, str]]  # all that it reads, and what each holds
+    usage: ClassVar[str] = ""  # how they go together
+    exact: ClassVar[bool] = False  # whether it is always used up, so that it only ranks the units
+    restricts: ClassVar[bool] = True  # False for the absence of a constraint
+
+    def __init__(
+        self, family: Family, units: Units, settings: Mapping[str, float], seed: int = DEFAULT_SEED
+    ) -> None:
+        self.family, self.units, self.settings, self.seed = family, units, settings, seed
+        self.spend = self.spend_of(units)
+
+    @abstractmethod
+    def met_by(self, selected: Bools, weights: Floats | None) -> bool:
+        """Whether a selection already meets it."""
+
+    @abstractmethod
+    def allocate(self, surplus: Floats, weights: Floats | None) -> Allocation:
+        """Which units it takes, and at what shift."""
+
+    @abstractmethod
+    def describe(self, selected: Bools, labels: Labels) -> str:
+        """What it asks, in a few words."""
+
+    @property
+    @abstractmethod
+    def chance(self) -> Floats | float:
+        """Each unit's chance in a lottery that takes as many as it allows."""
+
+    @classmethod
+    def faults(cls, units: Units) -> list[Fault]:
+        """What single rows can get wrong in the columns that it reads."""
+        return []
+
+    def on(self, units: Units, seed: int) -> Self:
+        """The same constraint, for other values of the units or another lottery."""
+        return type(self)(self.family, units, self.settings, seed)
+
+    def same_as(self, other: "Constraint") -> bool:
+        """Whether another, on the same units, asks the same."""
+        return (self.name, self.settings) == (other.name, other.settings)
+
+    @staticmethod
+    def spend_of(units: Units) -> Floats:
+        """What selecting each unit uses up."""
+        return np.ones(len(units))
+
+    def admits(self, units: Units) -> Bools:
+        """The units that some estimate could get in."""
+        return np.ones(len(units), dtype=bool)
+
+    @cached_property
+    def lever(self) -> Floats:
+        """What a shift of 1 adds to each unit's cost, or 0 if it has no weight."""
+        worth = self.units.weight / self.spend
+        return np.divide(1, worth, out=np.zeros(len(worth)), where=worth > 0)
+
+    def shift(self, surplus: Floats, weights: Floats | None) -> Shift:
+        """The shift, of either sign, that uses it up. A search asks for this at every point."""
+        return self.allocate(surplus, weights).shift
+
+    def allowed(self, shift: Shift) -> Shift:
+        """The shift itself, except that a ceiling never lowers the bar."""
+        return shift if self.exact else shift * (self.family.sign * shift > 0) + 0.0
+
+    def binds(self, shift: Shift) -> bool:
+        """Whether it had a part in a fit with this shift."""
+        return self.exact or bool(np.any(shift))
+
+    def price(self, shift: Shift) -> Floats:
+        """What a shift adds to the cost of each of its own units, for scoring them."""
+        return shift * self.lever
+
+    def extra(self, units: Units, shift: Shift) -> Floats:
+        """The same for deciding any units. It is infinite for those that must stay out."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            extra = np.where(shift == 0, 0.0, shift * self.spend_of(units) / units.weight)
+        return np.where(self.admits(units), extra, self.family.sign * np.inf)
+
+    def net(self, direct: Floats, by_shift: Floats, near: Floats) -> Floats:
+        """Thresholds' derivatives, when the shift keeps the units `near` them in place."""
+        n = len(near)  # the later columns are other views
+        return direct - np.outer(direct[:, :n] @ near / (by_shift[:n] @ near or np.inf), by_shift)
+
+    def lever_text(self, labels: Labels) -> str:
+        """What multiplies the shift in a threshold."""
+        return f" / {labels.weights}" * bool(labels.weights)
+
+    def notes(self, selected: Bools, shift: Shift) -> Iterable[str]:
+        """What a summary should add about a selection."""
+        return []

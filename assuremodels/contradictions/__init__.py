@@ -1,1 +1,0 @@
-"""Tests that find data which contradict the model. `formula.checks` turns them into errors."""

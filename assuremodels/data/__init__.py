@@ -1,0 +1,11 @@
+"""From a formula and a data frame, or from arrays, to validated units."""
+
+from assuremodels.data.arrays import from_arrays
+from assuremodels.data.building import from_formula
+from assuremodels.data.checks import Fault, by_role, named_columns
+from assuremodels.data.columns import Table, listing, numbers, refuse, show
+from assuremodels.data.model_data import ModelData, spread
+from assuremodels.data.recipe import Recipe, own_estimate
+from assuremodels.data.scope import caller_scope
+from assuremodels.data.syntax import COMMON_OPTIONS, NUMBERS, SETTING
+from assuremodels.data.units import Bools, Floats, Ints, Labels, Units

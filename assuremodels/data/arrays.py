@@ -1,0 +1,112 @@
+"""The array interface: name each array, then read them as a formula's columns are read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data.building import build
+from assuremodels.data.columns import as_frame, as_series, is_single
+from assuremodels.data.expressions import Expression
+from assuremodels.data.model_data import ModelData
+from assuremodels.data.recipe import Recipe
+from assuremodels.data.sizes import check_width
+from assuremodels.data.syntax import SETTING
+from assuremodels.errors import DataError, FormulaError
+
+
+def from_arrays(
+    endog: Any,
+    se: Any,
+    exog: Any,
+    rule_term: str,
+    options: Mapping[str, str],
+    /,
+    candidates: Any = None,
+    convex: bool = False,
+    missing: str = "drop",
+    check_noise: bool = True,
+    **given: Any,
+) -> ModelData:
+    """The data in these arrays. `exog` is used as given; None means an intercept.
+
+    `given` are some of the `options`. `candidates` is a matrix with one column for each, or a list
+    of numbers and arrays.
+    """
+    if unknown := [name for name in given if name not in options]:
+        known = ", ".join([*options, "candidates", "convex", "missing", "check_noise"])
+        raise TypeError(
+            f"{unknown[0]}= is not an argument here. Standard errors, exposures or trials come "
+            f"second, as se, and the options are {known}."
+        )
+    if convex and rule_term != "among":
+        raise FormulaError('convex=True mixes the candidates of the rule "among", and no other.')
+    data: dict[str, Any] = {}
+
+    def add(values: Any, default: str) -> Expression:
+        if isinstance(values, str):
+            raise DataError(f"'{default}' is the text {values!r}. Pass values, or use a formula.")
+        if is_single(values):
+            return Expression.constant(values)
+        # Arithmetic keeps a Series' name, so two different inputs may well share one.
+        name = _name(values) or default
+        name = default if name in data else name
+        while name in data:
+            name += "_"
+        data[name] = values
+        return Expression.column(name)
+
+    covariates = {} if exog is None else _covariates(exog)
+    data.update(covariates)
+    roles = {"y": add(endog, "y")} | ({} if se is None else {"scale": add(se, "se")})
+    given = {"cost": 0} | {name: value for name, value in given.items() if value is not None}
+    for name in filter(given.__contains__, options):
+        single = options[name] == SETTING
+        roles[name] = Expression.constant(given[name]) if single else add(given[name], name)
+    if candidates is None:
+        candidates = []
+    elif not isinstance(candidates, list | tuple):
+        candidates = _split(candidates, "candidates")
+    thresholds = tuple(add(values, f"d{j + 1}") for j, values in enumerate(candidates))
+    intercept = [Expression.constant(1.0, "Intercept")] * (exog is None)
+    recipe = Recipe(roles, thresholds, (*intercept, *map(Expression.column, covariates)), None)
+    frame = as_frame({name: data[name] for name in (*roles["y"].columns, *data)})
+    return build(recipe, frame, options, {}, None, rule_term, bool(convex), missing, check_noise)
+
+
+def _name(values: Any) -> str | None:
+    name = None if isinstance(values, pd.DataFrame) else getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
+def _split(matrix: Any, name: str) -> list[Any]:
+    """The columns of a matrix or a data frame. A vector is one column."""
+    if isinstance(matrix, list | tuple):
+        matrix = np.array(matrix, dtype=object)
+    shape: tuple[int, ...] = getattr(matrix, "shape", ())
+    if len(shape) not in (1, 2):
+        raise DataError(f"{name} must be a vector or a matrix, with one row for each unit.")
+    if len(shape) == 1:
+        return [matrix]
+    check_width(shape[1], name)
+    if isinstance(matrix, pd.DataFrame):
+        return [column for _, column in matrix.items()]
+    if isinstance(matrix, np.matrix):
+        matrix = np.asarray(matrix)
+    return [matrix[:, j] for j in range(shape[1])]
+
+
+def _covariates(exog: Any) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for values in _split(exog, "exog"):
+        name = _name(values)
+        if name is None:
+            intercept = "Intercept" in columns
+            present = as_series(values, "exog").dropna().to_numpy()
+            constant = len(present) > 0 and np.all(present == present[0]) and present[0] != 0
+            name = "Intercept" if constant and not intercept else f"x{len(columns) + 1 - intercept}"
+        if name in columns:
+            raise DataError(f"exog has two columns named '{name}'. Rename one.")
+        columns[name] = values
+    return columns

@@ -1,0 +1,118 @@
+"""Tests that a row's value does not depend on the rows beside it, nor on its label."""
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data.columns import Table, is_single, tidy
+from assuremodels.data.transforms import Categories
+from assuremodels.data.units import Ints
+from assuremodels.errors import DataError, FormulaError
+
+Source = Callable[[Table], Any]
+WITNESSES = 200  # fitted rows, besides the extremes, that are read again before a prediction
+_SINGLES = 4  # rows, besides the extremes, that are also read alone
+_OF_RANGE, _OF_VALUE = 1e-8, 1e-10  # differences that are put down to rounding
+
+
+def same(first: Any, second: Any) -> bool:
+    """Whether two values of an expression agree, up to rounding."""
+    first, second = _array(first), _array(second)
+    if first.shape != second.shape:
+        return False
+    if first.dtype == second.dtype == float:
+        finite = first[np.isfinite(first)]
+        slack = _OF_RANGE * np.ptp(finite) if finite.size else 0.0
+        return np.allclose(first, second, _OF_VALUE, slack, equal_nan=True)
+    absent = pd.isna(first)
+    alike = np.array_equal(absent, pd.isna(second))
+    return alike and bool(np.all(first[~absent] == second[~absent]))
+
+
+def _array(value: Any) -> np.ndarray:
+    value = value.data if isinstance(value, Categories) else value
+    array = np.asarray(value)
+    if array.dtype == object and array.ndim == 1:
+        array = np.asarray(tidy(pd.Series(array)))
+    return array.astype(float if array.dtype.kind in "biuf" else object, copy=False)
+
+
+def _read(source: Source, table: Table) -> np.ndarray:
+    value = source(table)
+    rows = len(table.index)
+    single = is_single(value) and not isinstance(value, Categories)
+    array = _array(np.full(rows, value) if single else value)
+    if array.shape[:1] != (rows,):
+        raise FormulaError("It does not give one value for each row.")
+    return array
+
+
+def telling_rows(columns: Iterable[Any], rows: int, count: int) -> Ints:
+    """Evenly spaced rows, and each column's first gap and extremes, where clipping shows."""
+    chosen = list(np.linspace(0, rows - 1, min(count, rows), dtype=np.intp))
+    for column in columns:
+        absent = np.asarray(pd.isna(column))
+        chosen.append(absent.argmax())
+        if isinstance(column, np.ndarray) and column.dtype != object and not absent.all():
+            chosen += [np.nanargmin(column), np.nanargmax(column)]
+    return np.unique(chosen)
+
+
+def _relabelled(table: Table, rows: Any, names: Collection[str]) -> Table:
+    """Some rows and columns, under labels that the fit is unlikely to have seen."""
+    count = len(table.index[rows])
+    return Table(pd.RangeIndex(-count, 0), {name: table.columns[name][rows] for name in names})
+
+
+def is_rowwise(source: Source, names: Collection[str], table: Table) -> bool:
+    """Whether the rows of `table` keep their values in other orders, in halves and alone."""
+    order, inputs = np.arange(len(table.index)), [table.columns[name] for name in names]
+    with suppress(DataError, FormulaError):
+        values = _read(source, table)
+        output = values.reshape(len(order), -1)[:, 0]
+        batches = [order[::-1], order[::2], order[len(order) // 2 :]]
+        batches += list(telling_rows([output, *inputs], len(order), _SINGLES)[:, None])
+        for rows in batches:
+            part = _read(source, _relabelled(table, rows, names))
+            if part.shape != values[rows].shape or not same(
+                *(np.concatenate([values, v]) for v in (values[rows], part))  # for their range
+            ):
+                return False
+        return True
+    return False
+
+
+def mixes_well(source: Source, names: Collection[str], fitted: Table, new: Table) -> bool:
+    """Whether fitted and new rows keep their values when they are read together."""
+    with suppress(DataError, FormulaError):
+        apart = [_read(source, fitted), _read(source, new)[::-1]]
+        columns = {name: _joined(fitted.columns[name], new.columns[name][::-1]) for name in names}
+        together = Table(pd.RangeIndex(len(fitted.index) + len(new.index)), columns)
+        alike = apart[0].shape[1:] == apart[1].shape[1:]
+        return alike and same(np.concatenate(apart), _read(source, together))
+    return False
+
+
+def _joined(fitted: Any, new: Any) -> Any:
+    if isinstance(new, pd.Categorical):
+        fitted = conformed(fitted, new)
+    elif fitted.dtype != new.dtype:
+        if isinstance(fitted, np.ndarray) and isinstance(new, np.ndarray):
+            return np.concatenate([fitted, new])
+        fitted, new = (np.asarray(column, dtype=object) for column in (fitted, new))
+    return tidy(pd.concat([pd.Series(fitted), pd.Series(new)], ignore_index=True))
+
+
+def conformed(column: Any, model: Any) -> Any:
+    """`column` with the categories of `model`, and so their order, if they cover its values."""
+    if isinstance(model, pd.Categorical):
+        with suppress(TypeError):  # values that cannot be labels
+            codes = model.categories.get_indexer(np.asarray(column, dtype=object))
+            if np.array_equal(codes < 0, pd.isna(column)):
+                return pd.Categorical.from_codes(codes, dtype=model.dtype)
+    elif isinstance(column, pd.Categorical):
+        return tidy(pd.Series(column).astype(object))
+    return column

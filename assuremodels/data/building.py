@@ -1,0 +1,103 @@
+"""Read a model's data, from a formula or from a recipe that arrays gave."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import checks
+from assuremodels.data.columns import Table, as_frame, detached, names_in
+from assuremodels.data.evaluator import Evaluator
+from assuremodels.data.expressions import Expression
+from assuremodels.data.model_data import ModelData, constants_in
+from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch
+from assuremodels.data.syntax import LABELS, SETTING, parse, quoting_hint
+from assuremodels.data.units import Labels
+from assuremodels.errors import DataError, FormulaError
+
+
+def build(
+    recipe: Recipe,
+    frame: pd.DataFrame,
+    options: Mapping[str, str],
+    scope: Mapping[str, Any],
+    formula: str | None,
+    rule_term: str,
+    convex: bool,
+    missing: str = "drop",
+    check_noise: bool = True,
+) -> ModelData:
+    """Formulas and arrays both end here. `options` says what each option holds."""
+    if missing not in ("drop", "raise"):
+        raise DataError(f'missing={missing!r} is unknown. Use "drop" or "raise".')
+    if not isinstance(check_noise, bool | np.bool_):
+        raise DataError(f"check_noise={check_noise!r} must be True or False.")
+    expressions = recipe.expressions()
+    single = {k: e for k, e in recipe.roles.items() if options.get(k) == SETTING}
+    roles = {k: e for k, e in recipe.roles.items() if k not in single}
+    grouping = tuple(k for k in roles if options.get(k) == LABELS)
+    recipe = replace(recipe, roles=roles, grouping=grouping)
+    checks.check_recipe(recipe, rule_term)
+    table, used = complete_rows(expressions, frame, scope, drop=missing == "drop")
+    if used.sum() < 2:
+        gaps = {k: fetch(k, frame, scope).isna().sum() for k in column_names(expressions)}
+        worst = max(gaps, key=gaps.__getitem__)
+        cause = f" '{worst}' is missing in {gaps[worst]:,} of them." if gaps[worst] else ""
+        raise DataError(
+            f"A fit needs at least 2 complete rows, and has {used.sum()} of the data's "
+            f"{len(used):,} rows.{cause}"
+        )
+    rows = Table(table.index, table.columns)
+    settings = {k: checks.read_setting(k, Evaluator(e, scope)(rows)) for k, e in single.items()}
+    reader = Reader(recipe, scope)
+    units, names = reader(table), {role: expression.label for role, expression in roles.items()}
+    labels = Labels(
+        formula=formula,
+        estimate=names["y"],
+        scale=names.get("scale", ""),
+        covariates=reader.covariates,
+        cost=names["cost"],
+        weights=names.get("weights"),
+        cluster=names.get("cluster"),
+        candidates=tuple(expression.label for expression in recipe.candidates or ()),
+        constants=constants_in(expressions),
+        extras={role: names[role] for role in units.extras},
+    )
+    described = units, labels, frame.index, used, rule_term, convex, settings, bool(check_noise)
+    return ModelData(*described, recipe, table, frame, reader)
+
+
+def from_formula(
+    formula: str,
+    data: Any,
+    rule_terms: Sequence[str],
+    options: Mapping[str, str],
+    scope: Mapping[str, Any],
+    **reading: Any,
+) -> ModelData:
+    """The data that `formula` describes, given the rule terms and options that it may use."""
+    frame = as_frame(data)
+    known = names_in(frame)
+
+    def bind(text: str) -> Expression:
+        return Expression.bind(text, known, scope, len(frame))
+
+    try:
+        parsed = parse(formula, rule_terms, list(options))
+        roles = {"y": parsed.estimate, "scale": parsed.scale, "cost": "0"} | parsed.options
+        products = parsed.covariates
+        recipe = Recipe(
+            {role: bind(text) for role, text in roles.items() if text is not None},
+            tuple(map(bind, parsed.candidates)),
+            tuple(map(bind, dict.fromkeys(code for codes in products for code in codes))),
+            products or ((),) * (parsed.rule_term == "among"),
+            interacting=tuple(dict.fromkeys(c for codes in products if codes[1:] for c in codes)),
+        )
+        rule = parsed.rule_term, parsed.convex
+        built = build(recipe, frame, options, scope, formula, *rule, **reading)
+    except FormulaError as error:
+        hint = quoting_hint(str(formula), known)
+        raise FormulaError(f"{error}{hint}") from error.__cause__
+    return replace(built, frame=detached(frame, data, built.table.columns))

@@ -1,0 +1,164 @@
+"""What units must satisfy, whether they came from a formula or from arrays."""
+
+from collections.abc import Collection, Iterable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data.columns import is_single, listing, refuse
+from assuremodels.data.design import as_number
+from assuremodels.data.recipe import Recipe
+from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
+from assuremodels.errors import DataError, FormulaError
+
+_COLLINEAR = 1e-10  # a column is in a span when this fraction of its length is left outside
+_INVOLVED = 1e-6  # a column's least part in a linear dependence for a message to name it
+_BLOCK = 8_192  # rows factorised at a time, to stay in the cache
+
+
+class Fault(NamedTuple):
+    """The rows, if any, where a column of `Units` has a problem."""
+
+    role: str
+    rows: Bools
+    problem: str
+    remedy: str
+
+
+def check_recipe(recipe: Recipe, rule_term: str) -> None:
+    """Refuse what no data could satisfy."""
+    if rule_term == "among" and any(factor.columns for factor in recipe.factors):
+        raise FormulaError("among() takes no covariates. Use them inside its thresholds.")
+    if (rule_term == "among") != bool(recipe.candidates):
+        raise FormulaError(
+            "among(), and no other rule, takes thresholds to choose from, as in "
+            "among(se, 0, 1.645 * se), or candidates= with arrays."
+        )
+    recipe.check_independent()
+
+
+def read_setting(name: str, value: Any) -> float:
+    """An option's one number, which stays an integer if it was written as one."""
+    if not is_single(value) or isinstance(value, bool | np.bool_):
+        raise FormulaError(f"{name}= must be one number.")
+    number = as_number(value, f"{name}=")
+    return int(value) if isinstance(value, Integral) else number
+
+
+def by_role(units: Units, labels: Labels) -> dict[str, tuple[str, Floats]]:
+    """The name and values of each one-dimensional column of numbers."""
+    return {
+        "y": (labels.estimate, units.y),
+        "scale": (labels.scale, units.scale),
+        "cost": (labels.cost, units.cost),
+        "weights": (labels.weights or "", units.weight),
+    } | {k: (labels.extras[k], v) for k, v in units.extras.items() if v.dtype == float}
+
+
+def named_columns(
+    units: Units, labels: Labels, skip: Collection[str] = ()
+) -> list[tuple[str, Floats]]:
+    """The name and values of every column of numbers, but for the roles in `skip`."""
+    return [
+        *(column for role, column in by_role(units, labels).items() if role not in skip),
+        *zip(labels.covariates, units.x.T, strict=True),
+        *zip(labels.candidates, units.candidates.T, strict=True),
+    ]
+
+
+def check_rows(units: Units, labels: Labels, index: pd.Index, faults: Iterable[Fault]) -> None:
+    """Refuse values that no unit may have, in the fit or in a prediction, and then `faults`."""
+    columns = by_role(units, labels)
+    named = [(name, values, np.isinf(values)) for name, values in columns.values()]
+    if not np.isfinite(units.x).all():
+        named += zip(labels.covariates, units.x.T, ~np.isfinite(units.x.T), strict=True)
+    for name, values, bad in named:
+        if bad.any():
+            refuse(name, "is infinite", "Correct these values.", bad, values, index)
+    negative = Fault("weights", units.weight < 0, "is negative", "Weights must be zero or more.")
+    for fault in (*faults, negative):
+        if fault.rows.any():
+            name, values = columns[fault.role]
+            if fault.role == "cost" and fault.rows.all() and np.ptp(values) == 0:
+                raise DataError(f"cost={name} {fault.problem}. {fault.remedy}")
+            refuse(name, fault.problem, fault.remedy, fault.rows, values, index)
+
+
+def check_enough(rows: int, count: int) -> None:
+    """Refuse too few rows for this many coefficients."""
+    if rows <= count:
+        raise DataError(
+            f"{rows:,} rows cannot determine {count:,} coefficients: a fit needs more rows than "
+            "coefficients. Use fewer covariates or more units."
+        )
+
+
+def check_determined(units: Units, labels: Labels, convex: bool) -> None:
+    """Refuse units that cannot determine the covariates' coefficients."""
+    if not units.weight.any():
+        raise DataError(f"The weights, '{labels.weights}', are all zero. Some must be positive.")
+    if convex and np.isinf(units.candidates).any():
+        raise DataError("convex=True cannot mix infinite thresholds. Make them finite.")
+    check_enough(*units.x.shape)
+    _check_rank(units.x, labels.covariates)
+    if units.cluster is not None:
+        _check_clusters(units.x, units.cluster, labels)
+
+
+def _triangle(x: Floats) -> Floats:
+    """R of the QR decomposition of x, with columns scaled so that no square overflows."""
+    size = np.maximum(x.max(axis=0), -x.min(axis=0))
+    size[size == 0] = 1
+    r: Any = np.zeros((x.shape[1], x.shape[1]))
+    for start in range(0, len(x), _BLOCK):
+        r = np.linalg.qr(np.vstack([r, x[start : start + _BLOCK] / size]), mode="r")
+    return r
+
+
+def _dependent(r: Floats) -> int | None:
+    """The first column that is in the span of those before it."""
+    found = np.flatnonzero(np.abs(np.diag(r)) <= _COLLINEAR * np.linalg.norm(r, axis=0))
+    return int(found[0]) if len(found) else None
+
+
+def _involved(names: tuple[str, ...], coefficients: Any) -> list[str]:
+    size = np.abs(coefficients)
+    return [names[j] for j in np.flatnonzero(size > _INVOLVED * size.max(initial=0))]
+
+
+def _check_rank(x: Floats, names: tuple[str, ...]) -> None:
+    # Columns that are independent on some of the rows are independent on all of them.
+    if not names or (len(x) > 2 * _BLOCK and _dependent(_triangle(x[:: len(x) // _BLOCK])) is None):
+        return
+    r = _triangle(x)
+    if (j := _dependent(r)) is not None:
+        others = _involved(names, np.linalg.solve(r[:j, :j], r[:j, j]))
+        problem = f"is collinear with {listing(others)}" if others else "is zero on every row used"
+        raise DataError(f"The covariate {names[j]} {problem}. Remove it, or merge categories.")
+
+
+def _check_clusters(x: Floats, cluster: Ints, labels: Labels) -> None:
+    sizes = np.bincount(cluster)
+    if len(sizes) == 1:
+        raise DataError(
+            f"cluster={labels.cluster} puts all rows in a single cluster, and resampling needs "
+            "several. Use finer groups, or leave cluster= out."
+        )
+    names = labels.covariates
+    alone = [name for name, v in zip(names, x.T, strict=True) if np.ptp(cluster[v != 0]) == 0]
+    if not alone and len(names) > 1:
+        # Other codings hide the same fault: some cluster's indicator is in the span of x.
+        r = _triangle(x)
+        totals = np.array([np.bincount(cluster, v / np.abs(v).max()) for v in x.T])
+        projected = np.linalg.solve(r.T, totals)
+        explained = (projected**2).sum(axis=0) / sizes
+        if explained.max() > 1 - _INVOLVED**1.5:
+            alone = _involved(names, np.linalg.solve(r, projected[:, explained.argmax()]))
+    if alone:
+        raise DataError(
+            f"With cluster={labels.cluster}, one cluster alone determines a coefficient among "
+            f"{listing(alone)}, and resampling clusters cannot correct it. Remove the term, merge "
+            "its categories, or leave cluster= out."
+        )

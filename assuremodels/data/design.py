@@ -1,0 +1,238 @@
+"""The matrix of covariates, with patsy's coding and column names."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from assuremodels.data.columns import (
+    Table,
+    as_series,
+    check_names,
+    check_spacing,
+    distinct_values,
+    floats,
+    is_single,
+    listing,
+    numbers,
+    on_rows,
+    refuse,
+    show,
+    sort_order,
+    tidy,
+)
+from assuremodels.data.evaluator import BOOLEANS, Evaluator
+from assuremodels.data.sizes import MAX_CELLS, check_width
+from assuremodels.data.transforms import Categories
+from assuremodels.data.units import Floats, Ints
+from assuremodels.errors import DataError, FormulaError
+
+_UNDEFINED = "Change the expression, or make it a column, whose missing values drop their rows."
+_SINGLED_OUT = {patsy.Treatment: "reference", patsy.Sum: "omit"}
+
+
+def as_column(value: Any, source: Evaluator, table: Table) -> Any:
+    """The value of `source` as a tidy column, with nothing missing."""
+    if isinstance(value, Categories):
+        raise FormulaError(f"{source.label} gives categories where numbers are needed.")
+    if any(value is table.columns[name] for name in source.expression.required):
+        return value
+    if is_single(value):
+        column = np.full(len(table.index), as_number(value, source.label))
+    else:
+        column = tidy(on_rows(value, source.label, table.index))
+    _check_defined(np.asarray(pd.isna(column)), column, source, table)
+    return column
+
+
+def as_number(value: Any, label: str) -> float:
+    """One number."""
+    try:
+        return float(numbers(value, label))
+    except DataError:
+        raise FormulaError(f"{label} must be a number, not {show(value)}.") from None
+
+
+def _check_defined(bad: Any, values: Any, source: Evaluator, table: Table) -> None:
+    if bad.any():
+        source.blame_columns(table)
+        refuse(source.label, "is undefined", _UNDEFINED, bad, values, table.index)
+
+
+def group_codes(source: Evaluator, table: Table) -> Ints:
+    """Codes from 0, in the sorted order of the labels that `source` gives."""
+    value = source(table)
+    column = as_column(value.data if isinstance(value, Categories) else value, source, table)
+    codes, labels = distinct_values(column, source.label)
+    check_spacing(codes, labels, source.label, table.index)
+    return np.argsort(sort_order(labels))[codes]
+
+
+@dataclass(eq=False)
+class _Factor:
+    """One factor of the covariates, which speaks patsy's protocol for factors."""
+
+    source: Evaluator
+    code: str
+    references: dict[str, int]
+    checked: bool  # whether the fit has accepted its values before
+    levels: list[Any] | None = None
+    contrast: Any = None
+    width: int = 0  # of its values, or the number of levels; 0 until it has seen data
+    origin = None
+
+    def name(self) -> str:
+        return self.code
+
+    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: dict["_Factor", Any]) -> Any:
+        return data[self]
+
+    def example(self) -> Any:
+        """No rows, but all that patsy needs to choose a coding."""
+        if self.levels is None:
+            return np.empty((0, self.width))
+        return patsy.builtins.C([], self.contrast, self.levels)
+
+    def read(self, table: Table) -> Any:
+        """Its values: a matrix of numbers, or a Categorical. The first table decides which."""
+        value, label = self.source(table), self.source.label
+        marked = value if isinstance(value, Categories) else None
+        if getattr(value, "ndim", 1) == 2:
+            matrix = numbers(value, label)
+            if len(matrix) != len(table.index) or not matrix.size:
+                raise FormulaError(f"{label} must give one row for each row of the data.")
+            _check_defined(np.isnan(matrix).any(axis=1), matrix[:, 0], self.source, table)
+            self.width = self.width or matrix.shape[1]
+            return matrix
+        column = as_column(marked.data if marked else value, self.source, table)
+        if self.width:
+            categorical = self.levels is not None
+        elif isinstance(column, np.ndarray):
+            number = self.source.is_column and self.source.kinds != BOOLEANS
+            categorical = bool(marked) or (column.dtype == bool and not number)
+        else:
+            categorical = True
+            if not marked and not self.checked:
+                check_names(column, label, table.index)
+        if categorical:
+            return self._categories(column, marked or Categories(column), table)
+        self.width = 1
+        return floats(column, label, table.index)
+
+    def _categories(self, column: Any, marked: Categories, table: Table) -> pd.Categorical:
+        label = self.source.label
+        codes, seen = distinct_values(column, label)
+        if self.levels is None:
+            check_width(len(seen), f"{label}, with {len(seen):,} categories,")
+            check_spacing(codes, seen, label, table.index)
+            self.levels = self._ordered(seen[sort_order(seen)].tolist(), marked.levels)
+            self.contrast, self.width = self._contrast(marked, self.levels), len(self.levels)
+        position = {level: i for i, level in enumerate(self.levels)}
+        codes = np.array([position.get(v, -1) for v in seen.tolist()], dtype=np.intp)[codes]
+        if (unseen := codes < 0).any():
+            remedy = f"Use one of {listing(map(show, self.levels))}."
+            problem = "has a category that the model lacks"
+            refuse(label, problem, remedy, unseen, column, table.index)
+        return pd.Categorical.from_codes(codes, pd.Index(self.levels, object, tupleize_cols=False))
+
+    def _ordered(self, seen: list[Any], given: Any) -> list[Any]:
+        """The levels that have rows, in the order of any levels=."""
+        if given is None:
+            return seen
+        try:
+            levels = list(dict.fromkeys(given))
+        except TypeError:
+            raise FormulaError(f"In {self.code}, levels= must be a list of labels.") from None
+        if not self.checked and (empty := [show(v) for v in levels if v not in seen]):
+            raise DataError(
+                f"In {self.code}, no row used has the level {listing(empty)}. Remove it from "
+                f"levels=. The rows have {listing(map(show, seen))}."
+            )
+        return [v for v in levels if v in seen]
+
+    def _contrast(self, marked: Categories, levels: list[Any]) -> Any:
+        """The contrast, with the level that patsy would single out before any was dropped."""
+        contrast = marked.contrast
+        wanted = getattr(contrast, _SINGLED_OUT.get(type(contrast), ""), None)
+        if wanted is not None and not self.checked:
+            every = levels
+            if marked.levels is None:
+                data = marked.data if marked.whole is None else marked.whole
+                labels = distinct_values(as_series(data, self.code), self.code)[1]
+                every = getattr(labels, "categories", labels[sort_order(labels)]).tolist()
+            if wanted not in every and type(wanted) is int and -len(every) <= wanted < len(every):
+                wanted = every[wanted]
+            if wanted not in levels:
+                raise (DataError if wanted in every else FormulaError)(
+                    f"In {self.code}, the reference level {show(wanted)} is not found among the "
+                    f"rows used. Name one of {listing(map(show, levels))}."
+                )
+            self.references[self.code] = levels.index(wanted)
+        if self.code in self.references:
+            return type(contrast)(levels[self.references[self.code]])
+        return contrast
+
+
+class Design:
+    """Builds x. The first table fixes the categories and the columns."""
+
+    def __init__(
+        self,
+        sources: dict[str, Evaluator],
+        terms: Sequence[Sequence[str]],
+        references: dict[str, int],
+        checked: bool,
+    ) -> None:
+        self._factors = {k: _Factor(s, k, references, checked) for k, s in sources.items()}
+        self._terms = [patsy.Term([self._factors[code] for code in term]) for term in terms]
+        self._info: Any = None
+        self.names: tuple[str, ...] = ()
+
+    def __call__(self, table: Table) -> Floats:
+        rows = len(table.index)
+        if not self._factors:
+            self.names = ("Intercept",) * len(self._terms)
+            return np.ones((rows, len(self._terms)))
+        values = {factor: factor.read(table) for factor in self._factors.values()}
+        keep = patsy.NAAction("raise", NA_types=[])
+        try:
+            if self._info is None:
+                self._choose_coding(keep)
+            check_size(rows, len(self.names))
+            with np.errstate(all="ignore"):
+                return np.asarray(patsy.build_design_matrices([self._info], values, keep)[0])
+        except (DataError, FormulaError):
+            raise
+        except Exception as error:  # contrasts are the user's code
+            reason = getattr(error, "message", error)
+            raise FormulaError(f"Cannot code {listing(self._factors)}: {reason}") from error
+
+    def _choose_coding(self, keep: Any) -> None:
+        least = 0
+        for term in self._terms:
+            sizes = [(f.width, f.levels is not None) for f in term.factors]
+            check_width(math.prod(max(n, 1 + coded) for n, coded in sizes), term.name())
+            least += math.prod(n - coded for n, coded in sizes)
+        check_width(least, "The formula")
+        examples = {factor: factor.example() for factor in self._factors.values()}
+        environment = patsy.EvalEnvironment([])
+        arguments = [self._terms], lambda: iter([examples]), environment, keep
+        (self._info,) = patsy.design_matrix_builders(*arguments)
+        self.names = tuple(self._info.column_names)
+
+
+def check_size(rows: int, columns: int) -> None:
+    """Refuse a matrix of covariates that is too large."""
+    check_width(columns, "The model")
+    if rows * columns > MAX_CELLS:
+        raise DataError(
+            f"{rows:,} rows by {columns:,} coefficients is above the limit of {MAX_CELLS:,} "
+            "cells. Use fewer covariates or coarser categories."
+        )

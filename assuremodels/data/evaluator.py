@@ -1,0 +1,225 @@
+"""An expression's value on a table."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data.batches import is_rowwise, same
+from assuremodels.data.columns import Table, check_names, missing_rows, on_rows, refuse
+from assuremodels.data.expressions import Expression
+from assuremodels.data.scope import Absent, is_code, is_library
+from assuremodels.data.syntax import quoted
+from assuremodels.data.transforms import (
+    DEFAULTS,
+    CallSite,
+    Categories,
+    is_rows,
+    is_rowwise_call,
+    take,
+)
+from assuremodels.data.trees import NESTED_SCOPES, callee, column_name, free_names, part_of
+from assuremodels.data.units import Bools
+from assuremodels.errors import DataError, FormulaError
+
+_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant)
+_LOGIC = (ast.BitAnd, ast.BitOr, ast.Invert)
+# The kinds of NumPy column that an expression sees as they are. It sees the others as floats.
+EXACT, BOOLEANS, FLOATS = "bi", "b", ""
+
+
+class Evaluator:
+    """A compiled expression. Its first evaluation fixes what its calls learn from the data."""
+
+    def __init__(self, expression: Expression, scope: Mapping[str, Any], kinds: str = FLOATS):
+        self.expression, self.label, self.kinds = expression, expression.label, kinds
+        self._names = DEFAULTS | {
+            name: value.find(name, scope) if isinstance(value, Absent) else value
+            for name, value in expression.values.items()
+        }
+        self._sites: dict[str, CallSite] = {}
+        self._fitted = False
+        self._compile()
+
+    def _compile(self) -> None:
+        tree, columns = self.expression.tree(), self.expression.columns
+        self.is_column = column_name(tree) in columns
+        self._inputs: dict[str, tuple[str, str]] = {}
+        self._calls: dict[str, str] = {}
+        self._is_labels = any(self.expression.text == f"C({quoted(name)})" for name in columns)
+        self.is_elementwise = self.is_column or self._is_labels
+        if self.is_elementwise:
+            return
+        self.is_elementwise = self._reads_one_row(tree)
+        self._references = {n: k for n, k, call in free_names(tree) if k in columns and not call}
+        try:
+            body = ast.Expression(self._rewrite(tree, self.kinds, nested=False))
+            self._code = compile(ast.fix_missing_locations(body), "<formula>", "eval")
+        except (SyntaxError, RecursionError, ValueError) as error:
+            raise FormulaError(f"Cannot read '{self.label[:200]}': {error}") from None
+
+    def _reads_one_row(self, tree: ast.expr) -> bool:
+        """Whether it has only operators and calls that are known to read no other row."""
+        names, nodes = self._names | self.expression.learned, [tree]
+        for node in nodes:
+            if column_name(node) in self.expression.columns:
+                continue
+            if isinstance(node, ast.Call):
+                module = getattr(node.func, "value", None)
+                if isinstance(module, ast.Name) and module.id not in self.expression.columns:
+                    function = names.get(module.id) is np and vars(np).get(node.func.attr)  # type: ignore[attr-defined]
+                else:
+                    function = names.get(callee(node) or "")
+                if not is_rowwise_call(function, len(node.args) + len(node.keywords)):
+                    return False
+                nodes += [*node.args, *(keyword.value for keyword in node.keywords)]
+            elif isinstance(node, ast.Name):
+                if not np.isscalar(names.get(node.id)):
+                    return False
+            elif isinstance(node, _OPERATIONS):
+                nodes += [n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]
+            else:
+                return False
+        return "@" not in self.expression.text
+
+    def _rewrite(self, node: Any, kinds: str, nested: bool) -> Any:
+        """Give columns names that hide nothing, and send calls through a `CallSite`.
+
+        Integers and booleans become floats, except where they are labels, positions or truth
+        values.
+        """
+        if node in self._references:
+            alias = f"_column{len(self._inputs)}"
+            self._inputs[alias] = (self._references[node], kinds)
+            return ast.Name(alias, ast.Load())
+        nested = nested or isinstance(node, (*NESTED_SCOPES, ast.JoinedStr))
+        operator = getattr(node, "op", None)
+        if callee(node) == "C" or isinstance(node, ast.Subscript) or isinstance(operator, _LOGIC):
+            kinds = EXACT
+        elif kinds == BOOLEANS and operator and not isinstance(operator, ast.Mult):
+            kinds = FLOATS
+        for field, value in ast.iter_fields(node):
+            numeric = kinds == BOOLEANS and field == "args" and callee(node) != "I"
+            inner = FLOATS if numeric else kinds
+            children = [
+                self._rewrite(child, inner, nested) if isinstance(child, ast.AST) else child
+                for child in (value if isinstance(value, list) else [value])
+            ]
+            setattr(node, field, children if isinstance(value, list) else children[0])
+        if isinstance(node, ast.Call) and not nested:
+            site = f"_call{len(self._calls)}"
+            self._calls[site] = part_of(self.expression.text, node)
+            return ast.Call(ast.Name(site, ast.Load()), [node.func, *node.args], node.keywords)
+        return node
+
+    def __call__(self, table: Table) -> Any:
+        """The expression's value on the table's rows."""
+        if self.is_column:
+            return table.columns[self.expression.columns[0]]
+        if self._is_labels:
+            return Categories(table.columns[self.expression.columns[0]])
+        if self._fitted:
+            return self._run(table, table)
+        if table.whole is None or self.is_elementwise:
+            return self._keep(self._try(table, table, None))
+        try:
+            return self._keep(self._try_whole(table, *table.whole))
+        except (DataError, FormulaError):
+            # Dropped rows may hold what it cannot take, which is harmless if it reads no other row.
+            value = self._keep(self._try(table, table, None))
+            if not is_rowwise(self, self.expression.columns, table):
+                raise
+            return value
+
+    def _try_whole(self, table: Table, whole: Table, used: Bools) -> Any:
+        """As in patsy, it sees every row, unless its own missing values would spoil them all."""
+        present = ~missing_rows(whole, self.expression.required)
+        if present.all():
+            return self._try(whole, table, used)
+        try:
+            value = self._try(whole, table, used)
+            spoiled = any(site.spoiled for site in self._sites.values())
+        except (DataError, FormulaError):
+            spoiled = True
+        if spoiled:
+            return self._try(whole.take(present), table, used[present])
+        # A function from elsewhere may hide a spoiled statistic, or may need every row.
+        if any(is_code(v) and not is_library(v) for v in self.expression.values.values()):
+            sites = self._sites
+            if not same(value, self._try(whole.take(present), table, used[present])):
+                raise FormulaError(
+                    f"{self.label} depends on whether the rows in which it meets a missing value "
+                    "are counted. Make it a column of the data."
+                )
+            self._sites = sites
+        return value
+
+    def _try(self, seen: Table, table: Table, used: Bools | None) -> Any:
+        """Learn afresh from `seen`, whose `used` rows are those of `table`."""
+        self._sites = {part: CallSite(len(seen.index), used) for part in self._calls.values()}
+        value = self._run(seen, table)
+        return value if used is None else self._on_used(value, seen.index, used)
+
+    def _on_used(self, value: Any, index: pd.Index, used: Bools) -> Any:
+        if isinstance(value, Categories):
+            return replace(value, data=self._on_used(value.data, index, used), whole=value.data)
+        if getattr(value, "ndim", 1) == 2:
+            if not is_rows(value, len(index)):
+                raise FormulaError(f"{self.label} must give one row for each row of the data.")
+            return take(value, used)
+        listed = pd.api.types.is_list_like(value)
+        return on_rows(value, self.label, index)[used] if listed else value
+
+    def _keep(self, value: Any) -> Any:
+        self._fitted = True
+        learned = {part: site.close() for part, site in self._sites.items()}
+        if learned := {part: v for part, v in learned.items() if v is not None}:
+            self.expression.learned.update(learned)
+            self._compile()
+        return value
+
+    def _run(self, seen: Table, table: Table) -> Any:
+        names = self._names | self.expression.learned
+        names |= {alias: self._sites[part] for alias, part in self._calls.items()}
+        try:
+            for alias, (name, kinds) in self._inputs.items():
+                values, dtype = _typed(seen.columns[name], table.columns[name], kinds)
+                names[alias] = pd.Series(values, seen.index, dtype, name, copy=True)
+            with np.errstate(all="ignore"):
+                value = eval(self._code, names)
+        except (DataError, FormulaError) as error:
+            raise type(error)(f"In {self.label}: {error}") from None
+        except Exception as error:
+            self.blame_columns(table)
+            hint = " A power is written I(x**2)." if "^" in self.label else ""
+            reason = f"{type(error).__name__}: {error}".removesuffix(".")
+            raise FormulaError(f"Cannot evaluate {self.label}: {reason}.{hint}") from error
+        if is_code(value) or value is None or isinstance(value, Mapping | Iterator | set):
+            raise FormulaError(f"{self.label} is neither a number nor a column.")
+        if isinstance(value, str):
+            hint = f" Write a column as {quoted(value)}, not as text." if value else ""
+            raise FormulaError(f"{self.label} is the text {value[:60]!r}.{hint}")
+        return value
+
+    def blame_columns(self, table: Table) -> None:
+        """Raise the error of a column that explains why the expression failed, if one does."""
+        for name in self.expression.columns:
+            column = table.columns[name]
+            check_names(column, name, table.index)
+            if isinstance(column, np.ndarray) and (bad := np.isinf(column)).any():
+                refuse(name, "is infinite", "Correct these values.", bad, column, table.index)
+
+
+def _typed(column: Any, used: Any, kinds: str) -> tuple[Any, Any]:
+    """A column, and the dtype that gives it the type that it has on the rows `used`."""
+    if not isinstance(used, np.ndarray):
+        return column, None
+    if not isinstance(column, np.ndarray):  # only dropped rows hold text
+        column = pd.to_numeric(np.asarray(column, dtype=object), errors="coerce")
+    if used.dtype.kind not in kinds:
+        return column, float
+    nullable = "boolean" if used.dtype == bool else "Int64"
+    return column, None if column.dtype == used.dtype else nullable

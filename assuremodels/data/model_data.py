@@ -1,0 +1,235 @@
+"""A model's data: the units, their names and rows, and how to read more rows like them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import batches, checks
+from assuremodels.data.columns import (
+    Table,
+    as_frame,
+    as_series,
+    floats,
+    is_single,
+    marked_missing,
+    names_in,
+    on_rows,
+    refuse,
+    tidy,
+)
+from assuremodels.data.design import as_column
+from assuremodels.data.evaluator import Evaluator
+from assuremodels.data.expressions import Expression, no_column
+from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch, rows_of
+from assuremodels.data.syntax import quoting_hint
+from assuremodels.data.units import Bools, Floats, Labels, Units
+from assuremodels.errors import DataError, FormulaError
+
+_NOT_FOR_NEW_ROWS = (
+    "{} cannot be applied to new rows. Either it depends on other rows or other data, as ranks, "
+    "lags and df.x do (make it a column of the data), or a function that it calls has changed "
+    "since the fit."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelData:
+    """The data of one model."""
+
+    units: Units  # the rows used
+    labels: Labels  # the user's names
+    index: pd.Index  # every row of the data, dropped ones too
+    used: Bools  # whether each entry of `index` is among the units
+    # The rule term's name, and whether `among` mixes its candidates.
+    rule_term: str
+    convex: bool
+    settings: dict[str, float]  # the options that are one number
+    # False if the user turned off the tests that hold the estimates against their noise.
+    check_noise: bool
+    recipe: Recipe
+    table: Table  # the columns that the recipe reads, on the rows used
+    frame: pd.DataFrame  # the user's other columns, which are never saved
+    reader: Reader | None = None  # one that has seen the rows used
+    _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
+
+    def on_rows(self, values: np.ndarray, name: str) -> pd.Series:
+        """The units' values on every row of the data."""
+        return spread(values, self.used, self.index, name)
+
+    def new_rows(
+        self, new: Any, scope: Mapping[str, Any], need_estimate: bool, need_weights: bool = False
+    ) -> tuple[Units, pd.Index, Bools]:
+        """The units of the complete rows of `new`, the index of all, and which are complete.
+
+        Without `need_estimate`, y is NaN.
+        """
+        if self.recipe.candidates is None:
+            raise DataError(
+                "These thresholds were given as values, so they say nothing about new rows. "
+                "Give them as a column's name or an expression."
+            )
+        unread = ["cluster"] + ["weights"] * (not need_weights)
+        skip = unread + ["y"] * (not need_estimate)
+        expressions = self.recipe.expressions(skip)
+        if isinstance(new, np.ndarray) and not new.dtype.names:
+            raise DataError(
+                f"Give a data frame or a dict with the columns {column_names(expressions)}."
+            )
+        frame = as_frame(new)
+        for name in column_names(expressions):
+            if name not in names_in(frame):
+                frame[name] = self._default(name, frame)
+        table, complete = complete_rows(expressions, frame, scope, literal=self._blank_labelled)
+        if not complete.any():
+            return replace(self.units.take(slice(0)), cluster=None), frame.index, complete
+        reader, witnesses = self._new_reader(scope, unread)
+        fitted = self.table.columns
+        columns = {k: batches.conformed(v, fitted[k]) for k, v in table.columns.items()}
+        table = Table(table.index, columns)
+        units = reader(table, skip)
+        for source in self._in_doubt(reader, skip):
+            if not batches.mixes_well(source, source.expression.columns, witnesses, table):
+                raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
+        return units, frame.index, complete
+
+    @cached_property
+    def _blank_labelled(self) -> list[str]:
+        """The columns in which blank text was fitted as a label, as a format 1 file's may be."""
+        texts = {k: pd.Series(v) for k, v in self.table.columns.items() if v.dtype.kind == "O"}
+        return [k for k, v in texts.items() if marked_missing(v).count() < v.count()]
+
+    def _default(self, name: str, frame: pd.DataFrame) -> float:
+        """An array that held a constant cost or an intercept need not be given again."""
+        labels = self.labels
+        optional = labels.formula is None and name in (labels.cost, *labels.covariates)
+        if optional:
+            values = floats(self.table.columns[name], name, self.table.index)
+            if np.ptp(values) == 0:
+                return values[0]
+        hint = ' Thresholds need no estimate: use which="threshold".' * (name == labels.estimate)
+        raise DataError(no_column(name, names_in(frame)) + hint)
+
+    def _new_reader(self, scope: Mapping[str, Any], skip: list[str]) -> tuple[Reader, Table]:
+        """A reader that gives fitted rows their fitted values in any batch, and some such rows."""
+        if not self._checked:
+            reader, table = self.reader or Reader(self.recipe, scope, True), self.table
+            rows, fitted = np.zeros(0, np.intp), checks.named_columns(self.units, self.labels, skip)
+            again = []
+            try:
+                if self.reader is None:
+                    reader(Table(table.index, table.columns), skip)
+                if any(
+                    not s.is_elementwise or not s.expression.is_plain for s in reader.sources(skip)
+                ):
+                    columns = [*table.columns.values(), *(values for _, values in fitted)]
+                    rows = batches.telling_rows(columns, len(self.units), batches.WITNESSES)
+                    again = checks.named_columns(reader(table.take(rows), skip), self.labels, skip)
+            except ValueError as error:  # which covers a change in the number of columns
+                raise FormulaError(f"{_NOT_FOR_NEW_ROWS.format('A term')} {error}") from error
+            for (name, values), (_, found) in zip(fitted, again, strict=False):
+                if not batches.same(values[rows], found):
+                    raise FormulaError(_NOT_FOR_NEW_ROWS.format(name))
+            witnesses = table.take(rows)
+            for source in self._in_doubt(reader, skip):
+                if not batches.is_rowwise(source, source.expression.columns, witnesses):
+                    raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
+            self._checked.append((reader, witnesses))
+        return self._checked[0]
+
+    def _in_doubt(self, reader: Reader, skip: list[str]) -> list[Evaluator]:
+        """The expressions whose value on a row may depend on the batch that it is in."""
+        ordered = {k for k, v in self.table.columns.items() if getattr(v, "ordered", False)}
+        return [
+            source
+            for source in reader.sources(skip)
+            if not source.is_elementwise
+            or (not source.is_column and ordered.intersection(source.expression.columns))
+        ]
+
+    def has_column(self, name: str) -> bool:
+        """Whether the data has a column of this name."""
+        return name in self.table.columns or name in names_in(self.frame)
+
+    def with_thresholds(self, thresholds: Any, scope: Mapping[str, Any]) -> "ModelData":
+        """The same units, with `thresholds` as their only candidate.
+
+        They are a number, one value for each row of the data or each row used, a column's name
+        or an expression.
+        """
+        table, candidates = self.table, None
+        if is_single(thresholds):
+            expression = self._threshold_expression(thresholds, scope)
+            candidates, label = (expression,), expression.label
+            replace(self.recipe, candidates=candidates).check_independent()
+            extra = [name for name in expression.columns if name not in table.columns]
+            given = {name: fetch(name, self.frame, scope) for name in extra}
+            whole = Table(self.index, {name: tidy(column) for name, column in given.items()})
+            table = table.with_columns(rows_of(whole, given, self.used))
+            for name in expression.required:
+                _check_present(table.columns[name], name, table.index)
+            source = Evaluator(expression, scope)
+            _check_not_decisions(value := source(table))
+            values = floats(as_column(value, source, table), label, table.index)
+        else:
+            label = "thresholds"
+            values = self._threshold_values(thresholds, label)
+        units = replace(self.units, candidates=values[:, None].copy())
+        constants = self.labels.constants | constants_in(candidates or ())
+        labels = replace(self.labels, candidates=(label,), constants=constants)
+        recipe = replace(self.recipe, candidates=candidates)
+        return replace(self, units=units, labels=labels, recipe=recipe, table=table, reader=None)
+
+    def _threshold_expression(self, thresholds: Any, scope: Mapping[str, Any]) -> Expression:
+        if not isinstance(thresholds, str):
+            return Expression.constant(thresholds)
+        known = dict.fromkeys([*self.table.columns, *names_in(self.frame)])
+        if thresholds in known:
+            return Expression.column(thresholds)
+        try:
+            return Expression.bind(" ".join(thresholds.splitlines()), known, scope, len(self.index))
+        except FormulaError as error:
+            loaded = self.reader is None and self.frame.columns.empty
+            saved = " A saved model keeps only the columns it used." * loaded
+            raise FormulaError(f"{error}{quoting_hint(thresholds, known)}{saved}") from None
+
+    def _threshold_values(self, thresholds: Any, label: str) -> Floats:
+        if len(as_series(thresholds, label)) == len(self.units):
+            column = on_rows(thresholds, label, self.table.index)
+        else:
+            column = on_rows(thresholds, label, self.index)[self.used]
+        _check_not_decisions(column)
+        values = floats(tidy(marked_missing(column)), label, column.index)
+        _check_present(values, label, column.index)
+        return values
+
+
+def _check_present(column: Any, name: str, index: pd.Index) -> None:
+    if (absent := np.asarray(pd.isna(column))).any():
+        remedy = "Every row used needs a threshold; np.inf and -np.inf are allowed."
+        refuse(name, "is missing", remedy, absent, column, index)
+
+
+def _check_not_decisions(values: Any) -> None:
+    if pd.api.types.infer_dtype(np.ravel(values)) == "boolean":
+        raise DataError(
+            "These are decisions, True or False, and a rule is scored by its thresholds. Give "
+            "those, or np.where(chosen, -np.inf, np.inf) for a choice that ignored the estimates."
+        )
+
+
+def constants_in(expressions: Sequence[Expression]) -> dict[str, float]:
+    """The numbers that the expressions take from the caller's variables."""
+    values = {name: value for e in expressions for name, value in e.values.items()}
+    return {k: float(v) for k, v in values.items() if isinstance(v, Real) and k != "_value"}
+
+
+def spread(values: np.ndarray, used: Bools, index: pd.Index, name: str) -> pd.Series:
+    """Values on the rows that were `used`. The other rows are False or missing."""
+    full = np.full(len(index), False if values.dtype == bool else np.nan)
+    full[used] = values
+    return pd.Series(full, index=index, name=name, copy=False)

@@ -1,0 +1,208 @@
+"""The expression behind each array of `Units`, and their evaluation on a table."""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_object_dtype
+
+from assuremodels.data.columns import (
+    Table,
+    floats,
+    marked_missing,
+    missing_rows,
+    names_in,
+    on_rows,
+    refuse,
+    tidy,
+)
+from assuremodels.data.design import Design, as_column, check_size, group_codes
+from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
+from assuremodels.data.expressions import Expression
+from assuremodels.data.transforms import Categories
+from assuremodels.data.units import Bools, Floats, Units
+from assuremodels.errors import DataError, FormulaError
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How to make units from columns."""
+
+    # The expression for each one-dimensional field or extra column of `Units` that was given.
+    roles: dict[str, Expression]
+    # The thresholds that were given, or None if they came as bare values.
+    candidates: tuple[Expression, ...] | None
+    factors: tuple[Expression, ...]  # the expressions in the covariates
+    # Each one's factors, by their text. None if the factors are the columns of x as they are.
+    covariates: tuple[tuple[str, ...], ...] | None
+    grouping: tuple[str, ...] = ()  # the roles that hold labels
+    # The factors in which a boolean is a category, as it is to patsy, and not a number.
+    interacting: tuple[str, ...] = ()
+    # The position of a factor's reference level among those with rows. The fit finds them.
+    references: dict[str, int] = field(default_factory=dict)
+
+    def expressions(self, skip: Collection[str] = ()) -> list[Expression]:
+        """Every expression, but for the roles in `skip`."""
+        roles = [expression for role, expression in self.roles.items() if role not in skip]
+        return [*roles, *(self.candidates or ()), *self.factors]
+
+    def check_independent(self) -> None:
+        """Refuse thresholds that would depend on the estimate. A standard error may use it."""
+        estimate = self.roles["y"]
+        if not estimate.columns:
+            raise FormulaError(f"The estimate, {estimate.label}, must be a column of the data.")
+        own = estimate.numerator()
+        users = [e for e in self.expressions(skip=("y", "scale")) if own & set(e.columns)]
+        if own <= set(column_names(users)):
+            raise FormulaError(own_estimate(users[0].label, estimate.label))
+
+
+def own_estimate(user: str, estimate: str) -> str:
+    """The message for something that is built on the estimate."""
+    return (
+        f"'{user}' uses the estimate, '{estimate}'. Thresholds must not depend on a unit's own "
+        "estimate, or welfare is overstated. Use only what is known apart from it."
+    )
+
+
+def column_names(expressions: Iterable[Expression]) -> list[str]:
+    """The columns that the expressions read."""
+    return list(dict.fromkeys(name for e in expressions for name in e.columns))
+
+
+def fetch(
+    name: str, frame: pd.DataFrame, scope: Mapping[str, Any], literal: bool = False
+) -> pd.Series:
+    """A column of the data, a level of its index, or else a vector among the caller's variables.
+
+    Blank text is missing, unless the column is `literal`.
+    """
+    if name in frame.columns:
+        column = frame[name]
+    elif (level := names_in(frame).get(name)) is not None:
+        column = frame.index.get_level_values(level).to_series(frame.index)
+    else:
+        column = on_rows(scope[name], name, frame.index)
+    if column.ndim > 1:
+        raise DataError(f"The data has {column.shape[1]} columns named '{name}'. Rename them.")
+    return column if literal else marked_missing(column)
+
+
+def rows_of(whole: Table, given: Mapping[str, pd.Series], used: Bools) -> Table:
+    """The `used` rows of `whole`, which holds the columns `given`, tidied."""
+    if used.all():
+        return whole
+    columns = {}
+    for name, column in whole.columns.items():
+        # Without its gaps or its stray text, a column may turn out to be of another type.
+        settled = column.dtype == given[name].dtype and not is_object_dtype(column.dtype)
+        columns[name] = column[used] if settled else tidy(given[name][used])
+    return Table(whole.index[used], columns, (whole, used))
+
+
+def complete_rows(
+    expressions: list[Expression],
+    frame: pd.DataFrame,
+    scope: Mapping[str, Any],
+    drop: bool = True,
+    literal: Collection[str] = (),
+) -> tuple[Table, Bools]:
+    """The columns that the expressions read, on the rows that miss none, and those rows."""
+    given = {name: fetch(name, frame, scope, name in literal) for name in column_names(expressions)}
+    whole = Table(frame.index, {name: tidy(column) for name, column in given.items()})
+    used = np.ones(len(frame), dtype=bool)
+
+    def leave_out(name: str, absent: Bools) -> None:
+        if not drop and absent.any():
+            remedy = 'Fill these in, or pass missing="drop".'
+            refuse(name, "is missing", remedy, absent, whole.columns[name], frame.index)
+        used[absent] = False
+
+    for name in dict.fromkeys(name for e in expressions for name in e.required):
+        leave_out(name, missing_rows(whole, [name]))
+    for expression in expressions:
+        optional = [name for name in expression.columns if name not in expression.required]
+        if optional and missing_rows(whole, optional)[used].any():
+            unfilled = np.zeros_like(used)
+            unfilled[used] = _undefined(expression, rows_of(whole, given, used), scope)
+            for name in optional:
+                leave_out(name, unfilled & missing_rows(whole, [name]))
+    return rows_of(whole, given, used), used
+
+
+def _undefined(expression: Expression, table: Table, scope: Mapping[str, Any]) -> Any:
+    """The rows on which an expression that fills gaps has no value all the same."""
+    with suppress(ValueError):  # reading the rows will report it
+        value = Evaluator(replace(expression, learned=dict(expression.learned)), scope)(table)
+        absent = np.asarray(pd.isna(value.data if isinstance(value, Categories) else value))
+        return absent.reshape(len(table.index), -1).any(axis=1)
+    return False
+
+
+def read_numbers(source: Evaluator, table: Table) -> Floats:
+    """The value of `source` as one number for each row."""
+    return floats(as_column(source(table), source, table), source.label, table.index)
+
+
+class Reader:
+    """Makes units from tables. It must see the fitted rows first, and learns from them alone.
+
+    `checked` says that the fit has accepted those rows, so that this only reads them again.
+    """
+
+    def __init__(self, recipe: Recipe, scope: Mapping[str, Any], checked: bool = False) -> None:
+        self._grouping = recipe.grouping
+        self._roles = {
+            role: Evaluator(e, scope, EXACT if role in recipe.grouping else FLOATS)
+            for role, e in recipe.roles.items()
+        }
+        self._candidates = [Evaluator(e, scope) for e in recipe.candidates or ()]
+        self._factors = [
+            Evaluator(e, scope, BOOLEANS if e.text in recipe.interacting else FLOATS)
+            for e in recipe.factors
+        ]
+        self._design = None
+        if recipe.covariates is not None:
+            sources = {source.expression.text: source for source in self._factors}
+            self._design = Design(sources, recipe.covariates, recipe.references, checked)
+
+    def sources(self, skip: Collection[str]) -> list[Evaluator]:
+        """Every evaluator, but for the roles in `skip`."""
+        roles = [source for role, source in self._roles.items() if role not in skip]
+        return [*roles, *self._candidates, *self._factors]
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The names of the columns of x."""
+        return self._design.names if self._design else tuple(f.label for f in self._factors)
+
+    def __call__(self, table: Table, skip: Collection[str] = ()) -> Units:
+        """The table's units. A role in `skip` gets its default, which for y is NaN."""
+        rows = len(table.index)
+        given: dict[str, Any] = {
+            role: (group_codes if role in self._grouping else read_numbers)(source, table)
+            for role, source in self._roles.items()
+            if role not in skip
+        }
+        ones = np.ones(rows)
+        return Units(
+            y=given.pop("y") if "y" in given else np.full(rows, np.nan),
+            scale=given.pop("scale", ones),
+            cost=given.pop("cost"),
+            x=self._design(table) if self._design else _stack(self._factors, table),
+            weight=given.pop("weights", ones),
+            cluster=given.pop("cluster", None),
+            candidates=_stack(self._candidates, table),
+            extras=dict(sorted(given.items())),
+        )
+
+
+def _stack(sources: list[Evaluator], table: Table) -> Floats:
+    check_size(len(table.index), len(sources))
+    matrix = np.empty((len(table.index), len(sources)))
+    for j, source in enumerate(sources):
+        matrix[:, j] = read_numbers(source, table)
+    return matrix

@@ -1,0 +1,226 @@
+"""The text of a formula, split into its parts. Nothing here runs the user's code."""
+
+import ast
+import keyword
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from patsy import PatsyError
+from patsy.desc import Evaluator
+from patsy.parse_formula import parse_formula
+
+from assuremodels.data.sizes import MAX_CHARACTERS, check_width
+from assuremodels.errors import FormulaError
+
+# What an option holds: a number for each row, a group's label for each row, or one number in all.
+NUMBERS, LABELS, SETTING = "numbers", "labels", "setting"
+COMMON_OPTIONS = {"cost": NUMBERS, "weights": NUMBERS, "cluster": LABELS}
+_EXAMPLE = "y ~ shrink(se) + x | cost=K, weights=w"
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_MARKS = re.compile(_STRING + r"""|[][(){}|~,+#'"]""")
+_KEYWORD = re.compile(r"(\w+)\s*=(?!=)\s*(.*)", re.DOTALL)
+_CALL = re.compile(r"(\w+)\s*\((.*)\)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A formula's parts, as text. Each covariate is its factors; the intercept has none."""
+
+    estimate: str
+    rule_term: str
+    scale: str | None
+    candidates: tuple[str, ...]
+    convex: bool
+    covariates: tuple[tuple[str, ...], ...]
+    options: dict[str, str]
+
+
+def parse(formula: str, rule_terms: Sequence[str], known: Sequence[str]) -> Parsed:
+    """Split `estimate ~ rule term + covariates | options`, given the names that they may have."""
+    if not isinstance(formula, str):
+        raise FormulaError(f'The formula must be text, such as "{_EXAMPLE}".')
+    if len(formula) > MAX_CHARACTERS:
+        raise FormulaError(
+            f"The formula has {len(formula):,} characters, and the limit is {MAX_CHARACTERS:,}."
+        )
+    model, *options = _split(re.sub(r"\\?[\r\n]", " ", formula), "|")
+    if len(options) > 1:
+        raise FormulaError(f"A formula has one bar, and commas between options: {_EXAMPLE}")
+    sides = _split(model, "~")
+    if len(sides) != 2 or not all(sides):
+        raise FormulaError(f"A formula has one ~, with the estimate on its left: {_EXAMPLE}")
+    rule, covariates = _right_side(sides[1], rule_terms)
+    given = _options(options[0], known) if options else {}
+    return Parsed(sides[0], *_rule_term(*rule), covariates, given)
+
+
+def parse_expression(text: str) -> ast.expr:
+    """The tree of one Python expression."""
+    try:
+        return ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        reason = getattr(error, "msg", "it is too deeply nested or holds odd characters")
+        raise FormulaError(f"Cannot read '{text[:200]}': {reason}.") from None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The question to ask if `name` looks like a slip for one of `known`."""
+    folded = {other.casefold().strip(): other for other in known}
+    close = get_close_matches(name.casefold().strip(), folded, n=1)
+    return f" Did you mean {quoted(folded[close[0]])}?" if close else ""
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
+    if plain and not keyword.iskeyword(name):
+        return name
+    return f"Q({name!r})" if set(name) & set('"\\') or not name.isprintable() else f'Q("{name}")'
+
+
+def quoting_hint(text: str, columns: Iterable[str]) -> str:
+    """Advice if `text` holds, bare, a column name that Python cannot read."""
+    bare = re.sub(_STRING, "", text[:MAX_CHARACTERS])
+    for name in sorted(columns, key=len, reverse=True):
+        awkward = name.strip() and name in bare and quoted(name) != name
+        if awkward and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", bare):
+            return f" Write the column '{name}' as {quoted(name)}."
+    return ""
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Split where `separator` stands outside brackets and quotes."""
+    parts, start, depth = [], 0, 0
+    for match in _MARKS.finditer(text):
+        mark = match.group()
+        depth += (mark in ("(", "[", "{")) - (mark in (")", "]", "}"))
+        if depth < 0 or mark in ("#", "'", '"'):
+            before = text[max(0, match.start() - 30) : match.end()]
+            raise FormulaError(f"The formula has a stray {mark} at the end of: {before}")
+        if mark == separator and depth == 0:
+            parts.append(text[start : match.start()].strip())
+            start = match.end()
+    if depth:
+        raise FormulaError("The formula has a bracket that is never closed.")
+    return [*parts, text[start:].strip()]
+
+
+def _options(text: str, names: Sequence[str]) -> dict[str, str]:
+    options: dict[str, str] = {}
+    known = f"The options are {', '.join(name + '=' for name in names)}."
+    for part in _split(text.removesuffix(","), ","):
+        match = _KEYWORD.fullmatch(part)
+        if options and part.isdigit():
+            raise FormulaError(
+                f"A comma ends an option, so ',{part}' cannot be read. Write 1000 or 0.2."
+            )
+        if not match or not match[2]:
+            value = part if part and "=" not in part else "K"
+            raise FormulaError(
+                f"Each option after the bar is name=value, as in | cost={value}. {known}"
+            )
+        name, value = match.groups()
+        if name not in names:
+            close = get_close_matches(name.lower(), names, n=1)
+            hint = f" Did you mean {close[0]}={value}?" if close else ""
+            raise FormulaError(f"{name}= is not an option.{hint} {known}")
+        if name in options:
+            raise FormulaError(f"{name}= is given twice. Give it once: | {name}={value}")
+        if re.search(rf"\s({'|'.join(names)})\s*=(?!=)", re.sub(r"\(.*\)|" + _STRING, "", value)):
+            raise FormulaError(f"Separate the options in '{part}' with commas: {_EXAMPLE}")
+        if name == "cluster" and len(_split(value, "+")) > 1:
+            raise FormulaError(
+                "Clustering in two ways is not supported. Give cluster= one column of labels."
+            )
+        options[name] = value
+    return options
+
+
+def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...], bool]:
+    arguments = _split(inside.strip().removesuffix(","), ",") if inside.strip() else []
+    convex = False
+    if name == "among" and arguments:
+        flag = re.fullmatch(r"convex\s*=\s*(True|False)", arguments[-1])
+        if flag:
+            convex, arguments = flag[1] == "True", arguments[:-1]
+    if any(map(_KEYWORD.fullmatch, arguments)) or (name != "among" and len(arguments) > 1):
+        usage = "among(se, d1, d2, convex=True)" if name == "among" else f"{name}(se) + x"
+        raise FormulaError(
+            f"Cannot read {name}({inside}). Write it as in y ~ {usage} | cost=K, with options "
+            "after the bar."
+        )
+    return name, arguments[0] if arguments else None, tuple(arguments[1:]), convex
+
+
+def _right_side(
+    text: str, rule_terms: Sequence[str]
+) -> tuple[tuple[str, str], tuple[tuple[str, ...], ...]]:
+    """The rule term's name and arguments, and the covariates."""
+    try:
+        algebra = _Algebra()
+        side = algebra.expand(parse_formula("~ 1 + " + text).args[-1])
+    except FormulaError:
+        raise
+    except Exception as error:  # patsy's tokenizer fails in many ways
+        reason = error.message if isinstance(error, PatsyError) else "invalid syntax"
+        raise FormulaError(f"Cannot read '{text[:200]}': {reason}.") from None
+    covariates = [tuple(factor.code for factor in term.factors) for term in side.terms]
+    rules = []
+    for code, written in algebra.factors:
+        call = _CALL.fullmatch(written)
+        if call and call[1] in rule_terms:
+            rules.append((code, (call[1], call[2])))
+    usage = f"The rule terms are {', '.join(f'{name}()' for name in rule_terms)}, as in {_EXAMPLE}"
+    if len(rules) != 1:
+        raise FormulaError(f"A formula needs exactly one rule term, not {len(rules)}. {usage}")
+    code, rule = rules[0]
+    if [term for term in covariates if code in term] != [(code,)]:
+        raise FormulaError(f"{code} must stand alone, joined to covariates by +. {usage}")
+    covariates.remove((code,))
+    return rule, tuple([()] * side.intercept + covariates)
+
+
+class _Algebra(Evaluator):
+    """patsy's algebra of terms, without its recursion, and stopped before it explodes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.factors: list[tuple[str, str]] = []  # as patsy spells each, and as it was written
+        self._done: dict[int, Any] = {}
+
+    def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
+        return self._done[id(tree)]
+
+    def expand(self, tree: Any) -> Any:
+        nodes = [tree]
+        for node in nodes:
+            nodes.extend(node.args)
+        check_width(sum(node.type == "+" for node in nodes) - 1, "The formula")
+        for node in reversed(nodes):
+            if node.type == "NUMBER":
+                continue  # patsy reads exponents from the tree, and other numbers are errors
+            self._check(node)
+            self._done[id(node)] = result = super().eval(node)
+            check_width(len(result.terms) - 1, "The formula")
+            if node.type == "PYTHON_EXPR":
+                self.factors.append((result.terms[0].factors[0].code, node.origin.relevant_code()))
+        return self.eval(tree)
+
+    def _check(self, node: Any) -> None:
+        operands = node.args[:1] if node.type == "**" else node.args
+        if any(arg.type == "NUMBER" for arg in operands):
+            raise FormulaError(
+                "A number other than 0 or 1 cannot be a term. Put arithmetic inside I(), and "
+                f"options after a bar: {_EXAMPLE}"
+            )
+        sizes = [len(self.eval(arg).terms) for arg in operands]
+        if node.type in ("*", ":"):
+            check_width(math.prod(sizes), "The formula")
+        elif node.type == "**" and node.args[1].type == "NUMBER":
+            power = int(min(float(node.args[1].token.extra), sizes[0], 10))
+            check_width(sum(math.comb(sizes[0], k + 1) for k in range(power)), "The formula")

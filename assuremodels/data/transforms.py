@@ -1,0 +1,165 @@
+"""The functions that formulas may call, and their memory of the data they were fitted on."""
+
+import builtins
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+import patsy.builtins
+
+from assuremodels.data.columns import refuse
+from assuremodels.data.scope import is_plain
+from assuremodels.data.sizes import check_width
+from assuremodels.data.units import Bools
+from assuremodels.errors import DataError
+
+_VECTORS = (pd.Series, pd.Index, pd.api.extensions.ExtensionArray, np.ndarray)
+_SPLINES = (patsy.bs, patsy.cr, patsy.cc)
+_ROWWISE = (patsy.builtins.I, patsy.center, patsy.standardize, patsy.te, *_SPLINES, abs)
+
+
+@dataclass(frozen=True)
+class Categories:
+    """What C() returns. patsy's own reads its values one by one, in Python."""
+
+    data: Any
+    contrast: Any = None
+    levels: Any = None
+    whole: Any = field(default=None, kw_only=True)  # the data with its dropped rows
+
+
+class _Standardize:
+    """patsy's standardize(), without its loop over rows."""
+
+    def memorize_chunk(
+        self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
+    ) -> None:
+        values = np.asarray(x, dtype=float)
+        if rescale and np.any(np.ptp(values, axis=0) == 0):
+            raise DataError(f"'{_name(x)}' is constant, so it cannot be standardized. Remove it.")
+        self.mean = values.mean(axis=0) if center else 0.0
+        self.spread = values.std(axis=0, ddof=ddof) if rescale else 1.0
+
+    def memorize_finish(self) -> None:
+        pass
+
+    def transform(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return (x - self.mean) / self.spread
+
+
+PATSY = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"}
+DEFAULTS = {**vars(builtins), **PATSY, "np": np, "C": Categories}
+
+
+def _name(x: Any) -> str:
+    return str(getattr(x, "name", None) or "The argument")
+
+
+def is_rowwise_call(function: Any, arguments: int) -> bool:
+    """Whether the call is known to need no row but each one's own, and none that is dropped."""
+    if isinstance(function, np.ufunc):
+        return function.signature is None
+    if function is Categories or function is np.where:
+        return arguments == (3 if function is np.where else 1)
+    return any(function is own for own in _ROWWISE)
+
+
+def is_rows(value: Any, rows: int) -> bool:
+    """Whether `value` is an array or a frame with that many rows."""
+    return getattr(value, "shape", ())[:1] == (rows,)
+
+
+def take(value: Any, rows: Bools) -> Any:
+    """Some rows of a column or a matrix. Any other value is left as it is."""
+    return value[rows] if is_rows(value, len(rows)) else value
+
+
+def _is_summary(value: Any, rows: int) -> bool:
+    """Whether `value` is data that can be saved, with no part that has a value for each row."""
+    if isinstance(value, _VECTORS):
+        return rows not in value.shape and (value.ndim == 1 or is_plain(value))
+    if isinstance(value, list | tuple | dict):
+        return len(value) != rows and is_plain(value) and all(_is_summary(v, rows) for v in value)
+    return pd.api.types.is_scalar(value)
+
+
+class CallSite:
+    """One call in a formula. What it first learns from whole columns holds for all later rows.
+
+    That is the state of a transform such as bs(), which learns from the `used` ones among the
+    `rows` that it first sees, or a summary of them all, such as x.mean() or x.quantile([0.1, 0.9]).
+
+    Attributes
+    ----------
+    spoiled
+        Whether its first result was missing throughout, as np.median(x) is for one missing x.
+    """
+
+    def __init__(self, rows: int, used: Bools | None) -> None:
+        self._rows, self._used = rows, used
+        self._transform: Any = None
+        self._summary: Any = None
+        self._knots: tuple[float, float] | None = None
+        self.spoiled = False
+
+    def __call__(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if hasattr(function, "__patsy_stateful_transform__"):
+            return self._transformed(function, args, kwargs)
+        result = function(*args, **kwargs)
+        if self._rows and _is_summary(result, self._rows):
+            self._summary = result
+        if self._used is not None and isinstance(result, float | np.ndarray | pd.Series):
+            self.spoiled = bool(np.all(pd.isna(result)))
+        return result
+
+    def close(self) -> Any:
+        """Stop learning, and return the summary, if the call made one."""
+        self._rows, self._used = 0, None
+        return self._summary
+
+    def _transformed(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        used, some, named = self._used, args, kwargs
+        if used is not None:
+            some = tuple(take(value, used) for value in args)
+            named = {name: take(value, used) for name, value in kwargs.items()}
+        if self._transform is None:
+            self._learn(function, some, named)
+        self._check_knots(some)
+        if used is None or function not in _SPLINES:
+            return self._transform.transform(*args, **kwargs)
+        basis = self._transform.transform(*some, **named)  # dropped rows may be outside the knots
+        padded = np.full((len(used), basis.shape[1]), np.nan)
+        padded[used] = basis
+        return pd.DataFrame(padded, args[0].index) if isinstance(basis, pd.DataFrame) else padded
+
+    def _learn(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if function in _SPLINES:
+            check_width(kwargs.get("df") or (args[1:] and args[1]) or 0, "The spline")
+        if function in (patsy.bs, patsy.cr):
+            ends = [kwargs.get("lower_bound"), kwargs.get("upper_bound"), *_range(args[0])]
+            self._knots = _range([end for end in ends if end is not None])
+        fast = function is patsy.standardize
+        transform = _Standardize() if fast else function.__patsy_stateful_transform__()
+        transform.memorize_chunk(*args, **kwargs)
+        transform.memorize_finish()
+        self._transform = transform
+
+    def _check_knots(self, args: tuple[Any, ...]) -> None:
+        if self._knots is None:
+            return
+        (low, high), values = self._knots, np.asarray(args[0])
+        if (outside := (values < low) | (values > high)).any():
+            refuse(
+                _name(args[0]),
+                f"is outside the spline's knots, which span {low:.6g} to {high:.6g}",
+                "Fit the spline with a wider lower_bound= and upper_bound=.",
+                outside,
+                values,
+                getattr(args[0], "index", range(len(values))),
+            )
+
+
+def _range(values: Any) -> tuple[float, float]:
+    return float(np.min(values)), float(np.max(values))

@@ -1,0 +1,62 @@
+"""Refuse data that contradict their family."""
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import Labels, Units, by_role, listing, named_columns, own_estimate, refuse
+from assuremodels.errors import DataError
+from assuremodels.families.base import Family
+from assuremodels.families.checks.codes import missing_codes
+from assuremodels.families.checks.leaks import find_leak, is_copy
+
+_DISTRUSTED = 0.01  # the share of the stated noise that check_noise=False still relies on
+_MATCHED = 2.0  # times the highest other rate: a count up to there fits its exposure
+
+
+def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, noise: bool) -> None:
+    """Run every test. `noise` is the user's check_noise."""
+    _check_codes(units, labels, index, family, noise)
+    if message := family.contradiction(units, labels, noise):
+        raise DataError(message)
+    check_thresholds(units, labels, family, noise)
+
+
+def _check_codes(
+    units: Units, labels: Labels, index: pd.Index, family: Family, noise: bool
+) -> None:
+    columns = [(role, *column) for role, column in by_role(units, labels).items()]
+    columns += [("x", *column) for column in zip(labels.covariates, units.x.T, strict=True)]
+    for role, name, values in columns:
+        amounts = role not in ("y", "scale", "x") or (family.discrete and role == "scale")
+        rows = missing_codes(values, amounts)
+        whole = family.discrete and role in ("y", "scale")  # which cannot be given in other units
+        if whole and rows.any():
+            # A large count with an exposure to match is a large unit. Two equal codes are not.
+            rates = family.estimate(units)
+            usual = np.quantile(rates[~rows], [0, 1])
+            matched = (rates > usual[0]) & (rates <= _MATCHED * usual[1])
+            rows &= (~matched | (units.y == units.scale)) & noise
+        if rows.any():
+            remedy = (
+                "Replace such codes with NaN, or read the file with na_values=. If the values are "
+                f"real, {'pass check_noise=False' if whole else 'give the column in other units'}."
+            )
+            problem = "has what look like codes for missing, far from its other values"
+            refuse(name, problem, remedy, rows, values, index)
+
+
+def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) -> None:
+    """Refuse a covariate, cost, weight, spend or threshold that was made from the estimate."""
+    names, columns = zip(*named_columns(units, labels, skip=("y", "scale")), strict=True)
+    for name, values in zip(names, columns, strict=True):
+        if is_copy(values, units, family):
+            raise DataError(own_estimate(name, labels.estimate))
+    leak = find_leak(units, family, columns, 1.0 if noise else _DISTRUSTED)
+    if leak is None:
+        return
+    first, *others = (names[j] for j in leak.columns)
+    partners = f", with {listing(map(repr, others))}" * bool(others)
+    message = f"{own_estimate(first, labels.estimate)} What shows it{partners}: {leak.finding}."
+    if noise and find_leak(units, family, columns, _DISTRUSTED) is None:
+        message += " If the noise is overstated instead, correct that or pass check_noise=False."
+    raise DataError(message)

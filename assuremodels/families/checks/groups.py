@@ -1,0 +1,67 @@
+"""Whether a column is the average estimate of the rows that share its value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import Floats, Ints
+from assuremodels.families.checks.allowances import OWN_IN_CLUSTER
+from assuremodels.families.checks.residuals import (
+    RANGE,
+    UNEXPLAINED,
+    NoisyValues,
+    residual,
+    standard,
+)
+
+_CODING = (-1, 0, 1)  # a column of these codes categories
+_LEVELS = 100  # of a column, evenly spaced, that are compared with their rows' averages
+
+
+def chance_of_means(
+    y: NoisyValues, column: Floats, some: Ints, weightings: Sequence[Floats], cluster: Ints | None
+) -> float:
+    """The chance that a column, or a line in it, is so near some average at each of its levels.
+
+    The levels are those met in the rows `some`. The averages are the median, the mean, and the
+    means weighted by precision and by each of `weightings`.
+    """
+    levels = np.unique(column[some])
+    if not np.isfinite(levels).all() or np.isin(levels, _CODING).all():
+        return 1.0
+    levels = levels[:: -(-len(levels) // _LEVELS)]
+    group = pd.Index(levels).get_indexer(column)
+    rows = np.flatnonzero(group >= 0)
+    if len(rows) == len(levels):
+        return 1.0
+    y, group = y.take(rows), group[rows]
+    if cluster is not None:
+        level_of = np.zeros(cluster.max() + 1, dtype=np.intp)
+        level_of[cluster[rows]] = group
+        if np.any(level_of[cluster[rows]] != group):  # then the levels' averages share noise
+            y = y.trusted(OWN_IN_CLUSTER)
+    unit, count = y.scale.min(), np.bincount(group)
+    precision = np.clip(unit / y.scale, 1 / RANGE, None) ** 2
+    size = np.sqrt(np.bincount(group, precision * y.size**2) / np.bincount(group, precision))
+    step, averages = np.bincount(group, y.step) / count, []
+    for weights in (precision, np.ones(len(rows)), *(w[rows] for w in weightings)):
+        if (sums := np.bincount(group, weights)).all():
+            share = weights / sums[group]
+            mean = np.bincount(group, share * y.value).astype(float)
+            scale = unit * np.sqrt(np.bincount(group, share**2 / precision))
+            averages.append(NoisyValues(mean, scale, size, step / count))
+    medians = pd.Series(y.value).groupby(group).median().to_numpy()
+    averages.append(NoisyValues(medians, averages[0].scale, size, step))
+    return min(_chance(average, levels) for average in averages)
+
+
+def _chance(y: NoisyValues, levels: Floats) -> float:
+    line = np.column_stack([np.ones(len(levels)), standard(levels)])
+    centred = NoisyValues(y.value - y.value[0], y.scale, y.size, y.step)
+    itself = NoisyValues(y.value - levels, y.scale, y.size, y.step)
+    best = min(residual(itself, line[:, :0]), residual(centred, line), key=lambda fit: fit.chance)
+    # Estimates that were centred within groups have equal averages, which any column fits.
+    if best.chance < 1 and best.ratio >= UNEXPLAINED * residual(centred, line[:, :1]).ratio:
+        return 1.0
+    return best.chance

@@ -1,0 +1,121 @@
+"""Columns that were made from the estimate.
+
+No column that is known apart from the noise can predict it, even one that equals the true mean. So
+a column is made from the estimate if it leaves much less than the noise unexplained, if it gives
+its own groups' means too exactly, or if it puts the estimates in order too exactly.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from assuremodels.data import Floats, Ints, Units
+from assuremodels.families.base import Family
+from assuremodels.families.checks.allowances import OWN_IN_CLUSTER
+from assuremodels.families.checks.groups import chance_of_means
+from assuremodels.families.checks.order import Orders, Score
+from assuremodels.families.checks.residuals import NoisyValues, parts_in_fit, standard
+
+_LEVEL = 1e-5  # for each test, divided among the columns; a column meets a few dozen tests
+_ROWS, _ROWS_PER_COLUMN = 2_000, 3  # a fit uses this many rows, evenly spaced, and no more
+_WEIGHTINGS = 4  # the positive columns, from the first, that are tried as a group mean's weights
+_NULLS = (0.0, 1.0)  # what differences and ratios are tested against, beside the mean and the cost
+_COPIED = 10  # rows away from the median, in which no column equals the estimate by chance
+_DECIMALS = 8  # an estimate with this many was not rounded
+_INVOLVED = 0.1  # a message names the columns with this share of the largest part in a fit
+
+
+class Leak(NamedTuple):
+    """The columns, by position, and what shows that they were made from the estimate."""
+
+    columns: list[int]
+    finding: str
+
+
+def is_copy(values: Floats, units: Units, family: Family) -> bool:
+    """Whether a column is the observation or the estimate itself, and not by coincidence."""
+    if values[0] not in (units.y[0], family.estimate(units.take(slice(1)))[0]):
+        return False
+    copied = any(np.array_equal(values, y) for y in (units.y, family.estimate(units)))
+    if not copied or np.ptp(values) == 0:
+        return False
+    if (telling := np.sum(values != np.median(values))) >= _COPIED or family.discrete:
+        return bool(telling >= _COPIED)
+    # A few estimates can agree with a column by chance only if they have few decimals.
+    decimals = sum(not np.allclose(values, values.round(k)) for k in range(_DECIMALS))
+    chances = np.minimum(10.0**-decimals / (np.sqrt(2 * np.pi) * units.scale), 1)
+    return bool(np.prod(chances) < _LEVEL)
+
+
+def find_leak(units: Units, family: Family, columns: Sequence[Floats], trust: float) -> Leak | None:
+    """The first leak among `columns`, if the noise is at least `trust` times what is stated."""
+    some = np.arange(0, len(units), -(-len(units) // (_ROWS + _ROWS_PER_COLUMN * len(columns))))
+    suspects = {j: v for j, v in enumerate(columns) if _is_suspect(v, units.scale, some)}
+    if not suspects or np.ptp(units.y) == 0:
+        return None
+    y = NoisyValues.of(units, family).trusted(trust)
+    if units.cluster is None:
+        found = _in_rows(y, _scores(y, units.cost, family), suspects, some)
+    else:
+        # As in `spread`: every unit is held to its own noise, and one of each cluster to all of it.
+        found = _in_rows(y.trusted(OWN_IN_CLUSTER), _scores(y, units.cost, family), suspects, some)
+        shuffled = np.random.default_rng(0).permutation(some[units.take(some).known_order()])
+        rows = shuffled[np.unique(units.cluster[shuffled], return_index=True)[1]]
+        picked = {j: values[rows] for j, values in suspects.items()}
+        scores = _scores(y, units.cost[rows], family)
+        found = found or _in_rows(y.take(rows), scores, picked, np.arange(len(rows)))
+    return found or _in_groups(y, suspects, some, units.cluster)
+
+
+def _is_suspect(values: Floats, scale: Floats, some: Ints) -> bool:
+    """Whether a column varies, and is no mere function of the scale, which every rule may use."""
+    if values.min() == values.max():
+        return False
+    order = some[np.argsort(scale[some])]
+    values, scale = values[order], scale[order]
+    rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
+    return bool(rises.any() == falls.any() or np.any((rises | falls) & (np.diff(scale) == 0)))
+
+
+def _scores(y: NoisyValues, cost: Floats, family: Family) -> list[Score]:
+    """The estimate, its distance from zero and from the mean, t and |t|, and the count."""
+    mean = float(np.mean(y.value))
+    centres: list[Floats | float] = [*_NULLS, mean, *[cost] * bool(cost.any())]
+    return [
+        Score(0.0, 0, False),
+        *(Score(centre, 0, True) for centre in (0.0, mean)),
+        *(Score(centre, 1, folded) for centre in centres for folded in (False, True)),
+        *[Score(0.0, 2, False)] * family.discrete,
+    ]
+
+
+def _in_rows(
+    y: NoisyValues, scores: list[Score], columns: dict[int, Floats], some: Ints
+) -> Leak | None:
+    few, orders, level = y.take(some), Orders(y, some, scores), _LEVEL / len(columns)
+    x = {j: standard(values[some]) for j, values in columns.items()}
+    for j, values in columns.items():
+        if parts_in_fit(few, x[j][:, None], level) is not None:
+            return Leak([j], "it predicts the estimate far better than the true mean could")
+        if orders.chance(values) < level:
+            return Leak([j], "it follows the estimate or its t-statistic closer than noise allows")
+    parts = parts_in_fit(few, np.column_stack(list(x.values())), _LEVEL) if len(x) > 1 else None
+    if parts is None:
+        return None
+    named = [j for j, part in zip(x, parts, strict=True) if part >= _INVOLVED * parts.max()]
+    return Leak(named, "together they predict the estimate far better than the true mean could")
+
+
+def _in_groups(
+    y: NoisyValues, columns: dict[int, Floats], some: Ints, cluster: Ints | None
+) -> Leak | None:
+    positive = (
+        v for v in columns.values() if v.min() >= 0 and np.median(v[some]) > 0 and v.max() < np.inf
+    )
+    weightings = list(islice(positive, _WEIGHTINGS))
+    for j, values in columns.items():
+        if chance_of_means(y, values, some, weightings, cluster) < _LEVEL / len(columns):
+            return Leak([j], "it is the average estimate of the rows that share its value")
+    return None

@@ -1,0 +1,102 @@
+"""Whether a column puts the estimates in order more exactly than their noise allows.
+
+Hold the units at every other level of the column fixed. They fence in each of the remaining units,
+whose noise should sometimes carry it over a fence, whatever its mean is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from assuremodels.data import Floats, Ints
+from assuremodels.families.checks.residuals import RANGE, NoisyValues, ranks, residual, standard
+
+_NEAR = np.array([0.1, 0.25, 0.5, 1.0])  # distances from a fence, in standard errors
+_STAKES = np.geomspace(1.2, 12, 12)  # the factors over which Chernoff's bound is minimised
+_MEANS = np.linspace(-2, 6, 161)[:, None, None]  # a unit's true distance from the fence
+# The log of the most that a unit can expect, if it gets 0 over the fence, a stake near it, else 1.
+_BY_FENCE = special.ndtr(_NEAR - _MEANS) - special.ndtr(-_MEANS)
+_FAIR = np.log(np.max(special.ndtr(_MEANS) + (_STAKES[:, None] - 1) * _BY_FENCE, axis=0))
+_BOUNDS = 2 * (len(_NEAR) + 1)  # how many are tried: for the odd levels and for the even
+_CLEAR = 1.5  # standard errors from zero: a fence that an absolute value seldom jumps
+_STEEP = 2.0  # an absolute value has up to twice a normal's density, as has a rate's y / se
+_GLANCE = 50  # rows that are tried first, since they nearly always show disorder
+_ARITHMETIC = 1e-9  # in standard errors: a score this far out of order is in order
+_ALIKE = 0.95  # the correlation of ranks from which a curve is fitted
+_DEGREE = 4  # of that curve, in the column's normal scores
+
+
+class Score(NamedTuple):
+    """What a column may put in order: (estimate - centre) / scale^power, or its absolute value."""
+
+    centre: Floats | float
+    power: int
+    folded: bool
+
+    @property
+    def density(self) -> float:
+        """The most that its density can be, over that of its stated noise."""
+        return _STEEP if self.folded or self.power == 1 else 1.0
+
+    def of(self, y: NoisyValues, rows: Ints | slice) -> NoisyValues:
+        """Its values on `rows`, which `y` holds."""
+        centre = self.centre[rows] if isinstance(self.centre, np.ndarray) else self.centre
+        divisor = y.scale**self.power
+        value = y.value - centre
+        value = np.clip(value / divisor, -RANGE, RANGE) if self.power else value
+        value = np.abs(value) if self.folded else value
+        return NoisyValues(value, y.scale / divisor, y.size, y.step / divisor)
+
+
+class Orders:
+    """Compares columns with scores: first on the rows `some`, and on all if they are in order."""
+
+    def __init__(self, y: NoisyValues, some: Ints, scores: list[Score]) -> None:
+        self._y, self._some, self._scores = y, some, scores
+        few = y.take(some)
+        self._values = [score.of(few, some) for score in scores]
+        self._ranks = np.array([standard(ranks(score.value)) for score in self._values])
+
+    def chance(self, column: Floats) -> float:
+        """A bound on the chance that `column` follows some score as closely as it does."""
+        own, chances = ranks(column[self._some]), [1.0]
+        alike = self._ranks @ standard(own) / len(own)
+        for score, few, likeness in zip(self._scores, self._values, alike, strict=True):
+            if abs(likeness) > _ALIKE:  # an order that rounding has blurred, as in a printed table
+                curve = special.ndtri(own)[:, None] ** np.arange(_DEGREE + 1)
+                basis = np.column_stack([curve, standard(column[self._some])])
+                chances.append(residual(few.trusted(1 / score.density), basis).chance)
+            if (sign := np.sign(likeness)) and _in_order(sign * own, few.value):
+                chances.append(_chance(sign * column, score.of(self._y, slice(None)), score))
+        return min(chances)
+
+
+def _in_order(column: Floats, values: Floats) -> bool:
+    parts = (column[:_GLANCE], values[:_GLANCE]), (column, values)
+    return all(np.all(np.diff(y[np.lexsort([y, x])]) >= 0) for x, y in parts)
+
+
+def _chance(column: Floats, y: NoisyValues, score: Score) -> float:
+    """A bound on the chance of so exact an order, or 1 if the values are out of order."""
+    level, noise = np.unique(column, return_inverse=True)[1], y.scale * y.size
+    least, most = np.full(level.max() + 3, np.inf), np.full(level.max() + 3, -np.inf)
+    np.minimum.at(least, level + 1, y.value)
+    np.maximum.at(most, level + 1, y.value)
+    over, under = y.value - most[level], least[level + 2] - y.value
+    if np.any(np.minimum(over, under) < -_ARITHMETIC * noise):
+        return 1.0
+    # An absolute value can jump a fence near zero, and land on its own side again.
+    jumps = score.folded & (most[level] < _CLEAR * noise)
+    nearest = np.where(jumps, under, np.minimum(over, under))
+    evidence = [0.0]
+    for parity in (0, 1):
+        rows = (level % 2 == parity) & (noise > 0)
+        room = (over + under + y.step)[rows] / noise[rows]
+        inside = special.erf(score.density * room / np.sqrt(8))
+        evidence.append(-np.log(np.maximum(inside, _ARITHMETIC)).sum())
+        # A flag leaves endless room, but then units crowd up to the fence and none is over it.
+        distance = (nearest + y.step)[rows] / noise[rows]
+        near = (distance[:, None] < _NEAR).sum(axis=0)
+        evidence.append(np.max(np.log(_STAKES)[:, None] * near - rows.sum() * _FAIR))
+    return float(_BOUNDS * np.exp(-max(evidence)))

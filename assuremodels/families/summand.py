@@ -1,0 +1,109 @@
+"""One form for every welfare summand, so that one search serves all families."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from assuremodels._tools.compiled import compiled
+from assuremodels.data import Floats, Ints
+from assuremodels.families.kernels import NORMAL, STEP, kernel
+
+BLOCK = 256  # units evaluated at a time: their scratch arrays stay in the fastest cache
+
+
+def tiled(values: Any, size: int) -> Any:
+    """One value for each unit, repeated for each view. A single value serves as it is."""
+    if not isinstance(values, np.ndarray) or values.shape[-1:] in ((), (size,)):
+        return values
+    return np.tile(values, size // values.shape[-1])
+
+
+class Summand(NamedTuple):
+    """Each unit's summand: a sum of terms rise F(u) + bump F'(u), at u = sharpness (location - d).
+
+    The arrays have a row for each term, whose kernel F is in `kinds`, and a column for each view of
+    each unit (see `Family.views`), at which the rule gives the threshold d.
+    """
+
+    kinds: Ints
+    location: Floats
+    sharpness: Floats
+    rise: Floats
+    bump: Floats
+
+    @classmethod
+    def single(
+        cls, kind: int, location: Floats, sharpness: Floats, rise: Floats, bump: Floats
+    ) -> "Summand":
+        """A single term for each unit."""
+        arrays = (np.array(a, dtype=float, ndmin=2) for a in (location, sharpness, rise, bump))
+        return cls(np.array([kind], dtype=np.intp), *arrays)
+
+    def plus(self, other: "Summand") -> "Summand":
+        """The sum of two summands."""
+        size = max(self.rise.shape[1], other.rise.shape[1])
+        pairs = zip(self.over(size), other.over(size), strict=True)
+        return Summand(*(np.concatenate(pair) for pair in pairs))
+
+    def over(self, size: int) -> "Summand":
+        """The same summand with `size` columns, of which the added views count for nothing."""
+        if not (added := size - self.rise.shape[1]):
+            return self
+        heights = (np.pad(height, ((0, 0), (0, added))) for height in self[3:])
+        return Summand(self.kinds, *(tiled(values, size) for values in self[1:3]), *heights)
+
+    def times(self, factor: Floats | float) -> "Summand":
+        """Each unit's summand multiplied by its factor."""
+        factor = tiled(factor, self.rise.shape[1])
+        return self._replace(rise=self.rise * factor, bump=self.bump * factor)
+
+    def sharpened(self, factor: Floats | float) -> "Summand":
+        """The same with the bandwidth divided by `factor`; steps become normal kernels."""
+        kinds = np.where(self.kinds == STEP, NORMAL, self.kinds)
+        factor = tiled(factor, self.rise.shape[1])
+        return Summand(kinds, self.location, self.sharpness * factor, self.rise, self.bump * factor)
+
+    @property
+    def stepped(self) -> bool:
+        """Whether the summands are step functions of the threshold."""
+        return bool(self.kinds[0] == STEP)
+
+    def at(self, thresholds: Floats) -> tuple[Floats, Floats]:
+        """Each column's value, and its derivative in the threshold."""
+        return _evaluate(self, np.array(tiled(thresholds, self.rise.shape[1]), dtype=float))
+
+    def by_unit(self, thresholds: Floats, count: int) -> Floats:
+        """The summand of each of the `count` units."""
+        values = self.at(thresholds)[0]
+        return values if len(values) == count else values.reshape(-1, count).sum(axis=0)
+
+
+@compiled
+def add_block(
+    summand: Summand, start: int, thresholds: Floats, value: Floats, change: Floats, scratch: Floats
+) -> None:
+    """Write the summands and derivatives of the units from `start`, one for each threshold."""
+    (kinds, location, sharpness, rise, bump), count = summand, len(thresholds)
+    u, level, slope, bend = scratch[0], scratch[1], scratch[2], scratch[3]
+    for i in range(count):
+        value[i], change[i] = 0.0, 0.0
+    for row in range(len(kinds)):
+        centre, sharp = location[row, start:], sharpness[row, start:]
+        a, b = rise[row, start:], bump[row, start:]
+        for i in range(count):
+            u[i] = sharp[i] * (centre[i] - thresholds[i])
+        kernel(kinds[row], u, level, slope, bend, count)
+        for i in range(count):
+            value[i] += a[i] * level[i] + b[i] * slope[i]
+        for i in range(count):
+            change[i] -= sharp[i] * (a[i] * slope[i] + b[i] * bend[i])
+
+
+@compiled
+def _evaluate(summand: Summand, thresholds: Floats) -> tuple[Floats, Floats]:
+    n = len(thresholds)
+    value, derivative, scratch = np.empty(n), np.empty(n), np.empty((4, BLOCK))
+    for start in range(0, n, BLOCK):
+        block = thresholds[start : start + BLOCK]
+        add_block(summand, start, block, value[start:], derivative[start:], scratch)
+    return value, derivative

@@ -1,0 +1,124 @@
+"""The part of results that statsmodels' own tools use."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from statsmodels.base.wrapper import ResultsWrapper
+
+from assuremodels.data import Floats
+from assuremodels.inference.covariance import covariance
+from assuremodels.inference.findings import Findings
+
+
+class Coefficients(ResultsWrapper):
+    """A rule's parameters, and inference on the class's best ones for these units."""
+
+    # Tools such as stargazer know results by the base class. Nothing is wrapped here.
+    __getattribute__ = object.__getattribute__
+    __dir__ = object.__dir__
+
+    def __init__(self, model: Any, findings: Findings) -> None:
+        self.model, self._findings = model, findings
+
+    def _labelled(self, values: Floats) -> pd.Series:
+        kind = float if len(values) else object  # summary_col fails on empty columns of floats
+        return pd.Series(values, index=self.model.exog_names, dtype=kind, copy=True)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return len(self._findings.problem.units)
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests use Student's distribution, as they do with clusters."""
+        return self._findings.problem.units.cluster is not None
+
+    @property
+    def df_resid(self) -> int:
+        """The rows less the parameters or, with clusters, the clusters less one."""
+        clusters = self._findings.scorer().clusters
+        return len(clusters) - 1 if clusters else self.nobs - len(self.params)
+
+    @property
+    def df_resid_inference(self) -> float:
+        """The degrees of freedom of tests. Clusters of unequal size leave fewer than `df_resid`."""
+        clusters = self._findings.scorer().clusters
+        return clusters.freedom if clusters else self.df_resid
+
+    @property
+    def params(self) -> pd.Series:
+        """The rule's parameters. A positive coefficient raises the threshold."""
+        return self._labelled(self._findings.fit.policy.params)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The parameters' covariance over refits: NaN where they are not identified."""
+        names = self.model.exog_names
+        return pd.DataFrame(covariance(self._findings)[0], index=names, columns=names)
+
+    @property
+    def bse(self) -> pd.Series:
+        """The parameters' standard errors."""
+        return self._labelled(np.sqrt(np.diag(covariance(self._findings)[0])))
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The parameters over their standard errors."""
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values against zero, which for all of b is the naive rule."""
+        lower = -np.abs(self.tvalues.to_numpy(dtype=float))
+        tail = special.stdtr(self.df_resid_inference, lower) if self.use_t else special.ndtr(lower)
+        return self._labelled(2 * tail)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for the parameters, with the limits in columns 0 and 1."""
+        reach = self._findings.scorer().critical(alpha) * self.bse
+        return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
+
+    def _tester(self, params: pd.Series, covariance: Floats) -> Any:
+        from statsmodels.base.model import LikelihoodModelResults
+
+        class Tester(LikelihoodModelResults):
+            def cov_params(self, r_matrix: Floats, cov_p: Floats | None = None) -> Floats:
+                """NaN only for restrictions on parameters that have no standard error."""
+                matrix = np.asarray(self.normalized_cov_params if cov_p is None else cov_p)
+                unknown = np.any(np.isnan(np.diag(matrix)) & (r_matrix != 0), axis=1)
+                result = r_matrix @ np.nan_to_num(matrix) @ r_matrix.T
+                self.restricted = np.where(unknown | unknown[:, None], np.nan, result)
+                return self.restricted
+
+        if params.empty:
+            raise ValueError("This rule has no parameters to test. Use compare() for its welfare.")
+        model = SimpleNamespace(data=SimpleNamespace(cov_names=list(map(str, params.index))))
+        tester = Tester(model, params.to_numpy(), covariance)
+        tester.df_resid, tester.use_t = self.df_resid_inference, self.use_t
+        return tester
+
+    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
+        """Test each linear restriction, such as ``"x = 0"``, as statsmodels does."""
+        tester = self._tester(self.params, self.cov_params().to_numpy())
+        return tester.t_test(r_matrix, cov_p, use_t)
+
+    def wald_test(self, r_matrix: Any, scalar: bool = True, **options: Any) -> Any:
+        """Test linear restrictions jointly, as statsmodels does."""
+        tester = self._tester(self.params, self.cov_params().to_numpy())
+        if options.get("invcov") is None:
+            # statsmodels drops a restriction whose variance is tiny beside another's, as happens
+            # with a covariate in dollars. So it is given their t-statistics and correlations.
+            each = tester.t_test(r_matrix, options.pop("cov_p", None))
+            spread = np.sqrt(np.diag(tester.restricted))
+            spread[spread == 0] = 1.0
+            correlation = tester.restricted / np.outer(spread, spread)
+            tester = self._tester(pd.Series(np.ravel(each.statistic)), correlation)
+            r_matrix = np.eye(len(spread))
+        return tester.wald_test(r_matrix, scalar=scalar, **options)
+
+    def f_test(self, r_matrix: Any, **options: Any) -> Any:
+        """`wald_test` with the F distribution."""
+        return self.wald_test(r_matrix, use_f=True, **options)

@@ -1,0 +1,73 @@
+"""Everything that a summary states, worked out before any of it is laid out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import Ints, ModelData
+from assuremodels.inference.clusters import Clusters
+from assuremodels.inference.covariance import covariance
+from assuremodels.inference.findings import Findings
+from assuremodels.inference.influence import dominant_units, swaying_units
+from assuremodels.inference.welfare import cross_fitted
+from assuremodels.priors import gross_outliers
+from assuremodels.procedures import Fit, Method, Problem
+
+_REFIT_RANGE = (0.05, 0.95)
+
+
+class Facts(NamedTuple):
+    """A fit's figures, with intervals at level `alpha`."""
+
+    data: ModelData
+    problem: Problem
+    method: Method
+    method_used: str
+    fit: Fit
+    binds: bool
+    alpha: float
+    rules: pd.DataFrame  # the comparison
+    welfare: tuple[float, ...]  # with its standard error and interval
+    insample: tuple[float, float]
+    cross_fitted: bool
+    refit_range: tuple[float, ...]  # of the number selected, if there are refits
+    outcome: tuple[float, ...]  # the selected units' mean inside its interval, and all units'
+    unidentified: str | None  # why some coefficients have no standard error
+    clusters: Clusters | None
+    crowded: int  # clusters with several selected units
+    wild: Ints
+    swaying: tuple[Ints, int]
+    dominant: tuple[Ints, float]
+
+
+def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: float) -> Facts:
+    """The facts, given the comparison `rules`."""
+    problem, fit, own, scorer = findings.problem, findings.fit, findings.welfare, findings.scorer()
+    family, units = problem.family, problem.units
+    share = scorer.mean(own.selected) or np.nan
+    mean = (family.sign * own.value + scorer.mean(units.cost * own.selected)) / share
+    reach = scorer.critical(alpha) * findings.welfare_se / share
+    outcome = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
+    taken = np.zeros(0) if units.cluster is None else np.bincount(units.cluster[fit.selected])
+    return Facts(
+        data=data,
+        problem=problem,
+        method=findings.method,
+        method_used=findings.method_used,
+        fit=fit,
+        binds=findings.binds,
+        alpha=alpha,
+        rules=rules,
+        welfare=(own.value, findings.welfare_se, *findings.interval(alpha)),
+        insample=findings.insample,
+        cross_fitted=cross_fitted(fit),
+        refit_range=tuple(np.quantile(own.refits.n_selected, _REFIT_RANGE)) if own.refits else (),
+        outcome=(*outcome, scorer.mean(family.estimate(units))),
+        unidentified=covariance(findings)[1],
+        clusters=scorer.clusters,
+        crowded=int(np.sum(taken > 1)),
+        wild=gross_outliers(family, units),
+        swaying=findings.found("swaying", lambda: swaying_units(findings)),
+        dominant=findings.found("dominant", lambda: dominant_units(findings)),
+    )

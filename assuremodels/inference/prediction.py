@@ -1,0 +1,54 @@
+"""Apply a fitted rule to new rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import ModelData, Units, spread
+from assuremodels.errors import FormulaError
+from assuremodels.inference.findings import Findings
+from assuremodels.procedures import check_rows
+from assuremodels.rules import Extra
+
+_PROBES = 5
+_SAME = 1e-4  # in standard errors: far above what breaks a tie
+
+
+def predict(
+    data: ModelData, findings: Findings, new: Any, which: str, scope: Mapping[str, Any]
+) -> pd.Series:
+    """The decision, threshold or posterior mean of each row of `new`, from its values alone."""
+    problem, policy, constraint = findings.problem, findings.fit.policy, findings.problem.constraint
+    units, index, complete = data.new_rows(new, scope, which != "threshold", constraint.restricts)
+    if not len(units):
+        return spread(np.zeros(0, bool if which == "selected" else float), complete, index, which)
+    check_rows(units, data, index[complete], problem.family, type(constraint))
+    if policy.prior is not None and which == "posterior_mean":
+        return spread(policy.prior.posterior_mean(units), complete, index, which)
+    if problem.rule.runs_foreign_code and not problem.rule.cross_fitted:
+        _check_unchanged(findings)
+    extra = _extra(findings, units)
+    if which == "selected":
+        return spread(policy.decide(units, extra).selected, complete, index, which)
+    return spread(policy.thresholds(units, extra), complete, index, which)
+
+
+def _extra(findings: Findings, units: Units) -> Extra:
+    return findings.problem.constraint.extra(units, findings.fit.shift) if findings.binds else 0.0
+
+
+def _check_unchanged(findings: Findings) -> None:
+    """Refuse a user's function that does not give a few fitted units their fitted thresholds."""
+    problem, fit = findings.problem, findings.fit
+    rows = np.flatnonzero(np.isfinite(fit.thresholds))
+    if not len(rows := rows[:: len(rows) // _PROBES + 1]):
+        return
+    units = problem.units.take(rows)
+    again = fit.policy.thresholds(units, _extra(findings, units))
+    if np.any(np.abs(again - fit.thresholds[rows]) > _SAME * problem.family.noise(units)):
+        raise FormulaError(
+            "The rule's function cannot be applied to new rows: it depends on other units, or on "
+            "a variable that has changed since the fit."
+        )

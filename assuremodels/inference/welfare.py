@@ -1,0 +1,158 @@
+"""What a selection really pays: its estimated welfare, less what tuning added to the estimate."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+
+from assuremodels._tools import threads
+from assuremodels._tools.folds import assign_folds
+from assuremodels.data import Bools, Floats
+from assuremodels.inference.draws import Draws, weights_of
+from assuremodels.inference.implied import Selection
+from assuremodels.inference.scoring import Scorer
+from assuremodels.procedures import Constrained, Fit
+
+# Halves understate the optimism of a maximum over ripples, which a smooth maximum does not have.
+# This share of what the fit loses at the midpoint of two halves' rules makes up the difference.
+RIPPLE = 0.45
+DRIFT = 0.5  # the share of the halves' variance in optimism that the fit's own error has
+# Both were calibrated on simulated designs with known means: see benchmarks/intervals.py.
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """What a procedure did on other samples: a row for each, and how often it took each unit."""
+
+    params: Floats
+    on_edge: Bools
+    n_selected: Floats
+    frequency: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class WelfareEstimate:
+    """A selection's welfare, with what is needed to pair it with another's."""
+
+    value: float
+    selected: Floats  # each unit's decision, or its chance in a lottery
+    summands: Floats  # each unit's estimated payoff
+    # For each refit, how much better it did on its own half than on all units.
+    drift: Floats = field(default_factory=lambda: np.zeros(1))
+    refits: Refits | None = None
+    # Those at which the summands were taken, or None if no decision depends on an estimate.
+    thresholds: Floats | None = None
+    # The variance that comes from scoring the folds' rules in place of the fit itself.
+    mismatch: float = 0.0
+
+    @property
+    def _selection(self) -> Selection:
+        if self.thresholds is None:
+            return Selection.regardless(self.selected)
+        return Selection(self.selected, self.thresholds)
+
+    def se(self, scorer: Scorer) -> float:
+        """The standard error of the welfare."""
+        return self._apart(lottery(scorer, 0.0), scorer, 0.0)
+
+    def gain_se(self, other: "WelfareEstimate", scorer: Scorer) -> float:
+        """The standard error of its difference from another's, on the same units and draws."""
+        difference = self.selected - other.selected
+        return self._apart(other, scorer, scorer.luck(difference)) if difference.any() else 0.0
+
+    def _apart(self, other: "WelfareEstimate", scorer: Scorer, least: float) -> float:
+        pair = self._selection, other._selection
+        seen = scorer.variance(self.summands - other.summands)
+        noise = max(seen, scorer.implied.variance(*pair), least)
+        tuning = DRIFT * np.var(self.drift - other.drift) + self.mismatch + other.mismatch
+        return float(np.sqrt(noise + tuning + scorer.doubt(*pair) ** 2))
+
+
+def lottery(scorer: Scorer, chance: Floats | float) -> WelfareEstimate:
+    """Selecting every unit with a given chance, whatever its estimate."""
+    selected, summands = np.full(len(scorer.units), chance), chance * scorer.payoffs
+    return WelfareEstimate(scorer.mean(summands) + scorer.known(selected) + 0.0, selected, summands)
+
+
+def cross_fitted(fit: Fit) -> bool:
+    """Whether welfare comes from folds. A rule that is not monotone is too unsteady for ten."""
+    prior = fit.policy.prior
+    return prior is not None and prior.flexible and prior.monotone
+
+
+def refit(procedure: Constrained, binds: bool, weights: Floats, whole: bool = False) -> Fit:
+    """The fit to a sample, which meets the constraint only if that `binds` on all the units."""
+    return procedure.fit(weights, whole) if binds else procedure.free.fit(weights)
+
+
+def estimate_welfare(
+    procedure: Constrained, fit: Fit, scorer: Scorer, draws: Draws, n_jobs: int | None
+) -> WelfareEstimate:
+    """The corrected welfare of a procedure's fit."""
+    selected = fit.selected
+    summands = scorer.summands(fit)
+    optimism, drift, refits, mismatch = 0.0, np.zeros(1), None, 0.0
+    if cross_fitted(fit):
+        held_out, refits = _cross_fit(procedure, scorer, draws.seed, n_jobs)
+        summands, mismatch = held_out, scorer.variance(summands - held_out)
+    elif procedure.free.adapts:
+        optimism, drift, refits = _halve(procedure, scorer, summands, draws, n_jobs)
+    if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
+        return replace(lottery(scorer, float(selected[0])), refits=refits)
+    welfare = scorer.mean(summands) - optimism + scorer.known(selected)
+    welfare = float(np.clip(welfare, *scorer.possible(selected)))
+    chosen, thresholds = scorer.selection(fit)
+    return WelfareEstimate(welfare, chosen, summands, drift, refits, thresholds, mismatch)
+
+
+def _tally(fits: Iterable[Fit]) -> Refits:
+    """Refits gathered one at a time, so that no units-by-refits table is ever held."""
+    times, rows = np.zeros(1), []
+    for fit in fits:
+        times = times + fit.selected
+        rows.append((fit.policy.params, fit.policy.on_edge, float(np.count_nonzero(fit.selected))))
+    params, on_edge, counts = map(np.array, zip(*rows, strict=True))
+    return Refits(params, on_edge, counts, times / len(rows))
+
+
+def _halve(
+    procedure: Constrained, scorer: Scorer, summands: Floats, draws: Draws, n_jobs: int | None
+) -> tuple[float, Floats, Refits]:
+    """The optimism of the fit whose summands are given, from refits that repeat its search."""
+    drift, losses = np.empty((draws.pairs, 2)), np.empty(draws.pairs)
+
+    def refit_pair(pair: int) -> list[Fit]:
+        first = draws.sides(pair)
+        fits = [refit(procedure, scorer.binds, weights_of(sides)) for sides in (first, -first)]
+        changes = [scorer.summands(fit) - summands for fit in fits]
+        drift[pair] = scorer.mean(first * changes[0]), scorer.mean(-first * changes[1])
+        if fits[0].above_one_less is not None:
+            # Without thresholds there is no midpoint. This scores each half's rule on the other.
+            losses[pair] = -scorer.mean(changes[0] + changes[1]) / 2
+            return fits
+        with np.errstate(invalid="ignore"):  # "always" and "never" have no midpoint
+            midpoint = np.mean([scorer.thresholds(fit) for fit in fits], axis=0)
+        lost = summands - scorer.summands_at(midpoint)
+        unknown = np.isnan(midpoint).reshape(-1, len(summands)).any(axis=0)
+        losses[pair] = RIPPLE * scorer.mean(np.where(unknown, 0.0, lost))
+        return fits
+
+    pairs = threads.run(refit_pair, range(draws.pairs), len(summands), n_jobs, "Refits")
+    refits = _tally(chain.from_iterable(pairs))
+    return float(drift.mean() + losses.mean()), drift.ravel(), refits
+
+
+def _cross_fit(
+    procedure: Constrained, scorer: Scorer, seed: int, n_jobs: int | None
+) -> tuple[Floats, Refits]:
+    """Each unit's summand under the rule fitted without its fold (section 4.2)."""
+    folds, summands = assign_folds(scorer.units.groups(), seed), np.empty(len(scorer.units))
+
+    def without(fold: int) -> Fit:
+        fit = refit(procedure, scorer.binds, (folds != fold).astype(float), whole=True)
+        summands[folds == fold] = scorer.summands(fit)[folds == fold]
+        return fit
+
+    refits = _tally(threads.run(without, range(folds.max() + 1), len(folds), n_jobs, "Folds"))
+    return summands, refits

@@ -1,0 +1,65 @@
+"""From a model's data to the problem that they pose, with every check on the way."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from assuremodels.constraints import CONSTRAINTS, Constraint, constraint_in
+from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks
+from assuremodels.errors import FormulaError
+from assuremodels.families import Family, check_model, check_thresholds
+from assuremodels.procedures.base import Problem
+from assuremodels.procedures.methods import SIMPLE, Method
+from assuremodels.rules import RULES, AmongRule, Rule, UserRule
+
+
+def options_for(family: Family) -> dict[str, str]:
+    """The options that a model of this family may have, and what each holds."""
+    constraints = {k: v for kind in CONSTRAINTS.values() for k, v in kind.options.items()}
+    return COMMON_OPTIONS | constraints | family.options
+
+
+def check_rows(
+    units: Units, data: ModelData, index: pd.Index, family: Family, constraint: type[Constraint]
+) -> None:
+    """Refuse values that no unit may have, in the fit or in a prediction."""
+    faults = *family.faults(units, constraint.exact), *constraint.faults(units)
+    checks.check_rows(units, data.labels, index, faults)
+
+
+def pose(data: ModelData, family: Family, user: Rule | None = None, members: Any = None) -> Problem:
+    """The problem, with the class that the rule term names, which may be the user's."""
+    units, labels, name = data.units, data.labels, data.rule_term
+    if members is not None and name != "ensemble":
+        raise FormulaError("members= lists what ensemble() mixes, and no other rule takes it.")
+    if user is not None and name != user.name:
+        raise FormulaError(f"rule= was given, so the rule term must be {user.name}().")
+    kind, constraint = RULES[name] if user is None else UserRule, constraint_in(data)
+    if not family.is_among(kind.families):
+        known = ", ".join(f"{k}()" for k, v in RULES.items() if family.is_among(v.families))
+        raise FormulaError(f'{name}() does not apply to family="{family.name}". Use {known}.')
+    if family.needs_scale and "scale" not in data.recipe.roles:
+        raise FormulaError(f"{name}() needs the {family.scale_name}, as in {name}(column).")
+    check_rows(units, data, data.table.index, family, constraint)
+    check_model(units, labels, data.table.index, family, data.check_noise)
+    checks.check_determined(units, labels, data.convex)
+    rule = kind.build(family, units, convex=data.convex, members=members, rule=user)
+    if not (count := len(rule.param_names(labels))):
+        raise FormulaError("The rule has no coefficients. Keep the intercept or add a covariate.")
+    checks.check_enough(len(units), count * rule.has_plugin)
+    return Problem(family, units, rule, constraint(family, units, data.settings))
+
+
+def fixed_at(
+    data: ModelData, problem: Problem, thresholds: Any, scope: Mapping[str, Any]
+) -> tuple[ModelData, Problem, Method]:
+    """The data, problem and method of a rule that is given, by its thresholds or its name."""
+    named = isinstance(thresholds, str) and not data.has_column(thresholds)
+    if named and (name := thresholds.replace(" ", "")) in SIMPLE:
+        return data, problem, Method(name)
+    data, rule = data.with_thresholds(thresholds, scope), problem.rule
+    check_thresholds(data.units, data.labels, problem.family, data.check_noise)
+    rule = AmongRule.build(problem.family, data.units) if isinstance(rule, AmongRule) else rule
+    return data, replace(problem.on(data.units), rule=rule), Method("fixed")

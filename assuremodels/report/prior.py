@@ -1,0 +1,144 @@
+"""Fitted priors as users see them."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import Floats, Labels, Units
+from assuremodels.priors import Prior, has_covariates
+from assuremodels.report.axes import Axes, Figure, axes, finish
+from assuremodels.report.tables import WIDTH
+
+_STREAM = 2025  # keeps draws apart from any data that the user made with the same seed
+_MAX_ROWS = 30  # of a printed table; a longer one loses its middle
+_MAX_LABEL = 50  # characters of a covariate's name that leave room for its coefficient
+_LEAST_SHARE = 1e-6  # on a log scale: one unit in a million, for a prior's tails fall without end
+_STYLES: dict[str, dict[str, Any]] = {
+    "line": {"color": "black"},
+    "dashes": {"color": "black", "ls": "--", "lw": 1},
+    "joined": {"color": "black", "marker": "o", "ms": 4},
+    "stems": {"color": "black", "marker": "o", "ms": 4, "ls": ""},
+    "faint": {"color": "0.6", "ls": "--"},
+    "scatter": {"color": "0.6", "marker": ".", "ms": 3, "ls": ""},
+}
+
+
+class FittedPrior:
+    """A fitted distribution of the units' means, which can be printed and plotted.
+
+    Beyond `coef`, `nobs` and `llf`, the attributes depend on the prior.
+
+    Attributes
+    ----------
+    tau2, estimator
+        A normal prior's variance, and the name of its estimator.
+    strength
+        A gamma prior's rate, or a beta prior's alpha + beta.
+    support, weights
+        The NPMLE's atoms in increasing order, and their positive probabilities. With covariates
+        they are the atoms of a unit whose regression value is `centre`. Under CLOSE they are in
+        prior standard deviations from the prior mean.
+    gap
+        How far the NPMLE's `mean_loglik` can be below the greatest on its grid.
+    slope, log_variance, exponent
+        Parametric CLOSE has mean x'coef + slope sigma and variance exp(log_variance) times
+        sigma^exponent.
+    knots, means, variances
+        Nonparametric CLOSE's values of log sigma, and at each what is added to x'coef and the
+        variance.
+    counts, frequencies
+        The table behind Robbins's estimate.
+    """
+
+    def __init__(self, prior: Prior, units: Units, labels: Labels) -> None:
+        self._prior, self._units, self._labels = prior, units, labels
+        self._numbers = prior.numbers(units)
+
+    def __getattr__(self, name: str) -> Any:
+        numbers = self.__dict__.get("_numbers", {})  # absent while a pickle is being loaded
+        if name not in numbers:
+            raise AttributeError(f"This prior has no {name!r}. It has {['coef', *numbers]}.")
+        value = numbers[name]
+        return value.copy() if isinstance(value, np.ndarray) else value
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._numbers]
+
+    @property
+    def coef(self) -> pd.Series:
+        """The covariates' coefficients in the prior mean."""
+        coef = self._prior.coef
+        return pd.Series(coef, index=self._labels.covariates[: len(coef)], name="coef", copy=True)
+
+    @property
+    def nobs(self) -> int:
+        """The number of units used."""
+        return len(self._units)
+
+    @property
+    def llf(self) -> float:
+        """The total log marginal likelihood, with all constants."""
+        return float(self.__getattr__("llf"))
+
+    @property
+    def mean_loglik(self) -> float:
+        """The log marginal likelihood per unit."""
+        return self.llf / self.nobs
+
+    def draw(self, seed: int = 0) -> Floats:
+        """A mean for each unit used, drawn from the prior: the truth for `simulate`."""
+        rng = np.random.default_rng([seed, _STREAM])
+        return self._prior.distribution(self._units).rvs(random_state=rng)
+
+    def __repr__(self) -> str:
+        text = f"{self._prior.describe(self._labels)} Fitted to {self.nobs:,} units"
+        if "llf" in self._numbers:
+            text += f", with a mean log-likelihood of {self.mean_loglik:.4g}"
+        parts = [textwrap.fill(text + ".", WIDTH, break_on_hyphens=False)]
+        if has_covariates(self._units.x):
+            parts.append(_table("", "coef", list(self.coef.index), self._prior.coef))
+        if "support" in self._numbers:
+            parts.append(_table("support", "weight", _distinct(self.support), self.weights))
+        return "\n\n".join(parts)
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw the prior over the estimates, on `ax` or in a new figure, and return the figure."""
+        ax, (marks, xlabel, ylabel) = axes(ax), self._prior.picture(self._units, self._labels)
+        for style, x, y, label in marks:
+            if style == "bars":
+                ax.stairs(y, x, fill=True, color="0.8", label=label)
+                continue
+            if style == "stems":
+                ax.vlines(x, 0, y, color="black", linewidth=1)
+            ax.plot(x, y, label=label, **_STYLES[style])
+        style, _, shares, _ = marks[0]
+        if style == "scatter":  # against the standard errors
+            ax.set_xscale("log")
+        if style != "bars":
+            return finish(ax, xlabel, ylabel)
+        ax.set_ylim(bottom=max(ax.get_ylim()[0], _LEAST_SHARE) if ax.get_yscale() == "log" else 0)
+        hidden = round(1 - float(shares.sum()), 12)
+        note = f"{100 * hidden:.2g}% of estimates are out of view" if hidden > 0 else None
+        return finish(ax, xlabel, ylabel, note)
+
+
+def _distinct(values: Floats) -> list[str]:
+    """Four significant digits, or as many more as tell the values apart."""
+    for digits in range(4, np.finfo(float).precision):
+        texts = [f"{value:#.{digits}g}" for value in values]
+        if len(set(texts)) == len(texts):
+            break
+    width = max(map(len, [*texts, "support"]))
+    return [text.rjust(width) for text in texts]
+
+
+def _table(left: str, right: str, labels: Sequence[str], values: Floats) -> str:
+    labels = [t if len(t) <= _MAX_LABEL else t[: _MAX_LABEL - 3] + "..." for t in labels]
+    width = max(map(len, [left, *labels]))
+    rows = [f"{name:<{width}}{value:>#12.4g}" for name, value in zip(labels, values, strict=True)]
+    if len(rows) > _MAX_ROWS:
+        rows[_MAX_ROWS // 2 : -_MAX_ROWS // 2] = [f"... {len(rows) - _MAX_ROWS} more"]
+    return "\n".join([f"{left:>{width}}{right:>12}", *rows])

@@ -1,0 +1,263 @@
+"""What each calibrated constant buys: the results without it, and at half and double its value.
+
+python benchmarks/constants.py [--runs 400] [--refits 40] [--only RIPPLE FADE ...]
+
+One constant changes at a time, and all its values see the same draws. Everything runs in this
+process, since workers would not see a changed constant. Costly designs get a share of the runs.
+"""
+
+import argparse
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import replace
+from importlib import import_module
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from designs import GROUPS, Design, print_header, print_row
+from intervals import best_params
+
+# Each constant's module, then its value when absent, halved and doubled. For _WIDENING and WARY it
+# is the distance from 1 that is halved and doubled. At 1, WIDE is the coupled bootstrap's own
+# bandwidth and _UNCERTAINTY is the plain posterior variance. 0 and inf would give 0/0 and inf/inf
+# for DOUBT and FADE.
+CONSTANTS = {
+    "RIPPLE": ("assuremodels.inference.welfare", 0, 0.225, 0.9),
+    "DRIFT": ("assuremodels.inference.welfare", 0, 0.25, 1),
+    "_WIDENING": ("assuremodels.inference.covariance", 1, 1.075, 1.3),
+    "_UNCERTAINTY": ("assuremodels.inference.scoring", 0, 1, 4),
+    "WIDE": ("assuremodels.procedures.stable", 1, 1.75, 7),
+    "WIDE_SHARE": ("assuremodels.procedures.stable", 0, 0.15, 0.6),
+    "DOUBT": ("assuremodels.procedures.stable", 1e-300, 0.005, 0.02),
+    "WARY": ("assuremodels.procedures.stable", 1, 0.875, 0.5),
+    "PER_COVARIATE": ("assuremodels.procedures.stable", 0, 1, 4),
+    "FADE": ("assuremodels.procedures.stable", 1e18, 15_000, 60_000),
+    "LOUDEST": ("assuremodels.procedures.stable", np.inf, 0.125, 0.5),
+}
+OF_INTERVALS = ("RIPPLE", "DRIFT", "_WIDENING", "_UNCERTAINTY")
+DEFAULT = ("default", "")
+
+
+def settings(names):
+    return [(name, value) for name in names for value in CONSTANTS[name][1:]]
+
+
+def changed(name, value):
+    """A block in which the constant has this value. It fails if the constant has moved."""
+    if (name, value) == DEFAULT:
+        return nullcontext()
+    return mock.patch.object(import_module(CONSTANTS[name][0]), name, value)
+
+
+def shared(seed, *labels):
+    """The designs of designs.py with these labels."""
+    designs = {design.label: design for group in GROUPS.values() for design in group(seed)}
+    return [designs[label] for label in labels]
+
+
+def interval_cases(seed):
+    """Each design, with its method and its share of the runs."""
+    rng = np.random.default_rng([seed, 1])
+    for design in shared(
+        seed,
+        "atlas, shrink, n = 1,000",
+        "firms, shrink, n = 108",
+        "heteroskedastic, shrink, n = 500",
+        "sparse, tstat, n = 500",
+        "weak, tstat, n = 500",
+        "two-point, tstat, n = 500",
+        "hot spots, tstat, n = 500",
+    ):
+        yield design, "assure", 1
+    yield *shared(seed, "calibrated Atlas, shrink, n = 1,000, 2 coef."), "assure", 1 / 8
+    mu = np.where(rng.random(500) < 0.3, 2.0, -2.0)
+    for method in ("assure", "stable"):  # for _UNCERTAINTY: "stable" is close to the plug-in here
+        yield Design("separate groups", mu, np.ones(500), 0), method, 1
+
+
+def interval_run(design, method, run, refits, names, best, fixed):
+    """For each setting, one draw's errors against what was really paid, and standard errors.
+
+    "b" is the first coefficient, against the class's best.
+    """
+    model = design.model(run)
+
+    def fit():
+        return model.fit(method, n_boot=refits, seed=run, n_jobs=1)
+
+    results, control = fit(), model.evaluate(fixed)
+    plugin = replace(design, rule="shrink").model(run).fit("plugin")
+    paid = design.payoff(results.selected)
+    gained = paid - design.payoff(plugin.selected)
+    noise = control.welfare - design.payoff(control.selected)
+
+    def read(results):
+        row, limits = results.compare().loc["plugin"], results.conf_int().iloc[0]
+        return pd.Series(
+            {
+                "welfare": results.welfare - paid,
+                "welfare_se": results.welfare_se,
+                "welfare_bias": results.welfare - paid - noise,
+                "welfare_insample": results.welfare_insample - paid - noise,
+                "gain": row["gain"] - gained,
+                "gain_se": row["gain_se"],
+                "gain_bias": row["gain"] - gained,
+                "gain_insample": results.welfare_insample - plugin.welfare_insample - gained,
+                "b": limits.mean() - best.iloc[0],
+                "b_se": (limits[1] - limits[0]) / (2 * 1.96),
+            }
+        )
+
+    rows = {DEFAULT: read(results)}  # a copy keeps the refits, and works its errors out afresh
+    for name, value in settings(names):
+        if name != "RIPPLE" or value == 0:  # only RIPPLE enters while the refits are made
+            with changed(name, value):
+                rows[name, value] = read(fit() if name == "RIPPLE" else deepcopy(results))
+        else:  # and the estimates are linear in it
+            part = value / import_module(CONSTANTS[name][0]).RIPPLE
+            rows[name, value] = rows[name, 0] + part * (rows[DEFAULT] - rows[name, 0])
+    return rows
+
+
+def interval_runs(design, method, runs, refits, names):
+    fixed = design.model(runs).fit("stable").thresholds  # from a draw that no run uses
+    given = refits, names, best_params(design), fixed
+    rows = [interval_run(design, method, run, *given) for run in range(runs)]
+    return {setting: pd.DataFrame([row[setting] for row in rows]) for setting in rows[0]}
+
+
+def covered(runs, name):
+    """100 or 0, for each run that printed the interval."""
+    return 100.0 * (runs[name].abs() <= 1.96 * runs[f"{name}_se"] + 1e-15)[runs[name].notna()]
+
+
+def interval_figures(runs, method):
+    """As in intervals.py. "stable" has too little optimism to take a share of."""
+    figures = {}
+    for name in ("welfare", "gain", "b"):
+        if name != "b" and method == "assure":
+            bias = runs[f"{name}_bias"] / runs[f"{name}_insample"].mean()
+            figures |= {f"{name} bias": bias.mean(), f"{name} bias error": bias.sem()}
+        figures[f"{name} covered"] = covered(runs, name).mean()
+        figures[f"{name} s.e."] = runs[f"{name}_se"].mean() / runs[name].std()
+    return figures
+
+
+def print_intervals(found):
+    """`found` has each design's runs under each setting."""
+    print("\nThe mean over designs and, in brackets, the largest bias or the least of the others.")
+    for k, setting in enumerate(next(iter(found.values()))):
+        table = pd.DataFrame(interval_figures(v[setting], key[1]) for key, v in found.items())
+        if not k:
+            print_header("Constant", "Value", *table)
+        cells = []
+        for name, column in table.items():
+            worst = column[column.abs().idxmax()] if "bias" in name else column.min()
+            form = "+.2f" if name.endswith("bias") else ".1f" if "covered" in name else ".2f"
+            cells.append(f"{column.mean():{form}} ({worst:{form}})")
+        print_row(*setting, *cells)
+    print_header("Constant", "Value", "Largest fall in coverage", "Of", "In", "Method")
+    for setting in list(next(iter(found.values())))[1:]:
+        falls = {
+            (name, *key): covered(runs[DEFAULT], name) - covered(runs[setting], name)
+            for key, runs in found.items()
+            for name in ("welfare", "gain", "b")
+        }
+        where, fall = max(falls.items(), key=lambda item: item[1].mean())
+        if fall.mean() > 0:
+            print_row(*setting, f"{fall.mean():.1f} ± {fall.sem():.1f}", *where)
+
+
+def stable_cases(seed):
+    """Each design, with its share of the runs and the constants that it varies, if not all."""
+    rng = np.random.default_rng([seed, 2])
+    for design in shared(
+        seed,
+        "atlas, shrink, n = 200",
+        "atlas, shrink, n = 1,000",
+        "experiments, shrink, n = 331",
+        "firms, shrink, n = 108",
+        "heteroskedastic, shrink, n = 500",
+        "sparse, tstat, n = 500",
+        "weak, tstat, n = 500",
+        "two-point, tstat, n = 500",
+        "rates fall with exposure, shrink, n = 500",
+        "hot spots, tstat, n = 500",
+    ):
+        yield design, 1 / 2, None
+    yield *shared(seed, "calibrated Atlas, shrink, n = 1,000, 10 coef."), 1 / 10, None
+
+    z = rng.normal(size=500)
+    se, mu = np.exp(0.3 * z), 3.0 * (rng.random(500) < 0.1)
+    for name, loud in (("one very noisy unit", [100]), ("three very noisy units", [300] * 3)):
+        yield Design(name, mu, np.append(se[len(loud) :], loud), 0.5, "tstat"), 1 / 2, ["LOUDEST"]
+    mu = 0.3 * z + 0.4 * (z**2 - 1) + 0.3 * rng.normal(size=500)
+    yield Design("means curve with the noise", mu, se, 0.3), 1, ["WARY"]
+    exog = np.column_stack([np.ones(500), rng.normal(size=(500, 10))])
+    useless = Design("useless covariates", rng.gamma(1, 1, 500), se, 1.2, exog=exog)
+    yield useless, 1 / 4, ["PER_COVARIATE"]
+    x, ones = rng.normal(size=100_000), np.ones(100_000)
+    yield Design("sparse", 3.0 * (rng.random(len(x)) < 0.1), ones, 0.5, "tstat"), 1 / 10, ["FADE"]
+    mu = 0.3 * x + 0.1 * x**2 + 0.5 * rng.normal(size=len(x))  # the prior's test cannot see x**2
+    yield Design("omitted square", mu, ones, 1, exog=np.column_stack([ones, x])), 1 / 20, ["FADE"]
+
+
+def regrets(design, runs, names):
+    """The regret of "stable" in each run, under each setting."""
+    found = {}
+    for setting in (DEFAULT, *settings(names)):
+        with changed(*setting):
+            found[setting] = design.simulate(["stable"], runs, n_jobs=1).runs["regret"]
+    return found
+
+
+def log_ratio(top, bottom):
+    """Of two paired means, with its error. Neither counts as less than its own error."""
+    means = [max(regret.mean(), regret.sem()) for regret in (top, bottom)]
+    return np.log(means[0] / means[1]), (top / means[0] - bottom / means[1]).sem()
+
+
+def print_regrets(found, names):
+    """`found` has each design's regrets under each setting."""
+
+    def cell(log, error):
+        return f"{np.exp(log):.2f} ± {np.exp(log) * error:.2f}"
+
+    print("\nRegret over the default's. The clearest loss is the most errors above 1.")
+    print_header("Constant", "Value", "Designs", "Geometric mean", "Worst", "Clearest loss")
+    for setting in settings(names):
+        ratios = {k: log_ratio(v[setting], v[DEFAULT]) for k, v in found.items() if setting in v}
+        logs, errors = np.transpose(list(ratios.values()))
+        labels = [list(ratios)[np.argmax(score)] for score in (logs, logs / (errors + 1e-12))]
+        mean = cell(logs.mean(), np.linalg.norm(errors) / len(logs))
+        print_row(*setting, len(logs), mean, *(f"{cell(*ratios[k])}: {k}" for k in labels))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--refits", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=4242, help="not that of the other benchmarks")
+    parser.add_argument("--only", nargs="+", default=list(CONSTANTS), choices=CONSTANTS)
+    options = parser.parse_args()
+
+    def runs(share):
+        return max(round(share * options.runs), 2)
+
+    if names := [name for name in options.only if name in OF_INTERVALS]:
+        found = {}
+        for design, method, share in interval_cases(options.seed):
+            given = runs(share), options.refits, names
+            found[design.label, method] = interval_runs(design, method, *given)
+        print_intervals(found)
+    if names := [name for name in options.only if name not in OF_INTERVALS]:
+        found = {}
+        for design, share, own in stable_cases(options.seed):
+            if varied := [name for name in names if name in (own or names)]:
+                found[design.label] = regrets(design, runs(share), varied)
+        print_regrets(found, names)
+
+
+if __name__ == "__main__":
+    main()
