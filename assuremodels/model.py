@@ -69,11 +69,10 @@ class Model(ModelAttributes):
         described = self.formula or f"{self._data.rule_term}, from arrays"
         return f"<{type(self).__name__} model of {self.nobs:,} units: {described}>"
 
-    def __copy__(self) -> Self:
-        return self._of(*self._saved[:-1])
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        return self._of(*self._saved[:-1])  # nothing writes to its parts
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.__copy__()  # nothing writes to its parts
+    __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return storage.reduced(self._saved)

@@ -45,9 +45,9 @@ def load(path: str | os.PathLike[str]) -> "Results":
 class Results(Coefficients):
     """A selection, the rule behind it, and what it pays.
 
-    Where a method takes `others`, each is other results on the same rows, or a name: ``"npmle"``,
-    ``"close-gauss"``, ``"close-npmle"``, ``"robbins"``, or a method of `Assure.fit`. A keyword
-    gives one a label of your own.
+    Where a method takes `others`, each is other results on the same rows, a method of
+    `Assure.fit`, or a prior's name, such as ``"npmle"``, ``"close-gauss"``, ``"close-npmle"`` or
+    ``"robbins"``. A keyword gives one a label of your own.
     """
 
     default_model_infos: ClassVar[dict[str, Callable[[Any], str]]] = FOOTER  # for summary_col
@@ -81,7 +81,7 @@ class Results(Coefficients):
     @property
     def shift(self) -> float:
         """What a constraint added to the cost, times weight / spend. It is not a shadow price."""
-        return self._fit.shift + 0.0
+        return np.asarray(self._fit.shift).tolist()
 
     @property
     def welfare(self) -> float:

@@ -28,7 +28,7 @@ def one_run(design, run, method, refits, best):
     paid = design.payoff(results.selected)
     gained = paid - design.payoff(plugin.fit.selected)
     limits, fixed = results.conf_int(), results.model.evaluate("naive")
-    if not design.options:  # under a limit the best rule's shift is not fixed in advance
+    if not design.options:  # under a constraint the best rule's shift is not fixed in advance
         problem = results._problem
         fixed = results.model.evaluate(problem.rule.thresholds(best.to_numpy(), problem.units))
     return {

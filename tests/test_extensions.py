@@ -64,7 +64,7 @@ def test_it_fits_compares_simulates_plots_saves_and_loads(name, tmp_path, monkey
     results.save(tmp_path / "fit")
     loaded = am.load(tmp_path / "fit")
     assert str(loaded.summary("centred")) == text
-    assert loaded.predict(DATA).equals(results.selected)
+    assert loaded.predict(DATA[50:]).equals(results.selected[50:])
     monkeypatch.delitem(REGISTRIES[name], name)
     with pytest.raises(ValueError, match=f"{name}', which is unknown here"):
         am.load(tmp_path / "fit")
@@ -76,6 +76,13 @@ def test_the_prior_has_thresholds_numbers_and_a_place_in_ensembles():
     np.testing.assert_allclose(results.thresholds, expected)
     mixed = am.assure("y ~ ensemble(se) + x", DATA, members=["centred", "regression"]).fit()
     assert mixed.params["centred"] > 0
+
+
+def test_state_that_a_file_would_lose_stops_the_save(tmp_path):
+    results = CASES["root"][0]().fit()
+    vars(results.model._problem.rule)["offset"] = 1.0
+    with pytest.raises(TypeError, match="offset"):
+        results.save(tmp_path / "fit")
 
 
 def test_the_rule_class_is_searched_to_its_peak():

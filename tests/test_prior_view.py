@@ -9,6 +9,7 @@ from helpers import PRIORS, labels_for
 from matplotlib.figure import Figure
 from scipy import stats
 
+import assuremodels as am
 from assuremodels import FittedPrior, npmle
 from assuremodels.data.units import Units
 from assuremodels.families import get_family
@@ -60,3 +61,8 @@ def test_a_far_outlier_is_noted_and_left_out_of_the_plot():
     npmle(y, np.ones(200)).plot(ax)
     assert ax.get_xlim()[1] < 10
     assert ax.get_legend().get_title().get_text().startswith("0.5% of estimates")
+
+
+def test_a_prior_without_variance_draws_its_mean():
+    prior = am.EmpiricalBayes(np.zeros(50), np.ones(50), check_noise=False).fit().prior
+    assert not prior.draw().any()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from assuremodels.constraints.base import Allocation, Constraint
+from assuremodels.constraints import Allocation, Constraint
 from assuremodels.data.syntax import LABELS, NUMBERS
 from assuremodels.families import SINC, Gaussian, Summand
 from assuremodels.families.gaussian import default_bandwidth
@@ -21,7 +21,7 @@ class Centred(Prior):
 
     spread: float
 
-    name, families = "centred", ("gaussian",)
+    name = "centred"
 
     @classmethod
     def fit(cls, family, units, weights):
@@ -98,10 +98,10 @@ class OnePer(Constraint):
         return Allocation(shift, selected, self.price(shift), bars)
 
     def price(self, shift):
-        return shift[self.groups]
+        return shift[self.groups] if np.ndim(shift) else 0.0 * self.groups
 
-    def extra(self, units, shift):
-        return shift[units.extras["one_per"]]
+    def for_new(self, units, shift, surplus):
+        return self.on(units, self.seed).allocate(surplus(units), None).extra
 
     def describe(self, selected, labels):
         return f"one unit for each {labels.extras['one_per']}"

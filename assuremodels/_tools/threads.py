@@ -73,7 +73,7 @@ def run(
             return
         from joblib import Parallel, delayed
 
-        yield from Parallel(threads, "threading", "generator")(map(delayed(job), inputs[1:]))
+        yield from Parallel(threads, "threading", "generator", 0)(map(delayed(job), inputs[1:]))
 
     with one_blas_thread():  # also on one thread, so that sums are taken in the same order
         yield from progress(results(), len(inputs), label)

@@ -1,6 +1,6 @@
 """Constraints on the selection. Each raises units' costs until what they select meets it."""
 
-from assuremodels.constraints.base import Constraint
+from assuremodels.constraints.base import Allocation, Constraint
 from assuremodels.constraints.none import Unconstrained
 from assuremodels.constraints.total import AtMost, Budget, Top
 from assuremodels.data import ModelData

@@ -5,7 +5,7 @@ threshold. It answers with a *shift*, which makes each unit's cost K + shift x s
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -114,6 +114,10 @@ class Constraint(ABC):
         with np.errstate(divide="ignore", invalid="ignore"):
             extra = np.where(shift == 0, 0.0, shift * self.spend_of(units) / units.weight)
         return np.where(self.admits(units), extra, self.family.sign * np.inf)
+
+    def for_new(self, units: Units, shift: Shift, surplus: Callable[[Units], Floats]) -> Floats:
+        """`extra` for new rows, whose labels are coded afresh. Their `surplus` is on hand."""
+        return self.extra(units, shift)
 
     def net(self, direct: Floats, by_shift: Floats, near: Floats) -> Floats:
         """Thresholds' derivatives, when the shift keeps the units `near` them in place."""

@@ -17,7 +17,7 @@ from assuremodels.errors import DataError, FormulaError
 
 _TIED = 1e-13  # priorities this close, relatively, are equal
 _NUDGE = 1e-9  # the most by which a tie is broken, relatively
-_ROUNDING = 1e-12  # a total may pass its limit by this share, so that 0.1 + 0.1 + 0.1 fits 0.3
+_ROUNDING = 1e-12  # a total may be passed by this share, so that 0.1 + 0.1 + 0.1 fits 0.3
 _SHARE_ROUNDING = 1e-9  # so that a third of 9 rows is 3
 _UNSPENT = 0.1  # of a budget: more than this gets a note
 

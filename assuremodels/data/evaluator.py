@@ -8,19 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from assuremodels.data import transforms
 from assuremodels.data.batches import is_rowwise, same
 from assuremodels.data.columns import Table, check_names, missing_rows, on_rows, refuse
 from assuremodels.data.expressions import Expression
 from assuremodels.data.scope import Absent, is_code, is_library
 from assuremodels.data.syntax import quoted
-from assuremodels.data.transforms import (
-    DEFAULTS,
-    CallSite,
-    Categories,
-    is_rows,
-    is_rowwise_call,
-    take,
-)
+from assuremodels.data.transforms import CallSite, Categories
 from assuremodels.data.trees import NESTED_SCOPES, callee, column_name, free_names, part_of
 from assuremodels.data.units import Bools
 from assuremodels.errors import DataError, FormulaError
@@ -36,7 +30,7 @@ class Evaluator:
 
     def __init__(self, expression: Expression, scope: Mapping[str, Any], kinds: str = FLOATS):
         self.expression, self.label, self.kinds = expression, expression.label, kinds
-        self._names = DEFAULTS | {
+        self._names = transforms.DEFAULTS | {
             name: value.find(name, scope) if isinstance(value, Absent) else value
             for name, value in expression.values.items()
         }
@@ -73,7 +67,7 @@ class Evaluator:
                     function = names.get(module.id) is np and vars(np).get(node.func.attr)  # type: ignore[attr-defined]
                 else:
                     function = names.get(callee(node) or "")
-                if not is_rowwise_call(function, len(node.args) + len(node.keywords)):
+                if not transforms.is_rowwise_call(function, len(node.args) + len(node.keywords)):
                     return False
                 nodes += [*node.args, *(keyword.value for keyword in node.keywords)]
             elif isinstance(node, ast.Name):
@@ -167,9 +161,9 @@ class Evaluator:
         if isinstance(value, Categories):
             return replace(value, data=self._on_used(value.data, index, used), whole=value.data)
         if getattr(value, "ndim", 1) == 2:
-            if not is_rows(value, len(index)):
+            if not transforms.is_rows(value, len(index)):
                 raise FormulaError(f"{self.label} must give one row for each row of the data.")
-            return take(value, used)
+            return transforms.take(value, used)
         listed = pd.api.types.is_list_like(value)
         return on_rows(value, self.label, index)[used] if listed else value
 

@@ -4,10 +4,11 @@ from assuremodels.families.atoms import Observations
 from assuremodels.families.base import Family
 from assuremodels.families.binomial import Binomial
 from assuremodels.families.checks import check_model, check_thresholds
+from assuremodels.families.counts import Counts
 from assuremodels.families.gaussian import Gaussian
 from assuremodels.families.kernels import NORMAL, SINC, kernel
 from assuremodels.families.poisson import Poisson
-from assuremodels.families.summand import BLOCK, Summand, add_block, tiled
+from assuremodels.families.summand import BLOCK, Summand, add_block, first_view, tiled
 
 FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Gaussian, Poisson, Binomial)}
 

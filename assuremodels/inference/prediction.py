@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assuremodels.data import ModelData, Units, spread
+from assuremodels.data import ModelData, spread
 from assuremodels.errors import FormulaError
 from assuremodels.inference.findings import Findings
 from assuremodels.procedures import check_rows
-from assuremodels.rules import Extra
 
 _PROBES = 5
 _SAME = 1e-4  # in standard errors: far above what breaks a tie
@@ -24,19 +23,16 @@ def predict(
     units, index, complete = data.new_rows(new, scope, which != "threshold", constraint.restricts)
     if not len(units):
         return spread(np.zeros(0, bool if which == "selected" else float), complete, index, which)
-    check_rows(units, data, index[complete], problem.family, type(constraint))
+    labels = index if complete.all() else index[complete]
+    check_rows(units, data, labels, problem.family, type(constraint))
     if policy.prior is not None and which == "posterior_mean":
         return spread(policy.prior.posterior_mean(units), complete, index, which)
     if problem.rule.runs_foreign_code and not problem.rule.cross_fitted:
         _check_unchanged(findings)
-    extra = _extra(findings, units)
+    extra = constraint.for_new(units, findings.fit.shift, policy.surplus) if findings.binds else 0.0
     if which == "selected":
         return spread(policy.decide(units, extra).selected, complete, index, which)
     return spread(policy.thresholds(units, extra), complete, index, which)
-
-
-def _extra(findings: Findings, units: Units) -> Extra:
-    return findings.problem.constraint.extra(units, findings.fit.shift) if findings.binds else 0.0
 
 
 def _check_unchanged(findings: Findings) -> None:
@@ -46,7 +42,7 @@ def _check_unchanged(findings: Findings) -> None:
     if not len(rows := rows[:: len(rows) // _PROBES + 1]):
         return
     units = problem.units.take(rows)
-    again = fit.policy.thresholds(units, _extra(findings, units))
+    again = fit.policy.thresholds(units, problem.constraint.price(fit.shift)[rows])
     if np.any(np.abs(again - fit.thresholds[rows]) > _SAME * problem.family.noise(units)):
         raise FormulaError(
             "The rule's function cannot be applied to new rows: it depends on other units, or on "

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from assuremodels.data import Bools, Floats, Units
-from assuremodels.families import Summand
+from assuremodels.families import Summand, first_view
 from assuremodels.inference.clusters import Clusters
 from assuremodels.inference.implied import ImpliedNoise, Selection
 from assuremodels.priors.base import LinearPrior
@@ -100,7 +100,7 @@ class Scorer:
 
     def selection(self, fit: Fit) -> Selection:
         """A fit as `implied` reads it. A count rule's edges stand for any thresholds."""
-        thresholds = self.thresholds(fit)[: len(self.units)]
+        thresholds = first_view(self.thresholds(fit), len(self.units))
         if fit.above_one_less is not None:
             edge = fit.above_one_less != (fit.selected != self.family.below)
             thresholds = np.where(edge, self.units.y - 0.5, np.inf)

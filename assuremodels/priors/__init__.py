@@ -1,6 +1,13 @@
 """Empirical Bayes priors, and their posteriors."""
 
-from assuremodels.priors.base import PRIORS, Prior, conjugate_of, linear_text, priors_for
+from assuremodels.priors.base import (
+    LEAST_SPREAD,
+    PRIORS,
+    Prior,
+    conjugate_of,
+    linear_text,
+    priors_for,
+)
 from assuremodels.priors.beta import BetaPrior
 from assuremodels.priors.close import ClosePrior
 from assuremodels.priors.close_parametric import ParametricClosePrior

@@ -17,18 +17,18 @@ DIFFUSE = 10.0  # how much wider than the data a diffuse prior is
 PRIORS: dict[str, type["Prior"]] = {}  # the one registry, by name
 _LONGEST_TEXT = 4  # coefficients; a longer linear mean is left to their table
 _AVERAGED_UNITS = 200  # whose priors stand for all in a plot
-_LEAST_SPREAD = 1e-100  # of a normal distribution that has none, which SciPy would refuse
+LEAST_SPREAD = 1e-100  # of a normal distribution that has none, which SciPy would refuse
 
 
 def priors_for(family: Family) -> dict[str, type["Prior"]]:
     """The priors that suit a family."""
-    return {name: kind for name, kind in PRIORS.items() if family.is_among(kind.families)}
+    return {k: v for k, v in PRIORS.items() if k == family.conjugate or family.is_among(v.families)}
 
 
 def conjugate_of(family: Family) -> type["LinearPrior"]:
     """The prior behind the family's plug-in rule."""
     kind = PRIORS[family.conjugate]
-    assert issubclass(kind, LinearPrior)
+    assert issubclass(kind, LinearPrior), "A conjugate prior must be a LinearPrior."
     return kind
 
 
@@ -61,8 +61,7 @@ class Prior(ABC):
     name: ClassVar[str]  # what comparisons call it
     rule_term: ClassVar[str] = "shrink"  # with which `empirical_bayes` asks for it
     shape: ClassVar[str] = ""  # the value of prior= there, if not its name
-    # The names of those that it suits, or None for all.
-    families: ClassVar[tuple[str, ...] | None] = None
+    families: ClassVar[tuple[str, ...] | None] = ("gaussian",)  # those it suits, or None for all
     options: ClassVar[tuple[str, ...]] = ()  # those of `fit` that users may set
     presets: ClassVar[dict[str, dict[str, Any]]] = {}  # options for "sure" and "stable"
     # Whether the prior can bend to a single unit, so that its welfare must be cross-fitted.
@@ -172,7 +171,6 @@ class LinearPrior(Prior):
 class GaussianPrior(LinearPrior):
     """A normal prior for normal estimates, whose moments may differ by unit (Example 4)."""
 
-    families = ("gaussian",)
     trimmed = True
 
     @abstractmethod
@@ -190,10 +188,10 @@ class GaussianPrior(LinearPrior):
         return self.family.log_likelihood(units.y, self.marginal_sd(units), self.mean(units))
 
     def distribution(self, units: Units) -> Distribution:
-        return scipy.stats.norm(self.mean(units), np.sqrt(self.variance(units)) + _LEAST_SPREAD)
+        return scipy.stats.norm(self.mean(units), np.sqrt(self.variance(units)) + LEAST_SPREAD)
 
     def posterior(self, units: Units) -> Distribution:
-        spread = self.posterior_sd(units) + _LEAST_SPREAD
+        spread = self.posterior_sd(units) + LEAST_SPREAD
         return scipy.stats.norm(self.posterior_mean(units), spread)
 
     def posterior_sd(self, units: Units) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.errors import DataError
 from assuremodels.families import Family
-from assuremodels.priors.base import Distribution, Prior
+from assuremodels.priors.base import LEAST_SPREAD, Distribution, Prior
 from assuremodels.priors.gamma import GammaPrior
 from assuremodels.priors.pictures import Picture
 from assuremodels.priors.weighted import WeightedRows, all_equal, has_covariates, sums
@@ -80,9 +80,10 @@ class RobbinsPrior(Prior):
         return self.fallback.distribution(units.without_covariates())
 
     def posterior(self, units: Units) -> Distribution:
-        """(4.3) gives no distribution, so this is a gamma one with its mean."""
-        mean = np.maximum(self.posterior_mean(units), np.finfo(float).tiny)
-        return self.fallback.with_moments(mean, self.fallback.strength + units.scale)
+        """(4.3) gives no distribution, so this is a gamma one with its mean and spread."""
+        mean = self.posterior_mean(units) + LEAST_SPREAD
+        spread = np.maximum(self.posterior_sd(units), 1e-6 * mean)
+        return self.fallback.with_moments(mean, mean / spread / spread)
 
     def picture(self, units: Units, labels: Labels) -> Picture:
         """The estimate at each count, beside the count's own rate."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from assuremodels.data import Bools, Floats, Labels, Units
-from assuremodels.families import Family, tiled
+from assuremodels.families import Family, first_view, tiled
 from assuremodels.priors.base import LinearPrior, Prior
 from assuremodels.rules import Extra, RuleClass
 
@@ -35,7 +35,7 @@ class Fit:
     @property
     def thresholds(self) -> Floats:
         """Each unit's threshold."""
-        return self.by_view[: len(self.selected)]
+        return first_view(self.by_view, len(self.selected))
 
 
 @dataclass(frozen=True, eq=False)

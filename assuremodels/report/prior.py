@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import Floats, Labels, Units
-from assuremodels.priors import Prior, has_covariates
+from assuremodels.priors import LEAST_SPREAD, Prior, has_covariates
 from assuremodels.report.axes import Axes, Figure, axes, finish
 from assuremodels.report.tables import WIDTH
 
@@ -65,7 +65,7 @@ class FittedPrior:
         return value.copy() if isinstance(value, np.ndarray) else value
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._numbers]
+        return list({*super().__dir__(), *self._numbers})
 
     @property
     def coef(self) -> pd.Series:
@@ -90,8 +90,8 @@ class FittedPrior:
 
     def draw(self, seed: int = 0) -> Floats:
         """A mean for each unit used, drawn from the prior: the truth for `simulate`."""
-        rng = np.random.default_rng([seed, _STREAM])
-        return self._prior.distribution(self._units).rvs(random_state=rng)
+        rng, prior = np.random.default_rng([seed, _STREAM]), self._prior.distribution(self._units)
+        return np.where(prior.std() > 2 * LEAST_SPREAD, prior.rvs(random_state=rng), prior.mean())
 
     def __repr__(self) -> str:
         text = f"{self._prior.describe(self._labels)} Fitted to {self.nobs:,} units"

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -102,7 +101,7 @@ class RuleClass(ABC):
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
         """The rules that differ from these parameters in the one at `index`."""
         noise = self.family.noise(units)
-        return along(params, index, names[index], partial(self.thresholds, units=units), noise)
+        return along(params, index, names[index], lambda b: self.thresholds(b, units), noise)
 
     def surplus(self, params: Floats, units: Units) -> Floats:
         """The rise in cost that would put each unit on its threshold."""

@@ -17,7 +17,7 @@ _SEARCHED_POWERS = (0.0, 1.0, 2.0, 3.0)
 _SHARE = 0.4  # of a linear class's effort, spent at each of those powers
 _FREED = 3  # how many of their peaks are climbed with the power free
 _START_POWERS = (0.0, 2.0)  # beside the plug-in's: those of `cutoff` and `shrink`
-_SHIFTED_POWERS = (0.5, 2.0)  # under a limit, whose shift would undo the intercept at a power of 0
+_SHIFTED_POWERS = (0.5, 2.0)  # under a constraint, whose shift undoes the intercept at power 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ field has another name than its key, the entry reads key=field.
 
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from assuremodels._tools.foreign import Foreign
 from assuremodels.data import Labels, Units
 from assuremodels.families import Family
 from assuremodels.inference import Figures, Refits, WelfareEstimate
-from assuremodels.priors import PRIORS
+from assuremodels.priors import PRIORS, Prior
 from assuremodels.procedures import Method, policy
-from assuremodels.rules import RULES, Panel, UserRule, members
+from assuremodels.rules import RULES, Panel, RuleClass, UserRule, members
 
 _POLICY = "params on_edge prior"
 _MIXTURE = "coef support weights base centre stray llf gap"
@@ -73,16 +74,16 @@ def registered(registry: Mapping[str, Any], what: str, name: str) -> Any:
     return registry[name]
 
 
-def _records() -> dict[str, tuple[type, str]]:
-    """A prior or a rule class that has no entry yet is saved by its fields."""
-    added: dict[str, Any] = {f"prior.{name}": kind for name, kind in PRIORS.items()}
-    added |= {f"rule.{name}": kind for name, kind in RULES.items()}
-    keys = {k: " ".join(f.name for f in fields(v)[1:] if f.init) for k, v in added.items()}
-    return {tag: (kind, keys[tag]) for tag, kind in added.items()} | RECORDS
-
-
-def _keys(text: str) -> list[tuple[str, str]]:
-    return [(entry.split("=")[0], entry.split("=")[-1]) for entry in text.split()]
+@cache
+def _entry(kind: Any) -> tuple[str, list[tuple[str, str]]]:
+    """A class's kind, keys and fields. A prior or rule class without an entry gives its fields."""
+    tag, keys = next(((k, text) for k, (cls, text) in RECORDS.items() if cls is kind), ("", ""))
+    if not tag:
+        if not issubclass(kind, Prior | RuleClass):
+            raise TypeError(f"{kind.__name__} cannot be saved: it is no array, built-in or record.")
+        tag = f"{'prior' if issubclass(kind, Prior) else 'rule'}.{kind.name}"
+        keys = " ".join(field.name for field in fields(kind)[1:] if field.init)
+    return tag, [(entry.split("=")[0], entry.split("=")[-1]) for entry in keys.split()]
 
 
 def encode(value: Any) -> Any:
@@ -102,10 +103,10 @@ def encode(value: Any) -> Any:
         return {"kind": "foreign", "name": value.name, "blob": blob}
     if isinstance(value, type):
         return {"kind": "prior", "name": value.name}  # type: ignore[attr-defined]
-    for tag, (kind, keys) in _records().items():
-        if type(value) is kind:
-            return {"kind": tag} | {key: encode(getattr(value, name)) for key, name in _keys(keys)}
-    raise TypeError(f"{type(value).__name__} cannot be saved: it is no array, built-in or record.")
+    tag, keys = _entry(type(value))  # type: ignore[arg-type]
+    if tag not in RECORDS and (lost := vars(value).keys() - {"family", *dict(keys)}):
+        raise TypeError(f"{tag} cannot be saved: make {sorted(lost)} fields of its dataclass.")
+    return {"kind": tag} | {key: encode(getattr(value, name)) for key, name in keys}
 
 
 def decode(value: Any, family: Family | None = None) -> Any:
@@ -120,6 +121,8 @@ def decode(value: Any, family: Family | None = None) -> Any:
         return Foreign(value["name"], value["blob"])
     if value["kind"] == "prior":
         return registered(PRIORS, "prior", value["name"])
-    kind, keys = registered(_records(), "record", value["kind"])
-    given = {name: decode(value[key], family) for key, name in _keys(keys) if key in value}
-    return kind(family, **given) if fields(kind)[0].name == "family" else kind(**given)
+    what, _, name = (tag := value["kind"]).partition(".")
+    registry = PRIORS if what == "prior" else RULES
+    kind: Any = RECORDS[tag][0] if tag in RECORDS else registered(registry, what, name)
+    given = {name: decode(value[key], family) for key, name in _entry(kind)[1] if key in value}
+    return kind(family, **given) if "family" in kind.__dataclass_fields__ else kind(**given)

@@ -35,7 +35,7 @@ class MixturePrior(Prior):
     llf: float  # the total log-likelihood of the atoms, with all constants
     gap: float  # how far the mean log-likelihood can be below the greatest on the grid
 
-    name = "npmle"
+    name, families = "npmle", None
     options = ("grid",)
     flexible = True
 
@@ -110,7 +110,7 @@ class CloseMixturePrior(MixturePrior):
     base: ClosePrior
 
     name, rule_term, shape = "close-npmle", "close", "npmle"
-    families = ClosePrior.families
+    families = ClosePrior.families  # type: ignore[assignment]
 
     @staticmethod
     def _base(family: Family, units: Units, weights: Floats | None) -> tuple[LinearPrior, bool]:
