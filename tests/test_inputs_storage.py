@@ -1,3 +1,4 @@
+import copy
 import datetime
 import pickle
 from dataclasses import replace
@@ -10,11 +11,17 @@ from formula_support import assert_same_units, from_arrays, make_data, read, rel
 
 import assuremodels as am
 from assuremodels.errors import DataError, FormulaError
+from assuremodels.families import get_family
+from assuremodels.procedures.posing import pose
 
 FORMULA = "y ~ shrink(se) + C(g) + C(w) + bs(x, df=4) + I(t - t.mean()) | cost=center(K)"
 
 
-@pytest.mark.parametrize("keep", [lambda s: s, reload])
+def deep_copy(sample):
+    return copy.deepcopy(am.Assure._of(sample, pose(sample, get_family("gaussian"))))._data
+
+
+@pytest.mark.parametrize("keep", [lambda s: s, reload, deep_copy])
 def test_one_row_is_read_as_it_was_fitted(keep):
     data = make_data()
     sample = keep(read(FORMULA, data))

@@ -46,7 +46,6 @@ class Constraint(ABC):
         self, family: Family, units: Units, settings: Mapping[str, float], seed: int = DEFAULT_SEED
     ) -> None:
         self.family, self.units, self.settings, self.seed = family, units, settings, seed
-        self.spend = self.spend_of(units)
 
     @abstractmethod
     def met_by(self, selected: Bools, weights: Floats | None) -> bool:
@@ -86,6 +85,10 @@ class Constraint(ABC):
     def admits(self, units: Units) -> Bools:
         """The units that some estimate could get in."""
         return np.ones(len(units), dtype=bool)
+
+    @cached_property
+    def spend(self) -> Floats:
+        return self.spend_of(self.units)
 
     @cached_property
     def lever(self) -> Floats:

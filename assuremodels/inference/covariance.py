@@ -11,7 +11,7 @@ from assuremodels.procedures import Constrained, Objective, Tuned, TunedAtPrice
 
 _MANY = 0.1  # the share of refits on the region's edge from which b counts as unidentified
 # Refits cluster in the fit's own ripple, so their spread understates its distance from the best
-# rule. Calibrated in benchmarks/intervals.py.
+# rule. Calibrated in benchmarks/constants.py.
 _WIDENING = 1.15
 _UNBLENDED_PAIRS = 20  # of halves
 

@@ -18,7 +18,7 @@ from assuremodels.procedures import Constrained, Fit
 # This share of what the fit loses at the midpoint of two halves' rules makes up the difference.
 RIPPLE = 0.45
 DRIFT = 0.5  # the share of the halves' variance in optimism that the fit's own error has
-# Both were calibrated on simulated designs with known means: see benchmarks/intervals.py.
+# Both were calibrated on simulated designs with known means: see benchmarks/constants.py.
 
 
 @dataclass(frozen=True, eq=False)

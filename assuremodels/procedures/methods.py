@@ -100,8 +100,8 @@ class Method:
             return Constrained(tuned, retuned.in_order)
         if policy := (SIMPLE | {"fixed": GivenPolicy}).get(self.name):
             return Constrained(Fixed(problem, policy(family)))
-        if self.prior not in (None, conjugate_of(family)):
-            return Constrained(Bayes(problem, self.prior or Prior, self.options))
+        if self.prior and self.prior is not conjugate_of(family):
+            return Constrained(Bayes(problem, self.prior, self.options))
         if not rule.has_plugin or (self.prior and rule.prior):
             rule = ShrinkRule.build(family, problem.units)
         kind = rule.prior or conjugate_of(family)
