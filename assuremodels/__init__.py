@@ -1,8 +1,10 @@
 """Choose which of many noisily measured units to select, with ASSURE and empirical Bayes."""
 
 from assuremodels import datasets
+from assuremodels.effects import Estimates, estimates
 from assuremodels.errors import ConvergenceError, DataError, FormulaError
-from assuremodels.model import Assure, EmpiricalBayes, assure, empirical_bayes, npmle
+from assuremodels.mixing import npmle
+from assuremodels.model import Assure, EmpiricalBayes, assure, empirical_bayes
 from assuremodels.report.prior import FittedPrior
 from assuremodels.report.side_by_side import summary_col
 from assuremodels.results import Results, load
@@ -16,6 +18,7 @@ __all__ = [
     "ConvergenceError",
     "DataError",
     "EmpiricalBayes",
+    "Estimates",
     "FittedPrior",
     "FormulaError",
     "Results",
@@ -24,6 +27,7 @@ __all__ = [
     "assure",
     "datasets",
     "empirical_bayes",
+    "estimates",
     "load",
     "npmle",
     "simulate",

@@ -1,4 +1,4 @@
-"""Public data sets, and a simulated one whose true means are known."""
+"""Public data sets, and simulated ones whose true means are known."""
 
 import os
 import time
@@ -13,10 +13,10 @@ from assuremodels._tools import arguments
 from assuremodels.data import Units
 from assuremodels.errors import DataError
 from assuremodels.families import get_family
-from assuremodels.model import npmle
+from assuremodels.mixing import npmle
 from assuremodels.priors import ClosePrior
 
-__all__ = ["calibrated_atlas", "load", "simulated_tracts"]
+__all__ = ["calibrated_atlas", "load", "simulated_pupils", "simulated_tracts"]
 
 _BINS = 20  # of the standard errors, each with its own prior in the calibrated Atlas
 _TIMEOUT = 30.0  # seconds that a server may stay silent
@@ -164,6 +164,40 @@ def simulated_tracts(n: int = 10_000, seed: int = 0) -> pd.DataFrame:
         "true_mean": mu,
     }
     return pd.DataFrame(columns, index=pd.RangeIndex(n, name="tract"))
+
+
+def simulated_pupils(teachers: int = 1_000, seed: int = 0) -> pd.DataFrame:
+    """Simulated pupils, in classes of 10 to 30. Each teacher has one to four classes.
+
+    Effects rise over a teacher's first years, and each class has a shock of its own. Better
+    teachers get better pupils, so raw means mislead.
+
+    Returns
+    -------
+    DataFrame
+        `teacher`, `classroom`, `grade`, last year's score `lag`, `score`, the teacher's `years` of
+        experience, and the teacher's `true_effect`, which real data never show. That is the
+        expected score at the sample's average lag and grades, as `am.estimates` defines it.
+    """
+    count, rng = arguments.whole(teachers, "teachers", 2), np.random.default_rng(seed)
+    years = rng.integers(0, 25, count)
+    effect = 0.05 - 0.25 * np.exp(-years / 4) + 0.15 * rng.standard_normal(count)
+    owner = np.repeat(np.arange(count), rng.integers(1, 5, count))
+    classroom = np.repeat(np.arange(len(owner)), rng.integers(10, 31, len(owner)))
+    teacher, grade = owner[classroom], rng.integers(3, 6, len(owner))[classroom]
+    lag = effect[teacher] + rng.standard_normal(len(teacher))
+    expected = 0.7 * lag + 0.05 * (grade - 4)
+    noise = 0.1 * rng.standard_normal(len(owner))[classroom] + 0.5 * rng.standard_t(8, len(lag))
+    columns = {
+        "teacher": teacher,
+        "classroom": classroom,
+        "grade": grade,
+        "lag": lag,
+        "score": expected + effect[teacher] + noise,
+        "years": years[teacher],
+        "true_effect": effect[teacher] + expected.mean(),
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(lag), name="pupil"))
 
 
 def calibrated_atlas(seed: int = 0) -> pd.DataFrame:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, Never, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from assuremodels import storage
@@ -14,13 +13,12 @@ from assuremodels.data.attributes import ModelAttributes
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, get_family
 from assuremodels.inference import Findings, Scorer
-from assuremodels.priors import MixturePrior, conjugate_of, priors_for
+from assuremodels.priors import conjugate_of, priors_for
 from assuremodels.procedures.base import Fixed, Problem
 from assuremodels.procedures.constrained import Constrained
 from assuremodels.procedures.methods import Method, bandwidth_for, prior_options
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.posing import fixed_at, options_for, pose
-from assuremodels.report.prior import FittedPrior
 from assuremodels.results import Results
 from assuremodels.rules import RULES, Rule
 
@@ -39,7 +37,8 @@ def _formula_data(
     return from_formula(formula, data, names, options_for(family), caller_scope(2), **reading)
 
 
-def _array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: Any) -> ModelData:
+def array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: Any) -> ModelData:
+    """The data of a model that is given as arrays."""
     if not isinstance(rule, Rule) and (not isinstance(rule, str) or rule not in RULES):
         raise FormulaError(f"rule={rule!r} is unknown. Use one of {list(RULES)}, or an am.Rule.")
     name = rule.name if isinstance(rule, Rule) else rule
@@ -97,9 +96,8 @@ class Assure(Model):
     family, select, missing, check_noise, members
         As for `assure`.
     **options
-        ``weights``, ``cluster``, ``top``, ``at_most``, ``budget`` and ``spend``, as after a
-        formula's bar. For ``"among"``, ``candidates`` lists the thresholds and ``convex`` mixes
-        them.
+        Those after a formula's bar, such as ``weights``, ``df`` and ``top``. For ``"among"``,
+        ``candidates`` lists the thresholds and ``convex`` mixes them.
     """
 
     def __init__(
@@ -118,8 +116,8 @@ class Assure(Model):
         **options: Any,
     ) -> None:
         options |= {"cost": cost, "missing": missing, "check_noise": check_noise}
-        data = _array_data(rule, chosen := get_family(family, select), endog, se, exog, **options)
-        self._set(data, pose(data, chosen, rule if isinstance(rule, Rule) else None, members))
+        data = array_data(rule, chosen := get_family(family, select), endog, se, exog, **options)
+        self._set(*pose(data, chosen, rule if isinstance(rule, Rule) else None, members))
 
     @classmethod
     def from_formula(
@@ -143,7 +141,7 @@ class Assure(Model):
             ``"estimate ~ rule term + covariates | options"``, such as
             ``"y ~ shrink(se) + x | cost=0.1"``. A formula runs code.
         data
-            A pandas or polars data frame, or a dict of columns.
+            A pandas or polars data frame, a dict of columns, or `Estimates`.
         family
             ``"gaussian"``, ``"poisson"`` or ``"binomial"``.
         select
@@ -163,7 +161,7 @@ class Assure(Model):
         chosen = get_family(family, select)
         reading = {"missing": missing, "check_noise": check_noise}
         data = _formula_data(formula, data, chosen, rule, misplaced, **reading)
-        return cls._of(data, pose(data, chosen, rule, members))
+        return cls._of(*pose(data, chosen, rule, members))
 
     def fit(
         self,
@@ -272,7 +270,7 @@ class EmpiricalBayes(Model):
         **options: Any,
     ) -> None:
         options |= {"cost": cost, "missing": missing, "check_noise": check_noise}
-        data = _array_data(rule, chosen := get_family(family, select), endog, se, exog, **options)
+        data = array_data(rule, chosen := get_family(family, select), endog, se, exog, **options)
         self._with_prior(data, chosen, prior)
 
     def _with_prior(self, data: ModelData, family: Family, prior: Any) -> Self:
@@ -285,7 +283,7 @@ class EmpiricalBayes(Model):
                 f'family="{family.name}". Use one of: {choices}.'
             )
         kind = known[asked]
-        return self._set(data, pose(data, family), kind, kind is conjugate_of(family))
+        return self._set(*pose(data, family), kind, kind is conjugate_of(family))
 
     @classmethod
     def from_formula(
@@ -338,56 +336,6 @@ class EmpiricalBayes(Model):
         """
         method = Method(self._prior.name, self._prior, prior_options(self._prior, tau2, grid))
         return self._results(method, seed, n_boot, n_jobs)
-
-
-def npmle(
-    y: ArrayLike,
-    se: ArrayLike | None = None,
-    grid: int | ArrayLike | None = None,
-    *,
-    exposure: ArrayLike | None = None,
-    family: str = "gaussian",
-    check_noise: bool = True,
-) -> FittedPrior:
-    """The nonparametric maximum likelihood estimate of the distribution of the means.
-
-    Parameters
-    ----------
-    y
-        The estimates, or the counts. Rows with a missing value are dropped.
-    se
-        The estimates' standard errors.
-    grid
-        Where atoms may lie: an array of points, or a number of equally spaced ones from the least
-        estimate to the greatest. The default has at most 400, placed near the estimates and as
-        finely as their standard errors call for.
-    exposure
-        For counts, each unit's exposure (1 by default) or number of trials.
-    family
-        ``"gaussian"``, ``"poisson"`` or ``"binomial"``.
-    check_noise
-        As for `assure`.
-
-    Returns
-    -------
-    FittedPrior
-        With `support`, `weights`, `llf`, `mean_loglik`, `nobs`, and a `gap` of at most 1e-6.
-
-    Raises
-    ------
-    DataError
-        If the data cannot be used.
-    ConvergenceError
-        If the solver does not reach that gap.
-    """
-    chosen = get_family(family)
-    if isinstance(exposure, list | tuple | np.ndarray) and getattr(exposure, "ndim", 1) == 1:
-        aligned = isinstance(y, pd.Series) and len(y) == len(exposure)  # type: ignore[arg-type]
-        exposure = pd.Series(exposure, y.index if aligned else None, name="exposure")  # type: ignore
-    scale, any_cost = chosen.scale_from(se, exposure), 0.5  # which every family accepts
-    data = _array_data("shrink", chosen, y, scale, None, cost=any_cost, check_noise=check_noise)
-    prior = MixturePrior.fit(chosen, pose(data, chosen).units, None, grid)
-    return FittedPrior(prior, data.units, data.labels)
 
 
 def _assemble(saved: storage.Saved) -> Model | Results:

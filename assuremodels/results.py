@@ -202,7 +202,8 @@ class Results(Coefficients):
         refits = self._findings.welfare.refits
         columns: dict[str, np.ndarray] = {
             "estimate": units.y,
-            family.scale_column: units.scale,
+            family.scale_column: units.stated,
+            **({"se_moderated": units.scale} if "stated" in units.noise else {}),
             "cost": units.cost,
             "threshold": fit.thresholds,
             "margin": family.sign * (units.y - fit.thresholds),

@@ -100,16 +100,19 @@ class _World(NamedTuple):
         return self.welfare(problem.units, paying)
 
 
-_Entry = tuple[Problem, Method, Policy]  # on a pilot draw, with the best policy in its class
+# On a pilot draw: the problem as it is and as the methods are told it, and the class's best policy.
+_Entry = tuple[Problem, Problem, Policy, Method]
 
 
 def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tuple[float, ...]]:
     y, reported = world.observe(seed, run)
     rows: list[tuple[float, ...]] = []
     with threads.one_blas_thread():
-        for problem, method, best in entries:
+        for problem, told, best, method in entries:
             benchmark = world.paid(problem.on(replace(problem.units, y=y)), best)
-            observed = problem.on(replace(problem.units, y=y, scale=reported))
+            observed = told.on(
+                told.family.prepared(replace(told.units, y=y, scale=reported, noise={}))
+            )
             selected = method.build(observed).fit().selected
             welfare = world.welfare(problem.units, selected)
             rows.append((welfare, benchmark - welfare, int(selected.sum())))
@@ -130,12 +133,17 @@ def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) ->
     index = labelled[0] if labelled else None
     if noise not in ("normal", "t"):
         raise ValueError(f'noise={noise!r} is unknown. Use "normal" or "t", or family= for counts.')
+    tails, se_df = (df, se_df) if noise == "t" else (None, df if se_df is None else se_df)
+    tails = None if tails is None else numbers(tails, "df")
+    se_df = None if se_df is None else numbers(se_df, "df")
+    for value, shapes in ((tails, [()]), (se_df, [(), means.shape])):
+        if value is not None and not (value.shape in shapes and np.all(value > 0)):
+            raise ValueError(
+                "df and se_df are degrees of freedom, and must be positive: one number or, for "
+                "standard errors, one for each unit."
+            )
     if noise == "t" or se_df is not None:
-        family = family.misstated((df or 10) if noise == "t" else None, se_df)
-    if df is not None and noise != "t":
-        raise ValueError('df= is the degrees of freedom of noise="t". Give both, or neither.')
-    if not all(value is None or value > 0 for value in (df, se_df)):
-        raise ValueError("df and se_df are degrees of freedom, and must be positive.")
+        family = family.misstated(float(tails or 10) if noise == "t" else None, se_df)
     # A model checks the scale, and names its bad rows, before anything is drawn with it.
     blank = _on(index, np.zeros(len(means)))
     scale = Assure(blank, se, cost=0.5, family=family.name, missing="raise", check_noise=False).se
@@ -160,10 +168,11 @@ def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
 
 
 def _entries(
-    world: _World, index: Any, methods: Mapping[str, Any], seed: int, shared: dict
+    world: _World, index: Any, methods: Mapping[str, Any], seed: int, shared: dict, df: Any
 ) -> list[_Entry]:
-    pilot = _on(index, world.observe(seed, 0)[0])
-    models: dict[tuple[int, ...], tuple[Assure, Policy]] = {}
+    y, reported = world.observe(seed, 0)
+    pilot = _on(index, y)
+    models: dict[tuple[int, ...], tuple[Assure, Assure, Policy]] = {}
     entries = []
     for label, given in methods.items():
         settings = dict(given) if isinstance(given, Mapping) else {"method": given}
@@ -173,15 +182,17 @@ def _entries(
         chosen = shared | {k: settings[k] for k in _CLASS_SETTINGS if k in settings}
         key = tuple(id(chosen.get(k)) for k in _CLASS_SETTINGS)
         if key not in models:
-            model = Assure(pilot, world.scale, missing="raise", **chosen)
-            models[key] = model, _best_policy(world, model._problem, seed)
-        model, policy = models[key]
+            model = exact = Assure(pilot, world.scale, missing="raise", **chosen)
+            if df is not None:
+                model = Assure(pilot, reported, missing="raise", df=df, **chosen)
+            models[key] = exact, model, _best_policy(world, exact._problem, seed)
+        exact, model, policy = models[key]
         problem, name = model._problem, settings.get("method", "assure")
         method = Method.named(name, world.family)
         if tuning := {k: settings[k] for k in _FIT_SETTINGS if k in settings}:
             values = (tuning.get(k) for k in _FIT_SETTINGS)
             method = Method.for_fit(name, problem.rule, model.exog_names, *values)
-        entries.append((problem.seeded(seed), method, policy))
+        entries.append((exact._problem.seeded(seed), problem.seeded(seed), policy, method))
     return entries
 
 
@@ -196,8 +207,8 @@ def simulate(
     family: str = "gaussian",
     select: str = "above",
     noise: str = "normal",
-    df: float | None = None,
-    se_df: float | None = None,
+    df: ArrayLike | None = None,
+    se_df: ArrayLike | None = None,
     runs: int = 100,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -215,11 +226,15 @@ def simulate(
         Names, as for `Results.compare`. Or a dict from labels to names or to dicts of settings:
         ``method``; ``bandwidth``, ``bounds`` and ``tau2``; and a class of its own, by ``rule``,
         ``exog``, ``members``, ``candidates`` and ``convex``.
-    noise, df
-        ``"normal"``, or ``"t"`` for se times Student's t with `df` degrees of freedom (10 by
-        default), not rescaled. Counts are drawn from their family.
+    noise
+        ``"normal"``, or ``"t"`` for se times Student's t, not rescaled. Counts are drawn from their
+        family.
+    df
+        Give the methods standard errors that are estimated with this many degrees of freedom, and
+        tell them so: a number, or one for each unit. With ``noise="t"`` it is instead that
+        distribution's, 10 by default.
     se_df
-        Give the methods standard errors that are estimated with this many degrees of freedom.
+        The same, without telling them.
     n_jobs
         joblib's workers, on its active back end. They never change a result.
     cost, exog, rule, family, select, **options
@@ -237,7 +252,8 @@ def simulate(
         raise ValueError("methods needs at least one method.")
     shared = {"cost": cost, "exog": exog, "rule": rule, "family": family, "select": select}
     with threads.one_blas_thread():
-        entries = _entries(world, index, labelled, seed, shared | options | {"check_noise": False})
+        shared |= options | {"check_noise": False}
+        entries = _entries(world, index, labelled, seed, shared, None if noise == "t" else df)
     jobs = (delayed(_run)(world, entries, seed, run + 1) for run in range(runs))
     streams = get_active_backend()[0].supports_return_generator
     done = Parallel(arguments.workers(n_jobs), return_as="generator" if streams else "list")(jobs)

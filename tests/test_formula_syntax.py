@@ -172,7 +172,7 @@ def test_among():
     ],
 )
 def test_constraints(option, limit):
-    constraint = pose(read(f"y ~ shrink(se) | {option}"), get_family("gaussian")).constraint
+    constraint = pose(read(f"y ~ shrink(se) | {option}"), get_family("gaussian"))[1].constraint
     assert (constraint.name, constraint.total) == limit
 
 

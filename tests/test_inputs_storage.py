@@ -18,7 +18,7 @@ FORMULA = "y ~ shrink(se) + C(g) + C(w) + bs(x, df=4) + I(t - t.mean()) | cost=c
 
 
 def deep_copy(sample):
-    return copy.deepcopy(am.Assure._of(sample, pose(sample, get_family("gaussian"))))._data
+    return copy.deepcopy(am.Assure._of(*pose(sample, get_family("gaussian"))))._data
 
 
 @pytest.mark.parametrize("keep", [lambda s: s, reload, deep_copy])

@@ -36,7 +36,7 @@ class ModelAttributes:
     @property
     def se(self) -> Floats:
         """The standard errors or, for counts, the exposures or numbers of trials."""
-        return _read_only(self._data.units.scale)
+        return _read_only(self._data.units.stated)
 
     @property
     def cost(self) -> Floats:

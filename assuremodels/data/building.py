@@ -13,6 +13,8 @@ from assuremodels.data.evaluator import Evaluator
 from assuremodels.data.expressions import Expression
 from assuremodels.data.model_data import ModelData, constants_in
 from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch
+from assuremodels.data.rows.attach import with_rows
+from assuremodels.data.rows.measured import Measured
 from assuremodels.data.syntax import LABELS, SETTING, parse, quoting_hint
 from assuremodels.data.units import Labels
 from assuremodels.errors import DataError, FormulaError
@@ -87,6 +89,8 @@ def from_formula(
     try:
         parsed = parse(formula, rule_terms, list(options))
         roles = {"y": parsed.estimate, "scale": parsed.scale, "cost": "0"} | parsed.options
+        if isinstance(data, Measured):  # whose rows say more than any degrees of freedom
+            roles.pop("df", None)
         products = parsed.covariates
         recipe = Recipe(
             {role: bind(text) for role, text in roles.items() if text is not None},
@@ -100,4 +104,5 @@ def from_formula(
     except FormulaError as error:
         hint = quoting_hint(str(formula), known)
         raise FormulaError(f"{error}{hint}") from error.__cause__
-    return replace(built, frame=detached(frame, data, built.table.columns))
+    built = replace(built, frame=detached(frame, data, built.table.columns))
+    return with_rows(built, data) if isinstance(data, Measured) else built

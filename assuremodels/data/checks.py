@@ -51,7 +51,7 @@ def by_role(units: Units, labels: Labels) -> dict[str, tuple[str, Floats]]:
     """The name and values of each one-dimensional column of numbers."""
     return {
         "y": (labels.estimate, units.y),
-        "scale": (labels.scale, units.scale),
+        "scale": (labels.scale, units.stated),
         "cost": (labels.cost, units.cost),
         "weights": (labels.weights or "", units.weight),
     } | {k: (labels.extras[k], v) for k, v in units.extras.items() if v.dtype == float}

@@ -22,6 +22,8 @@ class Units:
     candidates: Floats  # thresholds given by the user: units by candidates
     # The columns that the family or the constraint reads, by the name of their option.
     extras: dict[str, Any] = field(default_factory=dict)
+    # What is kept of the noise, if its size was estimated. Each array has a row for each unit.
+    noise: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -35,10 +37,25 @@ class Units:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def stated(self) -> Floats:
+        """The scale as the user gave it. `scale` is what rules use, which may be moderated."""
+        return self.noise.get("stated", self.scale)
+
     def take(self, rows: Ints | Bools | slice) -> "Units":
         """The units in `rows`."""
         arrays: Any = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays, extras={k: v[rows] for k, v in self.extras.items()})
+        noise = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in self.noise.items()}
+        extras = {k: v[rows] for k, v in self.extras.items()}
+        return replace(self, **arrays, extras=extras, noise=noise)
+
+    def repeated(self, times: int) -> "Units":
+        """Copies of all the units, one after another, without their `noise`."""
+        arrays: Any = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        copies = [
+            {k: np.concatenate([v] * times) for k, v in d.items()} for d in (arrays, self.extras)
+        ]
+        return replace(self, **copies[0], extras=copies[1], noise={})
 
     def at_cost(self, cost: Floats) -> "Units":
         """The same units facing another cost."""
@@ -50,7 +67,7 @@ class Units:
 
     def known_order(self) -> Ints:
         """A stable order on what is known of the units, never on `y`."""
-        keys = [self.scale, self.cost, *self.x.T, self.weight, *self.extras.values()]
+        keys = [self.stated, self.cost, *self.x.T, self.weight, *self.extras.values()]
         keys += list(self.candidates.T)
         if self.cluster is not None:
             keys.insert(0, self.cluster.astype(float))

@@ -1,7 +1,7 @@
 """What a family of observations supplies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -49,6 +49,27 @@ class Family(ABC):
         """What shows, if anything does, that the sample as a whole is not of this family."""
         return None
 
+    def prepared(self, units: Units) -> Units:
+        """The units with the scale that rules use, and what the summand needs of their noise."""
+        return units
+
+    def like(self, units: Units, fitted: Units) -> Units:
+        """New units, with the scale that rules use as it was learned from the `fitted` ones."""
+        return units
+
+    @property
+    def plain(self) -> "Family":
+        """The family that takes that scale as known, as priors do."""
+        return self
+
+    def describe(self, units: Units, labels: Labels) -> str:
+        """What a summary says of the noise."""
+        return ""
+
+    def notes(self, units: Units) -> Iterable[str]:
+        """What had to be assumed of it."""
+        return ()
+
     def views(self, units: Units) -> Units:
         """The units, then copies with each other standard error that a term of the summand sees.
 
@@ -84,6 +105,10 @@ class Family(ABC):
     @abstractmethod
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """ASSURE's summand for selecting above a threshold."""
+
+    def scoring_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
+        """The summand that a rule is scored by once it is chosen, which no search need climb."""
+        return self.summand(units, bandwidth)
 
     @abstractmethod
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
@@ -149,6 +174,10 @@ class Family(ABC):
         """About how large a bias that leaves if the working prior is wrong."""
         return np.zeros(len(units))
 
+    def shared_error(self, units: Units, amounts: Floats) -> float:
+        """The spread that errors common to many units add to this weighted sum of estimates."""
+        return 0.0
+
     def estimate(self, units: Units) -> Floats:
         """The unbiased estimate of each mean: Y, or Y / t for counts."""
         return units.y / self.exposure(units.scale)
@@ -177,9 +206,9 @@ class Family(ABC):
     def scale_from(self, se: Any, exposure: Any) -> Any:
         """Whichever of `npmle`'s two arguments the family reads."""
 
-    def misstated(self, tails: float | None, se_df: float | None) -> "Family":
+    def misstated(self, tails: float | None, se_df: Floats | float | None) -> "Family":
         """The family to simulate from, with t noise or estimated standard errors."""
-        raise ValueError('noise="t" and se_df= apply to family="gaussian", not to counts.')
+        raise ValueError('noise="t", df= and se_df= apply to family="gaussian", not to counts.')
 
     def reported(self, rng: np.random.Generator, scale: Floats) -> Floats:
         """The scale that comes with a simulated observation."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
-from assuremodels.data import Bools, Fault, Floats, Labels, Units
+from assuremodels.data import NUMBERS, Bools, Fault, Floats, Labels, Units
 from assuremodels.errors import DataError
 from assuremodels.families.base import SIGNIFICANCE, Family
 from assuremodels.families.checks.events import are_few_events
@@ -31,15 +31,9 @@ def default_bandwidth(n: int) -> float:
     return float(1 / np.sqrt(2 * np.log(n)))
 
 
-def _stein_summand(kind: int, units: Units, bandwidth: Floats | float) -> Summand:
-    """(Y - K) F(u) - (sigma / h) F'(u) at u = (Y - delta) / (sigma h), from (2.8)."""
-    sharpness = 1 / (units.scale * bandwidth)
-    return Summand.single(kind, units.y, sharpness, units.y - units.cost, -units.scale / bandwidth)
-
-
-def _shared_noise(units: Units, labels: Labels) -> str | None:
-    """What shows, if anything does, that normal estimates' standard errors are not known."""
-    if found := shortfall(units.y, units.scale, units.cluster):
+def _shared_noise(units: Units, least: Floats, labels: Labels) -> str | None:
+    """What shows, if anything does, that the noise is under the `least` that it is said to be."""
+    if found := shortfall(units.y, least, units.cluster):
         band = " to ".join(dict.fromkeys(f"{end:.2g}" for end in (found.low, found.high)))
         return (
             f"'{labels.estimate}' varies less than its standard error, '{labels.scale}', allows: "
@@ -47,7 +41,7 @@ def _shared_noise(units: Units, labels: Labels) -> str | None:
             f"{np.sqrt(found.ratio):.0%} as far as their noise alone would take them. So the "
             "standard errors are too large, or share the estimates' noise"
         )
-    if are_few_events(units.y, units.scale):
+    if are_few_events(units.y, units.stated):
         return (
             f"'{labels.estimate}' and its standard error, '{labels.scale}', are computed from the "
             "same few events or observations: their ratio is the root of a small whole number in "
@@ -63,6 +57,7 @@ class Gaussian(Family):
     name = "gaussian"
     scale_name = "standard error"
     scale_column = "se"
+    options: ClassVar = {"df": NUMBERS}
     conjugate = "normal"
     methods = ("assure", "stable", "cb", "plugin", "sure")
     mean_range = (-np.inf, np.inf)
@@ -72,7 +67,8 @@ class Gaussian(Family):
         yield Fault("scale", units.scale < 0, "is negative", "A standard error must be positive.")
         remedy = (
             "A standard error must be positive. Zeros usually come from rates with no events: "
-            f"model the counts themselves, as {_COUNT_FORMULAS}."
+            f"model the counts themselves, as {_COUNT_FORMULAS}. If they come from units whose "
+            "rows are all alike, start from the rows with am.estimates."
         )
         yield Fault("scale", units.scale == 0, "is zero", remedy)
 
@@ -82,14 +78,29 @@ class Gaussian(Family):
                 f"'{labels.scale}' is named as a variance, but the rule term takes a standard "
                 f"error. Give np.sqrt({labels.scale}), or rename it if it holds standard errors."
             )
-        if not check_noise or not (finding := _shared_noise(units, labels)):
+        if not check_noise or not (finding := _shared_noise(units, self._least(units), labels)):
             return None
         return (
             f"{finding}, and welfare would be wrong. Check that this is the right column, in the "
             "estimates' units. If the estimates were shrunk, give the raw ones. If they are means "
-            "of a few observations, pool their variances. If they share noise, as arms with one "
-            "control do, give cluster=. If they come from few events, model the counts, as "
+            "of a few observations, start from the rows with am.estimates, or give their degrees "
+            "of freedom as df=. If they share noise, as arms with one control do, give cluster=. "
+            "If they come from few events, model the counts, as "
             f"{_COUNT_FORMULAS}. To fit regardless, pass check_noise=False."
+        )
+
+    def _least(self, units: Units) -> Floats:
+        """The least that each unit's noise can plausibly be."""
+        return units.scale
+
+    @property
+    def plain(self) -> Family:
+        return Gaussian(self.below)
+
+    def describe(self, units: Units, labels: Labels) -> str:
+        return (
+            "Standard errors are taken as known. If some rest on under 30 observations, that "
+            "overstates welfare: use df= or am.estimates."
         )
 
     def scale_from(self, se: Any, exposure: Any) -> Any:
@@ -99,7 +110,7 @@ class Gaussian(Family):
             raise DataError("npmle needs the estimates' standard errors: give se=.")
         return se
 
-    def misstated(self, tails: float | None, se_df: float | None) -> Family:
+    def misstated(self, tails: float | None, se_df: Floats | float | None) -> Family:
         return _Misstated(self.below, tails, se_df)
 
     @property
@@ -121,13 +132,18 @@ class Gaussian(Family):
     def threshold_text(self, power: int, cost: str, scale: str, index: str) -> str:
         return f"{cost} + {index}" + ("", f" * {scale}", f" * {scale}^2")[power]
 
+    def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
+        """(Y - K) F(u) - (sigma / h) F'(u) at u = (Y - delta) / (sigma h), from (2.8)."""
+        sharpness, bump = 1 / (units.scale * bandwidth), -units.scale / bandwidth
+        return Summand.single(kind, units.y, sharpness, units.y - units.cost, bump)
+
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """The summand (2.5)."""
-        return _stein_summand(SINC, units, bandwidth or default_bandwidth(len(units)))
+        return self._stein(SINC, units, bandwidth or default_bandwidth(len(units)))
 
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
         """The coupled bootstrap's summand (Appendix A.1), with epsilon = `bandwidth`."""
-        return _stein_summand(NORMAL, units, bandwidth)
+        return self._stein(NORMAL, units, bandwidth)
 
     def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         return self.summand(units, bandwidth or _STEADY * default_bandwidth(len(units)))
@@ -148,11 +164,15 @@ class Gaussian(Family):
     def naive(self, units: Units) -> Floats:
         return units.cost
 
+    def _margin(self, units: Units) -> Floats:
+        """How far past the cost an estimate is just significant."""
+        return -special.ndtri(SIGNIFICANCE) * units.scale
+
     def significant(self, units: Units) -> Floats:
-        return units.cost - self.sign * special.ndtri(SIGNIFICANCE) * units.scale
+        return units.cost + self.sign * self._margin(units)
 
     def confidence_bound(self, units: Units) -> Floats:
-        return units.y + self.sign * special.ndtri(SIGNIFICANCE) * units.scale
+        return units.y - self.sign * self._margin(units)
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         return -0.5 * ((y - mean) / scale) ** 2 - np.log(scale * np.sqrt(2 * np.pi))
@@ -169,7 +189,7 @@ class _Misstated(Gaussian):
     """Student's noise with `tails` degrees of freedom, and standard errors with `se_df`."""
 
     tails: float | None = None
-    se_df: float | None = None
+    se_df: Floats | float | None = None
 
     def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
         if self.tails is None:

@@ -15,6 +15,7 @@ from assuremodels._tools.compiled import compiled_in_order, inlined
 from assuremodels.data import Floats
 
 SINC, NORMAL, STEP = 0, 1, 2
+_BARE_SINC = -1
 
 _NEAR = 8.0  # Si is a polynomial within this, and sine and cosine times smooth factors beyond
 _FAR = 1e15  # beyond this, F is 0 or 1 to rounding
@@ -59,32 +60,51 @@ def _horner(coefficients: tuple[float, ...], x: float) -> float:
     return first * x + second
 
 
+@inlined
+def _wave(u: float) -> tuple[float, float, float, float]:
+    """|u|, with its sine, cosine and reciprocal."""
+    size = abs(u)
+    finite = size < _FAR
+    size = size if finite else _FAR
+    size = size if size > 1e-100 else 1e-100
+    turns = np.rint(size * (1 / np.pi))
+    rest = (size - turns * np.pi) - turns * _PI_LOW
+    sign = 1.0 - 2.0 * (turns - 2.0 * np.floor(0.5 * turns))
+    sine = sign * rest * _horner(_SIN, rest * rest)
+    cosine = sign * _horner(_COS, rest * rest)
+    inverse = 1 / size if finite else 0.0
+    return size, sine, cosine, inverse
+
+
+@inlined
+def _ripple(u: float, size: float, sine: float, cosine: float, inverse: float) -> Any:
+    sinc = sine * inverse
+    series = size * (size * size * (1 / 30) - 1 / 3)
+    derivative = series if size < 1e-2 else (cosine - sinc) * inverse
+    return sinc * (1 / np.pi), (1.0 if u > 0 else -1.0) * derivative * (1 / np.pi)
+
+
 @compiled_in_order
 def _sinc(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
     """Csinc, sinc = sin(u) / (pi u) and its derivative, as in section 2.1."""
     for i in range(count):
-        size = abs(u[i])
-        finite = size < _FAR
-        size = size if finite else _FAR
-        size = size if size > 1e-100 else 1e-100
-        turns = np.rint(size * (1 / np.pi))
-        rest = (size - turns * np.pi) - turns * _PI_LOW
-        sign = 1.0 - 2.0 * (turns - 2.0 * np.floor(0.5 * turns))
-        sine = sign * rest * _horner(_SIN, rest * rest)
-        cosine = sign * _horner(_COS, rest * rest)
-        inverse = 1 / size if finite else 0.0
+        size, sine, cosine, inverse = _wave(u[i])
         near = size < _NEAR
         ratio = size * (1 / _NEAR) if near else inverse * _NEAR
         t = 2 * ratio * ratio - 1
         tail = inverse * (_horner(_F, t) * cosine + _horner(_G, t) * inverse * sine)
         half = size * _horner(_SI, t) * (1 / np.pi) if near else 0.5 - tail * (1 / np.pi)
-        sinc = sine * inverse
-        series = size * (size * size * (1 / 30) - 1 / 3)
-        derivative = series if size < 1e-2 else (cosine - sinc) * inverse
-        side = 1.0 if u[i] > 0 else -1.0
-        level[i] = 0.5 + side * half
-        slope[i] = sinc * (1 / np.pi)
-        bend[i] = side * derivative * (1 / np.pi)
+        level[i] = 0.5 + (1.0 if u[i] > 0 else -1.0) * half
+        slope[i], bend[i] = _ripple(u[i], size, sine, cosine, inverse)
+
+
+@compiled_in_order
+def _bare_sinc(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
+    """The same without Csinc, which takes most of the time."""
+    for i in range(count):
+        size, sine, cosine, inverse = _wave(u[i])
+        level[i] = 0.0
+        slope[i], bend[i] = _ripple(u[i], size, sine, cosine, inverse)
 
 
 @compiled_in_order
@@ -105,11 +125,28 @@ def _normal(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -
         bend[i] = (-size if u[i] > 0 else size) * slope[i]
 
 
+@inlined
+def any_of(heights: Floats, count: int) -> bool:
+    """Whether any of the first `count` is not zero."""
+    k = 0
+    while k < count and heights[k] == 0:
+        k += 1
+    return k < count
+
+
+@inlined
+def enough(kind: int, rise: Floats, count: int) -> int:
+    """The quickest kernel that serves terms of this kind, with these multiples of F."""
+    return _BARE_SINC if kind == SINC and not any_of(rise, count) else kind
+
+
 @compiled_in_order
 def kernel(kind: int, u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
     """Write F, F' and F'' at the first `count` points of `u`."""
     if kind == SINC:
         _sinc(u, level, slope, bend, count)
+    elif kind == _BARE_SINC:
+        _bare_sinc(u, level, slope, bend, count)
     elif kind == NORMAL:
         _normal(u, level, slope, bend, count)
     elif kind == STEP:

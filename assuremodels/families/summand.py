@@ -6,7 +6,7 @@ import numpy as np
 
 from assuremodels._tools.compiled import compiled
 from assuremodels.data import Floats, Ints
-from assuremodels.families.kernels import NORMAL, STEP, kernel
+from assuremodels.families.kernels import NORMAL, STEP, any_of, enough, kernel
 
 BLOCK = 256  # units evaluated at a time: their scratch arrays stay in the fastest cache
 
@@ -95,9 +95,11 @@ def add_block(
     for row in range(len(kinds)):
         centre, sharp = location[row, start:], sharpness[row, start:]
         a, b = rise[row, start:], bump[row, start:]
+        if not (any_of(a, count) or any_of(b, count)):
+            continue
         for i in range(count):
             u[i] = sharp[i] * (centre[i] - thresholds[i])
-        kernel(kinds[row], u, level, slope, bend, count)
+        kernel(enough(kinds[row], a, count), u, level, slope, bend, count)
         for i in range(count):
             value[i] += a[i] * level[i] + b[i] * slope[i]
         for i in range(count):

@@ -29,7 +29,7 @@ def check_comparable(ours: Problem, theirs: Problem, name: str) -> None:
 
 def _difference(ours: Problem, theirs: Problem) -> str | None:
     if ours.family != theirs.family:
-        return "families or sides of selection"
+        return "families, sources of noise or sides of selection"
     if len(ours.units) != len(theirs.units):
         return f"rows ({len(ours.units):,} and {len(theirs.units):,} used)"
     first, second = _columns(ours.units), _columns(theirs.units)
@@ -42,7 +42,7 @@ def _difference(ours: Problem, theirs: Problem) -> str | None:
 
 
 def _columns(units: Units) -> dict[str, Any]:
-    columns = {"rows or estimates": units.y, "standard errors or exposures": units.scale}
+    columns = {"rows or estimates": units.y, "standard errors or exposures": units.stated}
     columns |= {"costs": units.cost, "weights": units.weight} | units.extras
     return columns | ({} if units.cluster is None else {"clusters": units.cluster})
 

@@ -25,6 +25,7 @@ def predict(
         return spread(np.zeros(0, bool if which == "selected" else float), complete, index, which)
     labels = index if complete.all() else index[complete]
     check_rows(units, data, labels, problem.family, type(constraint))
+    units = problem.family.like(units, problem.units)
     if policy.prior is not None and which == "posterior_mean":
         return spread(policy.prior.posterior_mean(units), complete, index, which)
     if problem.rule.runs_foreign_code and not problem.rule.cross_fitted:

@@ -63,7 +63,7 @@ class Scorer:
 
     @cached_property
     def _summand(self) -> Summand:
-        return self.family.summand(self.priced, self.bandwidth)
+        return self.family.scoring_summand(self.priced, self.bandwidth)
 
     @cached_property
     def payoffs(self) -> Floats:
@@ -112,9 +112,10 @@ class Scorer:
         return ImpliedNoise(*self._plain, self.share)
 
     def doubt(self, first: Selection, second: Selection) -> float:
-        """About how large a bias the difference between two estimates may still have."""
+        """How far bias, or an error common to all units, may move the gap between two estimates."""
         if not self._completed:
-            return 0.0
+            amounts = self.share * (first.selected - second.selected)
+            return self.family.shared_error(self.units, amounts)
         family, ends = self.family, (first.thresholds, second.thresholds)
         sizes = (family.doubt(self.priced, end, *self._moments) for end in ends)
         return self.mean(np.hypot(*sizes) * (np.ceil(ends[0]) != np.ceil(ends[1])))

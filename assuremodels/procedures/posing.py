@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from assuremodels.constraints import CONSTRAINTS, Constraint, constraint_in
-from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks
+from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks, with_views
 from assuremodels.errors import FormulaError
-from assuremodels.families import Family, check_model, check_thresholds
+from assuremodels.families import Family, check_model, check_thresholds, family_for
 from assuremodels.procedures.base import Problem
 from assuremodels.procedures.methods import SIMPLE, Method
 from assuremodels.rules import RULES, AmongRule, Rule, UserRule
@@ -29,9 +29,11 @@ def check_rows(
     checks.check_rows(units, data.labels, index, faults)
 
 
-def pose(data: ModelData, family: Family, user: Rule | None = None, members: Any = None) -> Problem:
-    """The problem, with the class that the rule term names, which may be the user's."""
-    units, labels, name = data.units, data.labels, data.rule_term
+def pose(
+    data: ModelData, family: Family, user: Rule | None = None, members: Any = None
+) -> tuple[ModelData, Problem]:
+    """The data as the family reads them, and their problem. `user` is the user's own class."""
+    family, labels, name = family_for(family, data.units), data.labels, data.rule_term
     if members is not None and name != "ensemble":
         raise FormulaError("members= lists what ensemble() mixes, and no other rule takes it.")
     if user is not None and name != user.name:
@@ -42,14 +44,16 @@ def pose(data: ModelData, family: Family, user: Rule | None = None, members: Any
         raise FormulaError(f'{name}() does not apply to family="{family.name}". Use {known}.')
     if family.needs_scale and "scale" not in data.recipe.roles:
         raise FormulaError(f"{name}() needs the {family.scale_name}, as in {name}(column).")
-    check_rows(units, data, data.table.index, family, constraint)
+    check_rows(data.units, data, data.table.index, family, constraint)
+    data = with_views(replace(data, units=family.prepared(data.units)))
+    units = data.units
     check_model(units, labels, data.table.index, family, data.check_noise)
     checks.check_determined(units, labels, data.convex)
     rule = kind.build(family, units, convex=data.convex, members=members, rule=user)
     if not (count := len(rule.param_names(labels))):
         raise FormulaError("The rule has no coefficients. Keep the intercept or add a covariate.")
     checks.check_enough(len(units), count * rule.has_plugin)
-    return Problem(family, units, rule, constraint(family, units, data.settings))
+    return data, Problem(family, units, rule, constraint(family, units, data.settings))
 
 
 def fixed_at(
@@ -59,7 +63,7 @@ def fixed_at(
     named = isinstance(thresholds, str) and not data.has_column(thresholds)
     if named and (name := thresholds.replace(" ", "")) in SIMPLE:
         return data, problem, Method(name)
-    data, rule = data.with_thresholds(thresholds, scope), problem.rule
+    data, rule = with_views(data.with_thresholds(thresholds, scope), scope), problem.rule
     check_thresholds(data.units, data.labels, problem.family, data.check_noise)
     rule = AmongRule.build(problem.family, data.units) if isinstance(rule, AmongRule) else rule
     return data, replace(problem.on(data.units), rule=rule), Method("fixed")

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import special
 
 from assuremodels.data import Floats, Units
-from assuremodels.families import NORMAL, Family, Summand, tiled
+from assuremodels.families import NORMAL, Family, Summand
 from assuremodels.priors.base import LinearPrior, conjugate_of, priors_for
 
 # These were chosen on simulated designs. Regret is flat around each of them.
@@ -94,12 +94,12 @@ def _misfit(prior: LinearPrior, units: Units, weights: Floats) -> tuple[float, i
     threshold and within any group of units. The test compares unbiased estimates of such payoffs
     with zero: across the range of the estimates, and by noise and by prior mean.
     """
-    family = prior.family
+    family = prior.family.plain
     exposure, spread = family.exposure(units.scale), prior.marginal_sd(units)
     fair, mean = units.at_cost(prior.posterior_mean(units)), prior.mean(units)
     standard = exposure / (np.maximum(1 - prior.reliability(units), 1e-12) * spread)
     summand = family.smooth_summand(fair, spread / family.noise(units)).times(standard)
-    sharpness = np.zeros_like(summand.rise) + tiled(1 / spread, summand.rise.shape[1])
+    sharpness = np.zeros_like(summand.rise) + 1 / spread
     summand = summand._replace(sharpness=sharpness)
     moments = [summand.by_unit(mean * exposure + probe * spread, len(units)) for probe in _PROBES]
     level = (family.estimate(units) - fair.cost) * standard

@@ -45,6 +45,7 @@ def notes(facts: Facts) -> Iterator[str]:
             "With check_noise=False the data were not tested against their stated noise. If that "
             "is wrong, or was computed from the estimates, so is every welfare figure here."
         )
+    yield from facts.problem.family.notes(units)
     yield from _influence(facts)
     if crowded := facts.crowded:
         yield (

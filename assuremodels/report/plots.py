@@ -75,8 +75,8 @@ def decisions(
 ) -> "Figure":
     """Estimates against their standard errors, the first rule's selection, and all boundaries."""
     ax, units, family = axes(ax), problem.units, problem.family
-    order = np.argsort(units.scale, kind="stable")
-    scale, estimates = units.scale[order], family.estimate(units)[order]
+    order = np.argsort(units.stated, kind="stable")
+    scale, estimates = units.stated[order], family.estimate(units)[order]
     selected = next(iter(rules.values())).selected[order]
     shown = np.zeros(len(units), dtype=bool)
     shown[np.linspace(0, len(units) - 1, _SHOWN, dtype=int)] = True

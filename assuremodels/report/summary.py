@@ -1,6 +1,8 @@
 """The summary of one fit, from the problem down to the comparison."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,6 +42,7 @@ def _problem(facts: Facts) -> ReportTable:
         ["Where:", ", ".join(f"{k} = {v:.10g}" for k, v in labels.constants.items())],
         ["Method:", text],
         ["Units:", counted],
+        ["Noise:", family.describe(units, labels)],
         ["Cost:", cost],
         ["Limit:", _constraint(facts)],
     ]
@@ -121,5 +124,25 @@ def summarise(facts: Facts, coefficients: pd.DataFrame, title: str) -> Report:
     rows[0][3:] = [""] * 4
     header = ["Rule", "selected", "welfare", "fit's gain", "std err", *limits]
     tables.append(ReportTable(rows, header))
-    numbered = [f"[{k}] {note}" for k, note in enumerate(notes(facts), 1)]
-    return Report(title, tables, ["Notes:"] * bool(numbered) + numbered)
+    return Report(title, tables, _numbered(list(notes(facts))))
+
+
+def summarise_estimates(
+    facts: Mapping[str, Any], controls: pd.DataFrame, notes: Sequence[str]
+) -> Report:
+    """The report on estimates that were made from rows."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        return number(value) if isinstance(value, float) else f"{value:,}"
+
+    tables = [ReportTable([[f"{name}:", text(value)] for name, value in facts.items()])]
+    if len(controls):
+        body = [[name, *map(number, figures)] for name, *figures in controls.itertuples()]
+        tables.append(ReportTable(body, ["Control", *controls.columns]))
+    return Report("Estimates of Units' Effects", tables, _numbered(notes))
+
+
+def _numbered(notes: Sequence[str]) -> list[str]:
+    return ["Notes:"] * bool(notes) + [f"[{k}] {note}" for k, note in enumerate(notes, 1)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from assuremodels._tools.compiled import compiled
 from assuremodels.data import Floats, Ints
-from assuremodels.families import BLOCK, SINC, Summand, kernel
+from assuremodels.families import BLOCK, SINC, Summand, enough, kernel
 
 # Radians between a term's points. The interpolation is then within 0.7% of its ripple's height.
 _SPACING = 1.25
@@ -26,7 +26,7 @@ def _flush(
     """Add `count` held terms to the values and slopes on one grid."""
     size = len(curve)
     origin, rate, rise, bump = held[0], held[1], held[2], held[3]
-    together = BLOCK // count
+    together, kind = BLOCK // count, enough(kind, rise, count)
     for first in range(0, size, together):
         points = min(together, size - first)
         for g in range(points):
@@ -103,6 +103,8 @@ def profile(
     for row in range(len(summand.kinds)):
         kind = summand.kinds[row]
         for i in range(len(base)):
+            if summand.rise[row, i] == 0 and summand.bump[row, i] == 0:
+                continue
             own, sharp = min(np.intp(grids[row, i]), aliased), summand.sharpness[row, i]
             k = counts[own]
             held[own, 0, k] = sharp * (summand.location[row, i] - base[i])

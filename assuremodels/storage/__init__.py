@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from assuremodels.constraints import CONSTRAINTS, Unconstrained
 from assuremodels.data import ModelData
-from assuremodels.families import FAMILIES
+from assuremodels.families import FAMILIES, family_for
 from assuremodels.inference import Findings
 from assuremodels.procedures import Problem
 from assuremodels.storage import format1
@@ -64,7 +64,9 @@ def restore(state: dict[str, Any]) -> Any:
         )
     state = format1.migrate(state) if state["format"] == 1 else state
     family = registered(FAMILIES, "family", state["family"])(below=state["below"])
-    data, rule = restore_data(state["data"]), decode(state["rule"], family)
+    data = restore_data(state["data"])
+    family = family_for(family, data.units)
+    rule = decode(state["rule"], family)
     constraint = registered(CONSTRAINTS, "constraint", state["constraint"])
     problem = Problem(family, data.units, rule, constraint(family, data.units, data.settings))
     run = state["run"] and Findings(problem, *(decode(state["run"][key], family) for key in _RUN))

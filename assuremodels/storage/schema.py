@@ -22,7 +22,7 @@ from assuremodels.rules import RULES, Panel, RuleClass, UserRule, members
 _POLICY = "params on_edge prior"
 _MIXTURE = "coef support weights base centre stray llf gap"
 RECORDS: dict[str, tuple[type, str]] = {
-    "units": (Units, "y scale cost x weight cluster candidates extras"),
+    "units": (Units, "y scale cost x weight cluster candidates extras noise"),
     "labels": (
         Labels,
         "formula estimate scale covariates cost weights cluster candidates constants extras",

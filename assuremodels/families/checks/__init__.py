@@ -47,7 +47,8 @@ def _check_codes(
 
 def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) -> None:
     """Refuse a covariate, cost, weight, spend or threshold that was made from the estimate."""
-    names, columns = zip(*named_columns(units, labels, skip=("y", "scale")), strict=True)
+    named = named_columns(units, labels, skip=("y", "scale", *family.options))
+    names, columns = zip(*named, strict=True)
     for name, values in zip(names, columns, strict=True):
         if is_copy(values, units, family):
             raise DataError(own_estimate(name, labels.estimate))

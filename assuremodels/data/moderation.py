@@ -1,0 +1,78 @@
+"""Noisy variances drawn toward their common value, as in limma (Smyth 2004, section 6)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+from scipy import special
+
+from assuremodels.data.units import Floats
+
+_LEAST = 1e-5  # of the median variance: limma's stand-in for zero, which has no logarithm
+_LOG_DF_RANGE = (-40.0, 40.0)  # brackets any half of the prior's degrees of freedom
+_UNTRUSTED_DF = 10.0  # so few made choices no better than the pool's, on real rows
+_ROUNDING = 1e-12
+
+
+def variance_prior(
+    variances: Floats, df: Floats | float, multiplier: Floats | float = 1.0
+) -> tuple[float, float]:
+    """d0 and s0^2 of the prior sigma^2 ~ multiplier s0^2 d0 / chi2(d0), by moments of log s^2.
+
+    d0 is infinite if the variances differ by no more than chance. Variances that are missing or
+    have no degrees of freedom are ignored; if none is positive, s0^2 is 0.
+    """
+    ratio, half = np.broadcast_arrays(variances / multiplier, np.divide(df, 2))
+    known = np.isfinite(ratio) & (half > 0)
+    ratio, half = ratio[known], half[known]
+    if len(ratio) < 2 or not ratio.any():
+        return np.inf, float(ratio.sum())
+    ratio = np.maximum(ratio, _LEAST * (np.median(ratio) or ratio.mean()))
+    logs = np.log(ratio) - each_distinct(mean_log, half)
+    excess = logs.var(ddof=1) - each_distinct(lambda h: special.polygamma(1, h), half).mean()
+    if excess <= np.exp(_LOG_DF_RANGE[0] + 1):
+        return np.inf, float(ratio.mean())
+    root = scipy.optimize.brentq(lambda t: special.polygamma(1, np.exp(t)) - excess, *_LOG_DF_RANGE)
+    return float(2 * np.exp(root)), float(np.exp(logs.mean() + mean_log(np.exp(root))))
+
+
+def moderate(
+    variances: Floats, df: Floats | float, prior_df: float, prior_variance: Floats | float
+) -> Floats:
+    """(d0 s0^2 + df s^2) / (d0 + df). `prior_variance` includes any multiplier."""
+    with np.errstate(divide="ignore"):
+        own = 1 / (1 + np.divide(prior_df, df))
+    return own * np.where(own > 0, variances, 0.0) + (1 - own) * prior_variance
+
+
+def each_distinct(function: Callable[[Floats], Floats], values: Floats) -> Floats:
+    """A slow function of values, such as degrees of freedom, that mostly repeat."""
+    codes, distinct = pd.factorize(values)
+    return function(distinct)[codes]
+
+
+class Moderator(NamedTuple):
+    """Moderation for rows that may not be normal, whose ties and tails limma would misread.
+
+    The pool is an arithmetic mean, and a unit's first degrees of freedom do not count.
+    """
+
+    prior_df: float
+    pooled: Floats
+
+    @classmethod
+    def of(cls, variances: Floats, df: Floats, design: Floats) -> "Moderator":
+        """The one for variances that are expected to be a common multiple of `design`."""
+        ratio = float(df @ (variances / design) / df.sum()) if df.any() else 0.0
+        prior_df = max(variance_prior(variances, df, design)[0], _UNTRUSTED_DF)
+        return cls(prior_df, design * (ratio if ratio > _ROUNDING else 1.0))
+
+    def __call__(self, variances: Floats, df: Floats) -> Floats:
+        return moderate(variances, (df - _UNTRUSTED_DF).clip(0), self.prior_df, self.pooled)
+
+
+def mean_log(half: Floats) -> Floats:
+    """The mean of log(chi2(d) / d) at d = 2 `half`."""
+    return special.digamma(half) - np.log(half)

@@ -1,0 +1,67 @@
+"""The variances of rows and of blocks' shocks, pooled over units by Henderson's method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from assuremodels.data.rows.within import Within
+from assuremodels.data.units import Floats, Ints
+from assuremodels.errors import DataError
+
+_NO_DF = 1e-6  # degrees of freedom that are only rounding
+
+
+class Components(NamedTuple):
+    """The two variances, and for each of them a row with an entry for each unit.
+
+    Attributes
+    ----------
+    exposure
+        The multiple of the variance that is in the unit's estimate.
+    influence
+        What the unit's rows add to the error in the variance.
+    """
+
+    variances: Floats
+    exposure: Floats
+    influence: Floats
+
+
+def components(within: Within, residual: Floats, block: Ints | None, owner: Ints) -> Components:
+    """The variances at which residual sums of squares, in all and between blocks, are as expected.
+
+    `owner` is each block's unit. If every block is one row, its shock counts as the row's noise.
+    """
+    squares, exposure = np.zeros((2, 2, within.count))
+    expected = np.zeros((2, 2, within.count))
+    squares[0], expected[0, 0] = within.total(residual**2), within.df
+    exposure[0] = 1 / np.where(within.has_effect, within.information, 1.0)
+    if block is not None:
+        mass = within.total(np.ones(len(block)), block)
+        basis = [mass / np.sqrt(within.mass)[owner]]  # a shock's part in its unit's mean and slope
+        if within.centred is not None:
+            basis.append(within.total(within.centred, block) / np.sqrt(within.information)[owner])
+        absorbed = sum(b**2 for b in basis)
+        crossed = sum(a * b * np.bincount(owner, a * b)[owner] for a in basis for b in basis)
+        squares[1] = np.bincount(owner, within.total(residual, block) ** 2 / mass)
+        expected[0, 1] = np.bincount(owner, mass - absorbed)
+        expected[1, 0] = np.bincount(owner, 1 - absorbed / mass)
+        expected[1, 1] = np.bincount(owner, mass - 2 * absorbed + crossed / mass)
+        exposure[1] = np.bincount(owner, basis[-1] ** 2) * exposure[0]
+    totals, inverse = expected.sum(axis=2), np.zeros((2, 2))
+    if block is not None and totals[1, 0] < _NO_DF:
+        raise DataError(
+            "No unit has a block to spare, as when block= repeats unit=, so a block's shock cannot "
+            "be told from its unit's effect. Give block= a grouping of which some units have "
+            "several, or leave it out and accept that the effects include the shocks."
+        )
+    size = 2 if block is not None and totals[0, 0] - totals[1, 0] > _NO_DF else 1
+    if size == 2:  # a unit's own rows, where they can, say how much of its blocks' spread is theirs
+        inside = expected[0, 0] - expected[1, 0]
+        ratio = expected[1, 0] / np.where(inside > _NO_DF, inside, np.inf)
+        for sums in (squares, expected):
+            sums[0] -= sums[1]
+            sums[1] -= ratio * sums[0]
+    inverse[:size, :size] = np.linalg.pinv(expected.sum(axis=2)[:size, :size])
+    variances = (inverse @ squares.sum(axis=1)).clip(0)
+    return Components(variances, exposure, inverse @ (squares - variances @ expected))

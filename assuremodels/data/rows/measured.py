@@ -1,0 +1,178 @@
+"""Units' estimates, with what welfare needs of the rows behind them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data.columns import as_frame, listing, names_in, refuse, show
+from assuremodels.data.recipe import fetch
+from assuremodels.data.rows.fits import OMITTED, read_fit
+from assuremodels.data.rows.noise import Noise, Views, measure
+from assuremodels.data.rows.reading import Rows, read_rows
+from assuremodels.data.rows.shared import covariance_loadings, factor_loadings
+from assuremodels.data.rows.within import Regression, Within, regress
+from assuremodels.data.units import Floats
+from assuremodels.errors import DataError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Measured:
+    """A table of units, and their views in the same order."""
+
+    _frame: pd.DataFrame
+    _views: Views
+    # The error that units share adds |a' loadings|^2 to the variance of a sum a' estimate.
+    _loadings: Floats
+    _facts: dict[str, Any]
+    _notes: tuple[str, ...]  # what had to be assumed
+    _controls: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A copy of the table, with one row a unit, indexed by its label.
+
+        `se` is the standard error that rules use, which borrows from other units and is never
+        zero. `se_own` is the textbook one, missing where the unit has no degrees of freedom `df`
+        for it. `n` counts the unit's rows. Joined columns follow.
+        """
+        return self._frame.copy()
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The same as `frame`."""
+        return self.frame
+
+    @classmethod
+    def from_fit(cls, fit: Any, term: str, data: Any = None) -> Self:
+        """The effects of a categorical term in a fitted linear regression, centred on their mean.
+
+        Parameters
+        ----------
+        fit
+            Results from statsmodels, linearmodels or pyfixest that report the term's coefficients.
+        term
+            The term, such as "C(teacher)". Its omitted level is restored.
+        data
+            The regression's data. linearmodels keeps none, and without it the omitted level is
+            labelled "(omitted)".
+
+        Returns
+        -------
+        Estimates
+            `se_own` is the regression's standard error, recentred. So is `se` if that is the
+            classical one. A robust or clustered one is too noisy and too small in a unit with few
+            rows or clusters, so `se` then comes from the residuals, as in `am.estimates`.
+        """
+        effect, covariance, df, classical, rows = read_fit(fit, term, data)
+        within, variance = Within(rows), np.diag(covariance).clip(0)
+        least = within.total(rows.outcome**2).sum() / len(rows.unit) / within.mass
+        se = np.sqrt(variance if classical else np.maximum(variance, least))
+        loadings = covariance_loadings(covariance, se)
+        residual = within.residual(rows.outcome, within.fit(rows.outcome))
+        noise = measure(rows, within, Regression(effect, residual, loadings))
+        noise, notes = noise._replace(se_own=np.sqrt(variance)), _notes(rows, within, noise)
+        if classical:  # which no one row moves
+            views = noise.views._replace(seen=se[:, None] + 0 * noise.views.seen)
+            noise = noise._replace(views=views, se=se, df=np.full(len(se), df))
+        if OMITTED in rows.labels:
+            notes += (f"One unit is labelled {OMITTED}. Pass data= to from_fit to name it.",)
+        frame = _frame(effect, noise, within, rows)
+        return cls(frame, noise.views, loadings, {"Term": term} | _counts(rows), notes)
+
+    @classmethod
+    def _from_rows(
+        cls, formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[str, Any]
+    ) -> Self:
+        rows = read_rows(formula, data, roles, scope)
+        within = Within(rows)
+        fit = regress(rows, within)
+        controls = pd.DataFrame({"coef": fit.coefficients, "std err": fit.errors}, [*rows.controls])
+        rows.controls.clear()  # they are most of the memory in use
+        noise, kept = measure(rows, within, fit), np.flatnonzero(within.has_effect)
+        effect = f"slope on {roles['effect']}" if "effect" in roles else "mean"
+        facts: dict[str, Any] = {"Formula": formula, "Effect": effect}
+        facts |= _counts(rows) | {"Units": len(kept), "Rows dropped": rows.dropped}
+        if "effect" in roles:
+            facts["Units without an estimate"] = within.count - len(kept)
+        facts["S.d. of rows" + " of weight 1" * ("weights" in roles)] = noise.variances[0] ** 0.5
+        if "block" in roles:
+            facts["S.d. of blocks' shocks"] = noise.variances[1] ** 0.5
+        frame = _frame(fit.effect, noise, within, rows).iloc[kept]
+        loadings, notes = (
+            factor_loadings(fit.factor[kept], noise.se[kept]),
+            _notes(rows, within, noise),
+        )
+        return cls(
+            frame,
+            noise.views.take(slice(None) if within.has_effect.all() else kept),
+            loadings,
+            facts,
+            notes,
+            controls,
+        )
+
+    def join(self, table: Any) -> Self:
+        """These estimates with more columns, for use as covariates, costs or weights.
+
+        Parameters
+        ----------
+        table
+            One row a unit, labelled by a column named as `unit` was, or else by its index. Units
+            that it lacks get missing values.
+        """
+        units = self._frame.index
+        if isinstance(table, pd.Series) and table.name is None:
+            raise DataError('Name the Series to join it, as in .join(values.rename("years")).')
+        frame = as_frame(table.to_frame() if isinstance(table, pd.Series) else table)
+        name, labels = str(units.name), frame.index
+        if name in names_in(frame):
+            labels = pd.Index(fetch(name, frame, {}))
+        elif labels.nlevels > 1 or (isinstance(labels, pd.RangeIndex) and not labels.equals(units)):
+            raise DataError(f"The table needs a column or an index '{name}' of the units' labels.")
+        if (repeats := labels.duplicated() & labels.notna()).any():
+            remedy = "Give one row a unit, as drop_duplicates() or groupby() would."
+            refuse(name, "repeats a unit", remedy, repeats, labels, frame.index)
+        frame = frame.drop(columns=name, errors="ignore").set_axis(labels)[labels.notna()]
+        if not units.isin(frame.index).any():
+            raise DataError(
+                f"No label in the table is a unit's: it has {listing(map(show, labels[:3]))}, and "
+                f"the units are {listing(map(show, units[:3]))} and so on. Check their types."
+            )
+        if taken := [column for column in frame.columns if column in self._frame.columns]:
+            raise DataError(f"The estimates already have {listing(taken)}. Rename the table's.")
+        added = frame.reindex(units).set_axis(units)
+        return replace(self, _frame=pd.concat([self._frame, added], axis=1))
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+
+def _frame(effect: Floats, noise: Noise, within: Within, rows: Rows) -> pd.DataFrame:
+    columns = {"estimate": effect, "se": noise.se, "se_own": noise.se_own}
+    return pd.DataFrame(columns | {"df": noise.df, "n": within.rows}, rows.labels)
+
+
+def _counts(rows: Rows) -> dict[str, Any]:
+    blocks = {} if rows.block is None else {"Blocks": int(rows.block.max()) + 1}
+    return {"Rows": len(rows.unit), "Units": len(rows.labels)} | blocks
+
+
+def _notes(rows: Rows, within: Within, noise: Noise) -> tuple[str, ...]:
+    """What the data cannot identify, and what is assumed in its place."""
+    pooled = within.has_effect & ~noise.by_block
+    counted = {
+        "in which effect= does not vary have no estimate.": ~within.has_effect,
+        "have no block to spare, so their own rows cannot tell a shock from their effect. Their "
+        "shocks are taken as normal, with the variance seen in the other units, and as moving a "
+        "block's level only.": pooled & (rows.block is not None),
+        "have no row to spare, so their noise is taken as normal. For skewed or discrete outcomes "
+        "their part of welfare can be far off.": pooled & ~noise.by_row,
+    }
+    notes = [f"{k:,} of the units {text}" for text, who in counted.items() if (k := who.sum())]
+    if rows.block is None:
+        notes.append(
+            "Rows are taken as independent. A shock that a unit's rows share counts as its effect."
+        )
+    return tuple(notes)

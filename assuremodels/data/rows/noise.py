@@ -1,0 +1,135 @@
+"""From residuals to each unit's standard errors, and to the views that its summand needs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from assuremodels.data.moderation import Moderator
+from assuremodels.data.rows.components import components
+from assuremodels.data.rows.pieces import leave_out
+from assuremodels.data.rows.reading import Rows
+from assuremodels.data.rows.within import Regression, Within
+from assuremodels.data.units import Bools, Floats, Ints
+from assuremodels.errors import DataError
+
+_ROUNDING = 1e-12
+
+
+class Views(NamedTuple):
+    """All that welfare needs of the rows. Three nodes stand for a unit's pieces: rows or blocks.
+
+    Attributes
+    ----------
+    seen, shift
+        Units by nodes: the standard error without the piece, and the estimate's fall without it.
+    share, lift
+        Units by nodes: the share of the unit's pieces, and that times the excess of their own
+        estimate over the unit's.
+    overlap
+        The noise's variance that leaving out does not remove.
+    loss
+        The proportion by which leaving a piece out raises the estimate's variance.
+    lent
+        The unit's influence on the pooled variances in other units' overlaps. It sums to about
+        zero, and puts their sampling error into the spread of the summands.
+    variance, pooled
+        An unbiased estimate of the estimate's variance, which may be zero, and that of a typical
+        unit with the same rows.
+    """
+
+    seen: Floats
+    shift: Floats
+    share: Floats
+    lift: Floats
+    overlap: Floats
+    loss: Floats
+    lent: Floats
+    variance: Floats
+    pooled: Floats
+
+    def take(self, units: Ints | Bools | slice) -> "Views":
+        """The given units."""
+        return Views(*(values[units] for values in self))
+
+    def times(self, factor: Floats) -> "Views":
+        """The views of each estimate multiplied by its factor."""
+        squares = ("overlap", "lent", "variance", "pooled")
+        return self._replace(
+            seen=np.abs(factor)[:, None] * self.seen,
+            shift=factor[:, None] * self.shift,
+            lift=factor[:, None] * self.lift,
+            **{name: factor**2 * getattr(self, name) for name in squares},
+        )
+
+
+class Noise(NamedTuple):
+    """The views, the standard errors for rules, and the textbook ones with their d.f.
+
+    `variances` are the pooled ones of rows and of shocks. `by_block` and `by_row` say what each
+    unit leaves out.
+    """
+
+    views: Views
+    se: Floats
+    se_own: Floats
+    df: Ints
+    variances: Floats
+    by_block: Bools
+    by_row: Bools
+
+
+def measure(rows: Rows, within: Within, fit: Regression) -> Noise:
+    """The noise in the units' effects.
+
+    Noise that leaving out does not remove is taken as normal.
+    """
+    count, kept, block = within.count, within.has_effect, rows.block
+    if kept.sum() < 2:
+        raise DataError(
+            f"Only {kept.sum()} of {count:,} units can have an estimate, and at least 2 are needed."
+            + " effect= must vary within a unit." * (not kept.all())
+        )
+    squares = within.total(fit.residual**2)
+    if squares.sum() <= _ROUNDING**2 * within.total(rows.outcome**2).sum():
+        raise DataError(
+            "The outcome never varies within a unit, beyond what the controls explain, so its "
+            "noise cannot be measured. If it is a unit's estimate, give it to am.assure."
+        )
+    # The controls' coefficients have taken some of the noise out of the residuals.
+    residual = fit.residual / np.sqrt(1 - len(fit.coefficients) / within.df.sum())
+    owner = np.zeros(0 if block is None else block.max() + 1, dtype=np.intp)
+    if block is not None:
+        owner[block] = within.unit
+    pool = components(within, residual, block, owner)
+    own, own_df = squares / within.df.clip(1) / within.information, within.df
+    if block is not None:
+        own, own_df = _sandwich(within, block, owner, fit.residual), np.bincount(owner) - 1
+    shift, share, lift, seen, loss, by_block, by_row = leave_out(within, residual, block, owner)
+
+    # Under normal theory residuals are independent of the estimate, and so of a decision at the
+    # pooled standard error. A unit that leaves nothing out can then use its own row variance.
+    left, parts = by_block | by_row, pool.variances[:, None] * pool.exposure
+    normal = ~left & (within.df > 0) & (block is None)
+    borrows = np.array([~left & ~normal, ~by_block]) & kept
+    common = (fit.factor**2).sum(axis=1)
+    overlap = (borrows * parts).sum(axis=0) + normal * own + common
+    lent = (borrows * pool.exposure).sum(axis=1) @ pool.influence
+
+    df, shared = np.where(by_block, own_df, within.df) * left, ~by_block * parts[1] + common
+    design = parts[0] + by_block * parts[1] + _ROUNDING * pool.variances.sum() * pool.exposure[0]
+    moderator = Moderator.of(seen, df, design)
+    pooled = moderator.pooled + shared
+    without = (seen - shift**2).clip(0) * df / (df - 1).clip(1)
+    scale = np.sqrt(np.vstack([moderator(seen, df), moderator(without, df)]) + shared)
+    nodes = scale[1:].T, shift.T, share.T, lift.T
+    views = Views(*nodes, overlap, loss * moderator.pooled / pooled, lent, seen + overlap, pooled)
+    se_own = np.sqrt(np.where((own_df > 0) & (within.df > 0), own, np.nan))
+    return Noise(views, scale[0], se_own, own_df, pool.variances, by_block, by_row)
+
+
+def _sandwich(within: Within, block: Ints, owner: Ints, residual: Floats) -> Floats:
+    """Each unit's variance clustered by block, with Stata's factor for small samples."""
+    score = within.total(residual if within.centred is None else residual * within.centred, block)
+    blocks = np.bincount(owner)
+    factor = blocks / (blocks - 1).clip(1) * (within.rows - 1) / within.df.clip(1)
+    return factor * np.bincount(owner, score**2) / within.information**2

@@ -1,0 +1,156 @@
+"""What each unit's estimate would be without one of its blocks, rows or pairs of rows."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from assuremodels.data.rows.within import Within
+from assuremodels.data.units import Bools, Floats, Ints
+
+NODES = 3  # they stand for a unit's pieces: exactly for three, and to five moments for more
+_LARGEST_PART = 0.75  # of a unit's information: without more, too little is left to decide on
+_PAIRED_ROWS = range(4, 25)  # in larger units, single rows serve a slope as well as pairs do
+_PAIRS = 500_000  # at a time
+_ROUNDING = 1e-7
+
+
+class Nodes(NamedTuple):
+    """Each unit's pieces in brief. The first three are nodes by units.
+
+    Attributes
+    ----------
+    shift, share, lift
+        The estimate less that without the piece; the piece's weight in the estimate; and that
+        weight times the excess of the piece's own estimate over the unit's.
+    seen, loss
+        The variance that the pieces show, and the proportion by which losing one raises it.
+    by_block, by_row
+        What the unit leaves out. If neither, it has one node, with no shift.
+    """
+
+    shift: Floats
+    share: Floats
+    lift: Floats
+    seen: Floats
+    loss: Floats
+    by_block: Bools
+    by_row: Bools
+
+
+class _Pieces(NamedTuple):
+    """Each piece's unit, part of its information and shift, and a multiple of share and lift."""
+
+    unit: Ints
+    part: Floats
+    shift: Floats
+    share: Floats
+    lift: Floats
+
+
+def leave_out(within: Within, residual: Floats, block: Ints | None, owner: Ints) -> Nodes:
+    """A unit leaves out blocks if it can spare each of them, and else rows. `owner` is by block."""
+    everyone, waiting = np.arange(within.count), within.has_effect.copy()
+    arrays = np.zeros((3 * NODES + 2, within.count))
+    arrays[NODES] = 1.0
+
+    def adopt(units: Ints, pieces: _Pieces) -> None:
+        needed = np.bincount(pieces.unit[~(pieces.part <= _LARGEST_PART)], minlength=len(units))
+        if (able := waiting[units] & (needed == 0)).any():
+            pieces = pieces if able.all() else _Pieces(*(a[able[pieces.unit]] for a in pieces))
+            arrays[:, units[able]] = _compress(pieces, len(units))[:, able]
+            waiting[units[able]] = False
+
+    if block is not None:
+        adopt(everyone, _pieces(within, owner, residual, lambda v: within.total(v, block)))
+    by_block = within.has_effect & ~waiting
+    if within.centred is not None:
+        for units, pairs in _pairs(within, within.centred, residual, waiting):
+            adopt(units, pairs)
+    if waiting.any():
+        adopt(everyone, _pieces(within, within.unit, residual, within.weighted))
+    shift, share, lift, (seen, loss) = np.split(arrays, NODES * np.arange(1, 4))
+    return Nodes(shift, share, lift, seen, loss, by_block, within.has_effect & ~waiting & ~by_block)
+
+
+def _pieces(
+    within: Within, unit: Ints, residual: Floats, total: Callable[[Floats], Floats]
+) -> _Pieces:
+    """The pieces over whose rows `total` sums, each with the jackknife's pseudo-value."""
+    regressor = within.centred
+    sums = [total(np.ones(len(residual))), total(residual)]
+    if regressor is not None:
+        sums += [total(regressor), total(regressor**2), total(regressor * residual)]
+    part, shift = _without(within.mass[unit], within.information[unit], *sums)
+    return _Pieces(unit, part, shift, part, (1 - part) * shift)
+
+
+def _pairs(
+    within: Within, regressor: Floats, residual: Floats, wanted: Bools
+) -> Iterator[tuple[Ints, _Pieces]]:
+    """Batches of small units and all their pairs of rows, whose slopes average to the unit's.
+
+    Unlike one row's pseudo-value, a pair's slope is independent of the other rows.
+    """
+    rows = np.flatnonzero((wanted & np.isin(within.rows, _PAIRED_ROWS))[within.unit])
+    rows = rows[np.argsort(within.unit[rows], kind="stable")]
+    sizes = within.rows[within.unit[rows]]
+    for size in np.unique(sizes):
+        table, ends = rows[sizes == size].reshape(-1, size), np.array(np.triu_indices(size, 1))
+        for batch in np.array_split(table, 1 + len(table) * ends.shape[1] // _PAIRS):
+            units, first, second = within.unit[batch[:, 0]], *(batch[:, end] for end in ends)
+            apart = regressor[first] != regressor[second]
+            unit, pair = np.nonzero(apart)[0], np.array([first[apart], second[apart]])
+            t, e = regressor[pair], residual[pair]
+            w = np.ones(pair.shape) if within.weight is None else within.weight[pair]
+            sums = (a.sum(axis=0) for a in (w, w * e, w * t, w * t**2, w * t * e))
+            whole = within.mass[units][unit], within.information[units][unit]
+            lever = w[0] * w[1] * (t[0] - t[1])
+            own = lever * (t[0] - t[1]), lever * (e[0] - e[1])
+            yield units, _Pieces(unit, *_without(*whole, *sums), *own)
+
+
+def _without(
+    whole: Floats, information: Floats, mass: Floats, error: Floats, *slope: Floats
+) -> tuple[Floats, Floats]:
+    """A piece's part and shift, from its weighted sums of 1, e and, for a slope, t, t^2, te."""
+    others = whole - mass
+    with np.errstate(divide="ignore", invalid="ignore"):  # in pieces that cannot be spared
+        part, shift = mass / whole, error / others
+        if slope:
+            tilt, square, product = slope
+            held = square + tilt**2 / others
+            part = np.where(others > _ROUNDING * whole, held / information, 1.0)
+            shift = (product + tilt * shift) / (information - held)
+    return part, np.where(part <= _LARGEST_PART, shift, 0.0)
+
+
+def _compress(pieces: _Pieces, count: int) -> Floats:
+    """Gauss nodes for each unit's shifts, and the rest of `Nodes`' numbers, stacked.
+
+    Stieltjes' recurrence gives each unit's Jacobi matrix, and its eigenvectors the weights.
+    """
+    unit, shift = pieces.unit, pieces.shift
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(unit, values, count).astype(float)
+
+    whole = total(pieces.share)[unit]
+    share, lift = pieces.share / whole, pieces.lift / whole
+    size = np.sqrt(total(share * shift**2))
+    jacobi, lifts = np.zeros((count, NODES, NODES)), np.zeros((count, NODES))
+    previous, current = np.zeros(1), np.ones(1)
+    for k in range(NODES):
+        jacobi[:, k, k], lifts[:, k] = total(share * current**2 * shift), total(lift * current)
+        if k + 1 < NODES:
+            following = (shift - jacobi[:, k, k][unit]) * current - previous
+            norm = np.sqrt(total(share * following**2))
+            norm[norm <= _ROUNDING * size] = 0.0  # the pieces have no more distinct values
+            following *= np.divide(1, norm, out=np.zeros(count), where=norm > 0)[unit]
+            jacobi[:, k + 1, k] = norm
+            previous, current = norm[unit] * current, following
+    nodes, vectors = np.linalg.eigh(jacobi)
+    first = vectors[:, 0].T
+    lifts = first * np.einsum("ik,ikv->vi", lifts, vectors)
+    seen, loss = total(lift * shift).clip(0), total(share * pieces.part / (1 - pieces.part))
+    return np.vstack([nodes.T, first**2, lifts, seen, loss])

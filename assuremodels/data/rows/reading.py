@@ -1,0 +1,155 @@
+"""A formula and a table of rows, read and checked."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import columns
+from assuremodels.data.design import Design, as_column
+from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
+from assuremodels.data.expressions import Expression, no_column
+from assuremodels.data.recipe import complete_rows, read_numbers
+from assuremodels.data.syntax import parse, quoted, quoting_hint
+from assuremodels.data.units import Floats, Ints
+from assuremodels.errors import DataError, FormulaError
+
+_EXAMPLE = 'am.estimates("score ~ lag + C(grade)", pupils, unit="teacher")'
+_STAND_IN = "_units"  # a rule term, without which `parse` reads no formula
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Complete rows. `unit` holds positions in `labels`, and no `block` spans two units."""
+
+    outcome: Floats
+    controls: dict[str, Floats]
+    regressor: Floats | None
+    weight: Floats | None
+    unit: Ints
+    block: Ints | None
+    labels: pd.Index
+    dropped: int
+
+
+def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[str, Any]) -> Rows:
+    """The rows. `roles` names the columns of unit and, if given, of block, effect and weights."""
+    frame = columns.as_frame(data)
+    known = columns.names_in(frame)
+
+    def bind(text: str) -> Expression:
+        return Expression.bind(text, known, scope, len(frame))
+
+    try:
+        outcome, terms = _parse(formula)
+        factors = {code: bind(code) for term in terms for code in term}
+        named = {"outcome": bind(outcome)}
+    except FormulaError as error:
+        raise FormulaError(f"{error}{quoting_hint(str(formula), known)}") from None
+    for role, name in roles.items():
+        if not isinstance(name, str):
+            raise FormulaError(f"{role}= must be the name of one column, as in {_EXAMPLE}.")
+        if name not in known and role in ("unit", "block"):
+            raise FormulaError(no_column(name, known))
+        named[role] = bind(quoted(name) if name in known else name)
+    own = named["outcome"].numerator()
+    if not own or any(own <= set(e.columns) for e in [*factors.values(), named["unit"]]):
+        raise FormulaError(f"The outcome, {outcome}, must be a column, and not a control or unit.")
+    if any(
+        _is_term(t[0].removeprefix("C(").removesuffix(")"), roles["unit"])
+        for t in terms
+        if not t[1:]
+    ):
+        raise FormulaError(f"Remove {roles['unit']} from the formula: unit= gives its effects.")
+
+    table, _ = complete_rows([*named.values(), *factors.values()], frame, scope)
+    if "weights" in named and len(table.index):
+        weight = _finite(Evaluator(named["weights"], scope), table)
+        if (bad := weight < 0).any():
+            remedy = "Weights must be zero or more."
+            columns.refuse(roles["weights"], "is negative", remedy, bad, weight, table.index)
+        table = table if weight.all() else table.take(weight > 0)
+    if not len(table.index):
+        raise DataError(f"None of the data's {len(frame):,} rows is complete and has any weight.")
+
+    def numbers(role: str) -> Any:
+        return _finite(Evaluator(named[role], scope), table) if role in named else None
+
+    def labelled(role: str) -> tuple[Ints, pd.Index]:
+        source = Evaluator(named[role], scope, EXACT)
+        return sorted_codes(as_column(source(table), source, table), source.label, table.index)
+
+    unit, labels = labelled("unit")
+    block = nested(unit, labelled("block")[0]) if "block" in named else None
+    effect = named["effect"].label if "effect" in named else None
+    controls = _controls(factors, terms, table, scope)
+    controls = {k: v for k, v in controls.items() if effect is None or not _is_term(k, effect)}
+    given = numbers("outcome"), controls, numbers("effect"), numbers("weights")
+    return Rows(*given, unit, block, labels, len(frame) - len(unit))
+
+
+def sorted_codes(column: Any, name: str, index: pd.Index) -> tuple[Ints, pd.Index]:
+    """Each row's position among the column's sorted labels, and those labels."""
+    codes, labels = columns.distinct_values(column, name)
+    columns.check_spacing(codes, labels, name, index)
+    order = columns.sort_order(labels)
+    return np.argsort(order)[codes], labels[order].rename(name)
+
+
+def nested(unit: Ints, codes: Ints) -> Ints:
+    """Blocks numbered from 0. A code that two units use is a different block in each."""
+    return pd.factorize(unit * (codes.max() + 1) + codes)[0]
+
+
+def _parse(formula: str) -> tuple[str, list[tuple[str, ...]]]:
+    """The outcome, and each control's factors."""
+    sides = formula.partition("~") if isinstance(formula, str) else ("",)
+    if not all(map(str.strip, sides)) or "|" in re.sub(r"\(.*\)", "", formula):
+        raise FormulaError(
+            f"The formula is outcome ~ controls, or outcome ~ 1, with no bar: {_EXAMPLE}"
+        )
+    parsed = parse(f"{sides[0]} ~ {_STAND_IN}() + {sides[2]}", [_STAND_IN], [])
+    return parsed.estimate, [term for term in parsed.covariates if term]
+
+
+def _is_term(column: str, label: str) -> bool:
+    """Whether a column of the controls is the regressor `label`, however it was spelled."""
+    spellings = {"".join(text.split()) for text in (label, quoted(label), f"Q({label!r})")}
+    return "".join(column.removesuffix("[T.True]").split()) in spellings
+
+
+def _finite(source: Evaluator, table: columns.Table) -> Floats:
+    return _check_finite(read_numbers(source, table), source.label, table)
+
+
+def _check_finite(values: Floats, name: str, table: columns.Table) -> Floats:
+    if (bad := np.isinf(values)).any():
+        columns.refuse(name, "is infinite", "Correct these values.", bad, values, table.index)
+    return values
+
+
+def _controls(
+    factors: dict[str, Expression],
+    terms: list[tuple[str, ...]],
+    table: columns.Table,
+    scope: Mapping[str, Any],
+) -> dict[str, Floats]:
+    """patsy's columns, less the intercept. A numeric column that stands alone is not copied."""
+    uses = Counter(code for term in terms for code in term)
+    interacting = {code for term in terms if term[1:] for code in term}
+    sources, controls = {}, {}
+    for code in uses:
+        source = Evaluator(factors[code], scope, BOOLEANS if code in interacting else FLOATS)
+        if source.is_column and code not in interacting and isinstance(source(table), np.ndarray):
+            controls[code] = read_numbers(source, table)
+        else:
+            sources[code] = source
+    if sources:
+        design = Design(sources, [(), *(t for t in terms if t[0] in sources)], {}, False)
+        matrix = design(table)
+        controls |= {name: matrix[:, j] for j, name in enumerate(design.names) if j}
+    return {name: _check_finite(values, name, table) for name, values in controls.items()}

@@ -1,0 +1,135 @@
+"""Columns that are built from a noisy standard error, at the other values that welfare needs.
+
+`Units.noise["seen"]` holds those values, units by views. A column is built from the standard
+error if its expression reads it, or if it only rises or only falls with it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from assuremodels.data.checks import by_role
+from assuremodels.data.columns import Table
+from assuremodels.data.evaluator import Evaluator
+from assuremodels.data.expressions import Expression
+from assuremodels.data.model_data import ModelData
+from assuremodels.data.recipe import Reader, read_numbers
+from assuremodels.data.rows.attach import check_unshared
+from assuremodels.data.units import Floats, Units
+from assuremodels.errors import DataError, FormulaError
+
+_MOVABLE = ("x", "cost", "candidates")
+_GLANCE = 64  # units that show most columns to be no function of the standard error
+_SLIGHT = 0.01  # a weight that moves by less than this share shares no noise that matters
+
+
+def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> ModelData:
+    """The data with its columns' other values. With a `scope`, only its thresholds are new."""
+    units = data.units
+    if "seen" not in units.noise:
+        return data
+    along, tables = _Along(units), list(_tables(data))
+    if scope is None:
+        _check_fixed(data, along)
+        reader = data.reader
+        assert isinstance(reader, Reader)
+        again = [reader(table, ("y", "scale")) for table in tables]
+        read = {name: [_matrix(seen, name) for seen in again] for name in _MOVABLE}
+    else:
+        if "shift" in units.noise:
+            check_unshared(data.recipe)
+        sources = [Evaluator(e, scope) for e in data.recipe.candidates or ()]
+        read = {"candidates": [read_numbers(s, t)[:, None] for s in sources for t in tables]}
+    noise = dict(units.noise)
+    for name, matrices in read.items():
+        own, moved = _matrix(units, name), {}
+        for j, column in enumerate(own.T):
+            values = along(column)
+            if values is None and matrices:
+                values = np.column_stack([matrix[:, j] for matrix in matrices])
+            if values is not None and np.any(values != column[:, None]):
+                moved[j] = values - column[:, None] if name == "cost" else values
+        noise[f"{name} columns"] = tuple(moved)
+        noise[name] = np.stack(list(moved.values()), axis=2) if moved else None
+    return replace(data, units=replace(units, noise=noise))
+
+
+def stacked(units: Units, scales: Floats) -> Units:
+    """The units, then a copy for each column of `scales`, with whatever moves along with it."""
+    count, noise = len(units), units.noise
+    views = units.repeated(1 + scales.shape[1])
+    for name in _MOVABLE:
+        for j, column in enumerate(noise.get(f"{name} columns", ())):
+            others, values = _matrix(views, name)[count:, column], noise[name][:, :, j].T.ravel()
+            others[:] = others + values if name == "cost" else values
+    stated = np.append(units.stated, noise["seen"].T)
+    return replace(views, scale=np.append(units.scale, scales.T), noise={"stated": stated})
+
+
+def _matrix(units: Units, name: str) -> Floats:
+    return units.cost[:, None] if name == "cost" else getattr(units, name)
+
+
+class _Along:
+    """A column's values at each view, by interpolation, if it is monotone in the standard error."""
+
+    def __init__(self, units: Units) -> None:
+        self.stated, self.seen = units.stated, units.noise["seen"]
+
+    def __call__(self, column: Floats) -> Floats | None:
+        if column.min() == column.max():
+            return None
+        for rows in (slice(None, None, len(column) // _GLANCE + 1), slice(None)):
+            order = np.argsort(self.stated[rows])
+            scales, values = self.stated[rows][order], column[rows][order]
+            rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
+            if rises.any() and falls.any():
+                return None
+        if np.any((np.diff(scales) == 0) & (rises | falls)) or np.isinf(values).any():
+            return None
+        return np.interp(np.log(self.seen), np.log(scales), values)
+
+
+def _tables(data: ModelData) -> Iterator[Table]:
+    """The table at each view, if an expression reads the standard error's column."""
+    recipe, table, units = data.recipe, data.table, data.units
+    scale, others = recipe.roles["scale"], recipe.expressions(skip=("y", "scale", "df"))
+    # Whole numbers, such as the sample size under a root, are part of the design.
+    columns = {name: table.columns[name] for name in scale.columns}
+    noisy = {k: v for k, v in columns.items() if v.dtype.kind == "f" and np.any(v % 1)}
+    if not (user := _first_to_read(others, noisy.__contains__)):
+        return
+    name, column = next(iter(noisy.items()))
+    if len(noisy) > 1 or not np.allclose(
+        column[0] * units.stated / column, units.stated[0], 1e-9, 0
+    ):
+        raise FormulaError(
+            f"{user.label} is built from a part of the standard error, {scale.label}, and so "
+            "shares its noise. Make the standard error a column, and build it from that."
+        )
+    for seen in units.noise["seen"].T:
+        # A spline has no value beyond the range that it was fitted on.
+        moved = np.clip(column * (seen / units.stated), column.min(), column.max())
+        yield Table(table.index, table.columns | {name: moved})
+
+
+def _first_to_read(expressions: list[Expression], wanted: Callable[[str], bool]) -> Any:
+    return next((e for e in expressions if any(map(wanted, e.columns))), None)
+
+
+def _check_fixed(data: ModelData, along: _Along) -> None:
+    """Refuse a weight, or a constraint's column, that would move with the standard error."""
+    for role, (name, column) in by_role(data.units, data.labels).items():
+        if role in ("y", "scale", "cost", "df") or role not in data.recipe.roles:
+            continue
+        values = along(column)
+        moves = 0.0 if values is None else np.abs(values - column[:, None]).mean()
+        reads = {*data.recipe.roles[role].columns} >= {*data.recipe.roles["scale"].columns}
+        if moves > _SLIGHT * np.abs(column).mean() or (reads and values is None):
+            raise DataError(
+                f"{role}={name} follows the standard error, '{data.labels.scale}', which is "
+                "itself an estimate. Welfare cannot allow for that noise there. Use what is known "
+                "exactly, such as the number of observations."
+            )

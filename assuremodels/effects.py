@@ -1,0 +1,78 @@
+"""Units' estimates from the rows that users hold, or from a regression fitted to them."""
+
+from typing import Any
+
+import numpy as np
+
+from assuremodels.data import Measured, caller_scope
+from assuremodels.families import working_moments
+from assuremodels.report.summary import summarise_estimates
+from assuremodels.report.tables import Report
+
+
+class Estimates(Measured):
+    """Units' estimates, with what honest welfare needs of their rows. Use it as `data`.
+
+    Make one with `estimates` or `Estimates.from_fit`.
+    """
+
+    def summary(self) -> Report:
+        """The counts, the controls' coefficients, the spread of true effects and the reliability.
+
+        Reliability is the share of an estimate's variance that is signal, averaged over units.
+        """
+        y, se = (self._frame[name].to_numpy() for name in ("estimate", "se"))
+        spread = working_moments(y, self._views.variance, self._views.pooled)[1]
+        facts = self._facts | {
+            "Median standard error": float(np.median(se)),
+            "S.d. of true effects": spread**0.5,
+            "Reliability": float(np.mean(spread / (spread + se**2))),
+        }
+        return summarise_estimates(facts, self._controls, self._notes)
+
+    def __repr__(self) -> str:
+        return (
+            f"Estimates of {len(self):,} units from {self._facts['Rows']:,} rows\n{self._frame!r}"
+        )
+
+
+def estimates(
+    formula: str,
+    data: Any,
+    unit: str,
+    block: str | None = None,
+    effect: str | None = None,
+    weights: str | None = None,
+) -> Estimates:
+    """Each unit's effect, from its rows: least squares with dummies, without building them.
+
+    Parameters
+    ----------
+    formula
+        "outcome ~ controls", or "outcome ~ 1". A unit's effect is its mean outcome at the
+        sample's average controls, whose coefficients are estimated within units.
+    data
+        The rows. Those with a missing value or no weight are dropped, and counted.
+    unit
+        The column of units' labels.
+    block
+        The column of groups, such as classes, whose rows share a shock within a unit.
+    effect
+        A regressor. A unit's effect is then its own coefficient on it, beside its own intercept.
+    weights
+        The column of least-squares weights.
+
+    Returns
+    -------
+    Estimates
+
+    Examples
+    --------
+    >>> import assuremodels as am
+    >>> pupils = am.datasets.simulated_pupils()
+    >>> effects = am.estimates("score ~ lag + C(grade)", pupils, "teacher", block="classroom")
+    >>> results = am.assure("estimate ~ shrink(se) | cost=0.1", effects).fit()
+    """
+    optional = {"block": block, "effect": effect, "weights": weights}
+    roles = {"unit": unit} | {role: name for role, name in optional.items() if name is not None}
+    return Estimates._from_rows(formula, data, roles, caller_scope(1))

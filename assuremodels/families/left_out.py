@@ -1,0 +1,121 @@
+"""Estimates whose rows are at hand, so that welfare needs no distribution for them.
+
+A selected unit is credited with its posterior mean under a normal working prior. The error in
+that credit is then measured by scoring each piece of the unit, a row or a block, against the
+prediction and the decision made without it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from assuremodels.data import Floats, Labels, Units, stacked
+from assuremodels.families.gaussian import Gaussian, default_bandwidth
+from assuremodels.families.kernels import NORMAL, STEP
+from assuremodels.families.summand import Summand
+
+_AS_SINC = np.sqrt(np.pi) / 2  # the normal kernel of this width is as noisy as the paper's
+_SEARCHED = 1.7  # times that, for a search: the scan then takes as many points as the paper's
+_WIDEST = 0.9  # standard errors: the kernel's variance must come out of the estimate's own
+_LEVERAGE = 0.5  # a unit with more of it has no fitted value apart from its own estimate
+_SPAN = 1e-10  # singular values below this share of the largest add nothing to a regression
+
+
+def working_moments(
+    y: Floats, variance: Floats, pooled: Floats, x: Floats | None = None
+) -> tuple[Floats, float]:
+    """Each unit's mean as the other units predict it, and the true effects' variance about it."""
+    weight = 1 / (pooled + np.median(pooled))
+    mean = (weight @ y - weight * y) / (weight.sum() - weight)
+    if x is not None and (x := x[:, np.ptp(x, axis=0) > 0]).size:
+        root = np.sqrt(weight)
+        columns = np.column_stack([root, (x - x.mean(axis=0)) / np.ptp(x, axis=0) * root[:, None]])
+        basis, singular, _ = np.linalg.svd(columns, full_matrices=False)
+        basis = basis[:, singular > _SPAN * singular[0]]
+        leverage, residual = (basis**2).sum(axis=1), y - basis @ ((y * root) @ basis) / root
+        fitted = y - residual / (1 - np.minimum(leverage, _LEVERAGE))
+        mean = np.where(leverage < _LEVERAGE, fitted, mean)
+    return mean, max(float(np.average((y - mean) ** 2 - variance, weights=weight**2)), 0.0)
+
+
+@dataclass(frozen=True)
+class LeftOut(Gaussian):
+    """Each further view is the unit without a piece. `data.rows.noise.Views` has their parts."""
+
+    paper_band = False
+
+    def prepared(self, units: Units) -> Units:
+        noise = units.noise
+        x = np.column_stack([units.x, units.cost, np.log(noise["pooled"])])
+        centre, spread = working_moments(units.y, noise["variance"], noise["pooled"], x)
+        return replace(units, noise=noise | {"centre": centre, "spread": spread})
+
+    def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
+        return None
+
+    def describe(self, units: Units, labels: Labels) -> str:
+        return "Measured from each unit's rows, whose distribution may be any."
+
+    def notes(self, units: Units) -> Iterable[str]:
+        return units.noise["notes"]
+
+    def views(self, units: Units) -> Units:
+        return stacked(units, units.noise["seen"])
+
+    def shared_error(self, units: Units, amounts: Floats) -> float:
+        return float(np.linalg.norm(amounts @ units.noise["loadings"]))
+
+    def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
+        bandwidth = bandwidth or _SEARCHED * default_bandwidth(len(units))
+        return _single(_terms(units, _width(units, bandwidth)))
+
+    def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
+        return _single(_terms(units, bandwidth, blurred=True))
+
+    def scoring_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
+        """The unit's own decision is not smoothed, which matters if estimates lie on a lattice."""
+        terms = location, sharpness, rise, bump = _terms(units, _width(units, bandwidth))
+        step = np.nextafter(units.y, -np.inf), sharpness[0], rise[0], np.zeros(len(units))
+        own = Summand.single(STEP, *step)
+        # In its place, a unit speaks for the pooled variances of those whose effects are near its.
+        centre, spread = units.noise["centre"], units.noise["spread"]
+        reliability = spread / (spread + units.scale**2)
+        location[0] = centre + reliability * (units.y - centre)
+        sharpness[0] = 1 / (units.scale * np.sqrt(1 + reliability))
+        rise[0], bump[0] = 0.0, -units.noise["lent"] * sharpness[0]
+        return _single(terms).plus(own)
+
+
+def _width(units: Units, bandwidth: float | None) -> float:
+    return min(_AS_SINC * (bandwidth or default_bandwidth(len(units))), _WIDEST)
+
+
+def _single(terms: tuple[Floats, ...]) -> Summand:
+    return Summand.single(NORMAL, *(part.ravel() for part in terms))
+
+
+def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tuple[Floats, ...]:
+    """Locations, sharpness, rises and bumps, views by units, for normal kernels.
+
+    They estimate the payoff of the threshold itself or, if `blurred`, of one blurred by the kernel.
+    """
+    noise, none = units.noise, np.zeros(len(units))
+    centre, spread, y = noise["centre"], noise["spread"], units.y
+    shift, share, lift = (np.vstack([none, noise[k].T]) for k in ("shift", "share", "lift"))
+    scale, loss = np.vstack([units.scale, noise["seen"].T]), np.zeros_like(shift)
+    loss[1:] = noise["loss"]
+
+    # Each view's estimate is drawn toward the centre until, with the kernel's blur, it varies as
+    # the unit's own estimate does.
+    width, total = bandwidth * scale, spread + scale**2
+    without, apart = total + loss * scale**2, y - shift - centre
+    kept = np.sqrt((total - (not blurred) * width**2) / without)
+
+    # A piece's error of prediction is scaled from the estimate without it to the whole one.
+    gain = without / total / (1 + loss)
+    rise = gain * (lift + share * (y - centre - spread / without * apart))
+    rise[0] = y - units.cost - rise[1:].sum(axis=0)
+    bump = -gain * kept * share * noise["overlap"]
+    bump[0] = (1 - kept[0]) * spread
+    return centre + kept * apart, 1 / width, rise, bump / width

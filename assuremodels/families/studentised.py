@@ -1,0 +1,102 @@
+"""Normal estimates whose standard errors were themselves estimated: `df=`.
+
+With s^2 ~ sigma^2 chi2(df) / df, E sigma^2 g(s^2) = E s^2 g(s^2 B) for B ~ Beta(df / 2, 1) and any
+g. So the second term of (2.5) is unbiased if the rule is evaluated at the thinned s sqrt(B).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from assuremodels.data import Fault, Floats, Labels, Units, each_distinct, stacked
+from assuremodels.families.base import SIGNIFICANCE
+from assuremodels.families.gaussian import Gaussian
+from assuremodels.families.summand import Summand
+from assuremodels.families.variances import VarianceMixture
+
+# Each of these that the typical df is under adds a node. The quadrature's error then stays near
+# 1% of the oracle's welfare from 2 degrees of freedom up, even for a t test's threshold.
+_NODES_BELOW = (3.9, 12.0, np.inf)
+_AS_KNOWN = 1e6  # degrees of freedom
+_UNLUCKY = 0.01  # the chance with which the noise check takes a standard error to be overstated
+
+
+def thinning(df: Floats) -> tuple[Floats, Floats]:
+    """Gauss-Radau nodes for B and their weights, units by nodes. The node at 1 is left out.
+
+    They are found for B's cube root, in which thresholds are far nearer to polynomials.
+    """
+    count = int(np.sum(np.mean(df**-2.0) ** -0.5 < np.array(_NODES_BELOW)))
+    codes, distinct = pd.factorize(df)
+    # The free nodes are Gauss's for the density of that root, Beta(a, 1), times 1 less the root.
+    a, k = 1.5 * distinct[:, None], np.arange(count)
+    n = 2 * k + a
+    jacobi = np.zeros((len(a), count, count))
+    jacobi[:, k, k] = (1 + (a - 2) / n * a / (n + 2)) / 2
+    k, n = k[1:], n[:, 1:]
+    jacobi[:, k, k - 1] = np.sqrt(k * (k + 1) * (k + a - 1) / (n - 1) * (k + a) / (n + 1)) / n
+    roots, vectors = np.linalg.eigh(jacobi)
+    return (roots**3)[codes], (vectors[:, 0] ** 2 / ((a + 1) * (1 - roots)))[codes]
+
+
+@dataclass(frozen=True)
+class Studentised(Gaussian):
+    """Rules and priors see a moderated standard error, and welfare the stated one."""
+
+    paper_band = False
+
+    def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
+        yield from super().faults(units, ranked)
+        remedy = (
+            "df= is the degrees of freedom behind each standard error, such as the observations "
+            "less one. For units with a single observation, start from the rows with am.estimates."
+        )
+        yield Fault("df", units.extras["df"] < 1, "is under 1", remedy)
+
+    def prepared(self, units: Units) -> Units:
+        stated, df = units.stated, np.minimum(units.extras["df"], _AS_KNOWN)
+        mixture, (nodes, weights) = VarianceMixture.of(stated, df), thinning(df)
+        seen = np.ascontiguousarray(stated * np.sqrt(nodes.T))
+        scales = mixture(np.vstack([stated, seen]), df)
+        noise = {"stated": stated, "seen": seen.T, "scales": scales[1:].T, "weights": weights}
+        return replace(units, scale=scales[0], noise=noise | {"mixture": tuple(mixture)})
+
+    def like(self, units: Units, fitted: Units) -> Units:
+        df = np.minimum(units.extras["df"], _AS_KNOWN)
+        scale = VarianceMixture(*fitted.noise["mixture"])(units.scale, df)
+        return replace(units, scale=scale, noise={"stated": units.scale})
+
+    def describe(self, units: Units, labels: Labels) -> str:
+        df = " to ".join(dict.fromkeys(f"{f(units.extras['df']):,.4g}" for f in (np.min, np.max)))
+        return (
+            f"Normal, with standard errors on {df} degrees of freedom. In the rule, "
+            f"{labels.scale} is moderated: drawn toward the other units'."
+        )
+
+    def views(self, units: Units) -> Units:
+        return stacked(units, units.noise["scales"])
+
+    def _least(self, units: Units) -> Floats:
+        inflation = each_distinct(lambda df: special.chdtri(df, _UNLUCKY) / df, units.extras["df"])
+        return units.stated / np.sqrt(inflation)
+
+    def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
+        weights = units.noise["weights"].T
+        weights = np.vstack([1 - weights.sum(axis=0), weights])
+        sharpness = 1 / (np.vstack([units.scale, units.noise["scales"].T]) * bandwidth)
+        rise = np.zeros(sharpness.shape)
+        rise[0] = units.y - units.cost
+        parts = (
+            np.tile(units.y, len(rise)),
+            sharpness,
+            rise,
+            sharpness * weights * -(units.stated**2),
+        )
+        return Summand.single(kind, *(part.ravel() for part in parts))
+
+    def _margin(self, units: Units) -> Floats:
+        critical = each_distinct(lambda df: -special.stdtrit(df, SIGNIFICANCE), units.extras["df"])
+        return critical * units.stated
