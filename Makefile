@@ -20,10 +20,11 @@ docs: $(VENV)/.installed-docs
 replicate: $(VENV)/.installed
 	$(BIN)/python vignettes/replicate.py
 
-bench: $(VENV)/.installed
+bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/baseline.py
 	$(BIN)/python benchmarks/npmle_speed.py
 	$(BIN)/python benchmarks/extremes.py
+	$(BIN)/python benchmarks/rows_speed.py
 	$(BIN)/python benchmarks/calls.py
 
 evidence: $(VENV)/.installed
@@ -36,6 +37,8 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py
 	$(BIN)/python benchmarks/assumptions.py
+	$(BIN)/python benchmarks/estimated.py
+	$(BIN)/python benchmarks/rows.py
 	$(BIN)/python benchmarks/npmle_stress.py
 
 $(BIN)/python:

@@ -20,6 +20,7 @@ from assuremodels.storage.schema import RECORDS
 
 SAVED = Path(__file__).parent / "saved"
 DATA = make_units(80)
+SINCE_FORMAT_2 = ("df", "rows")
 
 
 def fits():
@@ -34,6 +35,10 @@ def fits():
     yield "close-npmle", am.empirical_bayes("y ~ close(se) + x", data, "npmle")
     yield "robbins", am.empirical_bayes("events ~ shrink() | cost=5", data, "robbins", "poisson")
     yield "vanishing", am.empirical_bayes("I(y / 9) ~ shrink(se) | top=5", data, check_noise=False)
+    yield "df", am.assure("y ~ shrink(se) + np.log(se) | cost=K, df=4", data)
+    rows = DATA.loc[DATA.index.repeat(3)].assign(y=make_units(240).y.to_numpy())
+    effects = am.estimates("y ~ 1", rows.rename_axis("unit"), "unit")
+    yield "rows", am.assure("estimate ~ shrink(se) | top=8", effects)
 
 
 def figures(results):
@@ -56,8 +61,10 @@ def test_every_route_keeps_everything(name, inferred, tmp_path):
     assert pickle.loads(pickle.dumps(results.model)).fit().selected.equals(results.selected)
 
 
-@pytest.mark.parametrize("name", list(dict(fits())))
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(v, name) for name, _ in fits() for v in (1, 2) if v > 1 or name not in SINCE_FORMAT_2],
+)
 def test_old_files_open_whole(version, name):
     """The files hold simulated data. Never write them again: they stand for users' old files."""
     results = am.load(SAVED / f"format{version}" / f"{name}.pickle")

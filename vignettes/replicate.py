@@ -21,6 +21,7 @@ VIGNETTES = (
     "experiments",
     "firms",
     "counts",
+    "teachers",
     "atlas_simulation",
     "experiments_simulation",
 )

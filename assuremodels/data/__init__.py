@@ -5,7 +5,7 @@ from assuremodels.data.building import from_formula
 from assuremodels.data.checks import Fault, by_role, named_columns
 from assuremodels.data.columns import Table, listing, numbers, refuse, show
 from assuremodels.data.model_data import ModelData, spread
-from assuremodels.data.moderation import each_distinct, mean_log, variance_prior
+from assuremodels.data.moderation import each_distinct, mean_log
 from assuremodels.data.recipe import Recipe, own_estimate
 from assuremodels.data.rows.measured import Measured
 from assuremodels.data.scope import caller_scope

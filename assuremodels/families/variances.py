@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from assuremodels.data import Floats, each_distinct, mean_log, variance_prior
+from assuremodels.data import Floats, each_distinct, mean_log
 
 _NARROW, _SPACING = 24.0, 0.4  # the components' degrees of freedom, and their gaps in logs
 _MOST_DF = 1e4  # as good as infinite
@@ -41,12 +41,12 @@ class VarianceMixture(NamedTuple):
         size, none = float(np.median(se * np.exp(-slope / 2 * np.log1p(df)))), np.zeros(0)
         places = cls(size, slope, none, none, none)._places(se, df)
         logs = places[0] * _LATTICE[0]
-        # limma's own prior joins them, so that equal variances are pooled outright.
-        prior_df, level = variance_prior(np.exp(logs), df)
         least = min(np.min(logs + 2 * np.log(len(df)) / df), 0.0)
-        levels = np.append(_SPACING * np.arange(least // _SPACING, logs.max() / _SPACING + 1), 0)
-        levels[-1], prior_dfs = np.log(level), np.full(len(levels), _NARROW)
-        prior_dfs[-1] = max(min(prior_df, df.sum(), _MOST_DF), _NARROW)
+        levels = _SPACING * np.arange(least // _SPACING, logs.max() / _SPACING + 1)
+        # One more component is nearly a point, so that equal variances are pooled outright.
+        medians = each_distinct(lambda d: np.log(special.chdtri(d, 0.5) / d), df)
+        prior_dfs = np.append(0 * levels + _NARROW, np.clip(df.sum(), _NARROW, _MOST_DF))
+        levels = np.append(levels, np.median(logs - medians))
         weights = np.append(np.ones(len(levels) - 1), len(levels))
         mixture = cls(size, slope, levels, prior_dfs, weights / weights.sum())
 
