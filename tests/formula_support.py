@@ -59,7 +59,7 @@ def assert_same_units(first, second):
     for name, values in vars(first).items():
         if values is None:
             assert getattr(second, name) is None
-        elif name == "extras":
-            np.testing.assert_equal(second.extras, values)
+        elif isinstance(values, dict):
+            np.testing.assert_equal(getattr(second, name), values)
         else:
             np.testing.assert_allclose(getattr(second, name), values, 1e-12, 1e-12, err_msg=name)
