@@ -209,6 +209,8 @@ def test_join(pupils):
         (pupils[["teacher", "years"]], "repeats a unit"),
         (years.rename("se"), "already have se"),
         (years.rename(index=str), "Check their types"),
+        (years.rename_axis("school"), "needs a column or an index 'teacher'"),
+        ({"id": years.index[::-1], "years": years.to_numpy()}, "Give its key that name"),
         ({"years": [1, 2]}, "needs a column or an index 'teacher'"),
     ]:
         with pytest.raises(am.DataError, match=message):
@@ -282,3 +284,41 @@ def test_saved_results_hold_no_label_or_other_column_of_the_rows(pupils):
     found = estimates(FORMULA, data.rename(index="pupil{}".format), "teacher", "classroom")
     blob = pickle.dumps(am.assure("estimate ~ shrink(se)", found).fit())
     assert b"teacher" in blob and not any(word in blob for word in (b"room", b"pupil", b"secret"))
+
+
+@pytest.mark.parametrize("column", ["score", "lag"])
+def test_codes_for_missing_are_refused(pupils, column):
+    data = pupils.copy()
+    data.loc[[5, 9], column] = -999
+    with pytest.raises(am.DataError, match=f"'{column}' has what look like codes.*at row 5"):
+        estimates(FORMULA, data, "teacher")
+
+
+def test_labels_typed_two_ways_are_refused(pupils):
+    data = pupils.assign(teacher=[str(t) if i % 2 else t for i, t in enumerate(pupils.teacher)])
+    with pytest.raises(am.DataError, match="as text and as numbers"):
+        estimates(FORMULA, data, "teacher")
+
+
+@pytest.mark.parametrize("power", [0, 0.5, 1])
+@pytest.mark.parametrize("effect", [None, "t"])
+def test_weights_need_not_be_precisions(power, effect):
+    rng, n, m = np.random.default_rng(3), 20_000, 6
+    mu, w, t = 0.3 * rng.normal(size=n), rng.lognormal(size=(n, m)), rng.normal(size=(n, m))
+    y = mu[:, None] * (t if effect else 1) + rng.normal(size=(n, m)) * w ** (-power / 2)
+    rows = {"y": y.ravel(), "w": w.ravel(), "t": t.ravel(), "u": np.repeat(np.arange(n), m)}
+    found = estimates("y ~ 1", rows, "u", effect=effect, weights="w")
+    errors = (found.frame.estimate - mu) / found.frame.se
+    assert errors.std() == pytest.approx(1, abs=0.03)
+    fit = am.assure("estimate ~ shrink(se) | cost=0.1", found).evaluate("naive")
+    assert abs(fit.welfare - ((mu - 0.1) * fit.selected).mean()) < 3 * fit.welfare_se
+
+
+def test_classes_of_very_unequal_size():
+    rng, n = np.random.default_rng(4), 30_000
+    mu, room = 0.3 * rng.normal(size=n), np.repeat([0, 1], [14, 6])
+    y = mu[:, None] + rng.normal(size=(n, 20)) + 0.4 * rng.normal(size=(n, 2))[:, room]
+    rows = {"y": y.ravel(), "room": np.tile(room, n), "u": np.repeat(np.arange(n), 20)}
+    model = am.assure("estimate ~ shrink(se) | cost=0.1", estimates("y ~ 1", rows, "u", "room"))
+    fit = model.evaluate("naive")
+    assert abs(fit.welfare - ((mu - 0.1) * fit.selected).mean()) < 3 * fit.welfare_se

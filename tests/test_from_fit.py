@@ -142,3 +142,43 @@ def test_errors_shared_in_many_ways_are_refused():
         Estimates.from_fit(smf.ols("y ~ C(g) + C(school)", data).fit(), "C(g)")
     with pytest.raises(am.DataError, match="more than 20 ways"):
         estimates("y ~ C(school)", data, "g")
+
+
+def test_noise_that_is_not_modelled_is_refused(pupils):
+    data = pupils.dropna()
+    for fit, message in [
+        (smf.ols(FORMULA, data).fit(cov_type="HAC", cov_kwds={"maxlags": 2}), "HAC covariance"),
+        (smf.gls(FORMULA, data, sigma=1 + data.lag**2).fit(), "weighted least squares"),
+        (smf.quantreg(FORMULA, data).fit(), "weighted least squares"),
+    ]:
+        with pytest.raises(am.DataError, match=message):
+            Estimates.from_fit(fit, TERM)
+
+
+def test_rows_of_no_weight_are_not_counted(pupils):
+    data = pupils.dropna()
+    weights = np.arange(len(data)) % 2 * 1.0
+    found = Estimates.from_fit(smf.wls(FORMULA, data, weights=weights).fit(), TERM).frame
+    halved = Estimates.from_fit(smf.ols(FORMULA, data[weights > 0]).fit(), TERM).frame
+    assert_allclose(found[["estimate", "n"]], halved[["estimate", "n"]])
+    assert_allclose(found.se, halved.se, rtol=0.02)
+
+
+def test_data_sorted_after_the_fit_are_refused(pupils):
+    data = pupils.dropna().copy()
+    fit = smf.ols(FORMULA, data).fit()
+    data.sort_values("score", inplace=True)
+    with pytest.raises(am.DataError, match="sorted or changed"):
+        Estimates.from_fit(fit, TERM)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pyfixest_fits_that_hide_a_fault_are_refused(pupils):
+    pyfixest = pytest.importorskip("pyfixest")
+    data = pupils.dropna().assign(times=2)
+    with pytest.raises(am.DataError, match="never varies"):
+        Estimates.from_fit(pyfixest.feols(f"score ~ years + {TERM} - 1", data), TERM)
+    with pytest.raises(am.DataError, match="frequency weights"):
+        Estimates.from_fit(
+            pyfixest.feols(FORMULA, data, weights="times", weights_type="fweights"), TERM
+        )

@@ -307,7 +307,7 @@ def distinct_values(column: Any, name: str) -> tuple[Ints, pd.Index]:
 
 
 def check_spacing(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> None:
-    """Refuse labels that stray spaces have split from another label."""
+    """Refuse labels that stray spaces, or their type, have split from another label."""
     values = labels.tolist()
     padded = [i for i, v in enumerate(values) if isinstance(v, str) and v != v.strip()]
     known = set(values) if padded else set()
@@ -315,6 +315,11 @@ def check_spacing(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> 
         problem = "has labels that differ from others only by spaces"
         remedy = "Remove the spaces with .str.strip()."
         refuse(name, problem, remedy, np.isin(codes, twins), labels[codes], index)
+    if labels.inferred_type.startswith("mixed"):
+        typed = {str(v) for v in values if isinstance(v, Real)}
+        if twins := [i for i, v in enumerate(values) if isinstance(v, str) and v in typed]:
+            problem, remedy = "has the same labels as text and as numbers", "Use .astype(str)."
+            refuse(name, problem, remedy, np.isin(codes, twins), labels[codes], index)
 
 
 def sort_order(values: pd.Index) -> Ints:

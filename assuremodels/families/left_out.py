@@ -116,6 +116,6 @@ def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tu
     gain = without / total / (1 + loss)
     rise = gain * (lift + share * (y - centre - spread / without * apart))
     rise[0] = y - units.cost - rise[1:].sum(axis=0)
-    bump = -gain * kept * share * noise["overlap"]
+    bump = gain * kept * share * (spread / without * noise["sway"] - noise["overlap"])
     bump[0] = (1 - kept[0]) * spread
     return centre + kept * apart, 1 / width, rise, bump / width

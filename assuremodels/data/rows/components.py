@@ -27,15 +27,24 @@ class Components(NamedTuple):
     influence: Floats
 
 
-def components(within: Within, residual: Floats, block: Ints | None, owner: Ints) -> Components:
+def components(
+    within: Within, residual: Floats, block: Ints | None, owner: Ints, excess: Floats | None
+) -> Components:
     """The variances at which residual sums of squares, in all and between blocks, are as expected.
 
     `owner` is each block's unit. If every block is one row, its shock counts as the row's noise.
+    `excess` is each row's weight times its relative variance, if that is not 1.
     """
     squares, exposure = np.zeros((2, 2, within.count))
     expected = np.zeros((2, 2, within.count))
     squares[0], expected[0, 0] = within.total(residual**2), within.df
     exposure[0] = 1 / np.where(within.has_effect, within.information, 1.0)
+    if excess is not None:
+        columns = [1 / np.sqrt(within.mass)[within.unit]]  # orthonormal in each unit
+        if within.centred is not None:
+            columns.append(within.centred / np.sqrt(within.information)[within.unit])
+        absorbs = [within.total(excess * column**2) for column in columns]
+        expected[0, 0] = (np.bincount(within.unit, excess) - sum(absorbs)) * (within.df > 0)
     if block is not None:
         mass = within.total(np.ones(len(block)), block)
         basis = [mass / np.sqrt(within.mass)[owner]]  # a shock's part in its unit's mean and slope
@@ -55,7 +64,16 @@ def components(within: Within, residual: Floats, block: Ints | None, owner: Ints
             "be told from its unit's effect. Give block= a grouping of which some units have "
             "several, or leave it out and accept that the effects include the shocks."
         )
-    size = 2 if block is not None and totals[0, 0] - totals[1, 0] > _NO_DF else 1
+    size = 2 if block is not None and within.df.sum() - totals[1, 0] > _NO_DF else 1
+    if excess is not None:
+        exposure[0] *= absorbs[-1]
+        if block is not None:
+            between = within.total(excess, block)
+            for a, first in zip(basis, columns, strict=True):
+                between -= 2 * a * within.total(excess * first, block)
+                for b, second in zip(basis, columns, strict=True):
+                    between += a * b * within.total(excess * first * second)[owner]
+            expected[1, 0] = np.bincount(owner, between / mass)
     if size == 2:  # a unit's own rows, where they can, say how much of its blocks' spread is theirs
         inside = expected[0, 0] - expected[1, 0]
         ratio = expected[1, 0] / np.where(inside > _NO_DF, inside, np.inf)

@@ -14,6 +14,7 @@ from assuremodels.errors import DataError, FormulaError
 
 OMITTED = "(omitted)"
 _CLASSICAL = ("nonrobust", "fixed scale", "unadjusted", "homoskedastic", "iid")
+_ROBUST = ("hc", "hetero", "robust", "cluster", "crv")  # how the other allowed kinds begin
 _INSTEAD = "Give the rows to am.estimates instead"
 _ROUNDING = 1e-6
 
@@ -31,6 +32,7 @@ class _Reported(NamedTuple):
     frame: pd.DataFrame
     design: pd.DataFrame | None
     free: Floats | None = None  # combinations of coefficients that the data do not determine
+    omits: int = 1  # the most levels that may lack a coefficient
 
 
 class Effects(NamedTuple):
@@ -49,8 +51,15 @@ def read_fit(fit: Any, term: str, data: Any) -> Effects:
     reader = readers.get(type(fit).__module__.partition(".")[0])
     if (found := reader and reader(fit)) is None:
         raise DataError(
-            "from_fit takes one fitted linear regression from statsmodels, linearmodels or "
-            f"pyfixest, with its data stored, and this {type(fit).__name__} is not one. {_INSTEAD}."
+            "from_fit takes one fitted linear regression, by ordinary or weighted least squares, "
+            "from statsmodels, linearmodels or pyfixest, with its data stored. This "
+            f"{type(fit).__name__} is not one. {_INSTEAD}."
+        )
+    if not found.kind.lower().startswith((*_CLASSICAL, *_ROBUST)):
+        raise DataError(
+            f"from_fit needs rows, or clusters of them, that are independent, and the regression's "
+            f"{found.kind} covariance says that they are not. {_INSTEAD}, with block= for long "
+            "stretches of time."
         )
     variable, levels, summed = _levels(found.params.index, term)
     if data is not None and found.design is not None:
@@ -61,7 +70,7 @@ def read_fit(fit: Any, term: str, data: Any) -> Effects:
     contrast[named, np.arange(len(levels))] = 1.0
     contrast -= contrast.mean(axis=0)
     at = found.params.index.get_indexer(list(levels))
-    if len(labels) - len(levels) > 1 or (
+    if len(labels) - len(levels) > found.omits or (
         found.free is not None and (np.abs(contrast @ found.free[at]) > _ROUNDING).any()
     ):
         raise DataError(
@@ -71,11 +80,15 @@ def read_fit(fit: Any, term: str, data: Any) -> Effects:
     covariance = contrast @ np.asarray(found.covariance)[np.ix_(at, at)] @ contrast.T
     residual, weight = (np.asarray(a, dtype=float).ravel() for a in (found.residual, found.weight))
     block = None if found.clusters is None else _blocks(unit, found.clusters)
-    if not (np.isfinite(covariance).all() and covariance.any() and found.df >= 1):
+    kept = (weight := weight * np.ones(len(unit))) > 0
+    df = found.df - np.sum(~kept)  # the packages count rows of no weight
+    if not (np.isfinite(covariance).all() and covariance.any() and df >= 1):
         raise DataError("The regression fits every row exactly, so it has no standard errors.")
-    rows = Rows(residual, {}, None, weight * np.ones(len(unit)), unit, block, labels, 0)
+    covariance *= found.df / df if found.kind.lower() in _CLASSICAL else 1.0
+    block = None if block is None else pd.factorize(block[kept])[0]
+    rows = Rows(residual[kept], {}, None, weight[kept], unit[kept], block, labels, 0)
     effect = contrast @ found.params.to_numpy()[at]
-    return Effects(effect, covariance, found.df, found.kind.lower() in _CLASSICAL, rows)
+    return Effects(effect, covariance, df, found.kind.lower() in _CLASSICAL, rows)
 
 
 def _levels(names: pd.Index, term: str) -> tuple[str, dict[str, str], bool]:
@@ -112,6 +125,8 @@ def _units(fit: _Reported, variable: str, levels: dict[str, str]) -> tuple[Ints,
         position = {_plain(str(label)): i for i, label in enumerate(labels)}
         named = np.array([position.get(_plain(text), -1) for text in levels.values()])
         if named.min() >= 0:
+            if fit.design is not None:
+                _check_dummies(fit.design, levels, named, unit)
             return unit, labels, named
     elif fit.design is not None:
         dummies = fit.design[list(levels)].to_numpy() == 1
@@ -124,6 +139,14 @@ def _units(fit: _Reported, variable: str, levels: dict[str, str]) -> tuple[Ints,
         f"The coefficients of {variable} do not match the labels in the rows that were used. Use "
         f"treatment coding, and remove categories without rows. Or: {_INSTEAD.lower()}."
     )
+
+
+def _check_dummies(design: pd.DataFrame, levels: dict[str, str], named: Ints, unit: Ints) -> None:
+    column = np.full(unit.max() + 1, -1)
+    column[named] = design.columns.get_indexer(list(levels))
+    rows = np.flatnonzero(column[unit] >= 0)
+    if not np.all(design.to_numpy()[rows, column[unit[rows]]] == 1):
+        raise DataError("The data were sorted or changed after the regression. Fit it again.")
 
 
 def _plain(text: str) -> int | str:
@@ -159,7 +182,7 @@ def _blocks(unit: Ints, clusters: Any) -> Ints:
 
 def _statsmodels(fit: Any) -> _Reported | None:
     model = getattr(fit, "model", None)
-    linear = any(base.__name__ == "RegressionModel" for base in type(model).__mro__)
+    linear = any(base.__name__ == "WLS" for base in type(model).__mro__)  # as OLS is
     if model is None or not linear or model.exog is None or not hasattr(fit, "cov_type"):
         return None
     design = pd.DataFrame(model.exog, model.data.row_labels, model.exog_names, copy=False)
@@ -197,6 +220,9 @@ def _linearmodels(fit: Any) -> _Reported | None:
 def _pyfixest(fit: Any) -> _Reported | None:
     if not getattr(fit, "_method", "").startswith("feols") or not hasattr(fit, "_data"):
         return None
+    if fit._weights_type == "fweights" and fit._has_weights:
+        raise DataError("from_fit needs each row's own residual. Expand the frequency weights.")
+    constant = "Intercept" in fit.coef().index or fit._has_fixef
     clusters = fit._cluster_df if fit._is_clustered else None
     df = fit._N - fit._k if fit._is_clustered else fit._df_t
     return _Reported(
@@ -209,4 +235,5 @@ def _pyfixest(fit: Any) -> _Reported | None:
         clusters,
         fit._data,
         None,
+        omits=int(constant or not fit._collin_vars),
     )

@@ -17,6 +17,8 @@ from assuremodels.data.rows.within import Regression, Within, regress
 from assuremodels.data.units import Floats
 from assuremodels.errors import DataError
 
+_KEY = 0.9  # the share of a column's values that are units' labels, if it is taken for their key
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measured:
@@ -73,7 +75,7 @@ class Measured:
         residual = within.residual(rows.outcome, within.fit(rows.outcome))
         noise = measure(rows, within, Regression(effect, residual, loadings))
         noise, notes = noise._replace(se_own=np.sqrt(variance)), _notes(rows, within, noise)
-        if classical:  # which no one row moves
+        if classical and noise.power == 1:  # which no one row moves
             views = noise.views._replace(seen=se[:, None] + 0 * noise.views.seen)
             noise = noise._replace(views=views, se=se, df=np.full(len(se), df))
         if OMITTED in rows.labels:
@@ -97,6 +99,8 @@ class Measured:
         if "effect" in roles:
             facts["Units without an estimate"] = within.count - len(kept)
         facts["S.d. of rows" + " of weight 1" * ("weights" in roles)] = noise.variances[0] ** 0.5
+        if "weights" in roles:
+            facts["Rows' variance"] = f"as {roles['weights']} to the power {0.0 - noise.power:.2g}"
         if "block" in roles:
             facts["S.d. of blocks' shocks"] = noise.variances[1] ** 0.5
         frame = _frame(fit.effect, noise, within, rows).iloc[kept]
@@ -119,8 +123,8 @@ class Measured:
         Parameters
         ----------
         table
-            One row a unit, labelled by a column named as `unit` was, or else by its index. Units
-            that it lacks get missing values.
+            One row a unit, labelled by a column named as `unit` was, or by an index with that
+            name or none. Units that it lacks get missing values.
         """
         units = self._frame.index
         if isinstance(table, pd.Series) and table.name is None:
@@ -129,8 +133,11 @@ class Measured:
         name, labels = str(units.name), frame.index
         if name in names_in(frame):
             labels = pd.Index(fetch(name, frame, {}))
-        elif labels.nlevels > 1 or (isinstance(labels, pd.RangeIndex) and not labels.equals(units)):
-            raise DataError(f"The table needs a column or an index '{name}' of the units' labels.")
+        elif not _is_labelled(frame, units):
+            raise DataError(
+                f"The table needs a column or an index '{name}' of the units' labels. Give its key "
+                "that name, with rename() or rename_axis()."
+            )
         if (repeats := labels.duplicated() & labels.notna()).any():
             remedy = "Give one row a unit, as drop_duplicates() or groupby() would."
             refuse(name, "repeats a unit", remedy, repeats, labels, frame.index)
@@ -147,6 +154,15 @@ class Measured:
 
     def __len__(self) -> int:
         return len(self._frame)
+
+
+def _is_labelled(table: pd.DataFrame, units: pd.Index) -> bool:
+    """Whether an index that is not named as the units are can be taken for their labels."""
+    index = table.index
+    if index.names != [None] or (isinstance(index, pd.RangeIndex) and not index.equals(units)):
+        return False
+    keys = (v for _, v in table.items() if v.is_unique and v.isin(units).mean() > _KEY)
+    return index.dtype.kind != "i" or all(np.array_equal(key, index) for key in keys)
 
 
 def _frame(effect: Floats, noise: Noise, within: Within, rows: Rows) -> pd.DataFrame:

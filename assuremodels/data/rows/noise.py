@@ -8,6 +8,7 @@ from assuremodels.data.moderation import Moderator
 from assuremodels.data.rows.components import components
 from assuremodels.data.rows.pieces import leave_out
 from assuremodels.data.rows.reading import Rows
+from assuremodels.data.rows.weights import variance_power
 from assuremodels.data.rows.within import Regression, Within
 from assuremodels.data.units import Bools, Floats, Ints
 from assuremodels.errors import DataError
@@ -29,6 +30,8 @@ class Views(NamedTuple):
         The noise's variance that leaving out does not remove.
     loss
         The proportion by which leaving a piece out raises the estimate's variance.
+    sway
+        The covariance of the pieces' mean shift with the estimate.
     lent
         The unit's influence on the pooled variances in other units' overlaps. It sums to about
         zero, and puts their sampling error into the spread of the summands.
@@ -43,6 +46,7 @@ class Views(NamedTuple):
     lift: Floats
     overlap: Floats
     loss: Floats
+    sway: Floats
     lent: Floats
     variance: Floats
     pooled: Floats
@@ -53,7 +57,7 @@ class Views(NamedTuple):
 
     def times(self, factor: Floats) -> "Views":
         """The views of each estimate multiplied by its factor."""
-        squares = ("overlap", "lent", "variance", "pooled")
+        squares = ("overlap", "sway", "lent", "variance", "pooled")
         return self._replace(
             seen=np.abs(factor)[:, None] * self.seen,
             shift=factor[:, None] * self.shift,
@@ -66,7 +70,7 @@ class Noise(NamedTuple):
     """The views, the standard errors for rules, and the textbook ones with their d.f.
 
     `variances` are the pooled ones of rows and of shocks. `by_block` and `by_row` say what each
-    unit leaves out.
+    unit leaves out. Rows' variances go as their weights to the minus `power`.
     """
 
     views: Views
@@ -76,6 +80,7 @@ class Noise(NamedTuple):
     variances: Floats
     by_block: Bools
     by_row: Bools
+    power: float
 
 
 def measure(rows: Rows, within: Within, fit: Regression) -> Noise:
@@ -100,16 +105,21 @@ def measure(rows: Rows, within: Within, fit: Regression) -> Noise:
     owner = np.zeros(0 if block is None else block.max() + 1, dtype=np.intp)
     if block is not None:
         owner[block] = within.unit
-    pool = components(within, residual, block, owner)
+    power = variance_power(within, residual, block)
+    excess = None if rows.weight is None or power == 1 else rows.weight ** (1 - power)
+    pool = components(within, residual, block, owner, excess)
+    shock = pool.variances[1] / (pool.variances[0] + _ROUNDING * pool.variances[1])
     own, own_df = squares / within.df.clip(1) / within.information, within.df
     if block is not None:
         own, own_df = _sandwich(within, block, owner, fit.residual), np.bincount(owner) - 1
-    shift, share, lift, seen, loss, by_block, by_row = leave_out(within, residual, block, owner)
+    shift, share, lift, seen, loss, sway, by_block, by_row = leave_out(
+        within, residual, block, owner, excess, shock
+    )
 
     # Under normal theory residuals are independent of the estimate, and so of a decision at the
     # pooled standard error. A unit that leaves nothing out can then use its own row variance.
     left, parts = by_block | by_row, pool.variances[:, None] * pool.exposure
-    normal = ~left & (within.df > 0) & (block is None)
+    normal = ~left & (within.df > 0) & (block is None and excess is None)
     borrows = np.array([~left & ~normal, ~by_block]) & kept
     common = (fit.factor**2).sum(axis=1)
     overlap = (borrows * parts).sum(axis=0) + normal * own + common
@@ -122,9 +132,10 @@ def measure(rows: Rows, within: Within, fit: Regression) -> Noise:
     without = (seen - shift**2).clip(0) * df / (df - 1).clip(1)
     scale = np.sqrt(np.vstack([moderator(seen, df), moderator(without, df)]) + shared)
     nodes = scale[1:].T, shift.T, share.T, lift.T
-    views = Views(*nodes, overlap, loss * moderator.pooled / pooled, lent, seen + overlap, pooled)
+    loss, sway = loss * moderator.pooled / pooled, sway * (scale[0] ** 2 - shared)
+    views = Views(*nodes, overlap, loss, sway, lent, seen + overlap, pooled)
     se_own = np.sqrt(np.where((own_df > 0) & (within.df > 0), own, np.nan))
-    return Noise(views, scale[0], se_own, own_df, pool.variances, by_block, by_row)
+    return Noise(views, scale[0], se_own, own_df, pool.variances, by_block, by_row, power)
 
 
 def _sandwich(within: Within, block: Ints, owner: Ints, residual: Floats) -> Floats:

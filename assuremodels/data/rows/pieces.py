@@ -25,6 +25,8 @@ class Nodes(NamedTuple):
         weight times the excess of the piece's own estimate over the unit's.
     seen, loss
         The variance that the pieces show, and the proportion by which losing one raises it.
+    sway
+        The mean shift's regression on the estimate's noise: zero where weights are precisions.
     by_block, by_row
         What the unit leaves out. If neither, it has one node, with no shift.
     """
@@ -34,24 +36,43 @@ class Nodes(NamedTuple):
     lift: Floats
     seen: Floats
     loss: Floats
+    sway: Floats
     by_block: Bools
     by_row: Bools
 
 
 class _Pieces(NamedTuple):
-    """Each piece's unit, part of its information and shift, and a multiple of share and lift."""
+    """Each piece's unit, part of its information and shift, and a multiple of share and lift.
+
+    `without` is the variance of the estimate without it, and `shown` the expectation of its lift
+    times its shift. `shared` is the two estimates' covariance. All are relative to the
+    estimate's variance.
+    """
 
     unit: Ints
     part: Floats
     shift: Floats
     share: Floats
     lift: Floats
+    without: Floats
+    shown: Floats
+    shared: Floats
 
 
-def leave_out(within: Within, residual: Floats, block: Ints | None, owner: Ints) -> Nodes:
-    """A unit leaves out blocks if it can spare each of them, and else rows. `owner` is by block."""
+def leave_out(
+    within: Within,
+    residual: Floats,
+    block: Ints | None,
+    owner: Ints,
+    excess: Floats | None,
+    shock: float,
+) -> Nodes:
+    """A unit leaves out blocks if it can spare each of them, and else rows.
+
+    `owner` and `excess` are as for `components`, and `shock` is the ratio of its two variances.
+    """
     everyone, waiting = np.arange(within.count), within.has_effect.copy()
-    arrays = np.zeros((3 * NODES + 2, within.count))
+    arrays = np.zeros((3 * NODES + 3, within.count))
     arrays[NODES] = 1.0
 
     def adopt(units: Ints, pieces: _Pieces) -> None:
@@ -62,31 +83,79 @@ def leave_out(within: Within, residual: Floats, block: Ints | None, owner: Ints)
             waiting[units[able]] = False
 
     if block is not None:
-        adopt(everyone, _pieces(within, owner, residual, lambda v: within.total(v, block)))
+        adopt(
+            everyone,
+            _pieces(within, owner, residual, lambda v: within.total(v, block), excess, shock),
+        )
     by_block = within.has_effect & ~waiting
     if within.centred is not None:
-        for units, pairs in _pairs(within, within.centred, residual, waiting):
+        for units, pairs in _pairs(within, within.centred, residual, waiting, excess):
             adopt(units, pairs)
     if waiting.any():
-        adopt(everyone, _pieces(within, within.unit, residual, within.weighted))
-    shift, share, lift, (seen, loss) = np.split(arrays, NODES * np.arange(1, 4))
-    return Nodes(shift, share, lift, seen, loss, by_block, within.has_effect & ~waiting & ~by_block)
+        adopt(everyone, _pieces(within, within.unit, residual, within.weighted, excess, 0.0))
+    shift, share, lift, rest = np.split(arrays, NODES * np.arange(1, 4))
+    (seen, loss, sway), by_row = rest, within.has_effect & ~waiting & ~by_block
+    return Nodes(shift, share, lift, seen, loss, sway, by_block, by_row)
 
 
 def _pieces(
-    within: Within, unit: Ints, residual: Floats, total: Callable[[Floats], Floats]
+    within: Within,
+    unit: Ints,
+    residual: Floats,
+    total: Callable[[Floats], Floats],
+    excess: Floats | None,
+    shock: float,
 ) -> _Pieces:
     """The pieces over whose rows `total` sums, each with the jackknife's pseudo-value."""
     regressor = within.centred
     sums = [total(np.ones(len(residual))), total(residual)]
     if regressor is not None:
         sums += [total(regressor), total(regressor**2), total(regressor * residual)]
-    part, shift = _without(within.mass[unit], within.information[unit], *sums)
-    return _Pieces(unit, part, shift, part, (1 - part) * shift)
+    whole = within.mass[unit], within.information[unit]
+    part, shift = _without(*whole, *sums)
+    if excess is None and not shock:
+        return _Pieces(
+            unit, part, shift, part, (1 - part) * shift, _precise(part), part, 1 + 0 * part
+        )
+    mass, tilt = sums[0], 0.0 if regressor is None else sums[2]
+    own = [sums[0], *sums[2:4]] if excess is None else list(map(total, _powers(within, excess)))
+    own = [a + shock * b for a, b in zip(own, (mass**2, mass * tilt, tilt**2), strict=False)]
+    without, shared = _moments(
+        own, [np.bincount(unit, a)[unit] for a in own], part, tilt, whole[0] - mass
+    )
+    shown = (1 - part) * (1 + without - 2 * shared)
+    return _Pieces(unit, part, shift, part, (1 - part) * shift, without, shown, shared)
+
+
+def _precise(part: Floats) -> Floats:
+    """`without`, where weights are precisions."""
+    return 1 / (1 - np.minimum(part, _LARGEST_PART))
+
+
+def _powers(within: Within, excess: Floats) -> list[Floats]:
+    t = within.centred
+    return [excess] if t is None else [excess, excess * t, excess * t**2]
+
+
+def _moments(
+    own: list[Floats], whole: list[np.ndarray], part: Floats, tilt: Floats | float, others: Floats
+) -> tuple[Floats, Floats]:
+    """`without`, and that estimate's covariance with the whole one, on the same scale.
+
+    `own` and `whole` are the piece's and the unit's sums of weight^2 x variance x (1, t, t^2).
+    """
+    rest, gain = [b - a for a, b in zip(own, whole, strict=True)], _precise(part)
+    square = product = rest[-1]
+    if len(rest) > 1:
+        moved = tilt / np.where(others > 0, others, np.inf)
+        product = rest[2] + moved * rest[1]
+        square = product + moved * (rest[1] + moved * rest[0])
+    size = np.where(whole[-1] > 0, whole[-1], np.inf)
+    return square * gain**2 / size, product * gain / size
 
 
 def _pairs(
-    within: Within, regressor: Floats, residual: Floats, wanted: Bools
+    within: Within, regressor: Floats, residual: Floats, wanted: Bools, excess: Floats | None
 ) -> Iterator[tuple[Ints, _Pieces]]:
     """Batches of small units and all their pairs of rows, whose slopes average to the unit's.
 
@@ -95,6 +164,8 @@ def _pairs(
     rows = np.flatnonzero((wanted & np.isin(within.rows, _PAIRED_ROWS))[within.unit])
     rows = rows[np.argsort(within.unit[rows], kind="stable")]
     sizes = within.rows[within.unit[rows]]
+    powers = [] if excess is None else list(map(within.weighted, _powers(within, excess)))
+    totals = [np.bincount(within.unit, a) for a in powers]
     for size in np.unique(sizes):
         table, ends = rows[sizes == size].reshape(-1, size), np.array(np.triu_indices(size, 1))
         for batch in np.array_split(table, 1 + len(table) * ends.shape[1] // _PAIRS):
@@ -103,11 +174,16 @@ def _pairs(
             unit, pair = np.nonzero(apart)[0], np.array([first[apart], second[apart]])
             t, e = regressor[pair], residual[pair]
             w = np.ones(pair.shape) if within.weight is None else within.weight[pair]
-            sums = (a.sum(axis=0) for a in (w, w * e, w * t, w * t**2, w * t * e))
+            sums = [a.sum(axis=0) for a in (w, w * e, w * t, w * t**2, w * t * e)]
             whole = within.mass[units][unit], within.information[units][unit]
             lever = w[0] * w[1] * (t[0] - t[1])
             own = lever * (t[0] - t[1]), lever * (e[0] - e[1])
-            yield units, _Pieces(unit, *_without(*whole, *sums), *own)
+            part, shift = _without(*whole, *sums)
+            without, shared = _precise(part), np.ones(len(part))
+            if powers:
+                noise = [a[pair].sum(axis=0) for a in powers], [a[units][unit] for a in totals]
+                without, shared = _moments(*noise, part, sums[2], whole[0] - sums[0])
+            yield units, _Pieces(unit, part, shift, *own, without, own[0] * shared, shared)
 
 
 def _without(
@@ -152,5 +228,7 @@ def _compress(pieces: _Pieces, count: int) -> Floats:
     nodes, vectors = np.linalg.eigh(jacobi)
     first = vectors[:, 0].T
     lifts = first * np.einsum("ik,ikv->vi", lifts, vectors)
-    seen, loss = total(lift * shift).clip(0), total(share * pieces.part / (1 - pieces.part))
-    return np.vstack([nodes.T, first**2, lifts, seen, loss])
+    shown = total(pieces.shown / whole)
+    seen = total(lift * shift).clip(0) / np.where(shown > 0, shown, 1.0)
+    loss = total(share * (pieces.without - 1))
+    return np.vstack([nodes.T, first**2, lifts, seen, loss, total(share * (1 - pieces.shared))])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import columns
+from assuremodels.data.codes import PROBLEM, REMEDY, missing_codes
 from assuremodels.data.design import Design, as_column
 from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
 from assuremodels.data.expressions import Expression, no_column
@@ -68,7 +69,7 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
 
     table, _ = complete_rows([*named.values(), *factors.values()], frame, scope)
     if "weights" in named and len(table.index):
-        weight = _finite(Evaluator(named["weights"], scope), table)
+        weight = _values(Evaluator(named["weights"], scope), table, True)
         if (bad := weight < 0).any():
             remedy = "Weights must be zero or more."
             columns.refuse(roles["weights"], "is negative", remedy, bad, weight, table.index)
@@ -77,7 +78,9 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
         raise DataError(f"None of the data's {len(frame):,} rows is complete and has any weight.")
 
     def numbers(role: str) -> Any:
-        return _finite(Evaluator(named[role], scope), table) if role in named else None
+        if role not in named:
+            return None
+        return _values(Evaluator(named[role], scope), table, role == "weights")
 
     def labelled(role: str) -> tuple[Ints, pd.Index]:
         source = Evaluator(named[role], scope, EXACT)
@@ -122,13 +125,15 @@ def _is_term(column: str, label: str) -> bool:
     return "".join(column.removesuffix("[T.True]").split()) in spellings
 
 
-def _finite(source: Evaluator, table: columns.Table) -> Floats:
-    return _check_finite(read_numbers(source, table), source.label, table)
+def _values(source: Evaluator, table: columns.Table, amounts: bool = False) -> Floats:
+    return _checked(read_numbers(source, table), source.label, table, amounts)
 
 
-def _check_finite(values: Floats, name: str, table: columns.Table) -> Floats:
+def _checked(values: Floats, name: str, table: columns.Table, amounts: bool = False) -> Floats:
     if (bad := np.isinf(values)).any():
         columns.refuse(name, "is infinite", "Correct these values.", bad, values, table.index)
+    if (bad := missing_codes(values, amounts)).any():
+        columns.refuse(name, PROBLEM, REMEDY + "give it in other units.", bad, values, table.index)
     return values
 
 
@@ -152,4 +157,4 @@ def _controls(
         design = Design(sources, [(), *(t for t in terms if t[0] in sources)], {}, False)
         matrix = design(table)
         controls |= {name: matrix[:, j] for j, name in enumerate(design.names) if j}
-    return {name: _check_finite(values, name, table) for name, values in controls.items()}
+    return {name: _checked(values, name, table) for name, values in controls.items()}

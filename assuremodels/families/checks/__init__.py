@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import Labels, Units, by_role, listing, named_columns, own_estimate, refuse
+from assuremodels.data.codes import PROBLEM, REMEDY, missing_codes
 from assuremodels.errors import DataError
 from assuremodels.families.base import Family
-from assuremodels.families.checks.codes import missing_codes
 from assuremodels.families.checks.leaks import find_leak, is_copy
 
 _DISTRUSTED = 0.01  # the share of the stated noise that check_noise=False still relies on
@@ -37,12 +37,8 @@ def _check_codes(
             matched = (rates > usual[0]) & (rates <= _MATCHED * usual[1])
             rows &= (~matched | (units.y == units.scale)) & noise
         if rows.any():
-            remedy = (
-                "Replace such codes with NaN, or read the file with na_values=. If the values are "
-                f"real, {'pass check_noise=False' if whole else 'give the column in other units'}."
-            )
-            problem = "has what look like codes for missing, far from its other values"
-            refuse(name, problem, remedy, rows, values, index)
+            remedy = "pass check_noise=False." if whole else "give the column in other units."
+            refuse(name, PROBLEM, REMEDY + remedy, rows, values, index)
 
 
 def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) -> None:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from assuremodels.data import Bools, Floats
+from assuremodels.data.units import Bools, Floats
 
+PROBLEM = "has what look like codes for missing, far from its other values"
+REMEDY = "Replace such codes with NaN, or read the file with na_values=. If the values are real, "
 _NINES = [f"{'9' * digits}.{'9' * decimals}" for digits in range(1, 11) for decimals in range(5)]
 _SURVEYS = [digit * n for digit in "78" for n in range(2, 11)]
 _SURVEYS += ["9" * n + last for last in "78" for n in range(1, 10)]
