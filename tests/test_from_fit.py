@@ -165,11 +165,10 @@ def test_rows_of_no_weight_are_not_counted(pupils):
 
 
 def test_data_sorted_after_the_fit_are_refused(pupils):
-    data = pupils.dropna().copy()
+    data = pupils.dropna().reset_index(drop=True)
     fit = smf.ols(FORMULA, data).fit()
-    data.sort_values("score", inplace=True)
     with pytest.raises(am.DataError, match="sorted or changed"):
-        Estimates.from_fit(fit, TERM)
+        Estimates.from_fit(fit, TERM, data.sort_values("score", ignore_index=True))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -90,7 +90,9 @@ def test_the_data_is_neither_changed_nor_shared():
     assert_same_units(sample.units, read(FULL).units)
     arrays = vars(sample.units) | sample.units.extras
     assert all(
-        v.flags.c_contiguous and v.flags.writeable for k, v in arrays.items() if k != "extras"
+        v.flags.c_contiguous and v.flags.writeable
+        for v in arrays.values()
+        if not isinstance(v, dict)
     )
 
 
