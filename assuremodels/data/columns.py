@@ -331,6 +331,14 @@ def sort_order(values: pd.Index) -> Ints:
         return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
 
 
+def sorted_codes(column: Any, name: str, index: pd.Index) -> tuple[Ints, pd.Index]:
+    """Each row's position among the column's sorted labels, and those labels."""
+    codes, labels = distinct_values(column, name)
+    check_spacing(codes, labels, name, index)
+    order = sort_order(labels)
+    return np.argsort(order)[codes], labels[order].rename(name)
+
+
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Names for a message."""
     names = list(names)

@@ -23,6 +23,7 @@ from assuremodels.data.columns import (
     refuse,
     show,
     sort_order,
+    sorted_codes,
     tidy,
 )
 from assuremodels.data.evaluator import BOOLEANS, Evaluator
@@ -63,13 +64,11 @@ def _check_defined(bad: Any, values: Any, source: Evaluator, table: Table) -> No
         refuse(source.label, "is undefined", _UNDEFINED, bad, values, table.index)
 
 
-def group_codes(source: Evaluator, table: Table) -> Ints:
-    """Codes from 0, in the sorted order of the labels that `source` gives."""
+def grouped(source: Evaluator, table: Table) -> tuple[Ints, pd.Index]:
+    """Each row's position among the sorted labels that `source` gives, and those labels."""
     value = source(table)
     column = as_column(value.data if isinstance(value, Categories) else value, source, table)
-    codes, labels = distinct_values(column, source.label)
-    check_spacing(codes, labels, source.label, table.index)
-    return np.argsort(sort_order(labels))[codes]
+    return sorted_codes(column, source.label, table.index)
 
 
 @dataclass(eq=False)

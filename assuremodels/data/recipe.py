@@ -19,7 +19,7 @@ from assuremodels.data.columns import (
     refuse,
     tidy,
 )
-from assuremodels.data.design import Design, as_column, check_size, group_codes
+from assuremodels.data.design import Design, as_column, check_size, grouped
 from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
 from assuremodels.data.expressions import Expression
 from assuremodels.data.transforms import Categories
@@ -183,7 +183,9 @@ class Reader:
         """The table's units. A role in `skip` gets its default, which for y is NaN."""
         rows = len(table.index)
         given: dict[str, Any] = {
-            role: (group_codes if role in self._grouping else read_numbers)(source, table)
+            role: grouped(source, table)[0]
+            if role in self._grouping
+            else read_numbers(source, table)
             for role, source in self._roles.items()
             if role not in skip
         }

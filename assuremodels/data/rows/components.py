@@ -39,12 +39,6 @@ def components(
     expected = np.zeros((2, 2, within.count))
     squares[0], expected[0, 0] = within.total(residual**2), within.df
     exposure[0] = 1 / np.where(within.has_effect, within.information, 1.0)
-    if excess is not None:
-        columns = [1 / np.sqrt(within.mass)[within.unit]]  # orthonormal in each unit
-        if within.centred is not None:
-            columns.append(within.centred / np.sqrt(within.information)[within.unit])
-        absorbs = [within.total(excess * column**2) for column in columns]
-        expected[0, 0] = (np.bincount(within.unit, excess) - sum(absorbs)) * (within.df > 0)
     if block is not None:
         mass = within.total(np.ones(len(block)), block)
         basis = [mass / np.sqrt(within.mass)[owner]]  # a shock's part in its unit's mean and slope
@@ -64,8 +58,13 @@ def components(
             "be told from its unit's effect. Give block= a grouping of which some units have "
             "several, or leave it out and accept that the effects include the shocks."
         )
-    size = 2 if block is not None and within.df.sum() - totals[1, 0] > _NO_DF else 1
+    size = 2 if block is not None and totals[0, 0] - totals[1, 0] > _NO_DF else 1
     if excess is not None:
+        columns = [1 / np.sqrt(within.mass)[within.unit]]  # orthonormal in each unit
+        if within.centred is not None:
+            columns.append(within.centred / np.sqrt(within.information)[within.unit])
+        absorbs = [within.total(excess * column**2) for column in columns]
+        expected[0, 0] = (np.bincount(within.unit, excess) - sum(absorbs)) * (within.df > 0)
         exposure[0] *= absorbs[-1]
         if block is not None:
             between = within.total(excess, block)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from assuremodels.data.columns import as_frame, listing, names_in
+from assuremodels.data.columns import as_frame, listing, names_in, sorted_codes
 from assuremodels.data.recipe import fetch
-from assuremodels.data.rows.reading import Rows, nested, sorted_codes
+from assuremodels.data.rows.reading import Rows, nested
 from assuremodels.data.units import Floats, Ints
 from assuremodels.errors import DataError, FormulaError
 
@@ -84,11 +84,12 @@ def read_fit(fit: Any, term: str, data: Any) -> Effects:
     df = found.df - np.sum(~kept)  # the packages count rows of no weight
     if not (np.isfinite(covariance).all() and covariance.any() and df >= 1):
         raise DataError("The regression fits every row exactly, so it has no standard errors.")
-    covariance *= found.df / df if found.kind.lower() in _CLASSICAL else 1.0
+    if classical := found.kind.lower() in _CLASSICAL:
+        covariance *= found.df / df
     block = None if block is None else pd.factorize(block[kept])[0]
     rows = Rows(residual[kept], {}, None, weight[kept], unit[kept], block, labels, 0)
     effect = contrast @ found.params.to_numpy()[at]
-    return Effects(effect, covariance, df, found.kind.lower() in _CLASSICAL, rows)
+    return Effects(effect, covariance, df, classical, rows)
 
 
 def _levels(names: pd.Index, term: str) -> tuple[str, dict[str, str], bool]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from assuremodels.data import columns
 from assuremodels.data.codes import PROBLEM, REMEDY, missing_codes
-from assuremodels.data.design import Design, as_column
+from assuremodels.data.design import Design, grouped
 from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
 from assuremodels.data.expressions import Expression, no_column
 from assuremodels.data.recipe import complete_rows, read_numbers
@@ -68,39 +68,30 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
         raise FormulaError(f"Remove {roles['unit']} from the formula: unit= gives its effects.")
 
     table, _ = complete_rows([*named.values(), *factors.values()], frame, scope)
+    weight = None
     if "weights" in named and len(table.index):
         weight = _values(Evaluator(named["weights"], scope), table, True)
         if (bad := weight < 0).any():
             remedy = "Weights must be zero or more."
             columns.refuse(roles["weights"], "is negative", remedy, bad, weight, table.index)
-        table = table if weight.all() else table.take(weight > 0)
+        if not weight.all():
+            table, weight = table.take(weight > 0), weight[weight > 0]
     if not len(table.index):
         raise DataError(f"None of the data's {len(frame):,} rows is complete and has any weight.")
 
     def numbers(role: str) -> Any:
-        if role not in named:
-            return None
-        return _values(Evaluator(named[role], scope), table, role == "weights")
+        return _values(Evaluator(named[role], scope), table) if role in named else None
 
     def labelled(role: str) -> tuple[Ints, pd.Index]:
-        source = Evaluator(named[role], scope, EXACT)
-        return sorted_codes(as_column(source(table), source, table), source.label, table.index)
+        return grouped(Evaluator(named[role], scope, EXACT), table)
 
     unit, labels = labelled("unit")
     block = nested(unit, labelled("block")[0]) if "block" in named else None
     effect = named["effect"].label if "effect" in named else None
     controls = _controls(factors, terms, table, scope)
     controls = {k: v for k, v in controls.items() if effect is None or not _is_term(k, effect)}
-    given = numbers("outcome"), controls, numbers("effect"), numbers("weights")
+    given = numbers("outcome"), controls, numbers("effect"), weight
     return Rows(*given, unit, block, labels, len(frame) - len(unit))
-
-
-def sorted_codes(column: Any, name: str, index: pd.Index) -> tuple[Ints, pd.Index]:
-    """Each row's position among the column's sorted labels, and those labels."""
-    codes, labels = columns.distinct_values(column, name)
-    columns.check_spacing(codes, labels, name, index)
-    order = columns.sort_order(labels)
-    return np.argsort(order)[codes], labels[order].rename(name)
 
 
 def nested(unit: Ints, codes: Ints) -> Ints:
