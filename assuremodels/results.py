@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 
 from assuremodels import storage
 from assuremodels._tools import arguments
-from assuremodels.data import ModelData, caller_scope, numbers
+from assuremodels.data import ModelData, Units, caller_scope, numbers
 from assuremodels.errors import DataError
 from assuremodels.inference import comparison, curves
 from assuremodels.inference.coefficients import Coefficients
 from assuremodels.inference.costs import cost_path, default_costs, implied_cost
 from assuremodels.inference.facts import gather
 from assuremodels.inference.findings import Findings
+from assuremodels.inference.groups import by_group, group_labels
 from assuremodels.inference.prediction import predict
 from assuremodels.priors import Prior
 from assuremodels.procedures import SIMPLE, Fit, Problem, fixed_at
@@ -79,14 +80,24 @@ class Results(Coefficients):
         return int(np.count_nonzero(self._fit.selected))
 
     @property
-    def shift(self) -> float:
-        """What a constraint added to the cost, times weight / spend. It is not a shadow price."""
-        return np.asarray(self._fit.shift).tolist()
+    def shift(self) -> float | pd.Series:
+        """What a constraint added to the cost, times weight / spend. It is not a shadow price.
+
+        With ``by=`` it is a Series, by group.
+        """
+        if (groups := group_labels(self._data)) is None:
+            return np.asarray(self._fit.shift).tolist()
+        return pd.Series(self._fit.shift, groups, float, "shift", copy=True)
 
     @property
     def welfare(self) -> float:
         """What the selection pays per unit, (2.2), corrected for being tuned on the same data."""
         return self._findings.welfare.value
+
+    @property
+    def welfare_total(self) -> float:
+        """`welfare` summed over the units, each times its weight."""
+        return self.welfare * float(self._data.units.weight.sum())
 
     @property
     def welfare_se(self) -> float:
@@ -113,20 +124,24 @@ class Results(Coefficients):
         return self._fit.policy.prior
 
     @property
+    def _seen(self) -> Units:
+        return self._fit.policy.seen(self._data.units)
+
+    @property
     def prior(self) -> FittedPrior:
         """An empirical Bayes rule's fitted prior."""
-        return FittedPrior(self._prior(), self._data.units, self._data.labels)
+        return FittedPrior(self._prior(), self._seen, self._data.labels)
 
     @property
     def posterior_mean(self) -> pd.Series:
         """Each row's posterior mean, for an empirical Bayes rule."""
-        means = self._prior().posterior_mean(self._data.units)
+        means = self._prior().posterior_mean(self._seen)
         return self._data.on_rows(means, "posterior_mean")
 
     @property
     def posterior_sd(self) -> pd.Series:
         """Each row's posterior standard deviation, for an empirical Bayes rule."""
-        spreads = self._prior().posterior_sd(self._data.units)
+        spreads = self._prior().posterior_sd(self._seen)
         return self._data.on_rows(spreads, "posterior_sd")
 
     def _rivals(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Findings]:
@@ -211,13 +226,22 @@ class Results(Coefficients):
             "frequency": fit.selected * 1.0 if refits is None else refits.frequency,
         }
         if self._fit.policy.prior is not None:
-            columns["posterior_mean"] = self._fit.policy.prior.posterior_mean(units)
+            columns["posterior_mean"] = self._fit.policy.prior.posterior_mean(self._seen)
         theirs = {k: v.fit.selected for k, v in self._rivals(others, named).items()}
         columns |= {f"selected_{label}": selected for label, selected in theirs.items()}
         if theirs:
             columns["disagree"] = np.any([s != fit.selected for s in theirs.values()], axis=0)
         series = {name: self._data.on_rows(values, name).array for name, values in columns.items()}
         return pd.DataFrame(series, index=self._data.index)
+
+    def by_group(self) -> pd.DataFrame:
+        """A row for each group of ``by=``.
+
+        `best` labels its first selected row, and `estimate` is the selected rows' mean estimate,
+        which flatters them. `payoff` is free of that bias, and sums to `welfare_total`. For a small
+        group it is far too noisy to read alone.
+        """
+        return by_group(self._data, self._findings)
 
     def welfare_curve(
         self, param: str | int = 0, values: ArrayLike | None = None, alpha: float = 0.05

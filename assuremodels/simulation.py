@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from assuremodels._tools import arguments, number, threads
-from assuremodels.data import Floats, Units, numbers
+from assuremodels.data import Floats, Ints, Units, numbers
 from assuremodels.errors import DataError
 from assuremodels.families import Family, get_family
 from assuremodels.model import Assure
@@ -77,11 +77,17 @@ class _World(NamedTuple):
     family: Family
     mu: Floats
     scale: Floats
+    shared: tuple[Ints, Floats] | None = None  # each unit's group, and the noise common to it
 
     def observe(self, seed: int, *run: int) -> tuple[Floats, Floats]:
         """One run's estimates, and the standard errors reported with them."""
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=run))
-        return self.family.draw(rng, self.mu, self.scale), self.family.reported(rng, self.scale)
+        mu, own = self.mu, self.scale
+        if self.shared:
+            group, shared = self.shared
+            mu = mu + shared * rng.standard_normal(group.max() + 1)[group]
+            own = np.sqrt(own**2 - shared**2)
+        return self.family.draw(rng, mu, own), self.family.reported(rng, self.scale)
 
     def welfare(self, units: Units, selected: np.ndarray) -> float:
         """What a selection pays, (2.2)."""
@@ -148,6 +154,14 @@ def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) ->
     blank = _on(index, np.zeros(len(means)))
     scale = Assure(blank, se, cost=0.5, family=family.name, missing="raise", check_noise=False).se
     return _World(family, means, np.array(scale)), index
+
+
+def _sharing(world: _World, index: Any, options: Mapping[str, Any]) -> _World:
+    """The world with the noise that `shared` gives each group."""
+    given = {k: v for k, v in options.items() if k not in _CLASS_SETTINGS}
+    given |= {"family": world.family.name, "missing": "raise", "check_noise": False}
+    columns = Assure(_on(index, 0 * world.mu), world.scale, **given)._data.units.extras
+    return world._replace(shared=(columns["by"], columns["shared"]))
 
 
 def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
@@ -253,6 +267,8 @@ def simulate(
     shared = {"cost": cost, "exog": exog, "rule": rule, "family": family, "select": select}
     with threads.one_blas_thread():
         shared |= options | {"check_noise": False}
+        if options.get("shared") is not None:
+            world = _sharing(world, index, options)
         entries = _entries(world, index, labelled, seed, shared, None if noise == "t" else df)
     jobs = (delayed(_run)(world, entries, seed, run + 1) for run in range(runs))
     streams = get_active_backend()[0].supports_return_generator

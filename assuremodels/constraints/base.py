@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from assuremodels._tools.folds import DEFAULT_SEED
-from assuremodels.data import Bools, Fault, Floats, Labels, Units
+from assuremodels.data import Bools, Fault, Floats, Ints, Labels, Units
 from assuremodels.families import Family
 
 Shift = Any  # one number, or as many as the constraint needs
@@ -29,6 +29,17 @@ class Allocation(NamedTuple):
     lottery: tuple[int, int] = (0, 0)  # how many tied units were drawn, and how many tied
 
 
+class Pressure(NamedTuple):
+    """What a constraint adds to each cost at one point of a search.
+
+    `net(direct, by_shift, near)` gives the thresholds' derivatives when that moves too, from those
+    in the parameters and in the shift, and from how near each unit is to its threshold.
+    """
+
+    extra: Floats
+    net: Callable[[Floats, Floats, Floats], Floats]
+
+
 class Constraint(ABC):
     """A constraint on some units, given the options that are one number.
 
@@ -38,9 +49,11 @@ class Constraint(ABC):
 
     name: ClassVar[str]  # the option that asks for it
     options: ClassVar[dict[str, str]]  # all that it reads, and what each holds
+    optional: ClassVar[tuple[str, ...]] = ()  # those that may be left out
     usage: ClassVar[str] = ""  # how they go together
     exact: ClassVar[bool] = False  # whether it is always used up, so that it only ranks the units
     restricts: ClassVar[bool] = True  # False for the absence of a constraint
+    relative: ClassVar[bool] = False  # whether new rows compete among themselves, for a new shift
 
     def __init__(
         self, family: Family, units: Units, settings: Mapping[str, float], seed: int = DEFAULT_SEED
@@ -68,6 +81,34 @@ class Constraint(ABC):
     def faults(cls, units: Units) -> list[Fault]:
         """What single rows can get wrong in the columns that it reads."""
         return []
+
+    def check(self, labels: Labels) -> None:
+        """Refuse a sample to which it cannot be fitted."""
+        return None
+
+    @property
+    def always(self) -> bool:
+        """Whether it shapes the rule and its welfare, even if a free selection would meet it."""
+        return self.exact
+
+    @property
+    def absorbs(self) -> bool:
+        """Whether, where it binds, its shift undoes a rise in every unit's cost."""
+        return True
+
+    @property
+    def blocks(self) -> Ints | None:
+        """Codes for the sets of units that stay whole in refits and standard errors, if any do."""
+        return self.units.cluster
+
+    @property
+    def contested(self) -> Bools:
+        """The units whose estimates can change whether they are taken."""
+        return self.admits(self.units)
+
+    def common_error(self, amounts: Floats) -> float:
+        """The spread of this weighted sum of estimates from noise that `blocks` leave out."""
+        return 0.0
 
     def on(self, units: Units, seed: int) -> Self:
         """The same constraint, for other values of the units or another lottery."""
@@ -106,7 +147,7 @@ class Constraint(ABC):
 
     def binds(self, shift: Shift) -> bool:
         """Whether it had a part in a fit with this shift."""
-        return self.exact or bool(np.any(shift))
+        return self.always or bool(np.any(shift))
 
     def price(self, shift: Shift) -> Floats:
         """What a shift adds to the cost of each of its own units, for scoring them."""
@@ -118,14 +159,27 @@ class Constraint(ABC):
             extra = np.where(shift == 0, 0.0, shift * self.spend_of(units) / units.weight)
         return np.where(self.admits(units), extra, self.family.sign * np.inf)
 
-    def for_new(self, units: Units, shift: Shift, surplus: Callable[[Units], Floats]) -> Floats:
-        """`extra` for new rows, whose labels are coded afresh. Their `surplus` is on hand."""
-        return self.extra(units, shift)
+    def prices(self, surplus: Floats, weights: Floats | None) -> Floats:
+        """What to add to each cost for scoring, if these surpluses are about right."""
+        return self.price(self.allowed(self.shift(surplus, weights)))
 
-    def net(self, direct: Floats, by_shift: Floats, near: Floats) -> Floats:
-        """Thresholds' derivatives, when the shift keeps the units `near` them in place."""
-        n = len(near)  # the later columns are other views
-        return direct - np.outer(direct[:, :n] @ near / (by_shift[:n] @ near or np.inf), by_shift)
+    def steady_prices(self, surplus: Floats, weights: Floats | None) -> Floats:
+        """The same for a search, whose ranking of rules they must leave as it is."""
+        return self.prices(surplus, weights)
+
+    def pressure(self, surplus: Floats, weights: Floats | None, fill: bool) -> Pressure:
+        """At a rule that meets it and, with `fill`, uses it up."""
+        shift = self.shift(surplus, weights)
+        shift = shift if fill else self.allowed(shift)
+
+        def net(direct: Floats, by_shift: Floats, near: Floats) -> Floats:
+            if not fill and not np.any(shift):  # a ceiling with room to spare
+                return direct
+            n = len(near)  # the later columns are other views
+            pull = direct[:, :n] @ near / (by_shift[:n] @ near or np.inf)
+            return direct - np.outer(pull, by_shift)
+
+        return Pressure(self.price(shift), net)
 
     def lever_text(self, labels: Labels) -> str:
         """What multiplies the shift in a threshold."""

@@ -15,53 +15,61 @@ from assuremodels.constraints.base import Allocation, Constraint
 from assuremodels.data import NUMBERS, SETTING, Bools, Fault, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
 
-_TIED = 1e-13  # priorities this close, relatively, are equal
-_NUDGE = 1e-9  # the most by which a tie is broken, relatively
-_ROUNDING = 1e-12  # a total may be passed by this share, so that 0.1 + 0.1 + 0.1 fits 0.3
-_SHARE_ROUNDING = 1e-9  # so that a third of 9 rows is 3
+TIED = 1e-13  # priorities this close, relatively, are equal
+NUDGE = 1e-9  # the most by which a tie is broken, relatively
+ROUNDING = 1e-12  # a total may be passed by this share, so that 0.1 + 0.1 + 0.1 fits 0.3
+SHARE_ROUNDING = 1e-9  # so that a third of 9 rows is 3
 _UNSPENT = 0.1  # of a budget: more than this gets a note
 
 
 class Total(Constraint):
     """A ceiling on the total spend of the selected units, which `exact` makes a quota."""
 
+    counts: ClassVar[bool] = True  # whether the limit is a number of units, or a share of them
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        value = self.settings[self.name]
-        if not 0 < value < math.inf:
-            raise FormulaError(f"{self.name}={value} must be positive and finite.")
-        self.total = self._read(value)
+        self.total = self._limit()
         self.eligible, self.worth = self.admits(self.units), self.units.weight / self.spend
-        self._gap = float(np.median((self.family.error(self.units) * self.worth)[self.worth > 0]))
+        errors = (self.family.error(self.units) * self.worth)[self.worth > 0]
+        self._gap = float(np.median(errors)) if len(errors) else 1.0
 
-    def _read(self, value: float) -> float:
-        """A number of rows, from that or from a share."""
-        given, rows = f"{self.name}={value}", len(self.units)
-        if isinstance(value, int):
-            if self.exact and value > rows:
-                raise DataError(f"{given} asks for more units than the {rows:,} rows used.")
-            return value
-        if value >= 1:
+    def _check(self, value: float) -> None:
+        given = f"{self.name}={value}"
+        if not 0 < value < math.inf:
+            raise FormulaError(f"{given} must be positive and finite.")
+        if self.counts and value >= 1 and not isinstance(value, int):
             raise FormulaError(
                 f"{given} is not an integer, so it is a share, and a share must be under 1. "
                 f"For a number of rows, write an integer: {self.name}={int(value)}."
             )
-        if not (count := math.floor(value * rows + _SHARE_ROUNDING)):
+
+    def _limit(self) -> Any:
+        """The most that may be spent."""
+        if self.name not in self.settings:
+            raise FormulaError(f"{self.name}= must be one number, unless by= gives groups.")
+        self._check(value := self.settings[self.name])
+        given, rows = f"{self.name}={value}", len(self.units)
+        if self.exact and value > rows:
+            raise DataError(f"{given} asks for more units than the {rows:,} rows used.")
+        if value >= 1 or not self.counts:
+            return value
+        if not (count := math.floor(value * rows + SHARE_ROUNDING)):
             raise DataError(f"{given} of {rows:,} rows is no rows at all. Raise the share.")
         return count
 
     def same_as(self, other: Constraint) -> bool:
-        return isinstance(other, type(self)) and self.total == other.total
+        return type(other) is type(self) and np.array_equal(self.total, vars(other)["total"])
 
     def describe(self, selected: Bools, labels: Labels) -> str:
         return f"{'exactly' if self.exact else 'at most'} {self.total:,} units"
 
     @property
-    def chance(self) -> float:
+    def chance(self) -> Floats | float:
         return min(1.0, self.total / self.spend.sum())
 
     def admits(self, units: Units) -> Bools:
-        return self.spend_of(units) <= self.total * (1 + _ROUNDING)
+        return self.spend_of(units) <= self.total * (1 + ROUNDING)
 
     @cached_property
     def _lottery(self) -> Ints:
@@ -73,14 +81,14 @@ class Total(Constraint):
 
     def _budget(self, weights: Floats | None) -> tuple[Floats, float]:
         """Each unit's spend, and the total allowed: the same share of a reweighted whole."""
-        spend, total = self.spend * self.eligible, self.total * (1 + _ROUNDING)
+        spend, total = self.spend * self.eligible, self.total * (1 + ROUNDING)
         if weights is None or not self.eligible.any():
             return spend, total
         return weights * spend, total * float(np.average(weights, weights=spend))
 
     def met_by(self, selected: Bools, weights: Floats | None) -> bool:
         spend, total = self._budget(weights)
-        least = total * (1 - 2 * _ROUNDING) if self.exact else 0.0
+        least = total * (1 - 2 * ROUNDING) if self.exact else 0.0
         return bool(least <= spend[selected].sum() <= total and self.eligible[selected].all())
 
     def _priority(self, surplus: Floats) -> Floats:
@@ -114,24 +122,24 @@ class Total(Constraint):
         level, tied = (last + first) / 2, np.zeros(len(units), dtype=bool)
         size = abs(level) + float(np.median(np.abs(units.cost * self.worth))) or self._gap
         levels: Floats | float = level
-        bars = self._bars(priority, order, weights) + _NUDGE * size
-        if not self.exact and min(level, first) <= _TIED * size:
+        bars = self._bars(priority, order, weights) + NUDGE * size
+        if not self.exact and min(level, first) <= TIED * size:
             # All who pay fit. The least of shifts leaves out the units of no weight.
-            levels = level = _TIED * size
+            levels = level = TIED * size
             count = int(np.sum(priority > level))
-        elif last - first <= _TIED * size:
+        elif last - first <= TIED * size:
             # Winners of the lottery face a slightly lower bar than losers, whether tied or not, so
             # that no count sits on its threshold.
-            tied = np.abs(priority - level) <= _TIED * size
+            tied = np.abs(priority - level) <= TIED * size
             order = np.lexsort([self._lottery, -np.where(tied, level, priority)])
             count = self._margin(priority, order, weights)[0]
-            nudge = np.abs(priority[~tied] - level).min(initial=2 * _NUDGE * size) / 2
+            nudge = np.abs(priority[~tied] - level).min(initial=2 * NUDGE * size) / 2
             winners = self._lottery < self._lottery[order[count]]
             bars = levels = level + np.where(winners, -nudge, nudge)
             level += nudge
         selected = np.zeros(len(units), dtype=bool)
         selected[order[:count]] = self.eligible[order[:count]]
-        bars, sign = bars if self.exact else np.maximum(bars, _TIED * size), self.family.sign
+        bars, sign = bars if self.exact else np.maximum(bars, TIED * size), self.family.sign
         extra, bars = (self.extra(units, sign * priorities) for priorities in (levels, bars))
         lottery = int(np.sum(tied & selected)), int(tied.sum())
         return Allocation(sign * level, selected, extra, bars, lottery)
@@ -159,15 +167,12 @@ class AtMost(Total):
 
 
 class Budget(Total):
-    name = "budget"
+    name, counts = "budget", False
     options: ClassVar = {"budget": SETTING, "spend": NUMBERS}
     usage = (
         ": budget= caps the total of spend= over the selected units, as in budget=1000, "
         "spend=dollars"
     )
-
-    def _read(self, value: float) -> float:
-        return float(value)
 
     @staticmethod
     def spend_of(units: Units) -> Floats:
@@ -185,7 +190,7 @@ class Budget(Total):
     def lever_text(self, labels: Labels) -> str:
         return f" * {labels.extras['spend']}{super().lever_text(labels)}"
 
-    def notes(self, selected: Bools, shift: float) -> Iterator[str]:
+    def notes(self, selected: Bools, shift: Any) -> Iterator[str]:
         if not self.eligible.all():
             yield f"{np.sum(~self.eligible):,} units cost more than the whole budget, and stay out."
         if shift and (left := 1 - self.spend[selected].sum() / self.total) > _UNSPENT:

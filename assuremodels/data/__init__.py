@@ -9,6 +9,6 @@ from assuremodels.data.moderation import each_distinct, mean_log
 from assuremodels.data.recipe import Recipe, own_estimate
 from assuremodels.data.rows.measured import Measured
 from assuremodels.data.scope import caller_scope
-from assuremodels.data.syntax import COMMON_OPTIONS, NUMBERS, SETTING
+from assuremodels.data.syntax import COMMON_OPTIONS, LABELS, NUMBERS, SETTING
 from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
 from assuremodels.data.views import stacked, with_views

@@ -62,7 +62,7 @@ def from_arrays(
     roles = {"y": add(endog, "y")} | ({} if se is None else {"scale": add(se, "se")})
     given = {"cost": 0} | {name: value for name, value in given.items() if value is not None}
     for name in filter(given.__contains__, options):
-        single = options[name] == SETTING
+        single = options[name] == SETTING and is_single(given[name])
         roles[name] = Expression.constant(given[name]) if single else add(given[name], name)
     if candidates is None:
         candidates = []

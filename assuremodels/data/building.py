@@ -1,6 +1,6 @@
 """Read a model's data, from a formula or from a recipe that arrays gave."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import checks
-from assuremodels.data.columns import Table, as_frame, detached, names_in
+from assuremodels.data.columns import Table, as_frame, detached, is_single, names_in
 from assuremodels.data.evaluator import Evaluator
 from assuremodels.data.expressions import Expression
 from assuremodels.data.model_data import ModelData, constants_in
@@ -38,10 +38,7 @@ def build(
         raise DataError(f"check_noise={check_noise!r} must be True or False.")
     expressions = recipe.expressions()
     single = {k: e for k, e in recipe.roles.items() if options.get(k) == SETTING}
-    roles = {k: e for k, e in recipe.roles.items() if k not in single}
-    grouping = tuple(k for k in roles if options.get(k) == LABELS)
-    recipe = replace(recipe, roles=roles, grouping=grouping)
-    checks.check_recipe(recipe, rule_term)
+    checks.check_recipe(_without(recipe, single), rule_term)
     table, used = complete_rows(expressions, frame, scope, drop=missing == "drop")
     if used.sum() < 2:
         gaps = {k: fetch(k, frame, scope).isna().sum() for k in column_names(expressions)}
@@ -52,7 +49,11 @@ def build(
             f"{len(used):,} rows.{cause}"
         )
     rows = Table(table.index, table.columns)
-    settings = {k: checks.read_setting(k, Evaluator(e, scope)(rows)) for k, e in single.items()}
+    values = {k: Evaluator(e, scope)(rows) for k, e in single.items()}
+    settings = {k: checks.read_setting(k, v) for k, v in values.items() if is_single(v)}
+    roles = (recipe := _without(recipe, settings)).roles
+    recipe = replace(recipe, grouping=tuple(k for k in roles if options.get(k) == LABELS))
+    recipe.check_independent()
     reader = Reader(recipe, scope)
     units, names = reader(table), {role: expression.label for role, expression in roles.items()}
     labels = Labels(
@@ -68,7 +69,14 @@ def build(
         extras={role: names[role] for role in units.extras},
     )
     described = units, labels, frame.index, used, rule_term, convex, settings, bool(check_noise)
-    return ModelData(*described, recipe, table, frame, reader)
+    levels = {
+        k: reader.levels(k, table, v) for k, v in units.extras.items() if k in recipe.grouping
+    }
+    return ModelData(*described, recipe, table, frame, reader, levels)
+
+
+def _without(recipe: Recipe, names: Collection[str]) -> Recipe:
+    return replace(recipe, roles={k: e for k, e in recipe.roles.items() if k not in names})
 
 
 def from_formula(

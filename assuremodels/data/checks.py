@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from assuremodels.data.columns import is_single, listing, refuse
+from assuremodels.data.columns import listing, refuse
 from assuremodels.data.design import as_number
 from assuremodels.data.recipe import Recipe
 from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
@@ -41,7 +41,7 @@ def check_recipe(recipe: Recipe, rule_term: str) -> None:
 
 def read_setting(name: str, value: Any) -> float:
     """An option's one number, which stays an integer if it was written as one."""
-    if not is_single(value) or isinstance(value, bool | np.bool_):
+    if isinstance(value, bool | np.bool_):
         raise FormulaError(f"{name}= must be one number.")
     number = as_number(value, f"{name}=")
     return int(value) if isinstance(value, Integral) else number

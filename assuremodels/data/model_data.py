@@ -55,6 +55,8 @@ class ModelData:
     table: Table  # the columns that the recipe reads, on the rows used
     frame: pd.DataFrame  # the user's other columns, which are never saved
     reader: Reader | None = None  # one that has seen the rows used
+    # The labels that the codes stand for, in each extra column of groups.
+    levels: dict[str, pd.Index] = field(default_factory=dict)
     _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
 
     def on_rows(self, values: np.ndarray, name: str) -> pd.Series:

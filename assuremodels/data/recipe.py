@@ -23,7 +23,7 @@ from assuremodels.data.design import Design, as_column, check_size, grouped
 from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
 from assuremodels.data.expressions import Expression
 from assuremodels.data.transforms import Categories
-from assuremodels.data.units import Bools, Floats, Units
+from assuremodels.data.units import Bools, Floats, Ints, Units
 from assuremodels.errors import DataError, FormulaError
 
 
@@ -178,6 +178,13 @@ class Reader:
     def covariates(self) -> tuple[str, ...]:
         """The names of the columns of x."""
         return self._design.names if self._design else tuple(f.label for f in self._factors)
+
+    def levels(self, role: str, table: Table, codes: Ints) -> pd.Index:
+        """The labels that a role's `codes` stand for."""
+        rows = np.empty(codes.max() + 1, dtype=np.intp)
+        rows[codes] = np.arange(len(codes))
+        source = self._roles[role]
+        return grouped(source, table.take(rows) if source.is_column else table)[1]
 
     def __call__(self, table: Table, skip: Collection[str] = ()) -> Units:
         """The table's units. A role in `skip` gets its default, which for y is NaN."""

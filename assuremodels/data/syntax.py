@@ -17,7 +17,8 @@ from patsy.parse_formula import parse_formula
 from assuremodels.data.sizes import MAX_CHARACTERS, check_width
 from assuremodels.errors import FormulaError
 
-# What an option holds: a number for each row, a group's label for each row, or one number in all.
+# What an option holds: a number for each row, a group's label for each row, or one number in all,
+# which is an extra column if it differs by row.
 NUMBERS, LABELS, SETTING = "numbers", "labels", "setting"
 COMMON_OPTIONS = {"cost": NUMBERS, "weights": NUMBERS, "cluster": LABELS}
 _EXAMPLE = "y ~ shrink(se) + x | cost=K, weights=w"
@@ -136,6 +137,11 @@ def _options(text: str, names: Sequence[str]) -> dict[str, str]:
         if name == "cluster" and len(_split(value, "+")) > 1:
             raise FormulaError(
                 "Clustering in two ways is not supported. Give cluster= one column of labels."
+            )
+        if name == "by" and len(_split(value, "+")) > 1:
+            raise FormulaError(
+                "by= takes one column of labels. For groups by several, make one, as with "
+                "data.groupby([...]).ngroup()."
             )
         options[name] = value
     return options

@@ -13,7 +13,7 @@ from assuremodels.errors import DataError
 from assuremodels.families.base import SIGNIFICANCE, Family
 from assuremodels.families.checks.events import are_few_events
 from assuremodels.families.checks.names import names_a_variance
-from assuremodels.families.checks.spread import shortfall
+from assuremodels.families.checks.spread import shortfall, within_groups
 from assuremodels.families.kernels import NORMAL, SINC
 from assuremodels.families.summand import Summand
 
@@ -78,20 +78,36 @@ class Gaussian(Family):
                 f"'{labels.scale}' is named as a variance, but the rule term takes a standard "
                 f"error. Give np.sqrt({labels.scale}), or rename it if it holds standard errors."
             )
+        if check_noise and "by" in units.extras:
+            ratio = within_groups(units.y, self._least(units), units.extras["by"])
+            if ratio is not None:
+                return (
+                    f"Within the groups of {labels.extras['by']}, '{labels.estimate}' spreads only "
+                    f"{np.sqrt(ratio):.0%} as far as independent noise alone would take it, so "
+                    "welfare would be wrong. If a group's estimates are differences from one "
+                    "control, give that control's standard error as shared=. Otherwise check "
+                    f"'{labels.scale}'. To fit regardless, pass check_noise=False."
+                )
         if not check_noise or not (finding := _shared_noise(units, self._least(units), labels)):
             return None
         return (
             f"{finding}, and welfare would be wrong. Check that this is the right column, in the "
             "estimates' units. If the estimates were shrunk, give the raw ones. If they are means "
             "of a few observations, start from the rows with am.estimates, or give their degrees "
-            "of freedom as df=. If they share noise, as arms with one control do, give cluster=. "
+            "of freedom as df=. If they share noise, as arms with one control do, give by= and "
+            "shared=, or cluster=. "
             "If they come from few events, model the counts, as "
             f"{_COUNT_FORMULAS}. To fit regardless, pass check_noise=False."
         )
 
     def _least(self, units: Units) -> Floats:
         """The least that each unit's noise can plausibly be."""
-        return units.scale
+        shared = units.extras.get("shared")
+        return units.scale if shared is None else np.sqrt(units.scale**2 - shared**2)
+
+    def check_shared(self) -> None:
+        if self != self.plain:
+            super().check_shared()
 
     @property
     def plain(self) -> Family:

@@ -35,7 +35,7 @@ class Coefficients(ResultsWrapper):
     @property
     def use_t(self) -> bool:
         """Whether tests use Student's distribution, as they do with clusters."""
-        return self._findings.problem.units.cluster is not None
+        return self._findings.problem.constraint.blocks is not None
 
     @property
     def df_resid(self) -> int:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assuremodels.data import Floats, Ints, Units
+from assuremodels.data import Floats, Ints
+from assuremodels.procedures import Problem
 
 # The weight of a unit that is left out. It is not zero, so that a category which falls wholly in
 # one half still has a coefficient.
@@ -24,9 +25,9 @@ class Draws:
     pairs: int
 
     @classmethod
-    def of(cls, units: Units, seed: int, refits: int) -> "Draws":
-        """At least `refits` halves of these units."""
-        return cls(units.groups(), seed, -(-refits // 2))
+    def of(cls, problem: Problem, seed: int, refits: int) -> "Draws":
+        """At least `refits` halves of its units."""
+        return cls(problem.groups(), seed, -(-refits // 2))
 
     def same_as(self, other: "Draws") -> bool:
         """Whether the two give the same halves."""

@@ -36,6 +36,9 @@ class Facts(NamedTuple):
     unidentified: str | None  # why some coefficients have no standard error
     clusters: Clusters | None
     crowded: int  # clusters with several selected units
+    groups: (
+        tuple[int, int] | None
+    )  # with `by=`, how many have a selected unit, and how many there are
     wild: Ints
     swaying: tuple[Ints, int]
     dominant: tuple[Ints, float]
@@ -50,6 +53,7 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
     reach = scorer.critical(alpha) * findings.welfare_se / share
     outcome = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
     taken = np.zeros(0) if units.cluster is None else np.bincount(units.cluster[fit.selected])
+    group = units.extras.get("by")
     return Facts(
         data=data,
         problem=problem,
@@ -67,6 +71,7 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
         unidentified=covariance(findings)[1],
         clusters=scorer.clusters,
         crowded=int(np.sum(taken > 1)),
+        groups=None if group is None else (len(np.unique(group[fit.selected])), group.max() + 1),
         wild=gross_outliers(family, units),
         swaying=findings.found("swaying", lambda: swaying_units(findings)),
         dominant=findings.found("dominant", lambda: dominant_units(findings)),

@@ -74,8 +74,8 @@ class Findings:
 
     @property
     def draws(self) -> Draws:
-        units = self.problem.units
-        return self._once(self._shared, "draws", lambda: Draws.of(units, self.seed, self.refits))
+        whole = self.problem
+        return self._once(self._shared, "draws", lambda: Draws.of(whole, self.seed, self.refits))
 
     def scorer(self, binds: bool | None = None) -> Scorer:
         """The scorer with the constraint's price or without. By default, the fit's own."""

@@ -40,11 +40,15 @@ class ImpliedNoise:
         self.exposure = self.family.exposure(units.scale)
         self.noise = self.family.error_variance(self.mean, units.scale)
 
-    def variance(self, first: Selection, second: Selection) -> float:
-        """Of the error in the difference between two selections' estimates."""
+    def by_unit(self, first: Selection, second: Selection) -> Floats:
+        """Each unit's own part in `variance`."""
         ends = first.thresholds, second.thresholds
         steps = self.family.step_variance(self.units, self.mean, self.spread, *ends)
-        own = self.share**2 @ (self.noise * (first.selected - second.selected) ** 2 + steps)
+        return self.share**2 * (self.noise * (first.selected - second.selected) ** 2 + steps)
+
+    def variance(self, first: Selection, second: Selection) -> float:
+        """Of the error in the difference between two selections' estimates."""
+        own = self.by_unit(first, second).sum()
         if self.units.cluster is None or not self._correlation:
             return float(own)
         shared, (shocks, weights) = 0.0, special.roots_hermitenorm(_SHOCKS)

@@ -18,19 +18,25 @@ _SAME = 1e-4  # in standard errors: far above what breaks a tie
 def predict(
     data: ModelData, findings: Findings, new: Any, which: str, scope: Mapping[str, Any]
 ) -> pd.Series:
-    """The decision, threshold or posterior mean of each row of `new`, from its values alone."""
+    """The decision, threshold or posterior mean of each row of `new`."""
     problem, policy, constraint = findings.problem, findings.fit.policy, findings.problem.constraint
-    units, index, complete = data.new_rows(new, scope, which != "threshold", constraint.restricts)
+    estimates = which != "threshold" or constraint.relative
+    units, index, complete = data.new_rows(new, scope, estimates, constraint.restricts)
     if not len(units):
         return spread(np.zeros(0, bool if which == "selected" else float), complete, index, which)
     labels = index if complete.all() else index[complete]
     check_rows(units, data, labels, problem.family, type(constraint))
     units = problem.family.like(units, problem.units)
     if policy.prior is not None and which == "posterior_mean":
-        return spread(policy.prior.posterior_mean(units), complete, index, which)
+        return spread(policy.prior.posterior_mean(policy.seen(units)), complete, index, which)
     if problem.rule.runs_foreign_code and not problem.rule.cross_fitted:
         _check_unchanged(findings)
-    extra = constraint.for_new(units, findings.fit.shift, policy.surplus) if findings.binds else 0.0
+    if constraint.relative:
+        policy = policy.for_ranking(units) if not findings.binds else policy
+        taken = constraint.on(units, findings.seed).allocate(policy.surplus(units), None)
+        values = taken.selected if which == "selected" else policy.thresholds(units, taken.extra)
+        return spread(values, complete, index, which)
+    extra = constraint.extra(units, findings.fit.shift) if findings.binds else 0.0
     if which == "selected":
         return spread(policy.decide(units, extra).selected, complete, index, which)
     return spread(policy.thresholds(units, extra), complete, index, which)

@@ -31,9 +31,10 @@ class Scorer:
     ) -> None:
         self.problem, self.family, self.units = problem, problem.family, problem.units
         self.binds, self.bandwidth = binds, bandwidth
+        self._at_bars = binds or problem.constraint.relative  # or a unit would set its own
         self.share = self.units.weight / self.units.weight.sum()
         self._completed = bool(self.family.caveat) and not paper
-        codes = self.units.cluster
+        codes = problem.constraint.blocks
         self.clusters = None if codes is None else Clusters(codes, self.share)
 
     @cached_property
@@ -54,7 +55,7 @@ class Scorer:
         """What the constraint adds to each unit's cost."""
         if not self.binds:
             return np.zeros(len(self.units))
-        return self.problem.price(self._plain[0], None, self._plain[1])
+        return self.problem.constraint.prices(self.problem.surplus(*self._plain), None)
 
     @cached_property
     def priced(self) -> Units:
@@ -77,12 +78,15 @@ class Scorer:
 
     def thresholds(self, fit: Fit) -> Floats:
         """The thresholds, by view, at which a fit is scored."""
-        return fit.bars if self.binds and fit.bars is not None else fit.by_view
+        return fit.bars if self._at_bars and fit.bars is not None else fit.by_view
 
     def summands(self, fit: Fit) -> Floats:
         """The part of each unit's payoff that must be estimated: (2.5) or (4.1)."""
         if fit.above_one_less is None:
-            return self.summands_at(self.thresholds(fit))
+            summands = self.summands_at(self.thresholds(fit))
+            if fit.flipped is None:
+                return summands
+            return np.where(fit.flipped, self.payoffs - summands, summands)
         rise, above = self._summand.rise, fit.selected != self.family.below
         return self.family.sided(self.priced, rise[0] * fit.above_one_less + rise[1] * above)
 
@@ -115,7 +119,8 @@ class Scorer:
         """How far bias, or an error common to all units, may move the gap between two estimates."""
         if not self._completed:
             amounts = self.share * (first.selected - second.selected)
-            return self.family.shared_error(self.units, amounts)
+            common = self.problem.constraint.common_error(amounts)
+            return float(np.hypot(self.family.shared_error(self.units, amounts), common))
         family, ends = self.family, (first.thresholds, second.thresholds)
         sizes = (family.doubt(self.priced, end, *self._moments) for end in ends)
         return self.mean(np.hypot(*sizes) * (np.ceil(ends[0]) != np.ceil(ends[1])))

@@ -47,7 +47,7 @@ class WelfareEstimate:
     mismatch: float = 0.0
 
     @property
-    def _selection(self) -> Selection:
+    def selection(self) -> Selection:
         if self.thresholds is None:
             return Selection.regardless(self.selected)
         return Selection(self.selected, self.thresholds)
@@ -62,7 +62,7 @@ class WelfareEstimate:
         return self._apart(other, scorer, scorer.luck(difference)) if difference.any() else 0.0
 
     def _apart(self, other: "WelfareEstimate", scorer: Scorer, least: float) -> float:
-        pair = self._selection, other._selection
+        pair = self.selection, other.selection
         seen = scorer.variance(self.summands - other.summands)
         noise = max(seen, scorer.implied.variance(*pair), least)
         tuning = DRIFT * np.var(self.drift - other.drift) + self.mismatch + other.mismatch
@@ -135,6 +135,8 @@ def _halve(
             midpoint = np.mean([scorer.thresholds(fit) for fit in fits], axis=0)
         lost = summands - scorer.summands_at(midpoint)
         unknown = np.isnan(midpoint).reshape(-1, len(summands)).any(axis=0)
+        for flipped in (fit.flipped for fit in fits if fit.flipped is not None):
+            unknown |= flipped
         losses[pair] = RIPPLE * scorer.mean(np.where(unknown, 0.0, lost))
         return fits
 
@@ -147,7 +149,7 @@ def _cross_fit(
     procedure: Constrained, scorer: Scorer, seed: int, n_jobs: int | None
 ) -> tuple[Floats, Refits]:
     """Each unit's summand under the rule fitted without its fold (section 4.2)."""
-    folds, summands = assign_folds(scorer.units.groups(), seed), np.empty(len(scorer.units))
+    folds, summands = assign_folds(scorer.problem.groups(), seed), np.empty(len(scorer.units))
 
     def without(fold: int) -> Fit:
         fit = refit(procedure, scorer.binds, (folds != fold).astype(float), whole=True)

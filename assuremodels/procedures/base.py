@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from assuremodels.constraints import Constraint
-from assuremodels.data import Floats, Units
+from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
 from assuremodels.procedures.policy import Fit, Policy, PriorPolicy
@@ -41,11 +41,14 @@ class Problem:
         """The family's conjugate prior, fitted to the units with these covariates."""
         return conjugate_of(self.family).fit(self.family, units, None)
 
-    def price(self, prior: Prior, weights: Floats | None, units: Units) -> Floats:
-        """What the constraint adds to each cost, if the prior is right about the last unit in."""
-        surplus = PriorPolicy(self.family, prior=prior).for_ranking(units).surplus(units)
-        constraint = self.constraint
-        return constraint.price(constraint.allowed(constraint.shift(surplus, weights)))
+    def surplus(self, prior: Prior, units: Units) -> Floats:
+        """Each unit's surplus under a prior, from which the constraint can be priced."""
+        return PriorPolicy(self.family, prior=prior).for_ranking(units).surplus(units)
+
+    def groups(self) -> Ints:
+        """What resampling keeps whole."""
+        blocks = self.constraint.blocks
+        return self.units.groups() if blocks is None else blocks
 
     def decide(self, policy: Policy, extra: Extra = 0.0) -> Fit:
         """What a policy that was fitted to these units does with them."""

@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from assuremodels.data import Floats
 from assuremodels.priors import Prior
+from assuremodels.priors.peers import peers_of
 from assuremodels.procedures.base import Procedure
 from assuremodels.procedures.policy import Policy, PriorPolicy, RulePolicy
+from assuremodels.procedures.shared import IsolatingPolicy
 from assuremodels.rules import RuleClass
 
 
@@ -25,8 +29,19 @@ class Bayes(Procedure):
 
     def choose(self, weights: Floats | None) -> Policy:
         family, units = self.problem.family, self.problem.units
+        if "shared" in units.extras:
+            return self._isolating(weights)
         prior = self.kind.fit(family, units, weights, **self.options)
         policy = PriorPolicy(family, self.rule, prior=prior).at_price(units, 0.0)
         if self.rule and self.as_member and not policy.on_edge:
             return RulePolicy(family, self.rule, params=policy.params, prior=prior)
         return policy
+
+    def _isolating(self, weights: Floats | None) -> Policy:
+        """Such a rule reads other units' estimates, so no class holds it."""
+        family, units = self.problem.family, self.problem.units
+        peers = peers_of(family, units, weights)
+        prior = self.kind.fit(family, peers.isolate(units).units, weights, **self.options)
+        params = np.full(len(self.rule.region(units)[0]) if self.rule else 0, np.nan)
+        inner = PriorPolicy(family, prior=prior)
+        return IsolatingPolicy(family, inner, peers, prior=prior, params=params)

@@ -9,6 +9,7 @@ from assuremodels.data import Bools, Floats
 from assuremodels.families import tiled
 from assuremodels.procedures.base import Procedure
 from assuremodels.procedures.policy import Fit, Policy
+from assuremodels.procedures.shared import shared_bars
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,7 @@ class Constrained:
         """The constraint is on the weighted sample or, with `whole`, on all units as they are."""
         problem, counted, policy = self.free.problem, None if whole else weights, None
         units, views, constraint = problem.units, problem.views, problem.constraint
-        if not (constraint.exact and self.free.adapts):
+        if not (constraint.always and (self.free.adapts or constraint.relative)):
             fit = self.free.fit(weights)
             if constraint.met_by(fit.selected, counted):
                 return fit
@@ -31,8 +32,11 @@ class Constrained:
         policy = policy.for_ranking(units)
         taken = constraint.allocate(policy.local.surplus(units), counted)
         fit = problem.decide(policy.at_price(units, constraint.price(taken.shift)), taken.extra)
-        bars = policy.local.thresholds(views, tiled(taken.bars, len(views)))
-        fit = replace(fit, shift=taken.shift, bars=bars, lottery=taken.lottery)
+        if "shared" in units.extras:
+            bars, flipped = shared_bars(policy.local, constraint, taken.bars)
+        else:
+            bars, flipped = policy.local.thresholds(views, tiled(taken.bars, len(views))), None
+        fit = replace(fit, shift=taken.shift, bars=bars, lottery=taken.lottery, flipped=flipped)
         return self._agreeing(fit, taken.selected)
 
     def _agreeing(self, fit: Fit, selected: Bools) -> Fit:

@@ -10,8 +10,10 @@ from assuremodels.rules.linear import LinearRule, coordinates_in, radius_for
 from assuremodels.search import Frame, tempered
 
 
-def like_a_shift(rule: LinearRule, units: Units, lever: Floats) -> tuple[Floats, int] | None:
+def like_a_shift(rule: LinearRule, units: Units, lever: Floats | None) -> tuple[Floats, int] | None:
     """The b, if any, that does just what a rise in cost of `lever` does, and its main part."""
+    if lever is None:
+        return None
     speed = rule.family.multiplier(rule.power, units) / rule.family.exposure(units.scale)
     design = rule.design(units)
     if not speed.all() or (found := coordinates_in(design, lever / speed)) is None:
@@ -32,7 +34,7 @@ class FramedRule(RuleClass):
 
     @classmethod
     def of(
-        cls, rule: LinearRule, units: Units, priced: Units, lever: Floats, exact: bool
+        cls, rule: LinearRule, units: Units, priced: Units, lever: Floats | None, exact: bool
     ) -> "FramedRule":
         multiplier = rule.family.multiplier(rule.power, units)
         columns = rule.design(units).T * multiplier

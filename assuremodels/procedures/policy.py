@@ -31,6 +31,7 @@ class Fit:
     shift: Any = 0.0
     bars: Floats | None = None
     lottery: tuple[int, int] = (0, 0)
+    flipped: Bools | None = None  # the units that get in on the other side of their bars
 
     @property
     def thresholds(self) -> Floats:
@@ -80,6 +81,10 @@ class Policy(ABC):
     def local(self) -> "Policy":
         """The policy as it treats the very units that it was fitted to."""
         return self
+
+    def seen(self, units: Units) -> Units:
+        """The units as its prior reads them."""
+        return units
 
     def for_ranking(self, units: Units) -> "Policy":
         """The policy as it orders units under a constraint."""

@@ -44,6 +44,8 @@ def pose(
         raise FormulaError(f'{name}() does not apply to family="{family.name}". Use {known}.')
     if family.needs_scale and "scale" not in data.recipe.roles:
         raise FormulaError(f"{name}() needs the {family.scale_name}, as in {name}(column).")
+    if "shared" in data.units.extras:
+        family.check_shared()
     check_rows(data.units, data, data.table.index, family, constraint)
     data = with_views(replace(data, units=family.prepared(data.units)))
     units = data.units
@@ -53,7 +55,8 @@ def pose(
     if not (count := len(rule.param_names(labels))):
         raise FormulaError("The rule has no coefficients. Keep the intercept or add a covariate.")
     checks.check_enough(len(units), count * rule.has_plugin)
-    return data, Problem(family, units, rule, constraint(family, units, data.settings))
+    (limit := constraint(family, units, data.settings)).check(labels)
+    return data, Problem(family, units, rule, limit)
 
 
 def fixed_at(

@@ -6,11 +6,11 @@ does not cover this problem, and the stable objective measures best on it.
 """
 
 from dataclasses import replace
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from assuremodels.constraints import Pressure
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import tiled
 from assuremodels.procedures.framing import FramedRule, like_a_shift
@@ -25,6 +25,7 @@ _ROOM = 1.5  # the region reaches this many times as far as the plug-in
 # Units of little weight face a huge price, and can drag a start far out. These multiples compete.
 _DRAWN_IN = (1.0, 0.2, 0.04, 0.008)
 _NUDGE = 1e-3  # of a unit's noise: the step of its threshold's derivative in the cost
+_REMEMBERED = 8  # points, each with an array for all units
 _UNDONE = 1e-7  # a parameter with less of its effect left by the shift has only rounding left
 
 
@@ -54,6 +55,8 @@ class TunedAtPrice:
         guide, working, price = self._full_pricing if weights is None else self._pricing(weights)
         if constraint.exact or price.any():
             policy = self._search(price, weights, guide, working, fill=True)
+            if constraint.always:
+                return policy
             shift = constraint.shift(policy.local.surplus(self.problem.units), weights)
             if np.array_equal(constraint.allowed(shift), shift):
                 return policy
@@ -62,8 +65,8 @@ class TunedAtPrice:
 
     def _pricing(self, weights: Floats | None) -> tuple[Guide, WorkingPrior, Floats]:
         guide, working = self.tuned.steady(weights)
-        seen = working.seen(self.problem.units)
-        return guide, working, self.problem.price(working.prior, weights, seen)
+        surplus = self.problem.surplus(working.prior, working.seen(self.problem.units))
+        return guide, working, self.problem.constraint.steady_prices(surplus, weights)
 
     @cached_property
     def _full_pricing(self) -> tuple[Guide, WorkingPrior, Floats]:
@@ -81,12 +84,13 @@ class TunedAtPrice:
         """The class and its box, less a parameter that the shift makes redundant."""
         rule, bounds, price = self.tuned.prepared, self.tuned.bounds, self._full_pricing[2]
         own, constraint, units = self.problem.units, self.problem.constraint, self._at(price)[0]
+        lever = constraint.lever if constraint.absorbs else None
         if isinstance(rule, LinearRule) and bounds is None and rule.design(units).shape[1] > 1:
             priced = own.at_cost(own.cost + price)
-            rule = FramedRule.of(rule, units, priced, constraint.lever, constraint.exact)
+            rule = FramedRule.of(rule, units, priced, lever, constraint.exact)
         surface = surface_of(rule, units, bounds)
         lo, hi = surface.lo.copy(), surface.hi.copy()
-        if isinstance(rule, LinearRule) and (found := like_a_shift(rule, units, constraint.lever)):
+        if isinstance(rule, LinearRule) and (found := like_a_shift(rule, units, lever)):
             lo[found[1]] = hi[found[1]] = np.clip(0.0, lo[found[1]], hi[found[1]])
         return rule, replace(surface, lo=lo, hi=hi)
 
@@ -103,7 +107,7 @@ class TunedAtPrice:
         priced = problem.units.at_cost(problem.units.cost + price)
         summand = self.objective.summand(problem.family, priced, working)
         summand = self.tuned.weighted(summand, weights)
-        summand = summand.times(problem.constraint.admits(priced).astype(float))
+        summand = summand.times(problem.constraint.contested.astype(float))
         if rule.takes_bounds and len(starts[0]) > 1:
             starts[0] = best_of([surface.at(summand, starts[0] * s) for s in _DRAWN_IN]).point
         return self.tuned.policy_at(rule, surface.maximise(summand, starts))
@@ -119,27 +123,26 @@ class TunedAtPrice:
         noise, lever = family.noise(priced), tiled(constraint.lever, len(views))
         nudge = _NUDGE * noise / family.exposure(views.scale)
 
-        @cache
-        def shift(point: tuple[float, ...]) -> Any:
-            found = constraint.shift(rule.surplus(rule.params_at(np.array(point)), units), weights)
-            return found if fill else constraint.allowed(found)
+        @lru_cache(_REMEMBERED)
+        def pressure(point: tuple[float, ...]) -> Pressure:
+            surplus = rule.surplus(rule.params_at(np.array(point)), units)
+            return constraint.pressure(surplus, weights, fill)
 
         def extra(point: Floats) -> Floats:
-            return tiled(constraint.price(shift(tuple(point))), len(views))
+            return tiled(pressure(tuple(point)).extra, len(views))
 
         def thresholds(point: Floats, more: Extra = 0.0) -> Floats:
             return rule.thresholds(rule.params_at(point), views, extra(point) + more)
 
         def jacobian(point: Floats, at: Floats) -> Floats:
             direct = rule.jacobian(point, views, extra(point), at)
-            if not fill and not np.any(shift(tuple(point))):  # a ceiling with room to spare
-                return direct
             with np.errstate(invalid="ignore", over="ignore"):
                 by_shift = (thresholds(point, nudge) - at) / nudge * lever
                 distance = (units.y - at[:n]) / noise[:n]
                 near = constraint.spend / noise[:n] / (1 + distance**2) ** 2
             direct, by_shift = (np.nan_to_num(a, posinf=0, neginf=0) for a in (direct, by_shift))
-            net = constraint.net(direct, by_shift, near if weights is None else near * weights)
+            near = near if weights is None else near * weights
+            net = pressure(tuple(point)).net(direct, by_shift, near)
             undone = np.abs(net).max(axis=1) <= _UNDONE * np.abs(direct).max(axis=1)
             return np.where(undone[:, None], 0.0, net)
 

@@ -52,8 +52,13 @@ def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, 
     return conjugate_of(family).fit(family, wider, weights), wider, 1
 
 
-def working_prior(conjugate: LinearPrior, units: Units, weights: Floats) -> WorkingPrior:
-    """The conjugate prior or, if Akaike's criterion prefers it, one that depends on the noise."""
+def working_prior(
+    conjugate: LinearPrior, units: Units, weights: Floats, tuned: int
+) -> WorkingPrior:
+    """The conjugate prior or, if Akaike's criterion prefers it, one that depends on the noise.
+
+    `tuned` is the number of covariates whose coefficients the search must find.
+    """
     counted = weights * weights.sum() / (weights @ weights)  # as many units as they are worth
     prior, read, trust = conjugate, units, 1.0
     if np.ptp(units.scale) > 0:
@@ -62,7 +67,7 @@ def working_prior(conjugate: LinearPrior, units: Units, weights: Floats) -> Work
             prior, read, trust = richer, seen, WARY
     misfit, freedom = _misfit(prior, read, counted)
     pvalue = float(special.chdtrc(freedom, misfit))
-    tuning = PER_COVARIATE * max(units.x.shape[1] - 1, 0)
+    tuning = PER_COVARIATE * tuned
     doubt = (1 - trust * pvalue / (pvalue + DOUBT)) * (1 - tuning / (misfit + tuning or 1.0))
     return WorkingPrior(prior, read.x, 1 - doubt)
 

@@ -1,6 +1,7 @@
 """Tune a class of rules by maximising an estimate of welfare, (2.3)."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from assuremodels.data import Floats, Units
 from assuremodels.errors import ConvergenceError
 from assuremodels.families import Family, Summand
 from assuremodels.priors import Prior, conjugate_of, without_wild_units
+from assuremodels.priors.peers import Peers
 from assuremodels.procedures.base import Problem, Procedure
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.stable import WorkingPrior, stable_summand, working_prior
@@ -63,7 +65,12 @@ class Tuned(Procedure):
         kept, kind = without_wild_units(family, units, weights), conjugate_of(family)
         conjugate: Any = self._fitter(kind, kept, **kind.presets.get("stable", {}))
         guide = self._fitter(own, kept) if own else conjugate
-        return guide, working_prior(conjugate(), units, kept)
+        prior, tuned = conjugate(), max(units.x.shape[1] - 1, 0)
+        if "by" in units.extras and np.ptp(moved := Peers.fit(prior, units, kept).forecast(units)):
+            # A unit is scored given its rivals, so its prior takes in what they say of it.
+            units = replace(units, x=np.column_stack([units.x, moved / np.ptp(moved)]))
+            prior = kind.fit(family, units, kept, **kind.presets.get("stable", {}))
+        return guide, working_prior(prior, units, kept, tuned)
 
     def weighted(self, summand: Summand, weights: Floats | None) -> Summand:
         """The summands times the welfare weights and the sample weights."""

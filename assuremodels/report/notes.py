@@ -10,17 +10,23 @@ from assuremodels.inference import Facts
 _UNITS_PER_COEFFICIENT = 50  # with fewer, tuning several coefficients lost to the plug-in
 _NAMED = 10  # the most rows in a note
 _FEW_CLUSTERS = 20  # below this, intervals from resampled clusters are unreliable
+_FILTERED = (
+    " Were the rows filtered on their estimates, as by keeping each test's best arm? That "
+    "overstates welfare: give all the rows, with at_most=1, by=test."
+)
 
 
 def notes(facts: Facts) -> Iterator[str]:
     """The notes that apply."""
     fit, units, labels, rules = facts.fit, facts.data.units, facts.data.labels, facts.rules
     selected, tunes = fit.selected, facts.method.tunes
-    if (selected.all() and not facts.binds) or not selected.any():
+    if (selected.all() and not facts.problem.constraint.exact) or not selected.any():
         estimates = facts.problem.family.estimate(units)
         yield (
             f"{'All' if selected.any() else 'No'} units are selected. Check the cost and its "
             f"units: the estimates run from {estimates.min():.4g} to {estimates.max():.4g}."
+            + _FILTERED
+            * bool(selected.any())
         )
     if reason := facts.unidentified:
         yield f"Coefficients' standard errors are missing where marked nan: {reason}."
@@ -47,19 +53,24 @@ def notes(facts: Facts) -> Iterator[str]:
         )
     yield from facts.problem.family.notes(units)
     yield from _influence(facts)
-    if crowded := facts.crowded:
+    if (crowded := facts.crowded) and not facts.groups:
         yield (
             f"{crowded:,} clusters of {labels.cluster} have several selected units, whose payoffs "
-            "are assumed to add. Choosing one unit from each cluster is not supported."
+            f"are assumed to add. For one from each, give at_most=1, by={labels.cluster}."
         )
     yield from _clusters(facts)
     yield from _estimators(facts)
     if rules.loc["all", "n_selected"] < len(units):
         yield from _constraint(facts)
+    yield from facts.problem.constraint.notes(selected, fit.shift)
 
 
 def _clusters(facts: Facts) -> Iterator[str]:
     if (clusters := facts.clusters) is None:
+        return
+    if facts.data.labels.cluster is None:
+        if clusters.freedom < _FEW_CLUSTERS - 1:
+            yield "With so few groups, each kept whole, the intervals are rough."
         return
     remedy = "Use finer clusters if they are valid."
     if clusters.freedom < min(_FEW_CLUSTERS, len(clusters)) / 2:
@@ -99,14 +110,15 @@ def _is_noisy(facts: Facts) -> bool:
 
 
 def _constraint(facts: Facts) -> Iterator[str]:
-    yield 'Every rule meets the limit, and "all" is a lottery among all units.'
+    among = "within each group" if facts.groups else "among all units"
+    yield f'Every rule meets the limit, and "all" is a lottery {among}.'
     drawn, tied = facts.fit.lottery
     if tied:
         yield (
             f"{tied:,} units tie on the threshold, and a lottery, set by seed=, took {drawn:,} of "
-            "them. predict leaves out all such rows. To choose on merit, add a covariate."
+            f"them. {'predict leaves out all such rows. ' * (not facts.groups)}To choose on merit, "
+            "add a covariate."
         )
-    yield from facts.problem.constraint.notes(facts.fit.selected, facts.fit.shift)
 
 
 def _influence(facts: Facts) -> Iterator[str]:

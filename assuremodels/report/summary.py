@@ -32,7 +32,7 @@ def _problem(facts: Facts) -> ReportTable:
     text += f", bandwidth {method.bandwidth:.4g}" if method.bandwidth else ""
     text += f"; {family.name} family" + ", selecting below" * family.below
     counted = f"{len(units):,} used, {len(data.used) - len(units):,} dropped for missing values"
-    if facts.clusters:
+    if facts.clusters and labels.cluster:
         counted += f"; {len(facts.clusters):,} clusters of {labels.cluster}"
     counted += f"; weighted by {labels.weights}" if labels.weights else ""
     lo, hi = units.cost.min(), units.cost.max()
@@ -55,7 +55,7 @@ def _constraint(facts: Facts) -> str:
     if not facts.binds:
         return text and f"{text}, which does not bind"
     amount = " to ".join(dict.fromkeys(map(number, (np.min(shift), np.max(shift)))))
-    return f"{text}, met by shifting the cost by {amount}"
+    return text if facts.groups else f"{text}, met by shifting the cost by {amount}"
 
 
 def _cost_text(facts: Facts) -> str:
@@ -70,6 +70,22 @@ def _cost_text(facts: Facts) -> str:
     if shift:
         return f"({base} {'+' if shift > 0 else '-'} {abs(shift):.4g}{lever})"
     return base if base.isidentifier() else f"({base})"
+
+
+def _groups(facts: Facts, served: int, count: int) -> ReportTable:
+    """What was asked, where each group has a limit."""
+    units, selected, (mean, _, lo, hi) = facts.data.units, facts.fit.selected, facts.welfare
+    rows = [
+        ["Groups:", f"{served:,} of {count:,} have a selection, of {selected.sum():,} units in all"]
+    ]
+    if chosen := units.weight[selected].sum():
+        figures = np.array([mean, lo, hi]) * units.weight.sum()
+        text = f"{{}} ({1 - facts.alpha:.0%} interval {{}} to {{}})"
+        weighted = f", weighted by {facts.data.labels.weights}" * bool(facts.data.labels.weights)
+        rows.append(["Total payoff:", text.format(*map(number, figures)) + weighted])
+        each = text.format(*map(number, figures / chosen))
+        rows.append(["Mean payoff:", f"{each} for a selected unit"])
+    return ReportTable(rows)
 
 
 def _selection(facts: Facts) -> ReportTable:
@@ -108,6 +124,8 @@ def summarise(facts: Facts, coefficients: pd.DataFrame, title: str) -> Report:
     ]
     header = ["Welfare per unit", "estimate", "std err", *limits]
     tables = [_problem(facts), _selection(facts), ReportTable(welfare, header)]
+    if facts.groups:
+        tables.insert(0, _groups(facts, *facts.groups))
     if len(coefficients):
         rows = [
             [name, number(b), number(se), f"{z:.3f}", f"{p:.3f}", number(lo), number(hi)]

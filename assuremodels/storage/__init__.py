@@ -7,7 +7,7 @@ are those of `schema`.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from assuremodels.constraints import CONSTRAINTS, Unconstrained
+from assuremodels.constraints import CONSTRAINTS, constraint_in
 from assuremodels.data import ModelData
 from assuremodels.families import FAMILIES, family_for
 from assuremodels.inference import Findings
@@ -67,7 +67,8 @@ def restore(state: dict[str, Any]) -> Any:
     data = restore_data(state["data"])
     family = family_for(family, data.units)
     rule = decode(state["rule"], family)
-    constraint = registered(CONSTRAINTS, "constraint", state["constraint"])
+    registered(CONSTRAINTS, "constraint", state["constraint"])
+    constraint = constraint_in(data)
     problem = Problem(family, data.units, rule, constraint(family, data.units, data.settings))
     run = state["run"] and Findings(problem, *(decode(state["run"][key], family) for key in _RUN))
     return _front[0](Saved(data, problem, decode(state["prior"], family), state["parametric"], run))

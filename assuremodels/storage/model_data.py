@@ -26,6 +26,7 @@ def data_state(data: ModelData) -> dict[str, Any]:
         "units": encode(data.units),
         "labels": encode(data.labels),
         "index": pack_index(data.index),
+        "levels": [(role, pack_index(labels)) for role, labels in data.levels.items()],
         "columns": [(name, pack(column)) for name, column in table.columns.items()],
         "roles": {role: expression_state(e, table) for role, e in recipe.roles.items()},
         "candidates": saved(recipe.candidates),
@@ -55,5 +56,6 @@ def restore_data(state: Mapping[str, Any]) -> ModelData:
         recipe=recipe,
         table=Table(index if used.all() else index[used], columns),
         frame=pd.DataFrame(index=index),
+        levels={role: unpack_index(labels) for role, labels in state.get("levels", ())},
         **{key: state[key] for key in _PLAIN},
     )

@@ -16,7 +16,9 @@ from assuremodels.data import Labels, Units
 from assuremodels.families import Family
 from assuremodels.inference import Figures, Refits, WelfareEstimate
 from assuremodels.priors import PRIORS, Prior
+from assuremodels.priors.peers import Peers
 from assuremodels.procedures import Method, policy
+from assuremodels.procedures.shared import IsolatingPolicy
 from assuremodels.rules import RULES, Panel, RuleClass, UserRule, members
 
 _POLICY = "params on_edge prior"
@@ -29,12 +31,17 @@ RECORDS: dict[str, tuple[type, str]] = {
     ),
     "method": (Method, "name prior options bandwidth bounds"),
     "figures": (Figures, "fit insample welfare unblended swaying dominant rivals"),
-    "fit": (policy.Fit, "policy thresholds=by_view selected above_one_less shift bars lottery"),
+    "fit": (
+        policy.Fit,
+        "policy thresholds=by_view selected above_one_less shift bars lottery flipped",
+    ),
     "welfare": (WelfareEstimate, "value selected summands drift refits thresholds mismatch"),
     "refits": (Refits, "params on_edge n_selected frequency"),
     "policy.rule": (policy.RulePolicy, f"{_POLICY} rule"),
     "policy.prior": (policy.PriorPolicy, _POLICY),
     "policy.vanishing": (policy.VanishingPolicy, f"{_POLICY} variance"),
+    "policy.isolating": (IsolatingPolicy, f"{_POLICY} inner peers"),
+    "peers": (Peers, "pilot common"),
     "policy.given": (policy.GivenPolicy, ""),
     "policy.naive": (policy.NaivePolicy, ""),
     "policy.significant": (policy.SignificancePolicy, ""),

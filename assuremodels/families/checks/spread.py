@@ -76,6 +76,15 @@ def shortfall(y: Floats, se: Floats, cluster: Ints | None) -> Shortfall | None:
     return Shortfall(chance, ratio, low * unit, high * unit) if chance < _LEVEL else None
 
 
+def within_groups(y: Floats, se: Floats, group: Ints) -> float | None:
+    """The estimates' variance about their groups' means over their noise's, if it is too small."""
+    weight, freedom = (np.median(se) / se) ** 2, len(y) - group.max() - 1
+    gaps = y - (np.bincount(group, weight * y) / np.bincount(group, weight))[group]
+    squares = np.sum((gaps**2 + rounding_step(y) ** 2 / 12) / se**2)
+    small = squares < _HARMLESS * freedom and special.chdtr(freedom, squares) < _LEVEL
+    return float(squares / freedom) if small else None
+
+
 def _bins(codes: Ints, y: Floats, se: Floats, hidden: float, cluster: Ints | None) -> _Bins:
     weights = 1.0 if cluster is None else 1 / np.bincount(cluster)[cluster]
 

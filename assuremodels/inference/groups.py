@@ -1,0 +1,50 @@
+"""A selection and its payoff, group by group."""
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import Floats, ModelData
+from assuremodels.inference.findings import Findings
+from assuremodels.inference.implied import Selection
+
+
+def group_labels(data: ModelData) -> pd.Index | None:
+    """The groups of `by=`, if it was given."""
+    return data.levels["by"].rename(data.labels.extras["by"]) if "by" in data.levels else None
+
+
+def by_group(data: ModelData, findings: Findings) -> pd.DataFrame:
+    """The correction for tuning is spread over the groups by the weight that they select."""
+    if (labels := group_labels(data)) is None:
+        raise ValueError("by_group() needs groups. Give them after the bar, as in top=1, by=test.")
+    problem, fit, scorer, own = findings.problem, findings.fit, findings.scorer(), findings.welfare
+    units, family, selected = problem.units, problem.family, fit.selected
+    group, whole = units.extras["by"], units.weight.sum()
+
+    def total(values: Floats) -> np.ndarray:
+        return np.bincount(group, values)
+
+    chosen = total(units.weight * selected)
+    payoff = total(units.weight * (own.summands + family.sign * scorer.price * selected))
+    payoff += (own.value * whole - payoff.sum()) * chosen / (chosen.sum() or np.inf)
+    nobody = Selection.regardless(np.zeros(len(units)))
+    variance = total(scorer.implied.by_unit(own.selection, nobody)) * whole**2
+    shared = units.extras.get("shared", 0.0) * units.weight * selected
+    variance += total(shared) ** 2 - total(shared**2)
+
+    merit = family.sign * fit.policy.local.surplus(units) * units.weight / problem.constraint.spend
+    order = np.flatnonzero(selected)[np.argsort(merit[selected], kind="stable")]
+    best = np.full(len(labels), -1)
+    np.maximum.at(best, group[order], np.arange(len(order)))
+    rows = data.table.index[order].to_flat_index().to_numpy(dtype=object)
+    estimate = total(units.weight * selected * family.estimate(units))
+    columns = {
+        "n": np.bincount(group),
+        "n_selected": np.bincount(group[selected], minlength=len(labels)),
+        "best": pd.Series(np.append(rows, [None])[best], labels, object),
+        "shift": fit.shift,
+        "estimate": estimate / np.where(chosen > 0, chosen, np.nan),
+        "payoff": payoff,
+        "payoff_se": np.sqrt(variance),
+    }
+    return pd.DataFrame(columns, index=labels)

@@ -1,0 +1,117 @@
+"""What the other estimates in a unit's group say of its mean.
+
+They share any effect of the group, and with `shared=` some noise too. Less the part that follows a
+unit's own estimate, their weighted mean residual is independent of that unit's noise. Under a
+normal working model it is `slope` times the unit's own true residual, plus an error.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from assuremodels.data import Floats, Units
+from assuremodels.families import Family
+from assuremodels.priors.base import LinearPrior, conjugate_of
+from assuremodels.priors.outliers import without_wild_units
+
+_MOST = 0.95  # of the means' variance that may be put down to their groups
+
+
+class Isolated(NamedTuple):
+    """Units whose estimates and standard errors take in what their groups say.
+
+    A unit's stated estimate has the covariance `own` with its new one. With the new one of each
+    unit j in its group, itself included, it also has the sum of left x right[j] over `cross`.
+    """
+
+    units: Units
+    gain: Floats  # the new estimate's derivative in the stated one
+    own: Floats
+    cross: list[tuple[Floats, Floats]]
+
+    @classmethod
+    def as_stated(cls, units: Units) -> "Isolated":
+        shared, ones = units.extras["shared"] ** 2, np.ones(len(units))
+        return cls(units, ones, units.scale**2 - shared, [(shared, ones)])
+
+
+class _Evidence(NamedTuple):
+    """With W the others' total weight: W times their mean residual, and its error's variance."""
+
+    weight: Floats
+    others: Floats  # W
+    total: Floats
+    slope: Floats
+    variance: Floats
+    follows: Floats  # how far the others' noise follows the unit's own
+
+
+@dataclass(frozen=True, eq=False)
+class Peers:
+    """A prior for each unit, and the share of its variance that a group has in `common`."""
+
+    pilot: LinearPrior
+    common: float
+
+    @classmethod
+    def fit(cls, pilot: LinearPrior, units: Units, weights: Floats | None) -> "Peers":
+        """By moments of pairs. The share is a standard error less, so that chance gives none."""
+        group, (residual, noise, spread) = units.extras["by"], _moments(pilot, units)
+        weight = (1.0 if weights is None else np.sqrt(weights)) / (noise + spread)
+
+        def pairs(values: Floats) -> float:
+            return float(np.sum(np.bincount(group, values) ** 2) - values @ values)
+
+        root = np.sqrt(spread)
+        if (mass := pairs(weight * spread)) <= 0:
+            return cls(pilot, 0.0)
+        weight = weight * root
+        excess = pairs(weight * residual) - pairs(weight * units.extras.get("shared", 0.0))
+        error = np.sqrt(2 * max(pairs(weight**2 * (noise + spread)), 0.0))
+        return cls(pilot, float(np.clip((excess - error) / mass, 0.0, _MOST)))
+
+    def _evidence(self, units: Units) -> _Evidence:
+        group, (residual, noise, spread) = units.extras["by"], _moments(self.pilot, units)
+        shared = units.extras.get("shared", np.zeros(len(units))) ** 2
+        weight, follows = 1 / (noise - shared + spread * (1 - self.common)), shared / noise
+        others = np.maximum(np.bincount(group, weight)[group] - weight, 0.0)
+        total = np.bincount(group, weight * residual)[group]
+        total -= (weight + follows * others) * residual
+        rest = shared * (1 - follows) + spread * self.common * (1 - self.common)
+        return _Evidence(weight, others, total, self.common - follows, 1 + others * rest, follows)
+
+    def forecast(self, units: Units) -> Floats:
+        """Each mean's expected distance from the prior's, given what is free of its own noise."""
+        spread, (_, others, total, slope, variance, _) = (
+            _moments(self.pilot, units)[2],
+            self._evidence(units),
+        )
+        return spread * slope * total / (variance + others * slope**2 * spread)
+
+    def isolate(self, units: Units) -> Isolated:
+        """Each mean's generalised least-squares estimate, if the other means are random."""
+        weight, others, total, slope, variance, follows = self._evidence(units)
+        mean, noise = self.pilot.mean(units), units.scale**2
+        joint = 1 / (1 / noise + slope**2 * others / variance)
+        by_all = joint * slope / variance
+        y = mean + joint / noise * (units.y - mean) + by_all * total
+        by_own = joint / noise - by_all * (weight + follows * others)
+        shared, own = follows * noise, (1 - follows) * noise
+        cross = [(shared, by_own + by_all * (others + weight)), (weight * own, by_all)]
+        seen = replace(units, y=y, scale=np.sqrt(joint))
+        return Isolated(seen, by_own + by_all * weight, by_own * own, cross)
+
+
+def peers_of(family: Family, units: Units, weights: Floats | None) -> Peers:
+    """With a conjugate prior that no wild unit can set."""
+    kept, kind = without_wild_units(family, units, weights), conjugate_of(family)
+    return Peers.fit(kind.fit(family, units, kept, **kind.presets.get("stable", {})), units, kept)
+
+
+def _moments(prior: LinearPrior, units: Units) -> tuple[Floats, Floats, Floats]:
+    """Each estimate's residual, the variance of its noise, and that of its mean."""
+    family, reliability = prior.family, prior.reliability(units)
+    total = (prior.marginal_sd(units) / family.exposure(units.scale)) ** 2
+    residual = family.estimate(units) - prior.mean(units)
+    return residual, total * np.maximum(1 - reliability, 1e-12), total * reliability
