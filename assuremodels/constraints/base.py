@@ -160,12 +160,8 @@ class Constraint(ABC):
         return np.where(self.admits(units), extra, self.family.sign * np.inf)
 
     def prices(self, surplus: Floats, weights: Floats | None) -> Floats:
-        """What to add to each cost for scoring, if these surpluses are about right."""
+        """What to add to each cost for tuning and scoring, if these surpluses are about right."""
         return self.price(self.allowed(self.shift(surplus, weights)))
-
-    def steady_prices(self, surplus: Floats, weights: Floats | None) -> Floats:
-        """The same for a search, whose ranking of rules they must leave as it is."""
-        return self.prices(surplus, weights)
 
     def pressure(self, surplus: Floats, weights: Floats | None, fill: bool) -> Pressure:
         """At a rule that meets it and, with `fill`, uses it up."""

@@ -256,13 +256,6 @@ class ByGroup(Total):
         rival = self._margins(np.argsort(-priority)).rival
         return self.family.sign * self._allowed(priority[rival], rival) * self.lever
 
-    def steady_prices(self, surplus: Floats, weights: Floats | None) -> Floats:
-        """The first unit out's, for its whole group. Unequal ones would favour the rule that set
-        them."""
-        priority = self._priority(surplus)
-        first = self._margins(np.argsort(-priority)).first[self.group]
-        return self.family.sign * self._allowed(priority[first], first) * self.lever
-
     def _allowed(self, bars: Floats, rival: Ints) -> Floats:
         return np.where((rival >= 0) & (self.exact | (bars > 0)), bars, 0.0)
 

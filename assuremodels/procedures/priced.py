@@ -66,7 +66,7 @@ class TunedAtPrice:
     def _pricing(self, weights: Floats | None) -> tuple[Guide, WorkingPrior, Floats]:
         guide, working = self.tuned.steady(weights)
         surplus = self.problem.surplus(working.prior, working.seen(self.problem.units))
-        return guide, working, self.problem.constraint.steady_prices(surplus, weights)
+        return guide, working, self.problem.constraint.prices(surplus, weights)
 
     @cached_property
     def _full_pricing(self) -> tuple[Guide, WorkingPrior, Floats]:
