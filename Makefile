@@ -36,6 +36,7 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py
+	$(BIN)/python benchmarks/groups.py
 	$(BIN)/python benchmarks/assumptions.py
 	$(BIN)/python benchmarks/estimated.py
 	$(BIN)/python benchmarks/rows.py

@@ -16,7 +16,7 @@ from assuremodels.families import get_family
 from assuremodels.mixing import npmle
 from assuremodels.priors import ClosePrior
 
-__all__ = ["calibrated_atlas", "load", "simulated_pupils", "simulated_tracts"]
+__all__ = ["calibrated_atlas", "load", "simulated_arms", "simulated_pupils", "simulated_tracts"]
 
 _BINS = 20  # of the standard errors, each with its own prior in the calibrated Atlas
 _TIMEOUT = 30.0  # seconds that a server may stay silent
@@ -198,6 +198,32 @@ def simulated_pupils(teachers: int = 1_000, seed: int = 0) -> pd.DataFrame:
         "true_effect": effect[teacher] + expected.mean(),
     }
     return pd.DataFrame(columns, index=pd.RangeIndex(len(lag), name="pupil"))
+
+
+def simulated_arms(tests: int = 600, seed: int = 0) -> pd.DataFrame:
+    """Simulated A/B tests, each of one to five arms and a control. Most arms do a little harm.
+
+    Returns
+    -------
+    DataFrame
+        A row for each arm: its `test` and `arm`; its `lift` over the control, in per cent, with
+        the standard error `se`; `control_se`, the part of that which is the control's; and the
+        `true_lift`, which real data never show.
+    """
+    count, rng = arguments.whole(tests, "tests", 1), np.random.default_rng(seed)
+    test = np.repeat(np.arange(count), rng.integers(1, 6, count))
+    control = rng.lognormal(-0.6, 0.4, count)[test]
+    own = control * rng.lognormal(0.0, 0.1, len(test))
+    mu = -0.3 + 0.2 * rng.standard_normal(count)[test] + 0.45 * rng.standard_t(4, len(test))
+    columns = {
+        "test": test,
+        "arm": np.array(list("ABCDE"))[np.arange(len(test)) - np.searchsorted(test, test)],
+        "lift": rng.normal(mu, own) - control * rng.standard_normal(count)[test],
+        "se": np.hypot(own, control),
+        "control_se": control,
+        "true_lift": mu,
+    }
+    return pd.DataFrame(columns)
 
 
 def calibrated_atlas(seed: int = 0) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Choosing within groups: bias, coverage, payoff and time, on simulated means.
 
-python benchmarks/groups.py [--runs 100] [--tables arms zones speed]
+python benchmarks/groups.py [--runs 200] [--tables arms zones speed]
 
 Biases and payoffs are in points of the oracle's welfare under the same quotas.
 """
@@ -16,7 +16,7 @@ from estimated import mean_text
 import assuremodels as am
 
 NOISES = ("independent", "control", "binomial", "binomial control")
-RULES = ("fit", "plugin", "npmle", "naive")
+RULES = ("fit", "plugin", "naive", "npmle")
 
 
 def tests(noise, arms, run, count=600):
@@ -47,20 +47,24 @@ def tests(noise, arms, run, count=600):
 
 
 def arms(runs):
+    """The NPMLE is slow, so it has every fifth run."""
     print_header("Noise", "Arms", *(f"Bias: {rule}" for rule in RULES), "Covered", "Payoffs")
     for noise in NOISES:
         for sizes in ((1, 1), (2, 2), (8, 8), (1, 8)):
-            table = []
+            rows = {rule: [] for rule in RULES}
             for run in range(runs):
                 formula, data, options = tests(noise, sizes, run)
                 model, payoffs = am.assure(formula, data, **options), data["mu"] - data["K"]
-                fits = [model.fit(n_boot=10), model.fit("plugin", n_boot=10)]
-                fits += [am.empirical_bayes(formula, data, "npmle", **options).fit()]
+                fits = {"fit": model.fit(n_boot=10), "plugin": model.fit("plugin", n_boot=10)}
+                fits["naive"] = model.evaluate("naive")
+                if run % 5 == 0:
+                    fits["npmle"] = am.empirical_bayes(formula, data, "npmle", **options).fit()
                 point = payoffs.groupby(data["test"]).max().clip(lower=0).sum() / 100
-                table.append([scored(f, payoffs, point) for f in [*fits, model.evaluate("naive")]])
-            errors, covered, paid = np.transpose(table)
-            cover = " to ".join(f"{f(covered.mean(axis=1)):.0%}" for f in (min, max))
-            pays = ", ".join(f"{value:.1f}" for value in paid.mean(axis=1))
+                for rule, fit in fits.items():
+                    rows[rule].append(scored(fit, payoffs, point))
+            errors, covered, paid = zip(*map(np.transpose, rows.values()), strict=True)
+            cover = ", ".join(f"{100 * values.mean():.0f}" for values in covered)
+            pays = ", ".join(f"{values.mean():.1f}" for values in paid)
             name = " to ".join(map(str, dict.fromkeys(sizes)))
             print_row(noise, name, *map(mean_text, errors), cover, pays)
 
@@ -121,7 +125,7 @@ def speed(runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--tables", nargs="+", default=["arms", "zones", "speed"])
     given = parser.parse_args()
     for table in given.tables:

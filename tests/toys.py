@@ -74,7 +74,7 @@ class Thinned(Gaussian):
 class OnePer(Constraint):
     """At most one unit of each group, so that each group has a shift of its own."""
 
-    name = "one_per"
+    name, relative = "one_per", True
     options: ClassVar = {"one_per": LABELS}
 
     @property
@@ -99,9 +99,6 @@ class OnePer(Constraint):
 
     def price(self, shift):
         return shift[self.groups] if np.ndim(shift) else 0.0 * self.groups
-
-    def for_new(self, units, shift, surplus):
-        return self.on(units, self.seed).allocate(surplus(units), None).extra
 
     def describe(self, selected, labels):
         return f"one unit for each {labels.extras['one_per']}"

@@ -45,3 +45,13 @@ results.plot_decisions().set_label("figure-06")
 third = am.assure("rank ~ shrink(se) | top=1/3", atlas).fit()
 print(third.summary("close-npmle"))
 third.plot_comparison("close-npmle").set_label("atlas-top-third")
+
+# %% [markdown]
+# Families move within a city, so the trial took the top third of each commuting zone. One rule is
+# tuned on all the zones, and each zone has its own bar.
+
+# %%
+zones = am.assure("rank ~ shrink(se) | top=1/3, by=czname", atlas).fit()
+print(zones.summary("close-npmle"))
+table = zones.by_group().assign(overall=third.selected.groupby(atlas["czname"]).sum())
+print(table[["n", "n_selected", "overall", "shift", "estimate"]].head(20).round(3))

@@ -19,6 +19,7 @@ VIGNETTES = (
     "quickstart",
     "atlas",
     "experiments",
+    "platform_arms",
     "firms",
     "counts",
     "teachers",

@@ -220,7 +220,7 @@ class ByGroup(Total):
         order = np.argsort(-priority)
         taken, last, first, rival = self._margins(order)
         tied = (first >= 0) & (priority[last] == priority[first])
-        if self.family.discrete or tied.any():  # counts one lower may tie too
+        if tied.any() or not np.any(self.units.y % 1):  # counts one lower may tie too
             order = np.argsort(self._lottery)
             order = order[np.argsort(-priority[order], kind="stable")]
             taken, last, first, rival = self._margins(order)

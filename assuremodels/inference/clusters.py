@@ -12,6 +12,8 @@ from assuremodels.data import Floats, Ints
 class Clusters:
     """Groups of units, given each unit's cluster and share of the welfare weights.
 
+    They are `apart` if their units' noise is independent, and only their decisions are linked.
+
     Attributes
     ----------
     shares
@@ -20,7 +22,7 @@ class Clusters:
         Satterthwaite's degrees of freedom. A cluster that holds most of the weight leaves about 1.
     """
 
-    def __init__(self, codes: Ints, share: Floats) -> None:
+    def __init__(self, codes: Ints, share: Floats, apart: bool = False) -> None:
         self.codes, self.shares = codes, np.bincount(codes, share)
         h = self.shares
         # A large cluster pulls the mean towards itself, which leaves this much of its variance.
@@ -30,6 +32,9 @@ class Clusters:
         centred = h @ h / 2 - h
         squares = 2 * own.sum() * (own @ centred**2) + 2 * (own @ centred) ** 2
         squares += np.sum(h**4 - (2 * own * centred) ** 2)
+        if apart:
+            h = np.sqrt(np.bincount(codes, share**2))
+            squares = np.sum(h**4)
         freedom = np.round((h @ h) ** 2 / (squares or np.inf), 6)
         self.freedom = float(np.clip(freedom, 1, len(h) - 1))
 

@@ -36,9 +36,7 @@ class Facts(NamedTuple):
     unidentified: str | None  # why some coefficients have no standard error
     clusters: Clusters | None
     crowded: int  # clusters with several selected units
-    groups: (
-        tuple[int, int] | None
-    )  # with `by=`, how many have a selected unit, and how many there are
+    groups: tuple[int, int] | None  # with `by=`: those with a selected unit, and all
     wild: Ints
     swaying: tuple[Ints, int]
     dominant: tuple[Ints, float]

@@ -35,7 +35,8 @@ class Scorer:
         self.share = self.units.weight / self.units.weight.sum()
         self._completed = bool(self.family.caveat) and not paper
         codes = problem.constraint.blocks
-        self.clusters = None if codes is None else Clusters(codes, self.share)
+        apart = self.units.cluster is None and "shared" not in self.units.extras
+        self.clusters = None if codes is None else Clusters(codes, self.share, apart)
 
     @cached_property
     def _plain(self) -> tuple[LinearPrior, Units]:

@@ -89,8 +89,8 @@ def _estimators(facts: Facts) -> Iterator[str]:
     """Why two figures for the same selection differ."""
     if facts.binds:
         yield (
-            "The two welfare rows are different estimators. The first uses the fact that the limit "
-            "fixes how much is selected, so it is usually more precise, and may be the higher."
+            "The two welfare rows are different estimators. The first uses what the limit fixes, "
+            "so it is usually more precise, and may be the higher."
         )
     elif caveat := facts.problem.family.caveat:
         yield f"The two welfare rows are different estimators: the second {caveat}."

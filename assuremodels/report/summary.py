@@ -64,7 +64,7 @@ def _cost_text(facts: Facts) -> str:
     lever = facts.problem.constraint.lever_text(labels)
     base = f"{cost[0]:.10g}" if np.ptp(cost) == 0 else labels.cost
     if np.ndim(shift):
-        return f"({base} + shift{lever})"
+        return f"({base} + shift{lever})" if cost.any() else f"shift{lever}"
     if np.ptp(cost) == 0 and not (shift and lever):
         return f"{cost[0] + shift:.{6 if shift else 10}g}"
     if shift:
@@ -75,16 +75,16 @@ def _cost_text(facts: Facts) -> str:
 def _groups(facts: Facts, served: int, count: int) -> ReportTable:
     """What was asked, where each group has a limit."""
     units, selected, (mean, _, lo, hi) = facts.data.units, facts.fit.selected, facts.welfare
-    rows = [
-        ["Groups:", f"{served:,} of {count:,} have a selection, of {selected.sum():,} units in all"]
-    ]
+    rows = [["Groups:", f"{served:,} of {count:,} have a selection: {selected.sum():,} units"]]
     if chosen := units.weight[selected].sum():
         figures = np.array([mean, lo, hi]) * units.weight.sum()
         text = f"{{}} ({1 - facts.alpha:.0%} interval {{}} to {{}})"
         weighted = f", weighted by {facts.data.labels.weights}" * bool(facts.data.labels.weights)
         rows.append(["Total payoff:", text.format(*map(number, figures)) + weighted])
         each = text.format(*map(number, figures / chosen))
-        rows.append(["Mean payoff:", f"{each} for a selected unit"])
+        cost = np.average(units.cost, weights=units.weight)
+        anyone = number(facts.problem.family.sign * (facts.outcome[-1] - cost))
+        rows.append(["Mean payoff:", f"{each} for a selected unit, against {anyone} for any unit"])
     return ReportTable(rows)
 
 
@@ -98,10 +98,13 @@ def _selection(facts: Facts) -> ReportTable:
     wrong = np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0))
     side = "above" if family.below else "below"
     count += f". Selected with an estimate {side} cost: {wrong:,}" if selected.any() else ""
-    rows = [["Rule:", f"Select where {policy.describe(labels)}"], ["Selected:", count]]
+    rule = f"Select where {policy.describe(labels)}"
+    rule += "; each group's shift meets its limit" * ("shift" in rule and bool(facts.groups))
+    rows = [["Rule:", rule], ["Selected:", count]]
     if policy.prior is not None:
         rows.insert(1, ["Prior:", policy.prior.describe(labels)])
-    if facts.problem.constraint.restricts and selected.any():
+    told = facts.groups and not units.cost.any() and not family.below  # by the mean payoff
+    if facts.problem.constraint.restricts and selected.any() and not told:
         lo, mean, hi, everyone = map(number, facts.outcome)
         text = (
             f"The selected units' true mean is about {mean} ({1 - facts.alpha:.0%} interval {lo} "
