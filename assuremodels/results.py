@@ -196,8 +196,9 @@ class Results(Coefficients):
             A data frame or dict with the model's columns. A model made from unnamed arrays calls
             them ``y``, ``se``, ``cost``, ``x1`` and so on. By default, the fitted rows.
         which
-            ``"selected"``; ``"threshold"``, which needs no estimate; or ``"posterior_mean"``. A row
-            with a missing value is kept, unselected and without a threshold.
+            ``"selected"``; ``"threshold"``, which needs estimates only under ``by=``; or
+            ``"posterior_mean"``. A row with a missing value is kept, unselected and without a
+            threshold.
         """
         kinds = {"selected": "selected", "threshold": "thresholds"}
         kinds |= {"posterior_mean": "posterior_mean"} if self._fit.policy.prior else {}

@@ -15,7 +15,7 @@ from estimated import mean_text
 
 import assuremodels as am
 
-NOISES = ("independent", "control", "binomial", "binomial control")
+NOISES = ("independent", "control", "binomial", "binomial control", "binomial control, large")
 RULES = ("fit", "plugin", "naive", "npmle")
 
 
@@ -32,12 +32,15 @@ def tests(noise, arms, run, count=600):
         y = rng.normal(lift, own) + common * rng.normal(size=count)[test]
         data |= {"y": y, "se": np.hypot(own, common), "common": common}
     else:
-        trials, rate = np.rint(200 / own**2), np.clip(0.1 + 0.02 * lift, 0.01, 0.9)
+        times = 10 if "large" in noise else 1  # as precise, with effects as much smaller
+        trials = np.rint(200 * (times / own) ** 2)
+        rate = np.clip(0.1 + 0.02 * lift / times, 0.01, 0.9)
         y = rng.binomial(trials.astype(int), rate)
         data |= {"y": y, "se": trials, "mu": rate, "K": 0.1}
         options = {"family": "binomial"}
-    if noise == "binomial control":
-        controls = np.rint(400 / size**2)[np.unique(test, return_index=True)[1]].astype(int)
+    if "binomial control" in noise:
+        firsts = np.unique(test, return_index=True)[1]
+        controls = np.rint(400 * (times / size[firsts]) ** 2).astype(int)
         p, q = y / trials, (rng.binomial(controls, 0.1) / controls)[test]
         common = np.sqrt(q * (1 - q) / controls[test])
         data |= {"y": p - q, "se": np.hypot(np.sqrt((y + 0.5) * (1 - p)) / trials, common)}
@@ -46,10 +49,10 @@ def tests(noise, arms, run, count=600):
     return formula + ", shared=common" * ("control" in noise), pd.DataFrame(data), options
 
 
-def arms(runs):
+def arms(runs, noises=NOISES):
     """The NPMLE is slow, so it has every fifth run."""
     print_header("Noise", "Arms", *(f"Bias: {rule}" for rule in RULES), "Covered", "Payoffs")
-    for noise in NOISES:
+    for noise in noises:
         for sizes in ((1, 1), (2, 2), (8, 8), (1, 8)):
             rows = {rule: [] for rule in RULES}
             for run in range(runs):

@@ -257,6 +257,54 @@ def test_arms_with_an_unstated_control_are_refused():
         am.assure("lift ~ shrink(se) | at_most=1, by=test", arms)
 
 
+@pytest.mark.parametrize("shared", ["", ", shared=control"])
+def test_a_rule_cannot_read_the_noise_off_a_proportions_standard_error(shared):
+    rng, test = np.random.default_rng(3), np.repeat(np.arange(1500), 6)
+    rate = 0.1 + 0.012 * rng.normal(size=len(test))
+    p, q = rng.binomial(400, rate) / 400, (rng.binomial(400, 0.1, 1500) / 400)[test]
+    control = np.sqrt(q * (1 - q) / 400) * bool(shared)
+    data = {"y": p - (q if shared else 0.1), "control": control, "test": test}
+    data["se"] = np.hypot(np.sqrt(p * (1 - p) / 400), control)
+    formula = f"y ~ shrink(se) | top=1, by=test{shared}"
+    results = am.assure(formula, data, check_noise=bool(shared)).fit(n_boot=4)
+    assert abs(results.welfare - np.mean((rate - 0.1) * results.selected)) < 2 * results.welfare_se
+    assert "pooled over the group" in " ".join(str(results.summary()).split())
+    assert pickle.loads(pickle.dumps(results)).predict(data).equals(results.selected)
+
+
+def test_a_small_group_may_not_have_a_coefficient_to_itself():
+    for term in ("C(school)", "C(school, Sum)"):
+        with pytest.raises(am.DataError, match="have coefficients to themselves"):
+            am.assure(f"y ~ shrink(se) + {term} | top=1, by=school", DATA)
+    assert am.assure("y ~ shrink(se) + C(g) | top=1, by=g", DATA).fit("plugin").n_selected == 3
+
+
+def test_groups_with_a_control_stay_whole_at_any_size():
+    rng, group = np.random.default_rng(5), np.repeat(np.arange(3), 300)
+    for _ in range(20):  # nor is a control's noise taken for a leak
+        y = rng.normal(size=900) + 2 * rng.normal(size=3)[group]
+        x = np.column_stack([np.ones(900), rng.normal(size=3)[group]])
+        model = am.Assure(y, np.full(900, 5**0.5), x, at_most=0.5, by=group, shared=2.0)
+    assert model.evaluate("naive").df_resid_inference == 2
+
+
+def test_a_column_of_shares_stays_one_in_predict():
+    data = DATA.assign(share=np.where(DATA.school % 2, 0.5, 1.0))
+    results = am.assure("y ~ shrink(se) | top=share, by=school", data).fit("plugin")
+    assert results.predict(data[data.share == 1]).all()
+
+
+def test_notes_on_lone_rows_and_on_budgets_that_are_left():
+    winners = DATA.loc[DATA.groupby("school").y.idxmax()]
+    report = am.assure("y ~ shrink(se) | cost=1, at_most=1, by=school", winners).evaluate("naive")
+    assert "Nearly every group has a single row" in report.summary().extra_txt
+    lumpy = {"y": [1.2, 10, 2] * 2, "se": [0.01] * 6, "price": [1, 10, 3] * 2, "g": list("aaabbb")}
+    formula = "y ~ shrink(se) | budget=10, spend=price, by=g"
+    results = am.assure(formula, lumpy, check_noise=False).evaluate("naive")
+    assert list(results.by_group()["spent"]) == [1, 1]
+    assert "90% of it is left" in results.summary().extra_txt
+
+
 def test_counts_have_no_shared_noise():
     with pytest.raises(am.FormulaError, match="shared="):
         am.assure("events ~ shrink(t) | top=1, by=group, shared=0.1", DATA, "binomial")

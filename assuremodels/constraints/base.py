@@ -98,8 +98,13 @@ class Constraint(ABC):
 
     @property
     def blocks(self) -> Ints | None:
-        """Codes for the sets of units that stay whole in refits and standard errors, if any do."""
+        """Codes for the sets of units that stay whole in standard errors, if any do."""
         return self.units.cluster
+
+    @property
+    def refit_blocks(self) -> Ints | None:
+        """The same in refits."""
+        return self.blocks
 
     @property
     def contested(self) -> Bools:

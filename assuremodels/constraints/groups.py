@@ -6,7 +6,7 @@ at each unit's own bar: the priority of the rival whose place it would take.
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -22,13 +22,27 @@ from assuremodels.constraints.total import (
     Budget,
     Top,
     Total,
+    unspent,
 )
-from assuremodels.data import LABELS, NUMBERS, Bools, Fault, Floats, Ints, Labels, Units
+from assuremodels.data import (
+    LABELS,
+    NUMBERS,
+    Bools,
+    Fault,
+    Floats,
+    Ints,
+    Labels,
+    Units,
+    determined_alone,
+    listing,
+)
 from assuremodels.errors import DataError
 
 # A group stays whole in refits and standard errors if it has at most this many units, or this share
 # of them all. Splitting it would miss that its winner and runner-up err together.
 _SMALL, _SMALL_SHARE = 25, 1 / 40
+_FEW = 0.05  # of the units: so many may be in whole groups that have a coefficient to themselves
+_SINGLE = 0.95  # of the groups: if more have one row, the summary asks why
 _SAME = 1e-6  # the relative difference within which a group's column is constant
 _SLOWEST = 0.1  # the least gain on a rival that a search credits to a rise in a unit's estimate
 
@@ -99,10 +113,14 @@ class ByGroup(Total):
             given, share = np.full(len(self.sizes), float(value)), value < 1
         else:
             given = self._by_group(self.units.extras[self.name])
-            share = bool(np.any(given % 1 > 0))
+            share = bool(np.any(given % 1 > 0) or self.settings.get("shares"))
         self._share = bool(share and self.counts)
         self._given = given
         return np.floor(given * self.sizes + SHARE_ROUNDING) if self._share else given
+
+    def on(self, units: Units, seed: int) -> Self:
+        """A column of shares stays one, though these units' may all be 1."""
+        return type(self)(self.family, units, {**self.settings, "shares": self._share}, seed)
 
     def _by_group(self, values: Floats) -> Floats:
         least = np.full(len(self.sizes), np.inf)
@@ -135,6 +153,13 @@ class ByGroup(Total):
             raise DataError(
                 f"{self.name}= allows no unit in any group of {labels.extras['by']}, the largest "
                 f"of which has {self.sizes.max():,}. Raise it, or use larger groups."
+            )
+        if columns := self._own_coefficients(self._unsplit):
+            raise DataError(
+                f"Groups of {labels.extras['by']} have coefficients to themselves, among "
+                f"{listing(labels.covariates[j] for j in columns)}. Those would follow their own "
+                "group's noise, which welfare cannot correct in small groups or with shared=. "
+                "Remove the term: a limit in each group already compares units within it."
             )
         if self.blocks is not None and not self.blocks.any():
             raise DataError(
@@ -177,26 +202,50 @@ class ByGroup(Total):
     def contested(self) -> Bools:
         return self.eligible & ~(self._roomy[self.group] & self.exact)
 
+    def _own_coefficients(self, among: Bools) -> list[int]:
+        """Columns of x that single groups determine, if those hold many of the units `among`."""
+        if self.units.x.shape[1] < 2 or not among.any():
+            return []
+        groups, columns = determined_alone(self.units.x, self.group)
+        return columns if np.mean(groups[self.group] & among) > _FEW else []
+
     @cached_property
     def whole(self) -> Bools:
         """The units whose group stays whole."""
-        return self._small[self.group] & (len(self.sizes) > 1)
+        return (self._small[self.group] | ("shared" in self.units.extras)) & (len(self.sizes) > 1)
+
+    @cached_property
+    def _unsplit(self) -> Bools:
+        """The same in refits, where a half needs some of each group that has a coefficient."""
+        if "shared" in self.units.extras or not self._own_coefficients(self.whole):
+            return self.whole
+        return self.whole & (self.sizes <= _SMALL)[self.group]
 
     @cached_property
     def blocks(self) -> Ints | None:
+        return self._joined(self.whole)
+
+    @property
+    def refit_blocks(self) -> Ints | None:
+        return self.blocks if self._unsplit is self.whole else self._joined(self._unsplit)
+
+    def _joined(self, whole: Bools) -> Ints | None:
         units, count = self.units, len(self.sizes)
-        if not self.whole.any():
+        if not whole.any():
             return units.cluster
-        if units.cluster is None and self.whole.all():
+        if units.cluster is None and whole.all():
             return self.group
-        ends = self.group[self.whole], count + (others := units.groups())[self.whole]
+        ends = self.group[whole], count + (others := units.groups())[whole]
         links = scipy.sparse.coo_array((np.ones(len(ends[0])), ends), (count + len(units),) * 2)
         joined = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
         return np.unique(joined[count + others], return_inverse=True)[1]
 
     def common_error(self, amounts: Floats) -> float:
-        shared = self.units.extras.get("shared", 0.0) * ~self.whole
-        return float(np.linalg.norm(np.bincount(self.group, amounts * shared)))
+        """A single group's. Under a ceiling, other luck would have filled all of its places."""
+        if len(self.sizes) > 1 or "shared" not in self.units.extras or not amounts.any():
+            return 0.0
+        places = np.average(self.chance, weights=self.units.weight) * (not self.exact)
+        return float(self.units.extras["shared"][0] * max(abs(amounts.sum()), places))
 
     def met_by(self, selected: Bools, weights: Floats | None) -> bool:
         spent = np.bincount(self.group, self.spend * selected)
@@ -294,7 +343,8 @@ class ByGroup(Total):
             text = f"a share {amount} of the units" if self._share else f"{amount} unit"
             text += "s" * (amount != "1" and not self._share)
         kind = "exactly" if self.exact else "at most"
-        return f"{kind} {text} in each of {len(self.sizes):,} groups of {labels.extras['by']}"
+        text = f"{kind} {text} in each of {len(self.sizes):,} groups of {labels.extras['by']}"
+        return text + f" ({self.spend[selected].sum():,.10g} spent in all)" * (not self.counts)
 
     def notes(self, selected: Bools, shift: Shift) -> Iterator[str]:
         if self.exact and (short := int(np.sum(self.sizes < self.total))):
@@ -303,7 +353,16 @@ class ByGroup(Total):
             yield f"Groups in which the share rounds down to no unit: {empty:,}."
         if not self.counts and (over := int(np.sum(~self.eligible))):
             yield f"{over:,} units cost more than their group's whole budget, and stay out."
-        if "shared" not in self.units.extras and self.whole.mean() > 0.5:
+        if not self.counts and np.any(shift):  # in the groups where a paying unit is left out
+            spent = np.bincount(self.group, self.spend * selected)
+            yield from unspent(spent[shift != 0].sum(), self.total[shift != 0].sum())
+        if np.mean(self.sizes == 1) > _SINGLE:
+            yield (
+                "Nearly every group has a single row. Were the rows filtered on their estimates, "
+                "as by keeping each test's best arm? That overstates welfare several times over: "
+                "give all the rows."
+            )
+        elif "shared" not in self.units.extras and self.whole.mean() > 0.5:
             yield (
                 "The noise in a group's estimates is taken as independent. If they are differences "
                 "from one control, welfare is wrong until shared= gives its standard error."

@@ -22,6 +22,15 @@ SHARE_ROUNDING = 1e-9  # so that a third of 9 rows is 3
 _UNSPENT = 0.1  # of a budget: more than this gets a note
 
 
+def unspent(spent: float, budget: float) -> Iterator[str]:
+    """A note, if much is left of a budget that binds."""
+    if (left := 1 - spent / budget) > _UNSPENT:
+        yield (
+            f"Where the budget binds, {left:.0%} of it is left, because the next unit does not "
+            "fit. With such lumpy spending, check by hand whether smaller units should fill it."
+        )
+
+
 class Total(Constraint):
     """A ceiling on the total spend of the selected units, which `exact` makes a quota."""
 
@@ -193,8 +202,5 @@ class Budget(Total):
     def notes(self, selected: Bools, shift: Any) -> Iterator[str]:
         if not self.eligible.all():
             yield f"{np.sum(~self.eligible):,} units cost more than the whole budget, and stay out."
-        if shift and (left := 1 - self.spend[selected].sum() / self.total) > _UNSPENT:
-            yield (
-                f"{left:.0%} of the budget is left, because the next unit does not fit or does not "
-                "pay. With such lumpy spending, check by hand whether smaller units should fill it."
-            )
+        if shift:
+            yield from unspent(self.spend[selected].sum(), self.total)

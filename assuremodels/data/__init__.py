@@ -2,7 +2,7 @@
 
 from assuremodels.data.arrays import from_arrays
 from assuremodels.data.building import from_formula
-from assuremodels.data.checks import Fault, by_role, named_columns
+from assuremodels.data.checks import Fault, by_role, determined_alone, named_columns
 from assuremodels.data.columns import Table, listing, numbers, refuse, show
 from assuremodels.data.model_data import ModelData, spread
 from assuremodels.data.moderation import each_distinct, mean_log

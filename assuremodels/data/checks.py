@@ -123,9 +123,9 @@ def _dependent(r: Floats) -> int | None:
     return int(found[0]) if len(found) else None
 
 
-def _involved(names: tuple[str, ...], coefficients: Any) -> list[str]:
+def _involved(coefficients: Any) -> list[int]:
     size = np.abs(coefficients)
-    return [names[j] for j in np.flatnonzero(size > _INVOLVED * size.max(initial=0))]
+    return np.flatnonzero(size > _INVOLVED * size.max(initial=0)).tolist()
 
 
 def _check_rank(x: Floats, names: tuple[str, ...]) -> None:
@@ -134,28 +134,37 @@ def _check_rank(x: Floats, names: tuple[str, ...]) -> None:
         return
     r = _triangle(x)
     if (j := _dependent(r)) is not None:
-        others = _involved(names, np.linalg.solve(r[:j, :j], r[:j, j]))
+        others = [names[k] for k in _involved(np.linalg.solve(r[:j, :j], r[:j, j]))]
         problem = f"is collinear with {listing(others)}" if others else "is zero on every row used"
         raise DataError(f"The covariate {names[j]} {problem}. Remove it, or merge categories.")
 
 
+def determined_alone(x: Floats, cluster: Ints) -> tuple[Bools, list[int]]:
+    """The clusters that determine a coefficient by themselves, and columns that show it."""
+    sizes, columns = np.bincount(cluster), []
+    found = np.zeros(len(sizes), dtype=bool)
+    for j, values in enumerate(x.T):
+        if np.ptp(owners := cluster[values != 0]) == 0:
+            found[owners[0]] = True
+            columns.append(j)
+    if x.shape[1] > 1:  # other codings hide the same: some cluster's indicator is in the span of x
+        r = _triangle(x)
+        totals = np.array([np.bincount(cluster, v / np.abs(v).max()) for v in x.T])
+        projected = np.linalg.solve(r.T, totals)
+        spanned = (projected**2).sum(axis=0) / sizes > 1 - _INVOLVED**1.5
+        if spanned.any() and not columns:
+            columns = _involved(np.linalg.solve(r, projected[:, spanned.argmax()]))
+        found |= spanned
+    return found, columns
+
+
 def _check_clusters(x: Floats, cluster: Ints, labels: Labels) -> None:
-    sizes = np.bincount(cluster)
-    if len(sizes) == 1:
+    if not cluster.any():
         raise DataError(
             f"cluster={labels.cluster} puts all rows in a single cluster, and resampling needs "
             "several. Use finer groups, or leave cluster= out."
         )
-    names = labels.covariates
-    alone = [name for name, v in zip(names, x.T, strict=True) if np.ptp(cluster[v != 0]) == 0]
-    if not alone and len(names) > 1:
-        # Other codings hide the same fault: some cluster's indicator is in the span of x.
-        r = _triangle(x)
-        totals = np.array([np.bincount(cluster, v / np.abs(v).max()) for v in x.T])
-        projected = np.linalg.solve(r.T, totals)
-        explained = (projected**2).sum(axis=0) / sizes
-        if explained.max() > 1 - _INVOLVED**1.5:
-            alone = _involved(names, np.linalg.solve(r, projected[:, explained.argmax()]))
+    alone = [labels.covariates[j] for j in determined_alone(x, cluster)[1]]
     if alone:
         raise DataError(
             f"With cluster={labels.cluster}, one cluster alone determines a coefficient among "

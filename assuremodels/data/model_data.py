@@ -113,8 +113,10 @@ class ModelData:
             values = floats(self.table.columns[name], name, self.table.index)
             if np.ptp(values) == 0:
                 return values[0]
-        hint = ' Thresholds need no estimate: use which="threshold".' * (name == labels.estimate)
-        raise DataError(no_column(name, names_in(frame)) + hint)
+        hint = ' Thresholds need no estimate: use which="threshold".'
+        if "by" in self.levels:
+            hint = " Under by=, each threshold depends on the rivals' estimates."
+        raise DataError(no_column(name, names_in(frame)) + hint * (name == labels.estimate))
 
     def _new_reader(self, scope: Mapping[str, Any], skip: list[str]) -> tuple[Reader, Table]:
         """A reader that gives fitted rows their fitted values in any batch, and some such rows."""

@@ -11,6 +11,7 @@ from assuremodels.families.gaussian import Gaussian
 from assuremodels.families.kernels import NORMAL, SINC, enough, kernel
 from assuremodels.families.left_out import LeftOut, working_moments
 from assuremodels.families.poisson import Poisson
+from assuremodels.families.pooled import Pooled, follow_estimates
 from assuremodels.families.studentised import Studentised
 from assuremodels.families.summand import BLOCK, Summand, add_block, first_view, tiled
 
@@ -31,4 +32,6 @@ def family_for(family: Family, units: Units) -> Family:
     kind = LeftOut if "shift" in units.noise else Studentised if "df" in units.extras else None
     if kind and type(family) not in (Gaussian, kind):
         raise FormulaError(f'An Estimates, or df=, needs family="gaussian", not "{family.name}".')
+    if not kind and type(family) is Gaussian and "by" in units.extras and follow_estimates(units):
+        return Pooled(family.below)
     return kind(family.below) if kind else family

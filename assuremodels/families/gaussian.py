@@ -103,7 +103,7 @@ class Gaussian(Family):
     def _least(self, units: Units) -> Floats:
         """The least that each unit's noise can plausibly be."""
         shared = units.extras.get("shared")
-        return units.scale if shared is None else np.sqrt(units.scale**2 - shared**2)
+        return units.stated if shared is None else np.sqrt(units.stated**2 - shared**2)
 
     def check_shared(self) -> None:
         if self != self.plain:
@@ -182,7 +182,7 @@ class Gaussian(Family):
 
     def _margin(self, units: Units) -> Floats:
         """How far past the cost an estimate is just significant."""
-        return -special.ndtri(SIGNIFICANCE) * units.scale
+        return -special.ndtri(SIGNIFICANCE) * units.stated
 
     def significant(self, units: Units) -> Floats:
         return units.cost + self.sign * self._margin(units)

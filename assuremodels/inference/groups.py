@@ -41,6 +41,7 @@ def by_group(data: ModelData, findings: Findings) -> pd.DataFrame:
     columns = {
         "n": np.bincount(group),
         "n_selected": np.bincount(group[selected], minlength=len(labels)),
+        **({"spent": total(units.extras["spend"] * selected)} if "spend" in units.extras else {}),
         "best": pd.Series(np.append(rows, [None])[best], labels, object),
         "shift": fit.shift,
         "estimate": estimate / np.where(chosen > 0, chosen, np.nan),

@@ -33,7 +33,7 @@ class Isolated(NamedTuple):
     @classmethod
     def as_stated(cls, units: Units) -> "Isolated":
         shared, ones = units.extras["shared"] ** 2, np.ones(len(units))
-        return cls(units, ones, units.scale**2 - shared, [(shared, ones)])
+        return cls(units, ones, units.stated**2 - shared, [(shared, ones)])
 
 
 class _Evidence(NamedTuple):
@@ -97,9 +97,9 @@ class Peers:
         by_all = joint * slope / variance
         y = mean + joint / noise * (units.y - mean) + by_all * total
         by_own = joint / noise - by_all * (weight + follows * others)
-        shared, own = follows * noise, (1 - follows) * noise
+        shared, own = follows * noise, units.stated**2 - follows * noise
         cross = [(shared, by_own + by_all * (others + weight)), (weight * own, by_all)]
-        seen = replace(units, y=y, scale=np.sqrt(joint))
+        seen = replace(units, y=y, scale=np.sqrt(joint), noise={})
         return Isolated(seen, by_own + by_all * weight, by_own * own, cross)
 
 

@@ -47,7 +47,7 @@ class Problem:
 
     def groups(self) -> Ints:
         """What resampling keeps whole."""
-        blocks = self.constraint.blocks
+        blocks = self.constraint.refit_blocks
         return self.units.groups() if blocks is None else blocks
 
     def decide(self, policy: Policy, extra: Extra = 0.0) -> Fit:

@@ -59,6 +59,6 @@ def shared_bars(policy: Policy, constraint: Constraint, extra: Floats) -> tuple[
         with np.errstate(invalid="ignore"):  # infinite bars do not move
             rise = np.nan_to_num((again - bars) / step, posinf=0.0, neginf=0.0)
         covariance = covariance + left * (right - rise)
-    share = covariance / units.scale**2
+    share = covariance / units.stated**2
     share = np.where(np.abs(share) < _LEAST, _LEAST, share)
     return units.y + (bars - seen.y) / share, share < 0

@@ -1,5 +1,7 @@
 """Refuse data that contradict their family."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -43,7 +45,10 @@ def _check_codes(
 
 def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) -> None:
     """Refuse a covariate, cost, weight, spend or threshold that was made from the estimate."""
-    named = named_columns(units, labels, skip=("y", "scale", *family.options))
+    named = named_columns(units, labels, skip=("y", "scale", "shared", *family.options))
+    if (shared := units.extras.get("shared")) is not None:  # which a group's columns may predict
+        cluster = units.extras["by"] if units.cluster is None else units.cluster
+        units = replace(units, scale=np.sqrt(units.scale**2 - shared**2), cluster=cluster)
     names, columns = zip(*named, strict=True)
     for name, values in zip(names, columns, strict=True):
         if is_copy(values, units, family):
