@@ -204,7 +204,8 @@ class ByGroup(Total):
 
     def _own_coefficients(self, among: Bools) -> list[int]:
         """Columns of x that single groups determine, if those hold many of the units `among`."""
-        if self.units.x.shape[1] < 2 or not among.any():
+        count = self.units.x.shape[1]  # so many groups at most
+        if count < 2 or count * self.sizes.max() <= _FEW * len(among) or not among.any():
             return []
         groups, columns = determined_alone(self.units.x, self.group)
         return columns if np.mean(groups[self.group] & among) > _FEW else []

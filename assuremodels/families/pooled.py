@@ -26,14 +26,15 @@ def _group_means(values: Floats, units: Units) -> Floats:
 def follow_estimates(units: Units) -> bool:
     """Whether they do. Without `shared=` that may be the means' doing, unless they barely vary."""
     with np.errstate(all="ignore"):  # the rows are yet to be checked
-        logs, y = np.log(units.stated), units.y
-        logs, y = logs - _group_means(logs, units), y - _group_means(y, units)
-        y /= _group_means(units.stated, units)
-        freedom = len(y) - units.extras["by"].max() - 1
-        spread = np.sqrt(logs @ logs / freedom)
+        logs = np.log(units.stated)
+        logs -= _group_means(logs, units)
+        freedom = len(units) - units.extras["by"].max() - 1
+        widest = np.inf if "shared" in units.extras else _ALIKE
+        if freedom <= 2 or not _ROUNDING < np.sqrt(logs @ logs / freedom) < widest:
+            return False
+        y = (units.y - _group_means(units.y, units)) / _group_means(units.stated, units)
         square = (logs @ y) ** 2 / (logs @ logs) / (y @ y)
-    suspect = spread > _ROUNDING and (spread < _ALIKE or "shared" in units.extras)
-    return bool(suspect and freedom > 2 and square * (freedom - 1) > _CLEAR**2 * (1 - square))
+    return bool(square * (freedom - 1) > _CLEAR**2 * (1 - square))
 
 
 @dataclass(frozen=True)
