@@ -226,7 +226,7 @@ class ByGroup(Total):
     def blocks(self) -> Ints | None:
         return self._joined(self.whole)
 
-    @property
+    @cached_property
     def refit_blocks(self) -> Ints | None:
         return self.blocks if self._unsplit is self.whole else self._joined(self._unsplit)
 
@@ -286,13 +286,9 @@ class ByGroup(Total):
             level, tied, taken = level * full, tied & full, taken & (priority > grain)
             levels, bars = np.where(full[group], levels, grain), np.maximum(bars, grain)
         drawn = tied[group] & (priority == priority[last][group]) & self.eligible
-        extra, bars = (self._raised(sign * priorities) for priorities in (levels, bars))
+        extra, bars = (self.extra(self.units, sign * priorities) for priorities in (levels, bars))
         lottery = int(np.sum(drawn & taken)), int(drawn.sum())
         return Allocation(sign * level + 0.0, taken, extra, bars, lottery)
-
-    def _raised(self, shifts: Floats) -> Floats:
-        """`extra`, for a shift of each unit's own."""
-        return super().extra(self.units, shifts)
 
     def shift(self, surplus: Floats, weights: Floats | None) -> Shift:
         return self.allocate(surplus, weights).shift

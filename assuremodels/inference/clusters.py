@@ -27,14 +27,15 @@ class Clusters:
         h = self.shares
         # A large cluster pulls the mean towards itself, which leaves this much of its variance.
         left = np.maximum(1 - 2 * h + h @ h, np.finfo(float).eps)
-        self._widening, own = left**-0.5, h**2 / left
-        # The squared covariances of the widened totals sum to this.
-        centred = h @ h / 2 - h
-        squares = 2 * own.sum() * (own @ centred**2) + 2 * (own @ centred) ** 2
-        squares += np.sum(h**4 - (2 * own * centred) ** 2)
+        self._widening = left**-0.5
+        # The squared covariances of the widened totals sum to `squares`.
         if apart:
             h = np.sqrt(np.bincount(codes, share**2))
             squares = np.sum(h**4)
+        else:
+            own, centred = h**2 / left, h @ h / 2 - h
+            squares = 2 * own.sum() * (own @ centred**2) + 2 * (own @ centred) ** 2
+            squares += np.sum(h**4 - (2 * own * centred) ** 2)
         freedom = np.round((h @ h) ** 2 / (squares or np.inf), 6)
         self.freedom = float(np.clip(freedom, 1, len(h) - 1))
 
