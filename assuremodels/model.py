@@ -52,6 +52,7 @@ class Model(ModelAttributes):
         self, data: ModelData, problem: Problem, prior: Any = None, parametric: bool = True
     ) -> Self:
         self._data, self._problem, self._prior = data, problem, prior
+        parametric = parametric and not problem.rule.own_prior
         self._saved = storage.Saved(data, problem, prior, parametric)
         self._param_names = problem.rule.param_names(data.labels) if parametric else []
         return self

@@ -203,7 +203,8 @@ def _entries(
         exact, model, policy = models[key]
         problem, name = model._problem, settings.get("method", "assure")
         method = Method.named(name, world.family)
-        if tuning := {k: settings[k] for k in _FIT_SETTINGS if k in settings}:
+        tuning = {k: settings[k] for k in _FIT_SETTINGS if k in settings}
+        if tuning or (problem.rule.own_prior and name == "assure"):
             values = (tuning.get(k) for k in _FIT_SETTINGS)
             method = Method.for_fit(name, problem.rule, model.exog_names, *values)
         entries.append((exact._problem.seeded(seed), problem.seeded(seed), policy, method))

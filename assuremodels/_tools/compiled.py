@@ -58,3 +58,8 @@ def compiled_in_order(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a helper into each of its callers."""
     return njit(function, inline="always")
+
+
+def fused(function: Callable[..., Any]) -> Any:
+    """The same for a longer helper, which is compiled once and then copied into its callers."""
+    return njit(function, forceinline=True, fastmath={"contract"}, **_OPTIONS)

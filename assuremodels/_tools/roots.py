@@ -1,17 +1,56 @@
 """Solve one increasing equation for each unit."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from assuremodels._tools import Floats, Ints
+from assuremodels._tools.compiled import compiled_in_order
 
 _REACH = 8.0 ** np.arange(11)  # in widths; a root beyond a billion of them is infinite
-_TOLERANCE = 1e-12  # in widths
+EXACT = 1e-12  # a tolerance, in widths
+
+
+@compiled_in_order
+def _narrow(
+    ends: Floats, points: Floats, values: Floats, rows: Ints, roots: Floats, tolerance: float
+) -> int:
+    """A step of Chandrupatla's (1997) method, from the `values` at `points`, if there are any.
+
+    `ends` has rows for a bracket's newer and older end and the point last dropped, then for the
+    values there. Finished rows go to `roots`. The others move to the front, and are counted.
+    """
+    count = 0
+    for i in range(len(rows)):
+        a, b, c, fa, fb, fc = ends[0, i], ends[1, i], ends[2, i], ends[3, i], ends[4, i], ends[5, i]
+        share = 0.5 if math.isinf(fa - fb) else fa / (fa - fb)
+        if len(values):
+            if (values[i] > 0) == (fa > 0):
+                c, fc = a, fa
+            else:
+                c, fc, b, fb = b, fb, a, fa
+            a, fa = points[i], values[i]
+            across, up, share = (a - b) / (c - b), (fa - fb) / (fc - fb), 0.5
+            if up * up < across and (1 - up) ** 2 < 1 - across:
+                share = fa / (fb - fa) * fc / (fb - fc)
+                share += (c - a) / (b - a) * fa / (fc - fa) * fb / (fc - fb)
+        least = (tolerance / 2 + 4e-16 * abs(a)) / abs(b - a)
+        if least >= 0.5 or fa == 0 or math.isnan(fa):
+            roots[rows[i]] = b if abs(fb) < abs(fa) else a
+            continue
+        ends[0, count], ends[1, count], ends[2, count] = a, b, c
+        ends[3, count], ends[4, count], ends[5, count] = fa, fb, fc
+        points[count], rows[count] = a + min(max(share, least), 1 - least) * (b - a), rows[i]
+        count += 1
+    return count
 
 
 def increasing_roots(
-    function: Callable[[Floats, Ints], Floats], start: Floats, width: Floats
+    function: Callable[[Floats, Ints], Floats],
+    start: Floats,
+    width: Floats,
+    tolerance: float = EXACT,
 ) -> Floats:
     """Where each unit's `function(points, rows)` crosses zero, looking outward from `start`.
 
@@ -23,20 +62,20 @@ def increasing_roots(
 
     rows = np.arange(len(start))
     inner = np.zeros(len(start))
-    side = np.where(scaled(inner, rows) > 0, -1.0, 1.0)
+    near = scaled(inner, rows).copy()
+    side, far = np.where(near > 0, -1.0, 1.0), np.empty(len(start))
     outer = side * np.inf
     for reach in _REACH:
-        crossed = side[rows] * scaled(side[rows] * reach, rows) > 0
+        far[rows] = scaled(side[rows] * reach, rows)
+        crossed = side[rows] * far[rows] > 0
         outer[rows[crossed]] = side[rows[crossed]] * reach
-        rows = rows[~crossed]
-        inner[rows] = side[rows] * reach
-        if not len(rows):
+        if not len(rows := rows[~crossed]):
             break
+        inner[rows], near[rows] = side[rows] * reach, far[rows]
     rows = np.flatnonzero(np.isfinite(outer))
-    if len(rows):
-        from scipy.optimize import elementwise
-
-        bracket = np.minimum(inner, outer)[rows], np.maximum(inner, outer)[rows]
-        tolerances = {"xatol": _TOLERANCE, "fatol": 0.0}
-        outer[rows] = elementwise.find_root(scaled, bracket, args=(rows,), tolerances=tolerances).x
+    ends = np.array([inner, outer, outer, near, far, far]).take(rows, axis=1)
+    points, values = np.empty(len(rows)), np.empty(0)
+    while count := _narrow(ends, points, values, rows, outer, tolerance):
+        rows, points = rows[:count], points[:count]
+        values = np.array(scaled(points, rows), dtype=float)
     return start + outer * width

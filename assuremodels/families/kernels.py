@@ -12,6 +12,7 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 from assuremodels._tools.compiled import compiled_in_order, inlined
+from assuremodels._tools.functions import exp, horner
 from assuremodels.data import Floats
 
 SINC, NORMAL, STEP = 0, 1, 2
@@ -44,20 +45,7 @@ _F = _fit(lambda t: -_auxiliary(t).imag, 16)
 _G = _fit(lambda t: _auxiliary(t).real * _NEAR / np.sqrt(t), 16)
 _SIN = tuple(float((-1) ** k / special.factorial(2 * k + 1)) for k in range(9, -1, -1))
 _COS = tuple(float((-1) ** k / special.factorial(2 * k)) for k in range(10, -1, -1))
-_EXP = tuple(float(1 / special.factorial(k)) for k in range(15, -1, -1))
 _MILLS = _fit(lambda t: special.erfcx(_mills_argument(t) / np.sqrt(2)) / 2, 17)
-
-
-@inlined
-def _horner(coefficients: tuple[float, ...], x: float) -> float:
-    """The polynomial at x, its odd and even halves apart so that they run side by side."""
-    square, first, second = x * x, coefficients[0], coefficients[1]
-    for k in range(2, len(coefficients) - 1, 2):
-        first = first * square + coefficients[k]
-        second = second * square + coefficients[k + 1]
-    if len(coefficients) % 2:
-        return first * square + coefficients[-1] + second * x
-    return first * x + second
 
 
 @inlined
@@ -70,8 +58,8 @@ def _wave(u: float) -> tuple[float, float, float, float]:
     turns = np.rint(size * (1 / np.pi))
     rest = (size - turns * np.pi) - turns * _PI_LOW
     sign = 1.0 - 2.0 * (turns - 2.0 * np.floor(0.5 * turns))
-    sine = sign * rest * _horner(_SIN, rest * rest)
-    cosine = sign * _horner(_COS, rest * rest)
+    sine = sign * rest * horner(_SIN, rest * rest)
+    cosine = sign * horner(_COS, rest * rest)
     inverse = 1 / size if finite else 0.0
     return size, sine, cosine, inverse
 
@@ -92,8 +80,8 @@ def _sinc(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> 
         near = size < _NEAR
         ratio = size * (1 / _NEAR) if near else inverse * _NEAR
         t = 2 * ratio * ratio - 1
-        tail = inverse * (_horner(_F, t) * cosine + _horner(_G, t) * inverse * sine)
-        half = size * _horner(_SI, t) * (1 / np.pi) if near else 0.5 - tail * (1 / np.pi)
+        tail = inverse * (horner(_F, t) * cosine + horner(_G, t) * inverse * sine)
+        half = size * horner(_SI, t) * (1 / np.pi) if near else 0.5 - tail * (1 / np.pi)
         level[i] = 0.5 + (1.0 if u[i] > 0 else -1.0) * half
         slope[i], bend[i] = _ripple(u[i], size, sine, cosine, inverse)
 
@@ -114,12 +102,9 @@ def _normal(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -
         size = abs(u[i])
         inside = size < _NORMAL_FAR
         size = size if inside else _NORMAL_FAR
-        bell = _horner(_EXP, size * size * (-1 / 64))
-        for _ in range(5):
-            bell *= bell
-        bell = bell if inside else 0.0
+        bell = exp(-0.5 * size * size) if inside else 0.0
         t = size / (4 + size) * (2 * (4 + _NORMAL_FAR) / _NORMAL_FAR) - 1
-        tail = bell * _horner(_MILLS, t)
+        tail = bell * horner(_MILLS, t)
         level[i] = 1 - tail if u[i] > 0 else tail
         slope[i] = bell * (1 / np.sqrt(2 * np.pi))
         bend[i] = (-size if u[i] > 0 else size) * slope[i]

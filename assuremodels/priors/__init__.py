@@ -1,5 +1,6 @@
 """Empirical Bayes priors, and their posteriors."""
 
+from assuremodels.priors.auto.prior import AutoPrior
 from assuremodels.priors.base import (
     LEAST_SPREAD,
     PRIORS,
@@ -20,4 +21,4 @@ from assuremodels.priors.weighted import has_covariates
 
 _LINEAR: list[type[Prior]] = [NormalPrior, GammaPrior, BetaPrior, ParametricClosePrior]
 _FLEXIBLE: list[type[Prior]] = [MixturePrior, ClosePrior, CloseMixturePrior, RobbinsPrior]
-PRIORS.update({kind.name: kind for kind in _LINEAR + _FLEXIBLE})
+PRIORS.update({kind.name: kind for kind in [*_LINEAR, *_FLEXIBLE, AutoPrior]})

@@ -1,14 +1,14 @@
 """What a fitted prior supplies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import scipy
 
-from assuremodels._tools.roots import increasing_roots
+from assuremodels._tools.roots import EXACT, increasing_roots
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import Family
 from assuremodels.priors.pictures import CURVE_POINTS, Picture, evenly, histogram
@@ -41,6 +41,24 @@ def linear_text(coef: Floats, names: Sequence[str]) -> str:
     return " + ".join(parts).replace(" + -", " - ") or "0"
 
 
+def crossings(
+    family: Family,
+    units: Units,
+    means: Callable[[Floats, Ints], Floats],
+    start: Floats,
+    tolerance: float = EXACT,
+) -> Floats:
+    """The thresholds at which `means(observations, rows)` reach the units' costs."""
+    (low, high), exposure = family.mean_range, family.exposure(units.scale)
+
+    def surplus(y: Floats, rows: Ints) -> Floats:
+        return means(np.clip(y, low, high * exposure[rows]), rows) - units.cost[rows]
+
+    return family.atoms.threshold_at(
+        increasing_roots(surplus, start, family.noise(units), tolerance)
+    )
+
+
 class Distribution(Protocol):
     """One for each unit, with the methods of SciPy's frozen distributions."""
 
@@ -68,6 +86,7 @@ class Prior(ABC):
     flexible: ClassVar[bool] = False
     # Whether the posterior mean rises with the observation, so that the rule has thresholds.
     monotone: ClassVar[bool] = True
+    checked: ClassVar[bool] = False  # whether ASSURE checks its thresholds, and may move them
 
     @classmethod
     @abstractmethod
@@ -94,17 +113,14 @@ class Prior(ABC):
         """The posterior standard deviation of each unit's mean."""
         return self.posterior(units).std()
 
-    def thresholds(self, units: Units) -> Floats:
-        """The observation at which each posterior mean reaches the cost. Never reads `units.y`."""
-        family = self.family
-        (low, high), exposure = family.mean_range, family.exposure(units.scale)
+    def thresholds(self, units: Units, extra: Floats | float = 0.0) -> Floats:
+        """Where each posterior mean reaches the cost plus `extra`. It never reads `units.y`."""
+        raised = units.at_cost(units.cost + extra)
 
-        def surplus(y: Floats, rows: Ints) -> Floats:
-            some = replace(units.take(rows), y=np.clip(y, low, high * exposure[rows]))
-            return self.posterior_mean(some) - some.cost
+        def means(y: Floats, rows: Ints) -> Floats:
+            return self.posterior_mean(replace(units.take(rows), y=y))
 
-        roots = increasing_roots(surplus, family.break_even(units), family.noise(units))
-        return family.atoms.threshold_at(roots)
+        return crossings(self.family, raised, means, self.family.break_even(raised))
 
     def numbers(self, units: Units) -> dict[str, Any]:
         """What users may read of it, given the units that it was fitted to."""
@@ -114,7 +130,9 @@ class Prior(ABC):
     def picture(self, units: Units, labels: Labels) -> Picture:
         """The estimates' histogram, and the prior's probability in one bin's width."""
         edges, shares = histogram(self.family.estimate(units))
-        some = self.distribution(units.take(evenly(units.x @ self.coef, _AVERAGED_UNITS)))
+        some = self.distribution(
+            units.take(evenly(units.x[:, : len(self.coef)] @ self.coef, _AVERAGED_UNITS))
+        )
         points, half = np.linspace(edges[0], edges[-1], CURVE_POINTS), (edges[1] - edges[0]) / 2
         heights = some.cdf(points[:, None] + half) - some.cdf(points[:, None] - half)
         curve = "line", points, heights.mean(axis=1), "Prior"
@@ -159,11 +177,11 @@ class LinearPrior(Prior):
         mean = self.mean(units)
         return mean + self.reliability(units) * (self.family.estimate(units) - mean)
 
-    def thresholds(self, units: Units) -> Floats:
+    def thresholds(self, units: Units, extra: Floats | float = 0.0) -> Floats:
         """(2.11). Without prior variance, they are infinite and the prior mean decides."""
-        mean, reliability = self.mean(units), self.reliability(units)
-        certain = np.where(mean > units.cost, -np.inf, np.inf)
-        reach = np.divide(units.cost - mean, reliability, out=certain, where=reliability > 0)
+        mean, reliability, cost = self.mean(units), self.reliability(units), units.cost + extra
+        certain = np.where(mean > cost, -np.inf, np.inf)
+        reach = np.divide(cost - mean, reliability, out=certain, where=reliability > 0)
         return (mean + reach) * self.family.exposure(units.scale)
 
 

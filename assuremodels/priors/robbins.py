@@ -73,7 +73,7 @@ class RobbinsPrior(Prior):
         """From the like estimate of the second moment, or zero where that is too small."""
         return np.sqrt(np.maximum(self._moment(units, 2) - self._moment(units, 1) ** 2, 0))
 
-    def thresholds(self, units: Units) -> Floats:
+    def thresholds(self, units: Units, extra: Floats | float = 0.0) -> Floats:
         return np.full(len(units), np.nan)
 
     def distribution(self, units: Units) -> Distribution:

@@ -31,7 +31,10 @@ class Bayes(Procedure):
         family, units = self.problem.family, self.problem.units
         if "shared" in units.extras:
             return self._isolating(weights)
-        prior = self.kind.fit(family, units, weights, **self.options)
+        return self._policy(self.kind.fit(family, units, weights, **self.options), weights)
+
+    def _policy(self, prior: Prior, weights: Floats | None) -> Policy:
+        family, units = self.problem.family, self.problem.units
         policy = PriorPolicy(family, self.rule, prior=prior).at_price(units, 0.0)
         if self.rule and self.as_member and not policy.on_edge:
             return RulePolicy(family, self.rule, params=policy.params, prior=prior)

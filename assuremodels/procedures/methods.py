@@ -12,6 +12,7 @@ from assuremodels.families import Family
 from assuremodels.priors import Prior, conjugate_of, priors_for
 from assuremodels.procedures.base import Fixed, Problem
 from assuremodels.procedures.bayes import Bayes
+from assuremodels.procedures.checked import Checked
 from assuremodels.procedures.constrained import Constrained
 from assuremodels.procedures.policy import GivenPolicy, NaivePolicy, SignificancePolicy
 from assuremodels.procedures.priced import TunedAtPrice
@@ -60,6 +61,16 @@ class Method:
     ) -> "Method":
         """The method that `Assure.fit` was asked for, given the parameters' `names`."""
         family = rule.family
+        if own := rule.own_prior:
+            if name not in ("assure", own.name) or any(
+                v is not None for v in (bandwidth, bounds, tau2)
+            ):
+                raise FormulaError(
+                    f"{rule.name}() chooses its own method, so fit() takes no method, bandwidth, "
+                    'bounds or tau2. To see another beside it, use compare("stable"), or to fit '
+                    "that one, shrink()."
+                )
+            return cls(own.name, own)
         if not isinstance(name, str) or name not in family.methods:
             raise FormulaError(
                 f'method={name!r} does not apply to family="{family.name}". '
@@ -101,7 +112,8 @@ class Method:
         if policy := (SIMPLE | {"fixed": GivenPolicy}).get(self.name):
             return Constrained(Fixed(problem, policy(family)))
         if self.prior and self.prior is not conjugate_of(family):
-            return Constrained(Bayes(problem, self.prior, self.options))
+            procedure = Checked if self.prior.checked else Bayes
+            return Constrained(procedure(problem, self.prior, self.options))
         if not rule.has_plugin or (self.prior and rule.prior):
             rule = ShrinkRule.build(family, problem.units)
         kind = rule.prior or conjugate_of(family)

@@ -64,6 +64,10 @@ class Policy(ABC):
     def describe(self, labels: Labels) -> str:
         """Which units are selected, to follow the words "Select where"."""
 
+    def findings(self, labels: Labels) -> dict[str, str]:
+        """What it learned of the means, by heading."""
+        return {"Prior": self.prior.describe(labels)} if self.prior else {}
+
     def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
         """Each unit's threshold, when `extra` is added to its cost."""
         endless = np.isinf(extra)  # the units of no weight, under a constraint
@@ -138,7 +142,7 @@ class PriorPolicy(Policy):
         return replace(self, params=params, on_edge=not np.isfinite(params).all())
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
-        return self.prior.thresholds(units.at_cost(units.cost + extra))
+        return self.prior.thresholds(units, extra)
 
     def surplus(self, units: Units) -> Floats:
         return self.prior.posterior_mean(units) - units.cost

@@ -98,7 +98,7 @@ class FittedPrior:
         if "llf" in self._numbers:
             text += f", with a mean log-likelihood of {self.mean_loglik:.4g}"
         parts = [textwrap.fill(text + ".", WIDTH, break_on_hyphens=False)]
-        if has_covariates(self._units.x):
+        if has_covariates(self._units.x) and len(self._prior.coef):
             parts.append(_table("", "coef", list(self.coef.index), self._prior.coef))
         if "support" in self._numbers:
             parts.append(_table("support", "weight", _distinct(self.support), self.weights))

@@ -101,8 +101,7 @@ def _selection(facts: Facts) -> ReportTable:
     rule = f"Select where {policy.describe(labels)}"
     rule += "; each group's shift meets its limit" * ("shift" in rule and bool(facts.groups))
     rows = [["Rule:", rule], ["Selected:", count]]
-    if policy.prior is not None:
-        rows.insert(1, ["Prior:", policy.prior.describe(labels)])
+    rows[1:1] = ([f"{name}:", text] for name, text in policy.findings(facts.data.labels).items())
     told = facts.groups and not units.cost.any() and not family.below  # by the mean payoff
     if facts.problem.constraint.restricts and selected.any() and not told:
         lo, mean, hi, everyone = map(number, facts.outcome)

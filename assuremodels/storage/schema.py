@@ -16,8 +16,11 @@ from assuremodels.data import Labels, Units
 from assuremodels.families import Family
 from assuremodels.inference import Figures, Refits, WelfareEstimate
 from assuremodels.priors import PRIORS, Prior
+from assuremodels.priors.auto.additive import Curve, Trend
+from assuremodels.priors.auto.variables import Variable
 from assuremodels.priors.peers import Peers
 from assuremodels.procedures import Method, policy
+from assuremodels.procedures.checked import CheckedPolicy
 from assuremodels.procedures.shared import IsolatingPolicy
 from assuremodels.rules import RULES, Panel, RuleClass, UserRule, members
 
@@ -40,6 +43,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "policy.rule": (policy.RulePolicy, f"{_POLICY} rule"),
     "policy.prior": (policy.PriorPolicy, _POLICY),
     "policy.vanishing": (policy.VanishingPolicy, f"{_POLICY} variance"),
+    "policy.checked": (CheckedPolicy, f"{_POLICY} moves pvalue"),
     "policy.isolating": (IsolatingPolicy, f"{_POLICY} inner peers"),
     "peers": (Peers, "pilot common"),
     "policy.given": (policy.GivenPolicy, ""),
@@ -48,6 +52,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "rule.cutoff": (RULES["cutoff"], "with_cost"),
     "rule.tstat": (RULES["tstat"], "with_cost"),
     "rule.shrink": (RULES["shrink"], "with_cost"),
+    "rule.auto": (RULES["auto"], "with_cost"),
     "rule.close": (RULES["close"], "linear"),
     "rule.among": (RULES["among"], "size convex"),
     "rule.ensemble": (RULES["ensemble"], "size members seed panel"),
@@ -64,6 +69,10 @@ RECORDS: dict[str, tuple[type, str]] = {
     "prior.npmle": (PRIORS["npmle"], _MIXTURE),
     "prior.close-npmle": (PRIORS["close-npmle"], _MIXTURE),
     "prior.robbins": (PRIORS["robbins"], "coef counts frequencies exposure fallback"),
+    "prior.auto": (PRIORS["auto"], "coef centre spread lean table doubt normal wild"),
+    "auto.trend": (Trend, "level curves"),
+    "auto.curve": (Curve, "variable values variances chance spread by factors"),
+    "auto.variable": (Variable, "source knots columns cuts"),
 }
 
 

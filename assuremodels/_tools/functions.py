@@ -1,0 +1,55 @@
+"""Functions without branches or library calls, so that compiled loops take several at once.
+
+Each is good to about 1e-15, for the arguments that it names.
+"""
+
+import math
+
+import numpy as np
+
+from assuremodels._tools.compiled import fused, inlined
+
+_EXP = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_ATANH = tuple(2 / (2 * k + 1) for k in range(9, -1, -1))
+_LN2, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_WHOLE = 2.0**52  # a float this large holds an integer in its lowest bits
+_ROOT_HALF = int(np.float64(np.sqrt(0.5)).view(np.int64))
+_WHOLE_BITS = int(np.float64(_WHOLE).view(np.int64))
+
+
+@inlined
+def horner(coefficients: tuple[float, ...], x: float) -> float:
+    """The polynomial at x, its odd and even halves apart so that they run side by side."""
+    square, first, second = x * x, coefficients[0], coefficients[1]
+    for k in range(2, len(coefficients) - 1, 2):
+        first = first * square + coefficients[k]
+        second = second * square + coefficients[k + 1]
+    if len(coefficients) % 2:
+        return first * square + coefficients[-1] + second * x
+    return first * x + second
+
+
+@fused
+def exp(x: float) -> float:
+    """For x from -700 to 700."""
+    twos = np.rint(x * (1 / math.log(2)))
+    power = np.int64(np.float64(twos + (_WHOLE + 1023)).view(np.int64) << 52).view(np.float64)
+    return horner(_EXP, x - twos * _LN2 - twos * _LN2_LOW) * power
+
+
+@fused
+def log(x: float) -> float:
+    """For a positive, finite x."""
+    bits = np.float64(x).view(np.int64)
+    biased = np.uint64(bits - _ROOT_HALF + (1023 << 52)) >> np.uint64(52)
+    rest = np.int64(bits - ((np.int64(biased) - 1023) << 52)).view(np.float64)
+    twos = np.int64(np.int64(biased) | _WHOLE_BITS).view(np.float64) - (_WHOLE + 1023)
+    ratio = (rest - 1) / (rest + 1)
+    return twos * math.log(2) + ratio * horner(_ATANH, ratio * ratio)
+
+
+@fused
+def log1p(x: float) -> float:
+    """For x above -1."""
+    rounded = 1 + x
+    return log(rounded) + (x - (rounded - 1)) / rounded

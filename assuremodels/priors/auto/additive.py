@@ -1,0 +1,139 @@
+"""The centre, or the log of the spread: a sum of effects, fitted in turn."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from assuremodels.data import Floats, Units
+from assuremodels.priors.auto.effects import Curve, Effect, Forms, Levels, Slopes, Spline
+from assuremodels.priors.auto.variables import Binned
+
+_SWEEPS = 2
+_PAIRS = 2  # of variables whose interaction is tried, at each search
+_NEGLIGIBLE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """A fitted sum of curves."""
+
+    level: float
+    curves: tuple[Curve, ...]
+
+    def at(self, units: Units) -> Floats:
+        """Each unit's value."""
+        return sum((curve.at(units) for curve in self.curves), np.full(len(units), self.level))
+
+    def variance(self, units: Units) -> Floats:
+        """The variance of what the curves add to it."""
+        return sum((curve.at(units, True) for curve in self.curves), np.zeros(len(units)))
+
+
+class Additive:
+    """A trend as it is being fitted. `fitted` has each unit's value."""
+
+    def __init__(
+        self,
+        forms: dict[Binned, Forms | None],
+        fitted: Floats,
+        typical: float,
+        chances: tuple[float, float],
+    ) -> None:
+        self.forms, self.fitted, self.level, self.typical = forms, fitted, float(fitted[0]), typical
+        self.main = {binned: self._effect(binned) for binned in forms}
+        self._covariates = [e for b, e in self.main.items() if not b.is_scale]
+        self._prior, self._share = chances
+        self.fixed: dict[Effect, float] = {
+            e: self._prior for b, e in self.main.items() if b.is_scale
+        }
+        self._numeric = [binned for binned, own in forms.items() if own is not None]
+        self.slopes = Slopes(self._numeric, typical) if len(self._numeric) > 1 else None
+        if self.slopes:
+            self.fixed[self.slopes] = self._share * min(0.6, len(self._numeric) / 10)
+        self.pairs: dict[tuple[Binned, Binned], Spline | Levels] = {}
+
+    def _effect(self, binned: Binned, by: Binned | None = None) -> Spline | Levels:
+        forms, typical = self.forms[binned], self.typical * (1 if by is None else 0.7)
+        return Levels(binned, typical, by) if forms is None else Spline(binned, forms, typical, by)
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [*self.main.values(), *[self.slopes] * bool(self.slopes), *self.pairs.values()]
+
+    def add_interactions(self, scores: Floats, information: Floats) -> None:
+        """Try the pairs whose product the scores favour, or whose variables matter alone."""
+        merit: dict[tuple[Binned, Binned], float] = {}
+        if self.slopes:
+            lines = self.slopes.columns
+            fits = ((lines * scores) @ lines.T) ** 2 / ((lines**2 * information) @ lines.T**2)
+            for j, k in combinations(range(len(lines)), 2):
+                merit[self._numeric[j], self._numeric[k]] = fits[j, k]
+        for binned in self.forms.keys() - set(self._numeric):
+            for by in self._numeric:
+                line = by.at(by.line)
+                known = binned.totals(information * line**2)
+                fits = binned.totals(scores * line)[known > 0] ** 2 / known[known > 0]
+                merit[binned, by] = np.sum(fits - 1) / np.sqrt(len(fits)) + 1
+        active = sum(effect.chance for effect in self.main.values())
+
+        def prior(pair: tuple[Binned, Binned]) -> float:
+            both = self.main[pair[0]].chance * self.main[pair[1]].chance
+            return 0.1 / len(merit) + 0.15 * both / max(active - 1, 1)
+
+        fresh = [pair for pair in merit if pair not in self.pairs]
+        for pair in sorted(fresh, key=lambda pair: -merit[pair] / 2 - np.log(prior(pair)))[:_PAIRS]:
+            for first, second in (pair, pair[::-1]):
+                if self.forms[second] is not None:
+                    self.pairs[first, second] = effect = self._effect(first, second)
+                    self.fixed[effect] = prior(pair) / 2
+
+    def update(self, scores: Floats, information: Floats, stride: float) -> float:
+        """One step of Fisher's scoring, in which no unit moves further than `stride`.
+
+        The weighted mean stays as it is. Returns about what the step adds to the log-likelihood.
+        """
+        effects, total = self.effects, information.sum()
+        before = [effect.values for effect in effects]
+        scores = scores - information * (scores.sum() / total)
+        change, shift = np.zeros(len(scores)), 0.0
+        for effect in effects:
+            effect.weigh(information)
+        for _ in range(_SWEEPS if len(effects) > 1 else 1):
+            needed = sum(effect.chance for effect in self._covariates)
+            chance = (2 * self._share + needed) / (2 + len(self._covariates))
+            for effect in effects:
+                old = effect.values
+                effect.update(scores, self.fixed.get(effect, chance))
+                moved = effect.at(effect.values - old)
+                mean = information @ moved / total
+                moved -= mean
+                scores, change, shift = scores - information * moved, change + moved, shift - mean
+        share = 1 / max(1.0, np.abs(change).max() / stride)
+        for effect, old in zip(effects, before, strict=True):
+            effect.values = old + share * (effect.values - old)
+        self.fitted, self.level = self.fitted + share * change, self.level + share * shift
+        return float(information @ change**2 / 2)
+
+    def variances(self) -> Floats:
+        """Each unit's posterior variance."""
+        return sum((e.unit_variances() for e in self.effects), np.zeros(len(self.fitted)))
+
+    def trend(self) -> Trend:
+        """The fit, for any units."""
+        curves = []
+        for effect in [*self.main.values(), *self.pairs.values()]:
+            binned, by = effect.binned, effect.by
+            values, variances, chance = effect.values, effect.doubts(), effect.chance
+            if self.slopes and by is None and binned in self._numeric:
+                j = self._numeric.index(binned)
+                slope, doubt = self.slopes.values[j], self.slopes.doubts()[j]
+                values, variances = values + slope * binned.line, variances + doubt * binned.line**2
+                if slope**2 > 4 * doubt:
+                    chance = max(chance, self.slopes.chance)
+            spread = float(
+                np.sqrt(binned.mass @ (values - binned.mass @ values * (by is None)) ** 2)
+            )
+            second = (None, None) if by is None else (by.variable, by.line)
+            curves.append(Curve(binned.variable, values, variances, chance, spread, *second))
+        return Trend(self.level, tuple(curves))

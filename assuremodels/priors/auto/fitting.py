@@ -1,0 +1,130 @@
+"""Fit the centre, the spread and the shape in turn."""
+
+
+import numpy as np
+
+from assuremodels.data import Floats, Units
+from assuremodels.priors.auto.additive import Additive
+from assuremodels.priors.auto.conjugates import Parts
+from assuremodels.priors.auto.effects import Curve, forms_of
+from assuremodels.priors.auto.loops import LOG
+from assuremodels.priors.auto.mixture import Mixture, Placed
+from assuremodels.priors.auto.shapes import Shape, T, averaged
+from assuremodels.priors.auto.variables import variables_of
+from assuremodels.priors.weighted import quantile
+
+_WILD = 1e-4  # the chance that a unit is wild, while the prior is fitted
+_ROUNDS = 6  # the most, with normal shapes and then with all
+_THINNED = 15_000  # units, from twice as many of which the shapes are sought on a part
+_MOST_PARTS = 6
+_LIKELY = 0.02  # the chance from which a shape has a say in the centre and the spread
+_WIDEST = 2.0  # for counts: the variance of a first guess, in logs
+
+
+def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, float, float, float]:
+    """Each unit's location, a typical one, and the variances of the means and of the estimates."""
+    own, middle = kind.located(units, weights)
+    gaps, noise = np.abs(own - middle), kind.noise(units, np.full(len(units), middle))
+    typical = float(quantile(noise, weights, 0.5))
+    if kind.linked:  # whose `own` is drawn in where events are few
+        scores = Placed.of(kind, units, middle, 1e-3 * noise**0.5, 0).scores(Mixture.single())[0]
+        gaps = np.minimum(np.abs(scores) * noise, gaps + 2 * np.sqrt(noise))
+    variance = reach = float(quantile(gaps**2, weights, 0.85)) / 2
+    squares = np.minimum(gaps**2, 16 * (reach + noise))
+    for _ in range(3):
+        precision = weights * (typical / (noise + variance + 1e-6 * typical)) ** 2
+        error = typical * np.sqrt(2 / precision.sum())
+        variance = max(precision @ (squares - noise) / precision.sum(), error)
+    total = max(reach, variance + typical)
+    return own, middle, min(variance, _WIDEST) if kind.linked else variance, total
+
+
+class Fitting:
+    """The prior of `units`, each of a positive weight. `everyone` shows which columns are levels."""
+
+    def __init__(self, kind: type[Parts], everyone: Units, units: Units, weights: Floats) -> None:
+        own, middle, variance, total = _pilot(kind, units, weights)
+        size, ones = np.sqrt(variance), np.ones(len(units))
+        self.stray, variables = kind.stray(total), variables_of(everyone, units, weights)
+        floor = Placed.of(kind, units, own, self.stray**0.5, 0).rows(Mixture.single(), LOG)
+        forms = {b: forms_of(b) if b.variable.cuts is None else None for b in variables}
+        self.centre = Additive(forms, middle * ones, T["amp"] * size, (T["inc"], T["xc"]))
+        self.spread = Additive(forms, np.log(size) * ones, T["amps"], (T["incs"], T["xs"]))
+        self.lean, lean = None, 0 * ones
+        if variables and (scale := variables[0]).is_scale:
+            logs = scale.variable.knots * (-0.5 if kind.linked else 1)  # of the noise
+            self.lean = Curve(scale.variable, logs - scale.mass @ logs, 0 * logs, 1.0)
+            lean = scale.at(self.lean.values)
+        self.units, self.weights, self._some = units, weights, None
+        self.placed = Placed.of(kind, units, middle, size, lean, floor + np.log(_WILD))
+        if (step := len(units) // _THINNED) > 1:  # evenly spread over the estimates
+            self._some = np.sort(np.argsort(own)[step // 2 :: step])
+        widths = dict.fromkeys([0.0, float(np.sqrt(np.average(lean**2, weights=weights)))])
+        self.shapes = [Shape.normal(size, width) for width in widths if T["link"] or not width]
+        self._with_normal_shapes()
+        self._with_all_shapes()
+
+    def _improve(self, shapes: list[Shape], steps: int) -> list[Shape]:
+        placed, weights = self.placed, self.weights
+        if self._some is not None:
+            placed, weights = placed.take(self._some), weights[self._some]
+        return [shape.improved(placed, weights, steps) for shape in shapes]
+
+    def _move_trends(self, search: bool, widths: bool = True) -> float:
+        """One step in the centre, and in the spread too with `widths`. Returns about its gain."""
+        if not self.centre.effects:
+            return 0.0
+        mixture, centre, spread = averaged(self.shapes, _LIKELY), self.centre, self.spread
+        placed, kind, weights = self.placed, self.placed.kind, self.weights
+        noise = kind.noise(self.units, centre.fitted + mixture.chances @ mixture.offsets)
+        scores, known = placed.scores(mixture), placed.information(mixture, noise)
+        tame = weights * (scores[2] + 1e-9)
+        if search:
+            centre.add_interactions(weights * scores[0], tame * known[0])
+        gain = centre.update(weights * scores[0], tame * known[0], kind.stride)
+        leverage = np.minimum(known[0] * centre.variances(), 0.9)
+        rows = centre.fitted, *placed.data[3:6], leverage / 2, noise, 1 / known[0]
+        self.placed = placed = Placed.of(kind, self.units, *rows)
+        if widths:
+            scores = placed.scores(mixture) if gain > 3 else scores
+            gain += spread.update(weights * scores[1], tame * known[1] * (1 - leverage), 1.5)
+            placed.data[3] = np.exp(spread.fitted)
+        return gain
+
+    def _with_normal_shapes(self) -> None:
+        self.shapes = self._improve(self.shapes, 5)
+        for turn in range(_ROUNDS):
+            gain = self._move_trends(search=turn == 1, widths=turn > 0)
+            self.shapes = self._improve(self.shapes, 4)
+            if turn >= 1 and gain < 2:
+                return
+
+    def _with_all_shapes(self) -> None:
+        """Shapes that fall far behind are dropped, and the best gains a part while that pays."""
+        normal = max(self.shapes, key=lambda shape: shape.evidence)
+        bases = self.shapes if self.weights.sum() < T["both"] else [normal]
+        others = [other for base in bases for other in base.variants(self.typical_spread)]
+        self.shapes, grown = bases + self._improve(others, T["steps"] + 2), 1
+        for turn in range(_ROUNDS):
+            gain = self._move_trends(search=turn == 0)
+            best = max(self.shapes, key=lambda shape: shape.evidence)
+            kept = [s for s in self.shapes if s.evidence > best.evidence - (7 if s.settled else 15)]
+            grows = grown < best.size < _MOST_PARTS and normal.evidence < best.evidence - 8
+            if grows := grows and turn < _ROUNDS - 2:
+                kept, grown = [*kept, best.split()], best.size
+            self.shapes = self._improve(kept, T["steps"])
+            if gain < 0.2 and not grows:
+                break
+        if self._some is not None:
+            best = sorted(self.shapes, key=lambda shape: -shape.evidence)[:2]
+            self.shapes = [shape.improved(self.placed, self.weights, T["steps"]) for shape in best]
+
+    @property
+    def typical_spread(self) -> float:
+        return float(np.exp(np.average(self.spread.fitted, weights=self.weights)))
+
+    @property
+    def wild(self) -> float:
+        """The expected number of wild units."""
+        tame = self.placed.scores(averaged(self.shapes, _LIKELY))[2]
+        return float(self.weights @ np.maximum(1 - tame, 0))

@@ -1,0 +1,147 @@
+"""The fitted prior of `auto`, and its posterior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from assuremodels.data import Floats, Ints, Labels, Units
+from assuremodels.families import Family
+from assuremodels.priors.auto import words
+from assuremodels.priors.auto.additive import Trend
+from assuremodels.priors.auto.conjugates import parts_for
+from assuremodels.priors.auto.effects import Curve
+from assuremodels.priors.auto.fitting import Fitting
+from assuremodels.priors.auto.loops import MEAN
+from assuremodels.priors.auto.mixed import Mixed
+from assuremodels.priors.auto.mixture import Mixture, Placed
+from assuremodels.priors.auto.shapes import averaged, chances_of
+from assuremodels.priors.base import EXACT, Prior, crossings
+
+_LEAST = 0.005  # the chance below which a shape is left out of the average
+_UNSEEN = 1e-3  # wild units, added to those that were seen
+_ENTRIES = 2**17  # parts times units at a time
+_REACH = 6.0  # marginal standard deviations: how far out the search for a threshold may start
+
+
+@dataclass(frozen=True, eq=False)
+class AutoPrior(Prior):
+    """A mixture about a `centre`, scaled by exp(`spread`). For counts they are in logs or log-odds.
+
+    The mixture's last part is very wide, and holds the `wild` units.
+    """
+
+    centre: Trend
+    spread: Trend
+    lean: Curve | None  # the log of each unit's noise, about the typical unit's
+    table: Floats  # a row for each field of the `Mixture`
+    doubt: Floats  # the covariance of the mixture's mean, and of its slope in the lean
+    normal: float  # the chance that one part is enough
+    wild: float
+
+    name = rule_term = "auto"
+    families = None
+    flexible = checked = True
+
+    @classmethod
+    def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+        weights = np.ones(len(units)) if weights is None else weights
+        used = units if weights.all() else units.take(weights > 0)
+        found = Fitting(parts_for(family), units, used, weights[weights > 0].astype(float))
+        mixture, typical, wild = averaged(found.shapes, _LEAST), found.typical_spread, found.wild
+        share = (wild + _UNSEEN) / (weights.sum() + 1)
+        stray = share, 0.0, found.stray / typical**2, mixture.chances @ mixture.offsets, 0.0, 0.0
+        table = np.column_stack([mixture._replace(chances=mixture.chances * (1 - share)), stray])
+        pairs = list(zip(chances_of(found.shapes), found.shapes, strict=True))
+        doubt = np.sum([chance * shape.doubt(typical) for chance, shape in pairs], axis=0)
+        normal = float(sum(chance for chance, shape in pairs if shape.size == 1))
+        trends = found.centre.trend(), found.spread.trend()
+        return cls(family, np.zeros(0), *trends, found.lean, table, doubt, normal, wild)
+
+    def leans(self, units: Units) -> Floats:
+        """The log of each unit's noise, about the typical unit's."""
+        return self.lean.at(units) if self.lean else np.zeros(len(units))
+
+    def _placed(self, units: Units) -> Placed:
+        trends = self.centre.at(units), np.exp(self.spread.at(units)), self.leans(units)
+        return Placed.of(parts_for(self.family), units, *trends)
+
+    @property
+    def _mixture(self) -> Mixture:
+        return Mixture(*self.table)
+
+    @property
+    def _tame(self) -> Mixture:
+        chances, *rest = self.table[:, :-1]
+        return Mixture(chances / chances.sum(), *rest)
+
+    def _by_blocks(self, units: Units, compute: Callable[[Units], Floats]) -> Floats:
+        size = _ENTRIES // self.table.shape[1]
+        blocks = (units.take(slice(k, k + size)) for k in range(0, len(units), size))
+        return np.concatenate([compute(block) for block in blocks], axis=-1)
+
+    def _centre_variance(self, units: Units) -> Floats:
+        """What is unknown of each unit's centre."""
+        lean, ((level, both), (_, slope)) = self.leans(units), self.doubt
+        return self.centre.variance(units) + level + (2 * both + slope * lean) * lean
+
+    def distribution(self, units: Units) -> Mixed:
+        placed = self._placed(units)
+        location, variance, _ = self._mixture.about(*placed.data[2:5])
+        parts = placed.kind.at(location, variance + self._centre_variance(units))
+        return Mixed(np.broadcast_to(self.table[0, :, None], location.shape), parts)
+
+    def posterior(self, units: Units) -> Mixed:
+        """Each part is widened by as much of the centre's error as its shrinkage passes on."""
+        placed = self._placed(units)
+        location, variance, _ = self._mixture.about(*placed.data[2:5])
+        before = placed.kind.at(location, variance)
+        after = before.updated(units)
+        passed = np.minimum((left := after.variance()) / before.variance(), 1.0)
+        left = left * (1 + passed * self._centre_variance(units) / variance)
+        return Mixed(placed.chances(self._mixture), after.matching(after.mean(), left))
+
+    def posterior_mean(self, units: Units) -> Floats:
+        return self._placed(units).rows(self._mixture, MEAN)
+
+    def posterior_sd(self, units: Units) -> Floats:
+        return self._by_blocks(units, lambda block: self.posterior(block).std())
+
+    def moments(self, units: Units) -> Floats:
+        """Rows of about each unit's prior mean and standard deviation, and of its estimate's noise."""
+        placed, tame = self._placed(units), self._tame.merged(np.exp(self.spread.level))
+        location, variance, _ = tame.about(*placed.data[2:5])
+        part = placed.kind.at(location[0], variance[0])
+        noise = np.sqrt(self.family.variance(mean := part.mean(), units.scale))
+        return np.array([mean, np.sqrt(part.variance()), noise / self.family.exposure(units.scale)])
+
+    def thresholds(
+        self, units: Units, extra: Floats | float = 0.0, tolerance: float = EXACT
+    ) -> Floats:
+        placed, (mean, spread, noise) = self._placed(units), self.moments(units)
+        goal, total = units.cost + extra, np.hypot(spread, noise)
+        start = mean + total * np.clip((goal - mean) * total / spread**2, -_REACH, _REACH)
+        start = np.clip(start, *self.family.mean_range) * self.family.exposure(units.scale)
+
+        def means(y: Floats, rows: Ints) -> Floats:
+            some = placed if len(rows) == len(units) else placed.take(rows)
+            some.data[0] = y
+            return some.rows(self._mixture, MEAN)
+
+        return crossings(self.family, units.at_cost(goal), means, start, tolerance)
+
+    def numbers(self, units: Units) -> dict[str, Any]:
+        means, spreads, _ = self.moments(units)
+        return {"means": means, "variances": spreads**2}
+
+    def describe(self, labels: Labels) -> str:
+        mixture = self._tame
+        trends, linked = (self.centre, self.spread), parts_for(self.family).linked
+        parts = [
+            words.by_scale(mixture, *trends, self.lean, labels),
+            words.shape(mixture, np.exp(self.spread.level), self.normal, linked),
+            words.by_covariates(*trends, labels),
+            f"Wild units, which do not sway the prior: {self.wild:,.0f}." * (self.wild >= 0.5),
+        ]
+        return " ".join(filter(None, parts))
