@@ -13,7 +13,6 @@ from scipy import special
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import tiled
 from assuremodels.priors import AutoPrior
-from assuremodels.priors.auto.shapes import T
 from assuremodels.procedures.bayes import Bayes
 from assuremodels.procedures.policy import Policy, PriorPolicy
 from assuremodels.rules import Extra
@@ -35,10 +34,9 @@ def _features(prior: AutoPrior, units: Units) -> tuple[Floats, Floats, Floats]:
 
 @dataclass(frozen=True, eq=False)
 class CheckedPolicy(PriorPolicy):
-    """Each posterior mean is corrected by `moves` times its features. `pvalue` is the check's."""
+    """Each posterior mean is corrected by `moves` times its features."""
 
     moves: Floats = field(kw_only=True)
-    pvalue: float = field(kw_only=True)
     prior: AutoPrior = field(kw_only=True)
 
     def _correction(self, units: Units) -> Extra:
@@ -62,13 +60,11 @@ class CheckedPolicy(PriorPolicy):
     def findings(self, labels: Labels) -> dict[str, str]:
         verdict = "fault with the prior's thresholds"
         verdict = f"{verdict}, and moves them" if self.moves.any() else f"no {verdict}"
-        return super().findings(labels) | {
-            "Check": f"ASSURE finds {verdict} (p = {self.pvalue:.2g})."
-        }
+        return super().findings(labels) | {"Check": f"ASSURE finds {verdict}."}
 
 
 class Checked(Bayes):
-    """With `shared=` the prior reads other units' estimates, and its thresholds stay as they are."""
+    """With `shared=` the prior reads other units' estimates, and there is no check."""
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
         problem, family = self.problem, self.problem.family
@@ -95,8 +91,7 @@ class Checked(Bayes):
         axes = axes[:, kept] / np.sqrt(variances[kept])
         found, moves = scores.sum(axis=1) @ axes, np.zeros(len(features))
         statistic, count = float(found @ found), max(len(found), 1)
-        if statistic > (bar := special.chdtri(count, T.get("doubt", _DOUBT))):
+        if statistic > (bar := special.chdtri(count, _DOUBT)):
             response = axes.T @ (probes * (raised - errors)) @ features.T @ axes
             moves = (1 - bar / statistic) * axes @ np.linalg.lstsq(response, found)[0]
-        pvalue = float(special.chdtrc(count, statistic))
-        return CheckedPolicy(family, prior=prior, moves=moves, pvalue=pvalue)
+        return CheckedPolicy(family, prior=prior, moves=moves)

@@ -43,7 +43,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "policy.rule": (policy.RulePolicy, f"{_POLICY} rule"),
     "policy.prior": (policy.PriorPolicy, _POLICY),
     "policy.vanishing": (policy.VanishingPolicy, f"{_POLICY} variance"),
-    "policy.checked": (CheckedPolicy, f"{_POLICY} moves pvalue"),
+    "policy.checked": (CheckedPolicy, f"{_POLICY} moves"),
     "policy.isolating": (IsolatingPolicy, f"{_POLICY} inner peers"),
     "peers": (Peers, "pilot common"),
     "policy.given": (policy.GivenPolicy, ""),

@@ -11,7 +11,6 @@ from assuremodels.priors.auto.variables import Binned
 
 _SWEEPS = 2
 _PAIRS = 2  # of variables whose interaction is tried, at each search
-_NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class Additive:
 
     @property
     def effects(self) -> list[Effect]:
-        return [*self.main.values(), *[self.slopes] * bool(self.slopes), *self.pairs.values()]
+        return [*self.main.values(), *filter(None, [self.slopes]), *self.pairs.values()]
 
     def add_interactions(self, scores: Floats, information: Floats) -> None:
         """Try the pairs whose product the scores favour, or whose variables matter alone."""
@@ -69,7 +68,7 @@ class Additive:
             fits = ((lines * scores) @ lines.T) ** 2 / ((lines**2 * information) @ lines.T**2)
             for j, k in combinations(range(len(lines)), 2):
                 merit[self._numeric[j], self._numeric[k]] = fits[j, k]
-        for binned in self.forms.keys() - set(self._numeric):
+        for binned in (binned for binned, own in self.forms.items() if own is None):
             for by in self._numeric:
                 line = by.at(by.line)
                 known = binned.totals(information * line**2)

@@ -88,7 +88,9 @@ class NormalParts(Parts):
     def at(cls, location: Floats, variance: Floats) -> Self:
         return cls(location, variance)
 
-    matching = at
+    @classmethod
+    def matching(cls, mean: Floats, variance: Floats) -> Self:
+        return cls(mean, variance)
 
     def updated(self, units: Units) -> Self:
         noise = units.scale**2

@@ -8,18 +8,17 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from assuremodels.data import Floats, Units
-from assuremodels.priors.auto.shapes import T
 from assuremodels.priors.auto.variables import Binned, Variable
 
 _SIZES = 2.0 ** np.arange(-5, 4)  # an effect's possible standard deviations, in typical ones
+_SIZE_LOGS = special.log_softmax(-2.5 * np.log1p((np.log(_SIZES) / 0.8) ** 2))  # a t(4) in logs
 _BUMP = 0.35  # the width of a wave's bumps, in normal scores
-
-
-def _size_chances() -> Floats:
-    logs = -2.5 * np.log1p((np.log(_SIZES) / T["ampw"]) ** 2 / 4)
-    return logs - np.log(np.exp(logs).sum())
+# The prior odds of a line in the variable, of one in its normal score or (for the scale) in the
+# scale itself, of a step, and of the four wider forms.
+_LINES, _STEP, _WIDE = (0.35, 0.15), 0.08, (0.15, 0.3, 0.04, 0.06)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +83,7 @@ def forms_of(binned: Binned) -> Forms:
     wide += [bumps * np.sqrt(gaps), steps * np.sqrt(gaps)]
     single = np.column_stack([line, other, binned.standardised(steps)])
     between = (mass[1:] + mass[:-1]) / 2
-    wider = [T["gentle"], T["full"], T["wave"], T["rough"]]
-    chances = np.concatenate([[0.35 * T["lin"], T["other"]], T["step"] * between, wider])
+    chances = np.concatenate([_LINES, _STEP * between, _WIDE])
     return Forms(single, np.array([scaled(form) for form in wide]), chances)
 
 
@@ -103,7 +101,6 @@ class Effect(ABC):
     def __init__(self, count: int, typical: float) -> None:
         self.values, self.chance = np.zeros(count), 0.0
         self.priors = (typical * _SIZES[:, None]) ** 2
-        self.sizes = _size_chances()[:, None]
 
     @abstractmethod
     def at(self, values: Floats) -> Floats:
@@ -154,7 +151,7 @@ class Formed(Effect):
         forms = self.forms
         self._pull = pull = (self.totals(scores) + self._gram @ self.values) @ self._directions
         evidence = np.add.reduceat(self._left * pull**2 - self._price, forms.starts, axis=1) / 2
-        self._chances = chances = _averaged(evidence + forms.logs + self.sizes, chance)
+        self._chances = chances = _averaged(evidence + forms.logs + _SIZE_LOGS[:, None], chance)
         self._kept = np.sum(chances[:, forms.owner] * self._left, axis=0)
         self.values, self.chance = self._directions @ (self._kept * pull), float(chances.sum())
 
@@ -242,7 +239,7 @@ class Levels(Effect):
         mean = damped @ pull / common
         evidence = np.sum(self.priors * damped * pull**2 + np.log(damped), axis=1)
         evidence += common * mean**2 - np.log(common / known.sum())
-        chances = _averaged(evidence / 2 + self.sizes[:, 0], chance)
+        chances = _averaged(evidence / 2 + _SIZE_LOGS, chance)
         means = self.priors * damped * (pull - np.outer(mean, known))
         self.values, self.chance = chances @ means, float(chances.sum())
         self._variances = chances @ (self.priors * damped)

@@ -1,6 +1,5 @@
 """Fit the centre, the spread and the shape in turn."""
 
-
 import numpy as np
 
 from assuremodels.data import Floats, Units
@@ -9,7 +8,7 @@ from assuremodels.priors.auto.conjugates import Parts
 from assuremodels.priors.auto.effects import Curve, forms_of
 from assuremodels.priors.auto.loops import LOG
 from assuremodels.priors.auto.mixture import Mixture, Placed
-from assuremodels.priors.auto.shapes import Shape, T, averaged
+from assuremodels.priors.auto.shapes import Shape, averaged
 from assuremodels.priors.auto.variables import variables_of
 from assuremodels.priors.weighted import quantile
 
@@ -18,6 +17,10 @@ _ROUNDS = 6  # the most, with normal shapes and then with all
 _THINNED = 15_000  # units, from twice as many of which the shapes are sought on a part
 _MOST_PARTS = 6
 _LIKELY = 0.02  # the chance from which a shape has a say in the centre and the spread
+_STEPS = 2  # in the shapes, to each in the centre and the spread
+# An effect's typical size, in the means' standard deviations or in logs of one; and the prior
+# chances that the scale has an effect, and that a covariate has.
+_CENTRE, _SPREAD = (0.8, (0.55, 0.5)), (0.5, (0.25, 0.1))
 _WIDEST = 2.0  # for counts: the variance of a first guess, in logs
 
 
@@ -40,7 +43,7 @@ def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, fl
 
 
 class Fitting:
-    """The prior of `units`, each of a positive weight. `everyone` shows which columns are levels."""
+    """The prior of `units`, all of positive weight. `everyone` shows which columns are levels."""
 
     def __init__(self, kind: type[Parts], everyone: Units, units: Units, weights: Floats) -> None:
         own, middle, variance, total = _pilot(kind, units, weights)
@@ -48,8 +51,8 @@ class Fitting:
         self.stray, variables = kind.stray(total), variables_of(everyone, units, weights)
         floor = Placed.of(kind, units, own, self.stray**0.5, 0).rows(Mixture.single(), LOG)
         forms = {b: forms_of(b) if b.variable.cuts is None else None for b in variables}
-        self.centre = Additive(forms, middle * ones, T["amp"] * size, (T["inc"], T["xc"]))
-        self.spread = Additive(forms, np.log(size) * ones, T["amps"], (T["incs"], T["xs"]))
+        self.centre = Additive(forms, middle * ones, _CENTRE[0] * size, _CENTRE[1])
+        self.spread = Additive(forms, np.log(size) * ones, *_SPREAD)
         self.lean, lean = None, 0 * ones
         if variables and (scale := variables[0]).is_scale:
             logs = scale.variable.knots * (-0.5 if kind.linked else 1)  # of the noise
@@ -59,8 +62,7 @@ class Fitting:
         self.placed = Placed.of(kind, units, middle, size, lean, floor + np.log(_WILD))
         if (step := len(units) // _THINNED) > 1:  # evenly spread over the estimates
             self._some = np.sort(np.argsort(own)[step // 2 :: step])
-        widths = dict.fromkeys([0.0, float(np.sqrt(np.average(lean**2, weights=weights)))])
-        self.shapes = [Shape.normal(size, width) for width in widths if T["link"] or not width]
+        self.shapes = [Shape.normal(size, leans) for leans in (False, True)[: 1 + bool(self.lean)]]
         self._with_normal_shapes()
         self._with_all_shapes()
 
@@ -92,19 +94,22 @@ class Fitting:
         return gain
 
     def _with_normal_shapes(self) -> None:
-        self.shapes = self._improve(self.shapes, 5)
+        """The centre moves first, or a shape that leans would take its trend for its own."""
+        others, self.shapes = self.shapes[1:], self._improve(self.shapes[:1], 5)
+        self._move_trends(search=False, widths=False)
+        self.shapes = self._improve(self.shapes + others, 6)
         for turn in range(_ROUNDS):
-            gain = self._move_trends(search=turn == 1, widths=turn > 0)
+            gain = self._move_trends(search=turn == 0)
             self.shapes = self._improve(self.shapes, 4)
-            if turn >= 1 and gain < 2:
+            if gain < 2:
                 return
 
     def _with_all_shapes(self) -> None:
         """Shapes that fall far behind are dropped, and the best gains a part while that pays."""
         normal = max(self.shapes, key=lambda shape: shape.evidence)
-        bases = self.shapes if self.weights.sum() < T["both"] else [normal]
+        bases = [s for s in self.shapes if s.evidence > normal.evidence - 5]
         others = [other for base in bases for other in base.variants(self.typical_spread)]
-        self.shapes, grown = bases + self._improve(others, T["steps"] + 2), 1
+        self.shapes, grown = bases + self._improve(others, _STEPS + 2), 1
         for turn in range(_ROUNDS):
             gain = self._move_trends(search=turn == 0)
             best = max(self.shapes, key=lambda shape: shape.evidence)
@@ -112,12 +117,12 @@ class Fitting:
             grows = grown < best.size < _MOST_PARTS and normal.evidence < best.evidence - 8
             if grows := grows and turn < _ROUNDS - 2:
                 kept, grown = [*kept, best.split()], best.size
-            self.shapes = self._improve(kept, T["steps"])
+            self.shapes = self._improve(kept, _STEPS)
             if gain < 0.2 and not grows:
                 break
         if self._some is not None:
-            best = sorted(self.shapes, key=lambda shape: -shape.evidence)[:2]
-            self.shapes = [shape.improved(self.placed, self.weights, T["steps"]) for shape in best]
+            kept = sorted(self.shapes, key=lambda shape: -shape.evidence)[:2]
+            self.shapes = [shape.improved(self.placed, self.weights, _STEPS) for shape in kept]
 
     @property
     def typical_spread(self) -> float:

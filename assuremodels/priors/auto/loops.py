@@ -11,7 +11,7 @@ from assuremodels.data import Floats
 LEAST_VARIANCE = 1e-8  # of a part, for counts
 FURTHEST = 60.0  # a log rate or log-odds beyond this is as good as endless
 # The rows that `evaluate` writes. Then come three for each part: see `Placed.blocks`.
-LOG, MEAN, BY_CENTRE, BY_SLOPE, BY_POWER, BY_SPREAD, PARTS = range(7)
+LOG, MEAN, BY_CENTRE, BY_POWER, BY_SPREAD, PARTS = range(6)
 _BLOCK = 128  # units at a time, so that their scratch arrays stay in the fastest cache
 _LEAST_LOG = -150.0  # smaller ratios are zero in effect, and would lead to slow denormals
 
@@ -80,11 +80,11 @@ def _beta(y: Floats, scale: Floats, location: Floats, variance: Floats, out: Flo
 @compiled_in_order
 def _place(part: Floats, centre: Floats, spread: Floats, lean: Floats, out: Floats) -> None:
     """Rows of a part's location, variance and spread, as in `Mixture`."""
-    place, variance, offset, slope, power = part[1], part[2], part[3], part[4], part[5]
+    place, variance, offset, power = part[1], part[2], part[3], part[4]
     locations, variances, spreads = out[4], out[5], out[6]
     for i in range(len(centre)):
         own = spread[i] * exp(power * lean[i])
-        locations[i] = centre[i] + offset + slope * lean[i] + place * own
+        locations[i] = centre[i] + offset + place * own
         variances[i], spreads[i] = variance * own * own, own
 
 
@@ -100,7 +100,7 @@ def _restrict(half: Floats, noise: Floats, total: Floats, out: Floats) -> None:
 @compiled_in_order
 def _combine(parts: Floats, work: Floats, floor: Floats, lean: Floats, out: Floats) -> None:
     """From each part's rows in `work` to the rows of `out`."""
-    count, peak, density = len(parts), out[LOG], out[BY_SLOPE]
+    count, peak, density = len(parts), out[LOG], out[BY_POWER]
     mean, by_centre, by_spread, n = out[MEAN], out[BY_CENTRE], out[BY_SPREAD], len(floor)
     for i in range(n):
         peak[i], mean[i], by_centre[i], by_spread[i] = floor[i], 0.0, 0.0, 0.0
@@ -132,7 +132,7 @@ def _combine(parts: Floats, work: Floats, floor: Floats, lean: Floats, out: Floa
             by_variance[i] = shares[i] * stretches[i]
             by_spread[i] += place * by_place[i] + 2 * by_variance[i]
     for i in range(n):
-        density[i], out[BY_POWER, i] = by_centre[i] * lean[i], by_spread[i] * lean[i]
+        out[BY_POWER, i] = by_spread[i] * lean[i]
 
 
 @compiled_in_order

@@ -18,27 +18,26 @@ _RATIOS = 12  # of noise to spread, at which the information is worked out
 class Mixture(NamedTuple):
     """An entry for each part. A unit's lean is the log of its noise, about the typical unit's.
 
-    With s = spread x exp(power x lean), the part's location is centre + offset + slope x lean +
-    place x s, and its variance is s^2 times its own.
+    With s = spread x exp(power x lean), the part's location is centre + offset + place x s, and
+    its variance is s^2 times its own.
     """
 
     chances: Floats
     places: Floats
     variances: Floats
     offsets: Floats
-    slopes: Floats
     powers: Floats
 
     @classmethod
     def single(cls) -> "Mixture":
         """One part, at the centre, whose variance is the spread's square."""
-        return cls(*np.array([[1.0], [0], [1], [0], [0], [0]]))
+        return cls(*np.array([[1.0], [0], [1], [0], [0]]))
 
-    def about(self, centre: Floats, spread: Floats, lean: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each part and unit: the location, the variance and s."""
-        offsets, slopes, powers = (field[:, None] for field in self[3:])
-        centre, spread = centre + offsets + slopes * lean, spread * np.exp(powers * lean)
-        return centre + self.places[:, None] * spread, self.variances[:, None] * spread**2, spread
+    def about(self, centre: Floats, spread: Floats, lean: Floats) -> tuple[Floats, Floats]:
+        """For each part and unit: the location and the variance."""
+        _, places, variances, offsets, powers = (field[:, None] for field in self)
+        spread = spread * np.exp(powers * lean)
+        return centre + offsets + places * spread, variances * spread**2
 
     def merged(self, spread: float) -> "Mixture":
         """One part with the same mean and variance, at this spread and a lean of zero."""
@@ -51,7 +50,7 @@ class Mixture(NamedTuple):
     def moments(self) -> tuple[float, float]:
         """The mean and the variance, in spreads, leaving the offsets aside."""
         mean = self.chances @ self.places
-        return mean, self.chances @ ((self.places - mean) ** 2 + self.variances)
+        return float(mean), float(self.chances @ ((self.places - mean) ** 2 + self.variances))
 
 
 @dataclass(frozen=True, eq=False)

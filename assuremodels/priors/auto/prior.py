@@ -51,8 +51,9 @@ class AutoPrior(Prior):
         found = Fitting(parts_for(family), units, used, weights[weights > 0].astype(float))
         mixture, typical, wild = averaged(found.shapes, _LEAST), found.typical_spread, found.wild
         share = (wild + _UNSEEN) / (weights.sum() + 1)
-        stray = share, 0.0, found.stray / typical**2, mixture.chances @ mixture.offsets, 0.0, 0.0
-        table = np.column_stack([mixture._replace(chances=mixture.chances * (1 - share)), stray])
+        stray = np.array([share, 0, found.stray / typical**2, mixture.chances @ mixture.offsets, 0])
+        tame = np.array(mixture._replace(chances=mixture.chances * (1 - share)))
+        table = np.column_stack([tame, stray])
         pairs = list(zip(chances_of(found.shapes), found.shapes, strict=True))
         doubt = np.sum([chance * shape.doubt(typical) for chance, shape in pairs], axis=0)
         normal = float(sum(chance for chance, shape in pairs if shape.size == 1))
@@ -88,14 +89,14 @@ class AutoPrior(Prior):
 
     def distribution(self, units: Units) -> Mixed:
         placed = self._placed(units)
-        location, variance, _ = self._mixture.about(*placed.data[2:5])
+        location, variance = self._mixture.about(*placed.data[2:5])
         parts = placed.kind.at(location, variance + self._centre_variance(units))
         return Mixed(np.broadcast_to(self.table[0, :, None], location.shape), parts)
 
     def posterior(self, units: Units) -> Mixed:
         """Each part is widened by as much of the centre's error as its shrinkage passes on."""
         placed = self._placed(units)
-        location, variance, _ = self._mixture.about(*placed.data[2:5])
+        location, variance = self._mixture.about(*placed.data[2:5])
         before = placed.kind.at(location, variance)
         after = before.updated(units)
         passed = np.minimum((left := after.variance()) / before.variance(), 1.0)
@@ -109,9 +110,9 @@ class AutoPrior(Prior):
         return self._by_blocks(units, lambda block: self.posterior(block).std())
 
     def moments(self, units: Units) -> Floats:
-        """Rows of about each unit's prior mean and standard deviation, and of its estimate's noise."""
+        """Rows of each unit's prior mean, prior standard deviation and noise, all roughly."""
         placed, tame = self._placed(units), self._tame.merged(np.exp(self.spread.level))
-        location, variance, _ = tame.about(*placed.data[2:5])
+        location, variance = tame.about(*placed.data[2:5])
         part = placed.kind.at(location[0], variance[0])
         noise = np.sqrt(self.family.variance(mean := part.mean(), units.scale))
         return np.array([mean, np.sqrt(part.variance()), noise / self.family.exposure(units.scale)])

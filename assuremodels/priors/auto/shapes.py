@@ -1,4 +1,7 @@
-"""The shape of the means about their centre: small mixtures, averaged by their evidence."""
+"""The shape of the means about their centre: small mixtures, averaged by their evidence.
+
+The constants were set on `random_world` of benchmarks/worlds.py, whose results are not reported.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,50 +12,30 @@ from assuremodels.data import Floats
 from assuremodels.priors.auto.loops import BY_CENTRE, LOG
 from assuremodels.priors.auto.mixture import Mixture, Placed
 
-T = dict(
-    tilt=1.0,
-    pm=0.7,
-    pv=1.0,
-    pw=0.8,
-    anchor=0.5,
-    normal=0.5,
-    tol=0.1,
-    temper=1.0,
-    inc=0.5,
-    incs=0.15,
-    amp=0.5,
-    ampw=0.7,
-    amps=0.5,
-    curve=1.0,
-    xs=0.1,
-    xc=0.5,
-    rounds=3,
-    steps=2,
-    link=0.5,
-    slope=0.001,
-    p0=0.5,
-    ps=0.4,
-    lin=1.0,
-    step=0.08,
-    wave=0.04,
-    rough=0.06,
-    gentle=0.15,
-    full=0.17,
-    other=0.15,
-    pair=0.15,
-    lins=1.0,
-    both=1000,
-)
-_HEAD = 4  # the parameters that all parts share
-_HELD = 1e-4  # the prior standard deviation of a parameter that is not free
+_HEAD = 3  # the parameters that all parts share
+# Prior means and standard deviations. That of the log size is in effect a gentle pull upwards,
+# which keeps the spread from collapsing to zero.
+_POWER, _SIZE = (0.5, 0.4), (15.0, 3.0)
+_OFFSET, _HELD = 10.0, 1e-4  # an offset is all but free, and a parameter that is held is not
+_ANCHOR = 0.35  # of all the places together: how far the centre may follow the spread
+_OWN = (0.7, 1.0, 0.8)  # of each part's place, log variance and log chance
+# Beside one normal part: chances, places, variances, and the template's odds against that one.
+_TEMPLATES = [
+    ([0.75, 0.25], [0, 0], [0.3, 3], 0.3),
+    ([0.75, 0.25], [0, 1.7], [0.2, 0.8], 0.3),
+    ([0.75, 0.25], [0, -1.7], [0.2, 0.8], 0.2),
+    ([0.5, 0.25, 0.25], [0, -1.2, 1.2], [0.15, 0.3, 0.3], 0.2),
+]
+_TEMPER = 0.7  # the power of the evidence, which is only approximate
+_SETTLED = 0.1  # the gain in log posterior that is not worth another step
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
     """A mixture whose parameters have a normal prior about a template.
 
-    They are an offset and a slope, both in `unit`s, a power, the log of a size, and then each
-    part's place, log variance and log chance.
+    They are an offset in `unit`s, a power, the log of a size, and then each part's place, log
+    variance and log chance.
     """
 
     template: Floats
@@ -65,13 +48,13 @@ class Shape:
     settled: bool = False
 
     @classmethod
-    def normal(cls, unit: float, width: float) -> "Shape":
-        """One part. With a `width`, that of the units' leans, its centre and spread follow them."""
-        slope, power = (T["slope"] / width, T["ps"]) if width else (_HELD, _HELD)
-        template = np.array([0, 0, T["p0"] * bool(width), 9 * T["tilt"], 0, 0, 0])
-        spreads = np.array([10, slope, power, 3, T["anchor"], _HELD, _HELD])
-        odds = np.log(T["normal"] * (T["link"] if width else 1 - T["link"]))
-        return cls(template, np.diag(spreads**-2), odds, unit, np.zeros(len(template)))
+    def normal(cls, unit: float, leans: bool) -> "Shape":
+        """One part. If it `leans`, its centre and spread follow a power of the units' noise."""
+        template = np.array([0, _POWER[0] * leans, _SIZE[0], 0, 0, 0])
+        spreads = np.array(
+            [_OFFSET, _POWER[1] if leans else _HELD, _SIZE[1], _ANCHOR, *[_HELD] * 2]
+        )
+        return cls(template, np.diag(spreads**-2), 0.0, unit, np.zeros(len(template)))
 
     @property
     def size(self) -> int:
@@ -81,29 +64,25 @@ class Shape:
         point = self.point if point is None else point
         places, variances, chances = point[_HEAD:].reshape(3, -1)
         chances, ones = np.exp(chances - chances.max()), np.ones(len(places))
-        shared = point[0] * self.unit * ones, point[1] * self.unit * ones, point[2] * ones
-        scaled = places * np.exp(point[3]), np.exp(variances + 2 * point[3])
-        return Mixture(chances / chances.sum(), *scaled, *shared)
+        scaled = places * np.exp(point[2]), np.exp(variances + 2 * point[2])
+        return Mixture(
+            chances / chances.sum(), *scaled, point[0] * self.unit * ones, point[1] * ones
+        )
 
     def doubt(self, spread: float) -> Floats:
         """The covariance of the mixture's mean at a lean of zero, and of its slope in the lean."""
-        changes = np.zeros((2, len(self.point)))
-        changes[[0, 1], [0, 1]] = self.unit
-        changes[0, _HEAD : _HEAD + self.size] = (
-            self.mixture().chances * np.exp(self.point[3]) * spread
-        )
+        chances, places, *_ = self.mixture()
+        mean, by_place = chances @ places, chances * np.exp(self.point[2])
+        rise = np.concatenate([[0, 0, mean], by_place, 0 * chances, chances * (places - mean)])
+        changes = spread * np.outer([1, self.point[1]], rise)
+        changes[[0, 1], [0, 1]] = self.unit, spread * mean
         return changes @ np.linalg.solve(self.curvature, changes.T)
-
-    @property
-    def leans(self) -> bool:
-        """Whether its centre and spread follow the units' leans."""
-        return bool(self.precision[2, 2] < _HELD**-1)
 
     def _with(self, parts: Floats, odds: float) -> "Shape":
         """Another template, whose rows are places, log variances and log chances."""
         count = parts.shape[1]
-        covariance = np.diag(np.repeat([T["pm"], T["pv"], T["pw"]], count) ** 2.0)
-        covariance[:count, :count] += T["anchor"] ** 2
+        covariance = np.diag(np.repeat(_OWN, count) ** 2)
+        covariance[:count, :count] += _ANCHOR**2
         precision = np.zeros((_HEAD + 3 * count,) * 2)
         precision[:_HEAD, :_HEAD] = self.precision[:_HEAD, :_HEAD]
         precision[_HEAD:, _HEAD:] = np.linalg.inv(covariance)
@@ -113,12 +92,12 @@ class Shape:
     def variants(self, spread: float) -> list["Shape"]:
         """The other templates, with this one's mean and variance at a typical spread."""
         (wanted, width), shapes = self.mixture().moments(), []
-        for chances, places, variances, share in T.get("templates", _TEMPLATES):
+        for chances, places, variances, odds in _TEMPLATES:
             parts = np.array([places, np.log(variances), np.log(chances)])
-            shape = self._with(parts, np.log(share * (1 / T["normal"] - 1)))
+            shape = self._with(parts, np.log(odds))
             mean, variance = shape.mixture().moments()
             factor = np.sqrt(width / variance)
-            shape.point[[0, 3]] += (wanted - factor * mean) * spread / self.unit, np.log(factor)
+            shape.point[[0, 2]] += (wanted - factor * mean) * spread / self.unit, np.log(factor)
             shapes.append(shape)
         return shapes
 
@@ -131,7 +110,7 @@ class Shape:
         parts[:, [k, -1]] += [[-apart, apart], [-0.6, -0.3], [-0.7, -0.7]]
         # Its template is borrowed from the data, so it pays what its parent paid to get there.
         moved = (self.point - self.template)[_HEAD:]
-        return self._with(parts, -moved @ self.precision[_HEAD:, _HEAD:] @ moved / 2 - 1.5)
+        return self._with(parts, -float(moved @ self.precision[_HEAD:, _HEAD:] @ moved) / 2 - 1.5)
 
     def _measure(self, placed: Placed, weights: Floats, point: Floats) -> tuple[Any, ...]:
         """The log posterior, its gradient, and the scores' cross-products for its curvature."""
@@ -142,7 +121,7 @@ class Shape:
             scores = out[BY_CENTRE:]
             totals = totals + out @ weights[rows]
             products = products + (scores * weights[rows]) @ scores.T
-        chain = np.diag([self.unit] * 2 + [1, 1] + [np.exp(point[3])] * count + [1] * 2 * count)
+        chain = np.diag([self.unit, 1, 1] + [np.exp(point[2])] * count + [1] * 2 * count)
         chain[-count:, -count:] -= mixture.chances[:, None]
         pull = self.precision @ (point - self.template)
         value = totals[LOG] - pull @ (point - self.template) / 2
@@ -154,7 +133,7 @@ class Shape:
         value, gradient, curvature = self._measure(placed, weights, point)
         for taken in range(steps + 1):
             step = np.linalg.solve(curvature, gradient)
-            if (settled := step @ gradient / 2 < T["tol"]) or taken == steps:
+            if (settled := step @ gradient / 2 < _SETTLED) or taken == steps:
                 break
             trial = point + step * stride / max(1.0, np.abs(step).max())
             found = self._measure(placed, weights, trial)
@@ -167,17 +146,9 @@ class Shape:
         return replace(self, point=point, evidence=evidence, curvature=curvature, settled=settled)
 
 
-_TEMPLATES = [
-    ([0.75, 0.25], [0, 0], [0.3, 3], 0.3),
-    ([0.75, 0.25], [0, 1.7], [0.2, 0.8], 0.3),
-    ([0.75, 0.25], [0, -1.7], [0.2, 0.8], 0.2),
-    ([0.5, 0.25, 0.25], [0, -1.2, 1.2], [0.15, 0.3, 0.3], 0.2),
-]
-
-
 def chances_of(shapes: list[Shape]) -> Floats:
     """Each shape's posterior chance."""
-    evidence = T["temper"] * np.array([shape.evidence for shape in shapes])
+    evidence = _TEMPER * np.array([shape.evidence for shape in shapes])
     chances = np.exp(evidence - evidence.max())
     return chances / chances.sum()
 

@@ -34,7 +34,7 @@ def by_scale(
     if lean is None:
         return ""
     level, logs = (trend.level + trend.curves[0].values for trend in (centre, spread))
-    location, variance, _ = mixture.about(level, np.exp(logs), lean.values)
+    location, variance = mixture.about(level, np.exp(logs), lean.values)
     means = mixture.chances @ location
     sizes = np.sqrt(mixture.chances @ (variance + (location - means) ** 2))
     curves = (
