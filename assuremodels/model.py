@@ -90,8 +90,8 @@ class Assure(Model):
     exog
         Covariates, used as given: include a constant for an intercept. None is an intercept alone.
     rule
-        ``"cutoff"``, ``"tstat"``, ``"shrink"``, ``"close"``, ``"among"``, ``"ensemble"``, or your
-        own `Rule`.
+        ``"auto"``, ``"cutoff"``, ``"tstat"``, ``"shrink"``, ``"close"``, ``"among"``,
+        ``"ensemble"``, or your own `Rule`.
     cost
         The mean at which selecting a unit breaks even: a number, or one for each unit.
     family, select, missing, check_noise, members
@@ -181,7 +181,8 @@ class Assure(Model):
         ----------
         method
             ``"assure"``, the paper's; ``"stable"``, with less regret; ``"cb"``, the coupled
-            bootstrap; or the class's prior, by ``"plugin"`` or ``"sure"``.
+            bootstrap; or the class's prior, by ``"plugin"`` or ``"sure"``. ``auto()`` takes
+            no method, and none of the next three arguments.
         bandwidth
             h in (2.6), or the coupled bootstrap's epsilon.
         bounds
@@ -209,7 +210,8 @@ class Assure(Model):
         Under a constraint the rule is first shifted to meet it, and `seed` breaks ties as in `fit`.
         """
         problem = self._problem.seeded(arguments.resampling(seed, None, None)[0])
-        names = self.exog_names
+        if not (names := self.exog_names):
+            raise ValueError("This model has no parameters. To score a rule, use evaluate().")
         values = np.atleast_1d(numbers(arguments.in_order(params, names), "params"))
         if values.shape != (len(names),) or np.isnan(values).any():
             raise ValueError(f"params needs one number for each of {names}.")
@@ -276,7 +278,8 @@ class EmpiricalBayes(Model):
 
     def _with_prior(self, data: ModelData, family: Family, prior: Any) -> Self:
         known = {(k.rule_term, k.shape or k.name): k for k in priors_for(family).values()}
-        asked = data.rule_term, family.conjugate if prior is None else prior
+        default = data.rule_term if (data.rule_term,) * 2 in known else family.conjugate
+        asked = data.rule_term, default if prior is None else prior
         if asked not in list(known):
             choices = ", ".join(f'{name}() with prior="{shape}"' for name, shape in known)
             raise FormulaError(

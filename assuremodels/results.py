@@ -29,7 +29,6 @@ from assuremodels.report.prior import FittedPrior
 from assuremodels.report.side_by_side import FOOTER
 from assuremodels.report.summary import summarise
 from assuremodels.report.tables import Report
-from assuremodels.rules import Axis
 from assuremodels.storage import files
 
 
@@ -47,8 +46,8 @@ class Results(Coefficients):
     """A selection, the rule behind it, and what it pays.
 
     Where a method takes `others`, each is other results on the same rows, a method of
-    `Assure.fit`, or a prior's name, such as ``"npmle"``, ``"close-gauss"``, ``"close-npmle"`` or
-    ``"robbins"``. A keyword gives one a label of your own.
+    `Assure.fit`, or a prior's name, such as ``"auto"``, ``"npmle"``, ``"close-gauss"``,
+    ``"close-npmle"`` or ``"robbins"``. A keyword gives one a label of your own.
     """
 
     default_model_infos: ClassVar[dict[str, Callable[[Any], str]]] = FOOTER  # for summary_col
@@ -251,24 +250,12 @@ class Results(Coefficients):
 
         Each row scores a fixed rule, so none is corrected for tuning. The pointwise band is the
         paper's, and the simultaneous one holds for all rows at once. `near_best` marks the rules
-        that the data cannot tell from the best of them.
+        that the data cannot tell from the best of them. For ``auto()`` and the other flexible
+        priors, what varies is how far above the cost the posterior mean must be.
         """
-        axis = self._axis(param)
-        if values is None:
-            twin = np.abs(axis.values - axis.fitted) <= 1e-9 * np.ptp(axis.values)  # to rounding
-            points = np.union1d(axis.values[~twin], [axis.fitted])
-        else:
-            points = arguments.vector(numbers(values, "values"), "values")
+        axis = curves.axis_of(self._findings, param, self.model.exog_names)
+        points = None if values is None else arguments.vector(numbers(values, "values"), "values")
         return curves.welfare_curve(self._findings, axis, points, alpha)
-
-    def _axis(self, param: str | int) -> Axis:
-        params, names = self._fit.policy.params, self.model.exog_names
-        if not len(params) or not np.isfinite(params).all():
-            raise ValueError(
-                "This rule has no finite parameters to vary. Fit am.assure for a curve."
-            )
-        index = arguments.position(param, names)
-        return self._findings.local_rule.axis(params, index, self._data.units, names)
 
     def _costs(self, given: ArrayLike | None) -> np.ndarray:
         if not self._findings.adapts:
@@ -328,7 +315,8 @@ class Results(Coefficients):
         ax: "Axes | None" = None,
     ) -> "Figure":
         """Draw `welfare_curve`, marking the fit and, if it lies on the curve, the plug-in."""
-        curve, axis = self.welfare_curve(param, values, alpha), self._axis(param)
+        curve = self.welfare_curve(param, values, alpha)
+        axis = curves.axis_of(self._findings, param, self.model.exog_names)
         marks = {"Fit": axis.fitted}
         if len(self.params) == 1 and self._problem.rule.has_plugin and self._findings.method.tunes:
             marks["Plug-in"] = self._findings.rival("plugin").fit.policy.params[0]

@@ -95,14 +95,15 @@ def check_enough(rows: int, count: int) -> None:
         )
 
 
-def check_determined(units: Units, labels: Labels, convex: bool) -> None:
-    """Refuse units that cannot determine the covariates' coefficients."""
+def check_determined(units: Units, labels: Labels, convex: bool, shrunk: bool) -> None:
+    """Refuse units that cannot determine the coefficients. `shrunk` ones may be collinear."""
     if not units.weight.any():
         raise DataError(f"The weights, '{labels.weights}', are all zero. Some must be positive.")
     if convex and np.isinf(units.candidates).any():
         raise DataError("convex=True cannot mix infinite thresholds. Make them finite.")
     check_enough(*units.x.shape)
-    _check_rank(units.x, labels.covariates)
+    if not shrunk:
+        _check_rank(units.x, labels.covariates)
     if units.cluster is not None:
         _check_clusters(units.x, units.cluster, labels)
 
@@ -144,16 +145,16 @@ def determined_alone(x: Floats, cluster: Ints) -> tuple[Bools, list[int]]:
     sizes, columns = np.bincount(cluster), []
     found = np.zeros(len(sizes), dtype=bool)
     for j, values in enumerate(x.T):
-        if np.ptp(owners := cluster[values != 0]) == 0:
+        if len(owners := cluster[values != 0]) and np.ptp(owners) == 0:
             found[owners[0]] = True
             columns.append(j)
     if x.shape[1] > 1:  # other codings hide the same: some cluster's indicator is in the span of x
         r = _triangle(x)
-        totals = np.array([np.bincount(cluster, v / np.abs(v).max()) for v in x.T])
-        projected = np.linalg.solve(r.T, totals)
+        totals = np.array([np.bincount(cluster, v / (np.abs(v).max() or 1)) for v in x.T])
+        projected = np.linalg.lstsq(r.T, totals, rcond=_COLLINEAR)[0]
         spanned = (projected**2).sum(axis=0) / sizes > 1 - _INVOLVED**1.5
         if spanned.any() and not columns:
-            columns = _involved(np.linalg.solve(r, projected[:, spanned.argmax()]))
+            columns = _involved(np.linalg.lstsq(r, projected[:, spanned.argmax()], _COLLINEAR)[0])
         found |= spanned
     return found, columns
 

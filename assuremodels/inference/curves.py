@@ -3,21 +3,46 @@
 import numpy as np
 import pandas as pd
 
-from assuremodels._tools import threads
+from assuremodels._tools import arguments, threads
 from assuremodels.data import Floats
 from assuremodels.inference.findings import Findings
 from assuremodels.inference.implied import Selection
+from assuremodels.inference.welfare import cross_fitted
 from assuremodels.procedures import Constrained, Fixed, RulePolicy
-from assuremodels.rules import Axis
+from assuremodels.rules.axis import POINTS, Axis
 
 # The correlations along a curve come from this many signed sums of units, rather than from a
 # units-by-points table. That moves a critical value by about 1%.
 _BUCKETS = 1024
+_TAIL = 0.02  # the share of the units that lie beyond each end of a curve along the cost
 _SIMULATIONS = 4000  # of the curve's error, for critical values
 
 
-def welfare_curve(findings: Findings, axis: Axis, values: Floats, alpha: float) -> pd.DataFrame:
-    """A row for each of `values` along the axis."""
+def axis_of(findings: Findings, param: str | int, names: list[str]) -> Axis:
+    """The line through the fit along a parameter or, for a prior that has none, along the cost."""
+    policy, problem = findings.fit.policy, findings.problem
+    if len(policy.params) and np.isfinite(policy.params).all():
+        index = arguments.position(param, names)
+        return findings.local_rule.axis(policy.params, index, problem.units, names)
+    if len(policy.params) or not cross_fitted(findings.fit):
+        raise ValueError("This rule has no finite parameters to vary, and so no curve.")
+    if findings.binds or param != 0:
+        raise ValueError(
+            "This rule has no parameters. Its one curve moves the bar for the posterior mean, "
+            "and needs a fit without a binding limit. See plot_comparison() instead."
+        )
+    ends = np.quantile(np.append(policy.surplus(problem.units), 0.0), [_TAIL, 1 - _TAIL])
+    lo, hi = min(ends[0], -np.ptp(ends) / 4), max(ends[1], np.ptp(ends) / 4)
+    return Axis("Posterior mean needed, less the cost", 0.0, np.linspace(lo, hi, POINTS), None)
+
+
+def welfare_curve(
+    findings: Findings, axis: Axis, values: Floats | None, alpha: float
+) -> pd.DataFrame:
+    """A row for each of `values` along the axis: by default its own, and the fit's."""
+    if values is None:
+        twin = np.abs(axis.values - axis.fitted) <= 1e-9 * np.ptp(axis.values)  # to rounding
+        values = np.union1d(axis.values[~twin], [axis.fitted])
     problem, size = findings.problem, len(findings.problem.units)
     scorer = findings.scorer() if findings.binds else findings.paper_scorer(paper=False)
     pointwise, rule = scorer.critical(alpha), findings.local_rule
@@ -32,7 +57,9 @@ def welfare_curve(findings: Findings, axis: Axis, values: Floats, alpha: float) 
     nobody = Selection.regardless(np.zeros(size))
 
     def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:
-        policy = RulePolicy(problem.family, rule, params=axis.params(value))
+        policy = findings.fit.policy.raised(value)
+        if axis.params:
+            policy = RulePolicy(problem.family, rule, params=axis.params(value))
         fit = Constrained(Fixed(problem, policy)).fit()
         summands = scorer.summands(fit)
         pieces = scorer.deviations(summands)

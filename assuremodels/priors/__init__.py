@@ -21,4 +21,5 @@ from assuremodels.priors.weighted import has_covariates
 
 _LINEAR: list[type[Prior]] = [NormalPrior, GammaPrior, BetaPrior, ParametricClosePrior]
 _FLEXIBLE: list[type[Prior]] = [MixturePrior, ClosePrior, CloseMixturePrior, RobbinsPrior]
-PRIORS.update({kind.name: kind for kind in [*_LINEAR, *_FLEXIBLE, AutoPrior]})
+_FLEXIBLE += [AutoPrior]
+PRIORS.update({kind.name: kind for kind in _LINEAR + _FLEXIBLE})

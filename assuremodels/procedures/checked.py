@@ -2,12 +2,15 @@
 
 If the posterior means m are right, selecting at a cost of m pays nothing, at any threshold. So the
 slope of ASSURE's summand at that cost estimates the error in m at the margin, whatever the means
-are. The errors are regressed on a few features, and the fit is shrunk by its own chi-square.
+are. The errors are regressed on a polynomial in each variable that the prior knows, and the worst
+fault is mended, less the share of it that chance could explain.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from assuremodels.data import Floats, Labels, Units
@@ -17,33 +20,49 @@ from assuremodels.procedures.bayes import Bayes
 from assuremodels.procedures.policy import Policy, PriorPolicy
 from assuremodels.rules import Extra
 
-_BLUR = 2.0  # times n^(-1/7): the kernel's width, in standard errors
-_DOUBT = 0.02  # the p-value below which thresholds start to move
+_BLUR = 2.5  # times n^(-1/7): the kernel's width, in standard errors
+_DOUBT = 0.02  # the p-value below which thresholds start to move, shared among the variables
+_DEGREES = (2, 10)  # the least and the most: n^(1/5) between them
+_ROUNDS = 4  # the most faults that are mended
+_TILT = 0.1  # a step's prior standard deviation, which keeps it short where few units are marginal
 _FURTHEST = 1.5  # the most that a prior is tilted, in its own standard deviations
 _ROUGHLY = 0.01  # standard errors: near enough for the kernel's place
-_FLAT = 1e-6  # a combination of the features with less than this share of the variance is dropped
+_FLAT = 1e-6  # a polynomial with less than this share of the greatest one's variance is dropped
 
 
-def _features(prior: AutoPrior, units: Units) -> tuple[Floats, Floats, Floats]:
-    """The features, each unit's shrinkage, and how far a tilt of its prior moves its mean."""
-    (mean, spread, noise), lean = prior.moments(units), np.tanh(prior.leans(units))
-    features = np.array([np.ones(len(units)), lean, lean**2, np.tanh((mean - units.cost) / spread)])
-    shrinkage = noise**2 / (noise**2 + spread**2)
-    return features, shrinkage, shrinkage * spread
+class Standing:
+    """Units under a prior: their `shrinkage`, and how far a tilt moves their means (`reach`)."""
+
+    def __init__(self, prior: AutoPrior, units: Units) -> None:
+        mean, spread, noise = prior.moments(units)
+        self.shrinkage = noise**2 / (noise**2 + spread**2)
+        self.reach = self.shrinkage * spread
+        self._margin = np.tanh((mean - units.cost) / spread)
+        self._units, self._variables = units, prior.variables
+
+    def positions(self) -> Iterator[Floats]:
+        """From -1 to 1: the prior mean against the cost, and then about each variable's rank."""
+        yield self._margin
+        for variable in self._variables:
+            ranks = chebyshev.chebpts2(len(variable.knots))
+            yield np.interp(variable.read(self._units), variable.knots, ranks)
+
+    def correction(self, moves: Floats) -> Floats:
+        """What these coefficients, a row for each position, add to the posterior means."""
+        pairs = zip(self.positions(), moves, strict=True)
+        tilt = sum(chebyshev.chebval(position, row) for position, row in pairs if row.any())
+        return self.reach * np.clip(tilt, -_FURTHEST, _FURTHEST)
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedPolicy(PriorPolicy):
-    """Each posterior mean is corrected by `moves` times its features."""
+    """Each posterior mean is corrected by `moves`, as `Standing` reads them."""
 
     moves: Floats = field(kw_only=True)
     prior: AutoPrior = field(kw_only=True)
 
     def _correction(self, units: Units) -> Extra:
-        if not self.moves.any():
-            return 0.0
-        features, _, reach = _features(self.prior, units)
-        return reach * np.clip(self.moves @ features, -_FURTHEST, _FURTHEST)
+        return Standing(self.prior, units).correction(self.moves) if self.moves.any() else 0.0
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
         return self.prior.thresholds(units, extra - self._correction(units))
@@ -52,10 +71,8 @@ class CheckedPolicy(PriorPolicy):
         return super().surplus(units) + self._correction(units)
 
     def describe(self, labels: Labels) -> str:
-        text = super().describe(labels)
-        return (
-            text.replace("the posterior", "the corrected posterior") if self.moves.any() else text
-        )
+        corrected = "the corrected posterior" if self.moves.any() else "the posterior"
+        return super().describe(labels).replace("the posterior", corrected, 1)
 
     def findings(self, labels: Labels) -> dict[str, str]:
         verdict = "fault with the prior's thresholds"
@@ -67,31 +84,52 @@ class Checked(Bayes):
     """With `shared=` the prior reads other units' estimates, and there is no check."""
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
-        problem, family = self.problem, self.problem.family
-        units, views, n = problem.units, problem.views, len(problem.units)
-        counted = np.ones(n) if weights is None else weights
-        means = prior.posterior_mean(units)
-        price = problem.constraint.prices(means - units.cost, None)
-        thresholds = prior.thresholds(views, tiled(price, len(views)), _ROUGHLY)
-        features, shrinkage, reach = _features(prior, views)
-        bandwidth = _BLUR * counted.sum() ** (-1 / 7)
-        errors, raised = (
-            -family.smooth_summand(units.at_cost(cost), bandwidth)
-            .over(len(views))
-            .at(thresholds)[1]
-            for cost in (means, means - reach[:n])
-        )
-        worth = counted * units.weight / units.weight.max() * problem.constraint.contested
-        probes = features * shrinkage * tiled(worth, len(views))
-        scores = (probes * errors).reshape(len(probes), -1, n).sum(axis=1)
-        if (blocks := problem.constraint.blocks) is not None:
-            scores = np.array([np.bincount(blocks, row) for row in scores])
-        variances, axes = np.linalg.eigh(scores @ scores.T)
-        kept = variances > _FLAT * variances[-1]
-        axes = axes[:, kept] / np.sqrt(variances[kept])
-        found, moves = scores.sum(axis=1) @ axes, np.zeros(len(features))
-        statistic, count = float(found @ found), max(len(found), 1)
-        if statistic > (bar := special.chdtri(count, _DOUBT)):
-            response = axes.T @ (probes * (raised - errors)) @ features.T @ axes
-            moves = (1 - bar / statistic) * axes @ np.linalg.lstsq(response, found)[0]
-        return CheckedPolicy(family, prior=prior, moves=moves)
+        problem, means = self.problem, prior.posterior_mean(self.problem.units)
+        counted = np.ones(len(means)) if weights is None else weights
+        degree = int(np.clip(counted.sum() ** (1 / 5), *_DEGREES))
+        moves = np.zeros((1 + len(prior.variables), 1 + degree))
+        standing = Standing(prior, problem.views)
+        for _ in range(_ROUNDS):
+            if (mended := self._mended(prior, standing, means, counted, moves)) is None:
+                break
+            moves = mended
+        return CheckedPolicy(problem.family, prior=prior, moves=moves)
+
+    def _mended(
+        self, prior: AutoPrior, standing: Standing, means: Floats, counted: Floats, moves: Floats
+    ) -> Floats | None:
+        """The `moves` after one more step of Newton's, if any fault is left."""
+        problem, family, constraint = self.problem, self.problem.family, self.problem.constraint
+        units, views, n = problem.units, problem.views, len(means)
+        correction = standing.correction(moves)
+        means = means + correction[:n]
+        price = tiled(constraint.prices(means - units.cost, None), len(views))
+        thresholds = prior.thresholds(views, price - correction, _ROUGHLY)
+        worth = counted * units.weight / units.weight.max() * constraint.contested
+        worth = standing.shrinkage * tiled(worth, len(views))
+
+        def errors_at(costs: Floats) -> Floats:
+            summand = family.smooth_summand(units.at_cost(costs), _BLUR * counted.sum() ** (-1 / 7))
+            return -worth * summand.over(len(views)).at(thresholds)[1]
+
+        errors, worst, least = errors_at(means), None, 1.0
+        for j, position in enumerate(standing.positions()):
+            features = chebyshev.chebvander(position, moves.shape[1] - 1).T
+            scores = (features * errors).reshape(len(features), -1, n).sum(axis=1)
+            if constraint.blocks is not None:
+                scores = np.array([np.bincount(constraint.blocks, row) for row in scores])
+            variances, axes = np.linalg.eigh(scores @ scores.T)
+            kept = variances > _FLAT * variances[-1]
+            axes = axes[:, kept] / np.sqrt(variances[kept])
+            found = scores.sum(axis=1) @ axes
+            bar = special.chdtri(max(len(found), 1), _DOUBT / len(moves))
+            if bar < least * (found @ found):
+                least, worst = bar / (found @ found), (j, features, axes, found)
+        if worst is None:
+            return None
+        j, features, axes, found = worst
+        response = (features * (errors_at(means - standing.reach[:n]) - errors)) @ features.T
+        response, spreads = axes.T @ response, _TILT / np.sqrt(1 + np.arange(len(features)))
+        precision = response.T @ response + np.diag(spreads**-2)
+        step = (1 - least) * np.linalg.solve(precision, found @ response)
+        return moves + np.outer(np.arange(len(moves)) == j, step)

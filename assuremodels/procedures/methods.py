@@ -62,9 +62,8 @@ class Method:
         """The method that `Assure.fit` was asked for, given the parameters' `names`."""
         family = rule.family
         if own := rule.own_prior:
-            if name not in ("assure", own.name) or any(
-                v is not None for v in (bandwidth, bounds, tau2)
-            ):
+            tuning = any(value is not None for value in (bandwidth, bounds, tau2))
+            if tuning or name not in ("assure", own.name):
                 raise FormulaError(
                     f"{rule.name}() chooses its own method, so fit() takes no method, bandwidth, "
                     'bounds or tau2. To see another beside it, use compare("stable"), or to fit '
@@ -75,6 +74,8 @@ class Method:
             raise FormulaError(
                 f'method={name!r} does not apply to family="{family.name}". '
                 f"Use one of {list(family.methods)}."
+                + " auto is a rule term: write auto(se) in the formula."
+                * (str(name) == "auto")
             )
         prior = rule.prior or conjugate_of(family)
         options = prior_options(prior if name == "plugin" else Prior, tau2)

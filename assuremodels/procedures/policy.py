@@ -94,9 +94,30 @@ class Policy(ABC):
         """The policy as it orders units under a constraint."""
         return self
 
+    def raised(self, amount: float) -> "Policy":
+        """The policy as it would choose if every cost were higher by `amount`."""
+        return RaisedPolicy(self.family, self, amount)
+
     def at_price(self, units: Units, price: Extra) -> "Policy":
         """The same policy, with the parameters that it has where a constraint raises the cost."""
         return self
+
+
+@dataclass(frozen=True, eq=False)
+class RaisedPolicy(Policy):
+    """Another policy, asked to clear the cost by a further `amount`."""
+
+    inner: Policy
+    amount: float
+
+    def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        return self.inner.thresholds(units, extra + self.amount)
+
+    def surplus(self, units: Units) -> Floats:
+        return self.inner.surplus(units) - self.amount
+
+    def describe(self, labels: Labels) -> str:
+        return self.inner.describe(replace(labels, cost=f"{labels.cost} + {self.amount:g}"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,7 +50,7 @@ def pose(
     data = with_views(replace(data, units=family.prepared(data.units)))
     units = data.units
     check_model(units, labels, data.table.index, family, data.check_noise)
-    checks.check_determined(units, labels, data.convex)
+    checks.check_determined(units, labels, data.convex, shrunk=bool(kind.own_prior))
     rule = kind.build(family, units, convex=data.convex, members=members, rule=user)
     if not (count := len(rule.param_names(labels))):
         raise FormulaError("The rule has no coefficients. Keep the intercept or add a covariate.")

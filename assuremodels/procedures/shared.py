@@ -34,6 +34,9 @@ class IsolatingPolicy(Policy):
     def for_ranking(self, units: Units) -> Policy:
         return replace(self, inner=self.inner.for_ranking(self.seen(units)))
 
+    def raised(self, amount: float) -> Policy:
+        return replace(self, inner=self.inner.raised(amount))
+
     def describe(self, labels: Labels) -> str:
         return f"{self.inner.describe(labels)}, given all the estimates in its group"
 

@@ -15,6 +15,7 @@ from assuremodels.report.tables import Report, ReportTable
 _METHODS = {
     "assure": "ASSURE",
     "stable": "Stable (this package's lower-regret variant of ASSURE)",
+    "auto": "Auto (a flexible prior, checked by ASSURE)",
     "cb": "Coupled bootstrap",
     "plugin": "Empirical Bayes plug-in",
     "sure": "Empirical Bayes, by Stein's risk estimate",
@@ -93,7 +94,7 @@ def _selection(facts: Facts) -> ReportTable:
     units, family = facts.data.units, facts.problem.family
     labels = replace(facts.data.labels, cost=_cost_text(facts))
     count = f"{selected.sum():,} of {len(units):,} ({selected.mean():.1%})"
-    if facts.refit_range and not facts.binds:
+    if facts.refit_range and not (facts.binds or facts.cross_fitted):
         count += "; 90% of refits select {:,.0f} to {:,.0f}".format(*facts.refit_range)
     wrong = np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0))
     side = "above" if family.below else "below"

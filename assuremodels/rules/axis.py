@@ -18,7 +18,7 @@ class Axis(NamedTuple):
     label: str
     fitted: float
     values: Floats
-    params: Callable[[float], Floats]
+    params: Callable[[float], Floats] | None  # None if what varies is the cost
 
 
 def along(params: Floats, index: int, name: str, thresholds: Callable, noise: Floats) -> Axis:

@@ -17,6 +17,7 @@ from assuremodels.priors.auto.loops import MEAN
 from assuremodels.priors.auto.mixed import Mixed
 from assuremodels.priors.auto.mixture import Mixture, Placed
 from assuremodels.priors.auto.shapes import averaged, chances_of
+from assuremodels.priors.auto.variables import Variable
 from assuremodels.priors.base import EXACT, Prior, crossings
 
 _LEAST = 0.005  # the chance below which a shape is left out of the average
@@ -59,6 +60,11 @@ class AutoPrior(Prior):
         normal = float(sum(chance for chance, shape in pairs if shape.size == 1))
         trends = found.centre.trend(), found.spread.trend()
         return cls(family, np.zeros(0), *trends, found.lean, table, doubt, normal, wild)
+
+    @property
+    def variables(self) -> list[Variable]:
+        """All that it may follow."""
+        return [curve.variable for curve in self.centre.curves if curve.by is None]
 
     def leans(self, units: Units) -> Floats:
         """The log of each unit's noise, about the typical unit's."""

@@ -1,5 +1,7 @@
 """What a fitted prior found, in words."""
 
+from itertools import compress
+
 import numpy as np
 
 from assuremodels.data import Floats, Labels, listing
@@ -12,6 +14,7 @@ _SLIGHT = 0.4  # prior standard deviations, or logs of one: a smaller change goe
 _TURN = 0.3  # of a curve's range: a smaller reversal leaves it rising or falling
 _DIP = 0.7  # of the lower peak: how far the density must fall between two of them
 _SKEWED, _HEAVY, _LIGHT = 0.6, 1.0, -0.6  # skewness, and excess kurtosis
+_NAMED = 4  # the most covariates of no effect
 _INNER = (0.15, 0.85)  # of the knots: about the central 90% of the units
 
 
@@ -39,11 +42,7 @@ def by_scale(
     sizes = np.sqrt(mixture.chances @ (variance + (location - means) ** 2))
     curves = (
         (means / np.median(sizes), "change", ("vary", "rise", "fall")),
-        (
-            np.log(sizes),
-            "changes",
-            ("varies", "grows", "shrinks"),
-        ),
+        (np.log(sizes), "changes", ("varies", "grows", "shrinks")),
     )
     verbs = [
         named[_course(_inner(values))] if np.ptp(_inner(values)) > _SLIGHT else f"barely {verb}"
@@ -90,25 +89,19 @@ def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
         return sorted(curves, key=lambda curve: -curve.spread)
 
     def found(trend: Trend) -> list[Curve]:
-        pairs = [{c.variable, c.by} for c in given(trend)]
-        chances = (
-            sum(c.chance for c, q in zip(given(trend), pairs, strict=True) if q == p) for p in pairs
-        )
-        return [
-            curve for curve, chance in zip(given(trend), chances, strict=True) if chance > _SURE
-        ]
+        """An interaction may be there twice, once in each order."""
+        curves = given(trend)
+        twins = ([o for o in curves if {o.variable, o.by} == {c.variable, c.by}] for c in curves)
+        sure = (sum(twin.chance for twin in each) > _SURE for each in twins)
+        return list(compress(curves, sure))
 
-    if not (count := sum(curve.by is None for curve in given(centre))):
-        return ""
     sentences = [
         f"{lead}: {listing(dict.fromkeys(map(name, found(trend))))}."
         for lead, trend in (("Covariates that matter", centre), ("For the spread", spread))
         if found(trend)
     ]
-    used = {v for c in found(centre) + found(spread) for v in (c.variable, c.by) if v}
-    if rest := count - sum(variable.source != "scale" for variable in used):
-        others = (
-            f"the other {rest}" if sentences else "the covariates" if rest > 1 else "the covariate"
-        )
-        sentences.append(f"No clear effect of {others}.")
+    used = {v.name(labels) for c in found(centre) + found(spread) for v in (c.variable, c.by) if v}
+    names = (curve.variable.name(labels) for curve in given(centre) if curve.by is None)
+    if rest := [name for name in dict.fromkeys(names) if name not in used]:
+        sentences.append(f"No clear effect: {listing(rest, _NAMED)}.")
     return " ".join(sentences)
