@@ -144,10 +144,8 @@ def real(runs):
         for share in (0.2, 0.5, 0.8):
             tables = []
             for formula, data, family, later in splits:
-                plain = am.empirical_bayes(
-                    formula.format("shrink") + " | top=1", data, None, family
-                )
-                cost = plain.fit().posterior_mean.quantile(share)
+                plain = am.assure(formula.format("shrink") + " | top=1", data, family)
+                cost = plain.fit("plugin").posterior_mean.quantile(share)
 
                 def model(rule, given=(f"{formula} | cost={cost}", data, family)):
                     return am.assure(given[0].format(rule), *given[1:])

@@ -61,6 +61,8 @@ def test_rows_of_weight_zero_and_welfare_weights_have_no_influence(case):
 def test_coding_of_covariates_does_not_matter(case, missing_group):
     weights = 1.0 * (case.group != missing_group)
     recoding = np.random.default_rng(1).normal(size=(4, 4)) * [1e-5, 1, 1e3, 1e6]
+    if case.key[1] == "auto":  # which shrinks each covariate by itself
+        recoding = np.abs(np.diag(np.diag(recoding)) + np.outer([1, 0, 0, 0], recoding[0]))
     recoded = case.means(replace(case.units, x=case.units.x @ recoding), weights)
     assert np.isfinite(recoded).all()
     assert_allclose(recoded, case.means(weights=weights), atol=1e-5)
@@ -121,7 +123,8 @@ def test_saved_form_keeps_the_prior(case):
     prior = case.fit()
     restored = decode(encode(prior), case.family)
     assert_array_equal(restored.thresholds(case.units), prior.thresholds(case.units))
-    assert "prior" in restored.describe(labels_for(["Intercept", "z", "a", "b"], "se"))
+    labels = labels_for(["Intercept", "z", "a", "b"], "se")
+    assert restored.describe(labels) == prior.describe(labels) != ""
 
 
 @pytest.mark.parametrize("n", [2, 30])
