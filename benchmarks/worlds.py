@@ -83,12 +83,14 @@ class World:
     family: str = "gaussian"
     scale: float = 1.0  # the median standard error, exposure or number of trials
     category: float = 0.0  # the spread of a category's effects, which has a level for 6 to 20 units
+    tied: float = 0.0  # each covariate's correlation with `s`
     wild: int = 0  # estimates that are replaced by nonsense, and whose decisions are not scored
 
     def draw(self, n, seed):
         rng = np.random.default_rng([zlib.crc32(self.name.encode()), n, seed])
         family, (points, chances) = get_family(self.family), SHAPES[self.shape]
         s, x = self.width * rng.normal(size=n), rng.normal(size=(self.covariates, n))
+        x = np.sqrt(1 - self.tied**2) * x + self.tied * s / self.width
         scale = self.scale * np.exp(s)
         scale = np.ceil(scale) if self.family == "binomial" else scale
         centre, spread = self.centre(s, x) + 0 * s, self.spread(s, x) + 0 * s
@@ -148,6 +150,7 @@ AWKWARD = [
     World("spread by x", "normal", flat(0), lambda s, x: 0.8 * np.exp(x[0] / 2), 0.4, 0.5, 1),
     World("20 useless", "normal", lambda s, x: 0.6 * x[0], flat(0.8), 0.5, 0.5, 21),
     World("12 weak", "normal", lambda s, x: 0.2 * x.sum(axis=0), flat(0.7), 0.5, 0.4, 12),
+    World("correlated x", "t5", lambda s, x: 0.8 * x[3] - s, flat(0.7), 0.5, 0.4, 6, tied=0.85),
     World("categories", "normal", flat(0), flat(0.7), 0.5, 0.4, category=0.5),
     counts("poisson", 5, "rates", "left skew", flat(0), flat(0.5), 0.8, 1.3),
     counts("poisson", 1.5, "hot spots", "sparse", flat(0), flat(0.6), 0.7, 1.6),

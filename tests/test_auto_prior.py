@@ -148,3 +148,11 @@ def test_it_says_what_it_found(means, phrase):
     se = np.exp(s / 2) / 2
     units = Units.of(rng.normal(means(z, s / 2, x), se), se, 0, np.column_stack([z**0, *x]))
     assert phrase in AutoPrior.fit(GAUSSIAN, units, None).describe(labels_for("1ab", "se"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_covariate_that_only_resembles_the_causes_takes_no_credit(seed):
+    units, _ = drawn(3000, lambda s, x: 2 * s + x[1], columns=2, seed=seed)
+    units.x[:, 1] = np.log(units.scale) + 0.2 * units.x[:, 1] + 0.3 * units.x[:, 2]
+    text = AutoPrior.fit(GAUSSIAN, units, None).describe(labels_for("1ab", "se"))
+    assert "that matter: b (+). No clear effect: a." in text

@@ -9,7 +9,7 @@ from assuremodels.data import Floats, Units
 from assuremodels.priors.auto.effects import Curve, Effect, Forms, Levels, Slopes, Spline
 from assuremodels.priors.auto.variables import Binned
 
-_SWEEPS = 2
+_RESCALINGS = 30
 _PAIRS = 2  # of variables whose interaction is tried, at each search
 
 
@@ -27,6 +27,38 @@ class Trend:
     def variance(self, units: Units) -> Floats:
         """The variance of what the curves add to it."""
         return sum((curve.at(units, True) for curve in self.curves), np.zeros(len(units)))
+
+
+class Step:
+    """A `change` in each unit's value that keeps their mean, and the `scores` that it leaves."""
+
+    def __init__(self, scores: Floats, information: Floats) -> None:
+        self.information, self.shares = information, information / information.sum()
+        self.scores = scores - self.shares * scores.sum()
+        self.change, self.shift = np.zeros(len(scores)), 0.0
+
+    def add(self, moved: Floats) -> None:
+        mean = float(self.shares @ moved)
+        moved, self.shift = moved - mean, self.shift - mean
+        self.scores -= self.information * moved
+        self.change += moved
+
+    def rescale(self, prices: dict[Effect, float]) -> None:
+        """Multiply these effects all at once, by adaptive ridge: one that the rest explain goes.
+
+        Fitted only in turn, a variable would keep what it took from another that it resembles.
+        """
+        if len(prices) < 2:
+            return
+        shapes = np.array([effect.at(effect.values) for effect in prices])
+        weighted = (shapes - (shapes @ self.shares)[:, None]) * self.information
+        overlap, factors = weighted @ shapes.T, np.ones(len(prices))
+        pull, ridge = shapes @ self.scores + overlap @ factors, np.diag(list(prices.values()))
+        for _ in range(_RESCALINGS):
+            factors *= np.linalg.solve(np.outer(factors, factors) * overlap + ridge, factors * pull)
+        for effect, factor in zip(prices, factors, strict=True):
+            effect.values = factor * effect.values
+        self.add((factors - 1) @ shapes)
 
 
 class Additive:
@@ -92,27 +124,31 @@ class Additive:
 
         The weighted mean stays as it is. Returns about what the step adds to the log-likelihood.
         """
-        effects, total = self.effects, information.sum()
+        effects, step = self.effects, Step(scores, information)
         before = [effect.values for effect in effects]
-        scores = scores - information * (scores.sum() / total)
-        change, shift = np.zeros(len(scores)), 0.0
         for effect in effects:
             effect.weigh(information)
-        for _ in range(_SWEEPS if len(effects) > 1 else 1):
-            needed = sum(effect.chance for effect in self._covariates)
-            chance = (2 * self._share + needed) / (2 + len(self._covariates))
-            for effect in effects:
-                old = effect.values
-                effect.update(scores, self.fixed.get(effect, chance))
-                moved = effect.at(effect.values - old)
-                mean = information @ moved / total
-                moved -= mean
-                scores, change, shift = scores - information * moved, change + moved, shift - mean
-        share = 1 / max(1.0, np.abs(change).max() / stride)
+        prices = self._sweep(step)
+        if len(effects) > 1:
+            step.rescale(prices)
+            self._sweep(step)
+        share = 1 / max(1.0, np.abs(step.change).max() / stride)
         for effect, old in zip(effects, before, strict=True):
             effect.values = old + share * (effect.values - old)
-        self.fitted, self.level = self.fitted + share * change, self.level + share * shift
-        return float(information @ change**2 / 2)
+        self.fitted, self.level = self.fitted + share * step.change, self.level + share * step.shift
+        return float(information @ step.change**2 / 2)
+
+    def _sweep(self, step: Step) -> dict[Effect, float]:
+        """Fit each effect given the others. Returns the pull of each needed one's prior on it."""
+        needed, prices = sum(effect.chance for effect in self._covariates), {}
+        chance = (2 * self._share + needed) / (2 + len(self._covariates))
+        for effect in self.effects:
+            old = effect.values
+            effect.update(step.scores, self.fixed.get(effect, chance))
+            step.add(effect.at(effect.values - old))
+            if effect.chance > 0.5:
+                prices[effect] = max(float(effect.at(effect.values) @ step.scores), 1.0)
+        return prices
 
     def variances(self) -> Floats:
         """Each unit's posterior variance."""
