@@ -133,3 +133,56 @@ def test_assure_mends_a_wrong_prior_and_leaves_a_right_one(monkeypatch, wrong):
     assert_array_equal(
         pickle.loads(pickle.dumps(results)).predict({"y": y, "se": se}), results.selected
     )
+
+
+def lost(formula, data, cost, **options):
+    """What auto pays less than the plug-in, as a share of the oracle's welfare."""
+    payoffs = data["mu"] - cost
+    ours = am.assure(formula.format("auto"), data, **options).fit()
+    plugin = am.assure(formula.format("shrink"), data, **options).fit("plugin")
+    return payoffs @ (1.0 * plugin.selected - ours.selected) / payoffs.clip(0).sum()
+
+
+def test_noise_that_a_cluster_shares_is_not_taken_for_a_curve():
+    losses, c = [], np.arange(900) % 30
+    for rng in map(np.random.default_rng, range(8)):
+        x, shared = rng.normal(size=(2, 30))[:, c]
+        mu = rng.normal(0.3 * x, 0.3)
+        data = {"y": rng.normal(mu + 0.6 * shared, 0.8), "x": x, "c": c, "mu": mu}
+        losses.append(lost("y ~ {}(1) + x | cost=0.2, cluster=c", data, 0.2))
+    assert np.mean(losses) < 0.1
+
+
+def test_a_skewed_covariate_counts_to_its_end():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 2, 2000)
+    fit = am.assure("y ~ auto(3) + x", {"y": rng.normal(0.02 * x, 3), "x": x}).fit()
+    assert_allclose(fit.posterior_mean[x > 150], 0.02 * x[x > 150], rtol=0.4)
+
+
+def test_one_trial_a_unit_does_not_outweigh_a_covariate():
+    rng = np.random.default_rng(0)
+    mu = 1 / (1 + np.exp(-2 * (x := rng.normal(size=1000))))
+    data = {"y": rng.binomial(1, mu), "x": x, "mu": mu}
+    assert lost("y ~ {}(1) + x | cost=0.6", data, 0.6, family="binomial") < 0.15
+
+
+def test_the_check_is_quiet_where_few_units_come_near_their_thresholds():
+    moved, g = 0, np.eye(20)[np.arange(1000) % 20]
+    for rng in map(np.random.default_rng, range(10)):
+        t, mu = rng.lognormal(size=1000), g @ rng.lognormal(-3, 1, 20)
+        fit = am.Assure(rng.poisson(mu * t), t, g, "auto", 0.08, family="poisson").fit()
+        moved += not fit.selected.equals(fit.posterior_mean > 0.08)
+    assert moved <= 2
+
+
+@pytest.mark.parametrize("contrast", ["Sum", "Diff", "Poly"])
+def test_a_category_is_one_in_any_contrast(results, contrast):
+    fit = am.assure(f"y ~ auto(se) + x + C(g, {contrast}) | cost=0.3", DATA).fit()
+    assert_allclose(fit.posterior_mean, results.posterior_mean, atol=1e-9)
+
+
+def test_flags_that_never_overlap_are_still_apart():
+    data = make_units(900).assign(**{k: lambda d, k=k: 1 * (d["g"] == k) for k in "ab"})
+    fit = am.assure("z ~ auto(se) + a + b", data.assign(z=data["y"] + data["b"])).fit()
+    assert "matter: b (+). No clear effect: a." in " ".join(str(fit.prior).split())

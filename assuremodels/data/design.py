@@ -193,6 +193,7 @@ class Design:
         self._terms = [patsy.Term([self._factors[code] for code in term]) for term in terms]
         self._info: Any = None
         self.names: tuple[str, ...] = ()
+        self.ends: tuple[int, ...] = ()  # of each term's columns
 
     def __call__(self, table: Table) -> Floats:
         rows = len(table.index)
@@ -225,6 +226,7 @@ class Design:
         arguments = [self._terms], lambda: iter([examples]), environment, keep
         (self._info,) = patsy.design_matrix_builders(*arguments)
         self.names = tuple(self._info.column_names)
+        self.ends = tuple(columns.stop for columns in self._info.term_slices.values())
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -206,6 +206,7 @@ class Reader:
             cluster=given.pop("cluster", None),
             candidates=_stack(self._candidates, table),
             extras=dict(sorted(given.items())),
+            terms=self._design.ends if self._design else (),
         )
 
 

@@ -24,6 +24,7 @@ class Units:
     extras: dict[str, Any] = field(default_factory=dict)
     # What is kept of the noise, if its size was estimated. Each array has a row for each unit.
     noise: dict[str, Any] = field(default_factory=dict)
+    terms: tuple[int, ...] = ()  # where each term of a formula ends, among the columns of x
 
     @classmethod
     def of(
@@ -52,7 +53,7 @@ class Units:
     def repeated(self, times: int) -> "Units":
         """Copies of all the units, one after another, without their `noise`."""
         arrays: Any = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        copies = [
+        copies: Any = [
             {k: np.concatenate([v] * times) for k, v in d.items()} for d in (arrays, self.extras)
         ]
         return replace(self, **copies[0], extras=copies[1], noise={})
@@ -63,7 +64,7 @@ class Units:
 
     def without_covariates(self) -> "Units":
         """The same units with an intercept alone."""
-        return replace(self, x=np.ones((len(self), 1)))
+        return replace(self, x=np.ones((len(self), 1)), terms=())
 
     def known_order(self) -> Ints:
         """A stable order on what is known of the units, never on `y`."""

@@ -7,16 +7,18 @@ fault is mended, less the share of it that chance could explain.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import islice
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy import special
 
-from assuremodels.data import Floats, Labels, Units
+from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import tiled
 from assuremodels.priors import AutoPrior
 from assuremodels.procedures.bayes import Bayes
+from assuremodels.procedures.faults import Misfit, greater
 from assuremodels.procedures.policy import Policy, PriorPolicy
 from assuremodels.rules import Extra
 
@@ -27,7 +29,7 @@ _ROUNDS = 4  # the most faults that are mended
 _TILT = 0.1  # a step's prior standard deviation, which keeps it short where few units are marginal
 _FURTHEST = 1.5  # the most that a prior is tilted, in its own standard deviations
 _ROUGHLY = 0.01  # standard errors: near enough for the kernel's place
-_FLAT = 1e-6  # a polynomial with less than this share of the greatest one's variance is dropped
+_REDRAWN = 60_000  # estimates, in all, for the errors' variance if the prior is right
 
 
 class Standing:
@@ -46,6 +48,11 @@ class Standing:
         for variable in self._variables:
             ranks = chebyshev.chebpts2(len(variable.knots))
             yield np.interp(variable.read(self._units), variable.knots, ranks)
+
+    def features(self, count: int) -> Iterator[Floats]:
+        """For each position, rows of so many Chebyshev polynomials in it."""
+        for position in self.positions():
+            yield np.asarray(chebyshev.chebvander(position, count - 1), float).T
 
     def correction(self, moves: Floats) -> Floats:
         """What these coefficients, a row for each position, add to the posterior means."""
@@ -108,28 +115,46 @@ class Checked(Bayes):
         worth = counted * units.weight / units.weight.max() * constraint.contested
         worth = standing.shrinkage * tiled(worth, len(views))
 
-        def errors_at(costs: Floats) -> Floats:
-            summand = family.smooth_summand(units.at_cost(costs), _BLUR * counted.sum() ** (-1 / 7))
+        def errors_at(some: Units, costs: Floats) -> Floats:
+            summand = family.smooth_summand(some.at_cost(costs), _BLUR * counted.sum() ** (-1 / 7))
             return -worth * summand.over(len(views)).at(thresholds)[1]
 
-        errors, worst, least = errors_at(means), None, 1.0
-        for j, position in enumerate(standing.positions()):
-            features = chebyshev.chebvander(position, moves.shape[1] - 1).T
-            scores = (features * errors).reshape(len(features), -1, n).sum(axis=1)
-            if constraint.blocks is not None:
-                scores = np.array([np.bincount(constraint.blocks, row) for row in scores])
-            variances, axes = np.linalg.eigh(scores @ scores.T)
-            kept = variances > _FLAT * variances[-1]
-            axes = axes[:, kept] / np.sqrt(variances[kept])
-            found = scores.sum(axis=1) @ axes
-            bar = special.chdtri(max(len(found), 1), _DOUBT / len(moves))
-            if bar < least * (found @ found):
-                least, worst = bar / (found @ found), (j, features, axes, found)
-        if worst is None:
+        @cache
+        def expected() -> list[Floats]:
+            samples = _redrawn(prior, units)
+            return [errors_at(some, prior.posterior_mean(some)) for some in samples]
+
+        errors, level, misfits = errors_at(units, means), _DOUBT / len(moves), {}
+        for j, features in enumerate(standing.features(moves.shape[1])):
+            scores = _scores(features, errors, n, constraint.blocks)
+            total, covariance = scores.sum(axis=1), scores @ scores.T
+            if Misfit.of(total, covariance, level).share:
+                # Where few units come near their thresholds, those seen understate the spread.
+                others = (_scores(features, each, n, None) for each in expected())
+                covariance = greater(covariance, np.mean([s @ s.T for s in others], axis=0))
+                misfits[j] = Misfit.of(total, covariance, level)
+        if not any(misfit.share for misfit in misfits.values()):
             return None
-        j, features, axes, found = worst
-        response = (features * (errors_at(means - standing.reach[:n]) - errors)) @ features.T
-        response, spreads = axes.T @ response, _TILT / np.sqrt(1 + np.arange(len(features)))
-        precision = response.T @ response + np.diag(spreads**-2)
-        step = (1 - least) * np.linalg.solve(precision, found @ response)
+        share, axes, found = misfits[j := max(misfits, key=lambda j: misfits[j].share)]
+        features = next(islice(standing.features(moves.shape[1]), j, None))
+        raised = errors_at(units, means - standing.reach[:n])
+        response = axes.T @ (features * (raised - errors)) @ features.T
+        precision = response.T @ response + np.diag(1 + np.arange(len(features))) / _TILT**2
+        step = share * np.linalg.solve(precision, found @ response)
         return moves + np.outer(np.arange(len(moves)) == j, step)
+
+
+def _redrawn(prior: AutoPrior, units: Units) -> Iterator[Units]:
+    """The units with estimates that are drawn from the prior, whatever the order of the rows."""
+    rng, order = np.random.default_rng(0), units.known_order()
+    distribution, scale = prior.distribution(units.take(order)), units.scale[order]
+    for _ in range(int(np.clip(_REDRAWN // len(units), 2, 20))):
+        y = np.empty(len(units))
+        y[order] = prior.family.draw(rng, distribution.rvs(random_state=rng), scale)
+        yield replace(units, y=y)
+
+
+def _scores(features: Floats, errors: Floats, count: int, blocks: Ints | None) -> Floats:
+    """The errors times each feature, summed over each of `count` units' views, or by block."""
+    scores = (features * errors).reshape(len(features), -1, count).sum(axis=1)
+    return scores if blocks is None else np.array([np.bincount(blocks, row) for row in scores])

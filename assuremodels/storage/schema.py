@@ -16,7 +16,8 @@ from assuremodels.data import Labels, Units
 from assuremodels.families import Family
 from assuremodels.inference import Figures, Refits, WelfareEstimate
 from assuremodels.priors import PRIORS, Prior
-from assuremodels.priors.auto.additive import Curve, Trend
+from assuremodels.priors.auto.additive import Trend
+from assuremodels.priors.auto.effects import Curve
 from assuremodels.priors.auto.variables import Variable
 from assuremodels.priors.peers import Peers
 from assuremodels.procedures import Method, policy
@@ -27,7 +28,7 @@ from assuremodels.rules import RULES, Panel, RuleClass, UserRule, members
 _POLICY = "params on_edge prior"
 _MIXTURE = "coef support weights base centre stray llf gap"
 RECORDS: dict[str, tuple[type, str]] = {
-    "units": (Units, "y scale cost x weight cluster candidates extras noise"),
+    "units": (Units, "y scale cost x weight cluster candidates extras noise terms"),
     "labels": (
         Labels,
         "formula estimate scale covariates cost weights cluster candidates constants extras",
@@ -72,7 +73,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "prior.auto": (PRIORS["auto"], "coef centre spread lean table doubt normal wild"),
     "auto.trend": (Trend, "level curves"),
     "auto.curve": (Curve, "variable values variances chance spread by factors"),
-    "auto.variable": (Variable, "source knots columns cuts"),
+    "auto.variable": (Variable, "source knots columns keys"),
 }
 
 

@@ -1,11 +1,11 @@
 """The centre, or the log of the spread: a sum of effects, fitted in turn."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
-from assuremodels.data import Floats, Units
+from assuremodels.data import Floats, Ints, Units
+from assuremodels.priors.auto.clustering import Clustering
 from assuremodels.priors.auto.effects import Curve, Effect, Forms, Levels, Slopes, Spline
 from assuremodels.priors.auto.variables import Binned
 
@@ -97,8 +97,13 @@ class Additive:
         merit: dict[tuple[Binned, Binned], float] = {}
         if self.slopes:
             lines = self.slopes.columns
-            fits = ((lines * scores) @ lines.T) ** 2 / ((lines**2 * information) @ lines.T**2)
-            for j, k in combinations(range(len(lines)), 2):
+            known = (lines**2 * information) @ lines.T**2
+            fits = np.triu(((lines * scores) @ lines.T) ** 2 / np.maximum(known, 1e-300), 1)
+            chances = np.array([self.main[binned].chance for binned in self._numeric])
+            promise = fits + 2 * np.log(np.outer(chances, chances) + 0.1 / fits.size)
+            firsts, seconds = np.triu_indices(len(lines), 1)
+            for best in np.argsort(-promise[firsts, seconds], kind="stable")[: 4 * _PAIRS]:
+                j, k = firsts[best], seconds[best]
                 merit[self._numeric[j], self._numeric[k]] = fits[j, k]
         for binned in (binned for binned, own in self.forms.items() if own is None):
             for by in self._numeric:
@@ -106,11 +111,12 @@ class Additive:
                 known = binned.totals(information * line**2)
                 fits = binned.totals(scores * line)[known > 0] ** 2 / known[known > 0]
                 merit[binned, by] = np.sum(fits - 1) / np.sqrt(len(fits)) + 1
-        active = sum(effect.chance for effect in self.main.values())
+        active, numeric = sum(effect.chance for effect in self.main.values()), len(self._numeric)
+        count = numeric * (len(self.forms) - (numeric + 1) / 2)  # of all pairs
 
         def prior(pair: tuple[Binned, Binned]) -> float:
             both = self.main[pair[0]].chance * self.main[pair[1]].chance
-            return 0.1 / len(merit) + 0.15 * both / max(active - 1, 1)
+            return 0.1 / count + 0.15 * both / max(active - 1, 1)
 
         fresh = [pair for pair in merit if pair not in self.pairs]
         for pair in sorted(fresh, key=lambda pair: -merit[pair] / 2 - np.log(prior(pair)))[:_PAIRS]:
@@ -119,15 +125,18 @@ class Additive:
                     self.pairs[first, second] = effect = self._effect(first, second)
                     self.fixed[effect] = prior(pair) / 2
 
-    def update(self, scores: Floats, information: Floats, stride: float) -> float:
+    def update(
+        self, scores: Floats, information: Floats, stride: float, cluster: Ints | None
+    ) -> float:
         """One step of Fisher's scoring, in which no unit moves further than `stride`.
 
         The weighted mean stays as it is. Returns about what the step adds to the log-likelihood.
         """
         effects, step = self.effects, Step(scores, information)
         before = [effect.values for effect in effects]
+        clustering = None if cluster is None else Clustering(cluster, step.scores, information)
         for effect in effects:
-            effect.weigh(information)
+            effect.weigh(information, clustering)
         prices = self._sweep(step)
         if len(effects) > 1:
             step.rescale(prices)

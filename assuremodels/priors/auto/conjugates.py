@@ -31,7 +31,7 @@ class Parts(ABC):
 
     switches: ClassVar[tuple[bool | None, ...]]  # which kind the compiled loops take
     stride: ClassVar[float] = 2.0  # the longest safe step in a location
-    linked: ClassVar[bool] = True  # whether locations are logs or log-odds, and not means
+    link: ClassVar[str] = ""  # what locations are, if not means
 
     @classmethod
     @abstractmethod
@@ -82,7 +82,7 @@ class Parts(ABC):
 class NormalParts(Parts):
     """By their mean and variance."""
 
-    switches, stride, linked = (True, None, None), np.inf, False
+    switches, stride = (True, None, None), np.inf
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
@@ -137,7 +137,7 @@ def _exp(location: Floats) -> Floats:
 class GammaParts(Parts):
     """By their shape and rate. The location is the log of the mean, the variance 1 / shape."""
 
-    switches = None, True, None
+    switches, link = (None, True, None), "logs"
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
@@ -176,7 +176,7 @@ class GammaParts(Parts):
 class BetaParts(Parts):
     """By their shapes. The location is the mean's log-odds, the variance 1 / a + 1 / b."""
 
-    switches = None, None, True
+    switches, link = (None, None, True), "log-odds"
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:

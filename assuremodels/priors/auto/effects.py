@@ -6,19 +6,21 @@ and size its coefficients have a normal prior, so the evidence and the posterior
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from assuremodels.data import Floats, Units
+from assuremodels.priors.auto.clustering import Clustering
 from assuremodels.priors.auto.variables import Binned, Variable
 
 _SIZES = 2.0 ** np.arange(-5, 4)  # an effect's possible standard deviations, in typical ones
 _SIZE_LOGS = special.log_softmax(-2.5 * np.log1p((np.log(_SIZES) / 0.8) ** 2))  # a t(4) in logs
 _BUMP = 0.35  # the width of a wave's bumps, in normal scores
-# The prior odds of a line in the variable, of one in its normal score or (for the scale) in the
-# scale itself, of a step, and of the four wider forms.
-_LINES, _STEP, _WIDE = (0.35, 0.15), 0.08, (0.15, 0.3, 0.04, 0.06)
+# The prior odds of a line in the fenced variable, in the variable as it is, and in its normal score
+# or (for the scale) in the scale itself; of a step; and of the four wider forms.
+_LINES, _STEP, _WIDE = (0.15, 0.2, 0.15), 0.08, (0.15, 0.3, 0.04, 0.06)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +75,16 @@ def forms_of(binned: Binned) -> Forms:
         centred = columns - mass @ columns
         return centred / np.sqrt(np.sum(mass @ centred**2))
 
-    knots, ranked, gaps = binned.variable.knots, binned.standardised(score), np.diff(score)
+    knots, ranked, gaps = binned.fenced, binned.standardised(score), np.diff(score)
     other = binned.standardised(np.exp(knots - knots[-1])) if binned.is_scale else ranked
+    whole = binned.standardised(binned.variable.knots)
     steps = np.tri(size, size - 1, -1)
     ramps = np.maximum(score[:, None] - score[1:-1], 0) * np.sqrt(gaps[1:] + gaps[:-1])
     bends = scaled(ramps - np.outer(ranked, (mass * ranked) @ ramps))
     bumps = np.exp(-0.5 * ((score[:, None] - score[:-1] - gaps / 2) / _BUMP) ** 2)
     wide = [np.column_stack([line, bends * weight]) for weight in (0.3, 1.5)]
     wide += [bumps * np.sqrt(gaps), steps * np.sqrt(gaps)]
-    single = np.column_stack([line, other, binned.standardised(steps)])
+    single = np.column_stack([line, whole, other, binned.standardised(steps)])
     between = (mass[1:] + mass[:-1]) / 2
     chances = np.concatenate([_LINES, _STEP * between, _WIDE])
     return Forms(single, np.array([scaled(form) for form in wide]), chances)
@@ -107,7 +110,7 @@ class Effect(ABC):
         """For each unit, the effect with these coefficients."""
 
     @abstractmethod
-    def weigh(self, information: Floats) -> None:
+    def weigh(self, information: Floats, clustering: Clustering | None) -> None:
         """Take each unit's information."""
 
     @abstractmethod
@@ -138,18 +141,34 @@ class Formed(Effect):
     def products(self, weights: Floats) -> Floats:
         """The weighted cross-products of the coefficients' columns."""
 
-    def weigh(self, information: Floats) -> None:
+    @abstractmethod
+    def matrix(self) -> Any:
+        """Those columns."""
+
+    def weigh(self, information: Floats, clustering: Clustering | None) -> None:
         totals = self.totals(information)
         self._gram = self.products(information) - np.outer(totals, totals) / information.sum()
         self._directions = self.forms.directions(self._gram)
         self._means = totals / information.sum()
         known = np.maximum(np.sum(self._directions * (self._gram @ self._directions), axis=0), 0)
+        self._trust: Floats | float = 1.0
+        if clustering:
+            sums, sizes = (
+                clustering.totals(self.matrix()),
+                clustering.totals(np.ones(len(information))),
+            )
+            mixed = np.outer(sizes @ sums, self._means)  # what centring takes out
+            between = sums.T @ sums - mixed - mixed.T + sizes @ sizes * np.outer(*[self._means] * 2)
+            squares = np.sum(self._directions * (between @ self._directions), axis=0)
+            self._trust = 1 / clustering.inflation(squares, known)
+        known = known * self._trust
         self._left = self.priors / (1 + self.priors * known)  # sizes by directions
         self._price = np.log1p(self.priors * known)
 
     def update(self, scores: Floats, chance: float) -> None:
         forms = self.forms
-        self._pull = pull = (self.totals(scores) + self._gram @ self.values) @ self._directions
+        pull = (self.totals(scores) + self._gram @ self.values) @ self._directions
+        self._pull = pull = pull * self._trust
         evidence = np.add.reduceat(self._left * pull**2 - self._price, forms.starts, axis=1) / 2
         self._chances = chances = _averaged(evidence + forms.logs + _SIZE_LOGS[:, None], chance)
         self._kept = np.sum(chances[:, forms.owner] * self._left, axis=0)
@@ -187,6 +206,9 @@ class Spline(Formed):
     def products(self, weights: Floats) -> Floats:
         return self.binned.products(weights * self._factor**2)
 
+    def matrix(self) -> Any:
+        return self.binned.matrix(self._factor)
+
     def _columns(self) -> Floats:
         return self._directions - (self._means @ self._directions if self.by is None else 0)
 
@@ -212,6 +234,9 @@ class Slopes(Formed):
     def products(self, weights: Floats) -> Floats:
         return (self.columns * weights) @ self.columns.T
 
+    def matrix(self) -> Floats:
+        return self.columns.T
+
     def unit_variances(self) -> Floats:
         return self._kept @ (self._directions.T @ self.columns) ** 2
 
@@ -227,12 +252,16 @@ class Levels(Effect):
     def at(self, values: Floats) -> Floats:
         return self.binned.at(values) * self._factor
 
-    def weigh(self, information: Floats) -> None:
+    def weigh(self, information: Floats, clustering: Clustering | None) -> None:
         self._known = self.binned.totals(information * self._factor**2)
+        self._trust: Floats | float = 1.0
+        if clustering:
+            squares = clustering.totals(self.binned.matrix(self._factor)).power(2).sum(axis=0)
+            self._trust = 1 / clustering.inflation(squares, self._known)
 
     def update(self, scores: Floats, chance: float) -> None:
-        known = self._known
-        pull = self.binned.totals(scores * self._factor) + known * self.values
+        known = self._known * self._trust
+        pull = self.binned.totals(scores * self._factor) * self._trust + known * self.values
         pull -= known * pull.sum() / known.sum()
         damped = 1 / (1 + self.priors * known)  # sizes by levels
         common = damped @ known  # the information about the levels' mean, which has a flat prior

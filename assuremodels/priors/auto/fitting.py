@@ -29,7 +29,7 @@ def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, fl
     own, middle = kind.located(units, weights)
     gaps, noise = np.abs(own - middle), kind.noise(units, np.full(len(units), middle))
     typical = float(quantile(noise, weights, 0.5))
-    if kind.linked:  # whose `own` is drawn in where events are few
+    if kind.link:  # whose `own` is drawn in where events are few
         scores = Placed.of(kind, units, middle, 1e-3 * noise**0.5, 0).scores(Mixture.single())[0]
         gaps = np.minimum(np.abs(scores) * noise, gaps + 2 * np.sqrt(noise))
     variance = reach = float(quantile(gaps**2, weights, 0.85)) / 2
@@ -39,7 +39,7 @@ def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, fl
         error = typical * np.sqrt(2 / precision.sum())
         variance = max(precision @ (squares - noise) / precision.sum(), error)
     total = max(reach, variance + typical)
-    return own, middle, min(variance, _WIDEST) if kind.linked else variance, total
+    return own, middle, min(variance, _WIDEST) if kind.link else variance, total
 
 
 class Fitting:
@@ -50,19 +50,22 @@ class Fitting:
         size, ones = np.sqrt(variance), np.ones(len(units))
         self.stray, variables = kind.stray(total), variables_of(everyone, units, weights)
         floor = Placed.of(kind, units, own, self.stray**0.5, 0).rows(Mixture.single(), LOG)
-        forms = {b: forms_of(b) if b.variable.cuts is None else None for b in variables}
+        forms = {b: forms_of(b) if b.variable.keys is None else None for b in variables}
         self.centre = Additive(forms, middle * ones, _CENTRE[0] * size, _CENTRE[1])
         self.spread = Additive(forms, np.log(size) * ones, *_SPREAD)
         self.lean, lean = None, 0 * ones
         if variables and (scale := variables[0]).is_scale:
-            logs = scale.variable.knots * (-0.5 if kind.linked else 1)  # of the noise
+            logs = scale.fenced * (-0.5 if kind.link else 1)  # of the noise
             self.lean = Curve(scale.variable, logs - scale.mass @ logs, 0 * logs, 1.0)
             lean = scale.at(self.lean.values)
         self.units, self.weights, self._some = units, weights, None
         self.placed = Placed.of(kind, units, middle, size, lean, floor + np.log(_WILD))
         if (step := len(units) // _THINNED) > 1:  # evenly spread over the estimates
             self._some = np.sort(np.argsort(own)[step // 2 :: step])
-        self.shapes = [Shape.normal(size, leans) for leans in (False, True)[: 1 + bool(self.lean)]]
+        self.shapes = [
+            Shape.normal(size, leans, bool(kind.link))
+            for leans in (False, True)[: 1 + bool(self.lean)]
+        ]
         self._with_normal_shapes()
         self._with_all_shapes()
 
@@ -83,13 +86,14 @@ class Fitting:
         tame = weights * (scores[2] + 1e-9)
         if search:
             centre.add_interactions(weights * scores[0], tame * known[0])
-        gain = centre.update(weights * scores[0], tame * known[0], kind.stride)
+        gain = centre.update(weights * scores[0], tame * known[0], kind.stride, self.units.cluster)
         leverage = np.minimum(known[0] * centre.variances(), 0.9)
         rows = centre.fitted, *placed.data[3:6], leverage / 2, noise, 1 / known[0]
         self.placed = placed = Placed.of(kind, self.units, *rows)
         if widths:
             scores = placed.scores(mixture) if gain > 3 else scores
-            gain += spread.update(weights * scores[1], tame * known[1] * (1 - leverage), 1.5)
+            about = tame * known[1] * (1 - leverage)
+            gain += spread.update(weights * scores[1], about, 1.5, self.units.cluster)
             placed.data[3] = np.exp(spread.fitted)
         return gain
 

@@ -143,12 +143,12 @@ class AutoPrior(Prior):
         return {"means": means, "variances": spreads**2}
 
     def describe(self, labels: Labels) -> str:
-        mixture = self._tame
-        trends, linked = (self.centre, self.spread), parts_for(self.family).linked
+        mixture, trends, doubt = self._tame, (self.centre, self.spread), self.doubt[1, 1]
+        link, far = parts_for(self.family).link, "Units so far out that they do not sway the prior"
         parts = [
-            words.by_scale(mixture, *trends, self.lean, labels),
-            words.shape(mixture, np.exp(self.spread.level), self.normal, linked),
+            words.by_scale(mixture, trends, self.lean, doubt, labels) if self.lean else "",
+            words.shape(mixture, np.exp(self.spread.level), self.normal, link),
             words.by_covariates(*trends, labels),
-            f"Wild units, which do not sway the prior: {self.wild:,.0f}." * (self.wild >= 0.5),
+            f"{far}: {self.wild:,.0f}." * (self.wild >= 0.5),
         ]
         return " ".join(filter(None, parts))

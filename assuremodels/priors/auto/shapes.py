@@ -16,6 +16,10 @@ _HEAD = 3  # the parameters that all parts share
 # Prior means and standard deviations. That of the log size is in effect a gentle pull upwards,
 # which keeps the spread from collapsing to zero.
 _POWER, _SIZE = (0.5, 0.4), (15.0, 3.0)
+_LINKED_SIZE = (
+    0.8,
+    1.0,
+)  # for counts: a size itself, and its log's spread, as one trial shows none
 _OFFSET, _HELD = 10.0, 1e-4  # an offset is all but free, and a parameter that is held is not
 _ANCHOR = 0.35  # of all the places together: how far the centre may follow the spread
 _OWN = (0.7, 1.0, 0.8)  # of each part's place, log variance and log chance
@@ -48,12 +52,12 @@ class Shape:
     settled: bool = False
 
     @classmethod
-    def normal(cls, unit: float, leans: bool) -> "Shape":
+    def normal(cls, unit: float, leans: bool, linked: bool) -> "Shape":
         """One part. If it `leans`, its centre and spread follow a power of the units' noise."""
-        template = np.array([0, _POWER[0] * leans, _SIZE[0], 0, 0, 0])
-        spreads = np.array(
-            [_OFFSET, _POWER[1] if leans else _HELD, _SIZE[1], _ANCHOR, *[_HELD] * 2]
-        )
+        power = _POWER if leans else (0.0, _HELD)
+        size = (np.log(_LINKED_SIZE[0] / unit), _LINKED_SIZE[1]) if linked else _SIZE
+        head = [(0, _OFFSET), power, size]
+        template, spreads = np.transpose([*head, (0, _ANCHOR), (0, _HELD), (0, _HELD)])
         return cls(template, np.diag(spreads**-2), 0.0, unit, np.zeros(len(template)))
 
     @property

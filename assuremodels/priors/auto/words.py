@@ -9,7 +9,8 @@ from assuremodels.priors.auto.additive import Trend
 from assuremodels.priors.auto.effects import Curve
 from assuremodels.priors.auto.mixture import Mixture
 
-_SURE = 0.8  # the chance from which something counts as found
+_SURE = 0.9  # the chance from which something counts as found
+_NO_POWER = 1e-3
 _SLIGHT = 0.4  # prior standard deviations, or logs of one: a smaller change goes unmentioned
 _TURN = 0.3  # of a curve's range: a smaller reversal leaves it rising or falling
 _DIP = 0.7  # of the lower peak: how far the density must fall between two of them
@@ -31,30 +32,35 @@ def _inner(values: Floats) -> Floats:
 
 
 def by_scale(
-    mixture: Mixture, centre: Trend, spread: Trend, lean: Curve | None, labels: Labels
+    mixture: Mixture, trends: tuple[Trend, Trend], lean: Curve, doubt: float, labels: Labels
 ) -> str:
-    """How the means' level and spread follow the standard error."""
-    if lean is None:
-        return ""
-    level, logs = (trend.level + trend.curves[0].values for trend in (centre, spread))
+    """How the means' level and spread follow the scale. `doubt` is the variance of their slope."""
+    level, logs = (trend.level + trend.curves[0].values for trend in trends)
     location, variance = mixture.about(level, np.exp(logs), lean.values)
     means = mixture.chances @ location
     sizes = np.sqrt(mixture.chances @ (variance + (location - means) ** 2))
-    curves = (
-        (means / np.median(sizes), "change", ("vary", "rise", "fall")),
-        (np.log(sizes), "changes", ("varies", "grows", "shrinks")),
-    )
-    verbs = [
-        named[_course(_inner(values))] if np.ptp(_inner(values)) > _SLIGHT else f"barely {verb}"
-        for values, verb, named in curves
-    ]
-    return f"The true means {verbs[0]} with {labels.scale}, and their spread {verbs[1]}."
+    leans = mixture.chances @ (np.abs(mixture.powers) > _NO_POWER) > _SURE
+    slope = mixture.chances @ (mixture.places * mixture.powers) * np.exp(trends[1].level)
+    courses = []
+    for values, trend, shown in zip(
+        (means / np.median(sizes), np.log(sizes)),
+        trends,
+        (leans and slope**2 > 4 * doubt, leans),
+        strict=True,
+    ):
+        clear = (shown or trend.curves[0].chance > _SURE) and np.ptp(_inner(values)) > _SLIGHT
+        courses.append(_course(_inner(values)) if clear else 2)
+    if courses == [2, 2]:
+        return f"The true means show no clear link with {labels.scale}."
+    first = ("varies", "rises", "shows no clear change", "falls")[courses[0]]
+    second = ("varies", "grows", "shows no clear change", "shrinks")[courses[1]]
+    return f"As {labels.scale} rises, the true means' level {first} and their spread {second}."
 
 
-def shape(mixture: Mixture, spread: float, normal: float, linked: bool) -> str:
+def shape(mixture: Mixture, spread: float, normal: float, link: str) -> str:
     """Their peaks, skew and tails about that level."""
     if normal > 1 - _SURE:
-        return "Nothing shows that their tails are heavy, or that they have several peaks."
+        return "Nothing shows that the means have heavy tails or several peaks."
     chances, variances = mixture.chances, mixture.variances
     places = mixture.places + mixture.offsets / spread
     gaps = places - chances @ places
@@ -71,7 +77,7 @@ def shape(mixture: Mixture, spread: float, normal: float, linked: bool) -> str:
         traits.append(f"a long {'upper' if skew > 0 else 'lower'} tail")
     elif peaks == 1 and not _LIGHT < excess < _HEAVY:
         traits.append("heavy tails" if excess > 0 else "light tails")
-    return f"{'On a log scale they' if linked else 'They'} have {' and '.join(traits)}."
+    return f"The means{link and f', in {link},'} have {' and '.join(traits)}."
 
 
 def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
@@ -81,7 +87,8 @@ def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
         own = curve.variable.name(labels)
         if curve.by is not None:
             return " times ".join(sorted([own, curve.by.name(labels)]))
-        course = 0 if curve.variable.cuts is not None else _course(_inner(curve.values))
+        alone = curve.variable.keys is None and names.count(own) == 1
+        course = _course(_inner(curve.values)) if alone else 0
         return own + ("", " (+)", " (-)")[course]
 
     def given(trend: Trend) -> list[Curve]:
@@ -95,13 +102,15 @@ def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
         sure = (sum(twin.chance for twin in each) > _SURE for each in twins)
         return list(compress(curves, sure))
 
+    names = [curve.variable.name(labels) for curve in given(centre) if curve.by is None]
     sentences = [
         f"{lead}: {listing(dict.fromkeys(map(name, found(trend))))}."
         for lead, trend in (("Covariates that matter", centre), ("For the spread", spread))
         if found(trend)
     ]
     used = {v.name(labels) for c in found(centre) + found(spread) for v in (c.variable, c.by) if v}
-    names = (curve.variable.name(labels) for curve in given(centre) if curve.by is None)
-    if rest := [name for name in dict.fromkeys(names) if name not in used]:
+    if rest := [
+        name for name in dict.fromkeys(names) if not (name in used or {*name.split(":")} <= used)
+    ]:
         sentences.append(f"No clear effect: {listing(rest, _NAMED)}.")
     return " ".join(sentences)
