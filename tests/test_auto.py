@@ -149,8 +149,10 @@ def test_noise_that_a_cluster_shares_is_not_taken_for_a_curve():
         x, shared = rng.normal(size=(2, 30))[:, c]
         mu = rng.normal(0.3 * x, 0.3)
         data = {"y": rng.normal(mu + 0.6 * shared, 0.8), "x": x, "c": c, "mu": mu}
-        losses.append(lost("y ~ {}(1) + x | cost=0.2, cluster=c", data, 0.2))
-    assert np.mean(losses) < 0.1
+        formulas = "y ~ {}(1) + x | cost=0.2, cluster=c", "y ~ {}(1) + x | cost=0.2"
+        losses.append([lost(formula, data, 0.2) for formula in formulas])
+    told, untold = np.mean(losses, axis=0)
+    assert told < untold / 2
 
 
 def test_a_skewed_covariate_counts_to_its_end():

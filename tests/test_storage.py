@@ -20,7 +20,7 @@ from assuremodels.storage.schema import RECORDS
 
 SAVED = Path(__file__).parent / "saved"
 DATA = make_units(80)
-SINCE_FORMAT_2 = ("df", "rows")
+SINCE_FORMAT_2 = ("df", "rows", "auto")
 
 
 def fits():
@@ -39,6 +39,7 @@ def fits():
     rows = DATA.loc[DATA.index.repeat(3)].assign(y=make_units(240).y.to_numpy())
     effects = am.estimates("y ~ 1", rows.rename_axis("unit"), "unit")
     yield "rows", am.assure("estimate ~ shrink(se) | top=8", effects)
+    yield "auto", am.assure("y ~ auto(se) + C(g) + x | cost=K", DATA)
 
 
 def figures(results):

@@ -74,6 +74,11 @@ class Parts(ABC):
         """About the variance of that estimate, for a unit at this location."""
 
     @staticmethod
+    def shown(units: Units) -> Floats | float:
+        """The share of a part's variance that adds to that."""
+        return 1.0
+
+    @staticmethod
     def stray(total: float) -> float:
         """The variance of the part that holds wild units, given the estimates' own."""
         return _STRAY_COUNTS
@@ -215,6 +220,11 @@ class BetaParts(Parts):
     def noise(units: Units, location: Floats) -> Floats:
         odds = _exp(location)
         return (2 + odds + 1 / odds) / units.scale
+
+    @staticmethod
+    def shown(units: Units) -> Floats:
+        """One trial varies alike whether the rates differ or not."""
+        return np.maximum(1 - 1 / units.scale, 1e-3)
 
 
 _KINDS: dict[str, type[Parts]] = {"normal": NormalParts, "gamma": GammaParts, "beta": BetaParts}

@@ -20,7 +20,7 @@ _SIZE_LOGS = special.log_softmax(-2.5 * np.log1p((np.log(_SIZES) / 0.8) ** 2))  
 _BUMP = 0.35  # the width of a wave's bumps, in normal scores
 # The prior odds of a line in the fenced variable, in the variable as it is, and in its normal score
 # or (for the scale) in the scale itself; of a step; and of the four wider forms.
-_LINES, _STEP, _WIDE = (0.15, 0.2, 0.15), 0.08, (0.15, 0.3, 0.04, 0.06)
+_LINES, _STEP, _WIDE = (0.05, 0.3, 0.15), 0.08, (0.15, 0.3, 0.04, 0.06)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ def forms_of(binned: Binned) -> Forms:
     ramps = np.maximum(score[:, None] - score[1:-1], 0) * np.sqrt(gaps[1:] + gaps[:-1])
     bends = scaled(ramps - np.outer(ranked, (mass * ranked) @ ramps))
     bumps = np.exp(-0.5 * ((score[:, None] - score[:-1] - gaps / 2) / _BUMP) ** 2)
-    wide = [np.column_stack([line, bends * weight]) for weight in (0.3, 1.5)]
+    wide = [np.column_stack([whole, 0.3 * bends]), np.column_stack([line, 1.5 * bends])]
     wide += [bumps * np.sqrt(gaps), steps * np.sqrt(gaps)]
     single = np.column_stack([line, whole, other, binned.standardised(steps)])
     between = (mass[1:] + mass[:-1]) / 2

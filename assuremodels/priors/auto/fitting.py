@@ -82,13 +82,15 @@ class Fitting:
         mixture, centre, spread = averaged(self.shapes, _LIKELY), self.centre, self.spread
         placed, kind, weights = self.placed, self.placed.kind, self.weights
         noise = kind.noise(self.units, centre.fitted + mixture.chances @ mixture.offsets)
+        noise = noise / (shown := kind.shown(self.units))
         scores, known = placed.scores(mixture), placed.information(mixture, noise)
+        total, known = 1 / known[0], (known[0] / shown, known[1])
         tame = weights * (scores[2] + 1e-9)
         if search:
             centre.add_interactions(weights * scores[0], tame * known[0])
         gain = centre.update(weights * scores[0], tame * known[0], kind.stride, self.units.cluster)
         leverage = np.minimum(known[0] * centre.variances(), 0.9)
-        rows = centre.fitted, *placed.data[3:6], leverage / 2, noise, 1 / known[0]
+        rows = centre.fitted, *placed.data[3:6], leverage / 2, noise, total
         self.placed = placed = Placed.of(kind, self.units, *rows)
         if widths:
             scores = placed.scores(mixture) if gain > 3 else scores
