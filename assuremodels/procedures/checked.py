@@ -8,7 +8,6 @@ fault is mended, less the share of it that chance could explain.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -17,19 +16,21 @@ from numpy.polynomial import chebyshev
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import tiled
 from assuremodels.priors import AutoPrior
+from assuremodels.procedures.base import Problem
 from assuremodels.procedures.bayes import Bayes
 from assuremodels.procedures.faults import Misfit, greater
 from assuremodels.procedures.policy import Policy, PriorPolicy
 from assuremodels.rules import Extra
 
 _BLUR = 2.5  # times n^(-1/7): the kernel's width, in standard errors
-_DOUBT = 0.02  # the p-value below which thresholds start to move, shared among the variables
+_DOUBT = 0.05  # the level of the tests, shared among the variables
+_SLIGHT = 0.2  # the least share of a fault, beyond chance, that is worth mending
 _DEGREES = (2, 10)  # the least and the most: n^(1/5) between them
 _ROUNDS = 4  # the most faults that are mended
 _TILT = 0.1  # a step's prior standard deviation, which keeps it short where few units are marginal
 _FURTHEST = 1.5  # the most that a prior is tilted, in its own standard deviations
 _ROUGHLY = 0.01  # standard errors: near enough for the kernel's place
-_REDRAWN = 60_000  # estimates, in all, for the errors' variance if the prior is right
+_REDRAWN = 20_000  # estimates, in all, for the errors' variance if the prior is right
 
 
 class Standing:
@@ -95,53 +96,62 @@ class Checked(Bayes):
         counted = np.ones(len(means)) if weights is None else weights
         degree = int(np.clip(counted.sum() ** (1 / 5), *_DEGREES))
         moves = np.zeros((1 + len(prior.variables), 1 + degree))
-        standing = Standing(prior, problem.views)
+        check = _Check(problem, prior, means, counted)
         for _ in range(_ROUNDS):
-            if (mended := self._mended(prior, standing, means, counted, moves)) is None:
+            if not (step := check.step(moves)).any():
                 break
-            moves = mended
+            moves = moves + step
         return CheckedPolicy(problem.family, prior=prior, moves=moves)
 
-    def _mended(
-        self, prior: AutoPrior, standing: Standing, means: Floats, counted: Floats, moves: Floats
-    ) -> Floats | None:
-        """The `moves` after one more step of Newton's, if any fault is left."""
-        problem, family, constraint = self.problem, self.problem.family, self.problem.constraint
-        units, views, n = problem.units, problem.views, len(means)
-        correction = standing.correction(moves)
-        means = means + correction[:n]
-        price = tiled(constraint.prices(means - units.cost, None), len(views))
-        thresholds = prior.thresholds(views, price - correction, _ROUGHLY)
-        worth = counted * units.weight / units.weight.max() * constraint.contested
-        worth = standing.shrinkage * tiled(worth, len(views))
 
-        def errors_at(some: Units, costs: Floats) -> Floats:
-            summand = family.smooth_summand(some.at_cost(costs), _BLUR * counted.sum() ** (-1 / 7))
-            return -worth * summand.over(len(views)).at(thresholds)[1]
+class _Check:
+    """The errors in a prior's posterior `means`, on a sample with the weights `counted`."""
 
-        @cache
-        def expected() -> list[Floats]:
-            samples = _redrawn(prior, units)
-            return [errors_at(some, prior.posterior_mean(some)) for some in samples]
+    def __init__(self, problem: Problem, prior: AutoPrior, means: Floats, counted: Floats) -> None:
+        self.problem, self.prior, self.means = problem, prior, means
+        self.standing, units = Standing(prior, problem.views), problem.units
+        worth = counted * units.weight / units.weight.max() * problem.constraint.contested
+        self.worth = self.standing.shrinkage * tiled(worth, len(problem.views))
+        self.bandwidth = _BLUR * counted.sum() ** (-1 / 7)
+        self._expected: list[Floats] = []
 
-        errors, level, misfits = errors_at(units, means), _DOUBT / len(moves), {}
-        for j, features in enumerate(standing.features(moves.shape[1])):
-            scores = _scores(features, errors, n, constraint.blocks)
-            total, covariance = scores.sum(axis=1), scores @ scores.T
-            if Misfit.of(total, covariance, level).share:
-                # Where few units come near their thresholds, those seen understate the spread.
-                others = (_scores(features, each, n, None) for each in expected())
-                covariance = greater(covariance, np.mean([s @ s.T for s in others], axis=0))
-                misfits[j] = Misfit.of(total, covariance, level)
-        if not any(misfit.share for misfit in misfits.values()):
-            return None
-        share, axes, found = misfits[j := max(misfits, key=lambda j: misfits[j].share)]
-        features = next(islice(standing.features(moves.shape[1]), j, None))
-        raised = errors_at(units, means - standing.reach[:n])
-        response = axes.T @ (features * (raised - errors)) @ features.T
-        precision = response.T @ response + np.diag(1 + np.arange(len(features))) / _TILT**2
-        step = share * np.linalg.solve(precision, found @ response)
-        return moves + np.outer(np.arange(len(moves)) == j, step)
+    def _errors(self, units: Units, means: Floats, thresholds: Floats) -> Floats:
+        summand = self.problem.family.smooth_summand(units.at_cost(means), self.bandwidth)
+        return -self.worth * summand.over(len(thresholds)).at(thresholds)[1]
+
+    def _misfit(self, features: Floats, errors: Floats, thresholds: Floats, level: float) -> Misfit:
+        """Where few units come near their thresholds, the errors seen understate their spread."""
+        units, blocks = self.problem.units, self.problem.constraint.blocks
+        scores = _scores(features, errors, len(units), blocks)
+        total, covariance = scores.sum(axis=1), scores @ scores.T
+        if (misfit := Misfit.of(total, covariance, level)).share < _SLIGHT:
+            return misfit
+        self._expected = self._expected or [
+            self._errors(some, self.prior.posterior_mean(some), thresholds)
+            for some in _redrawn(self.prior, units)
+        ]
+        others = (_scores(features, each, len(units), None) for each in self._expected)
+        return Misfit.of(total, greater(covariance, np.mean([s @ s.T for s in others], 0)), level)
+
+    def step(self, moves: Floats) -> Floats:
+        """Newton's, damped, against the worst fault that is left after these `moves`."""
+        units, views, standing = self.problem.units, self.problem.views, self.standing
+        correction, step = standing.correction(moves), np.zeros(moves.shape)
+        means = self.means + correction[: len(units)]
+        price = tiled(self.problem.constraint.prices(means - units.cost, None), len(views))
+        thresholds = self.prior.thresholds(views, price - correction, _ROUGHLY)
+        errors, (tests, count) = self._errors(units, means, thresholds), moves.shape
+        misfits = [
+            self._misfit(f, errors, thresholds, _DOUBT / tests) for f in standing.features(count)
+        ]
+        share, axes, found = misfits[j := int(np.argmax([misfit.share for misfit in misfits]))]
+        if share >= _SLIGHT:
+            features = next(islice(standing.features(count), j, None))
+            raised = self._errors(units, means - standing.reach[: len(units)], thresholds)
+            response = axes.T @ (features * (raised - errors)) @ features.T
+            precision = response.T @ response + np.diag(1 + np.arange(count)) / _TILT**2
+            step[j] = share * np.linalg.solve(precision, found @ response)
+        return step
 
 
 def _redrawn(prior: AutoPrior, units: Units) -> Iterator[Units]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from assuremodels.data import Floats, Units
+from assuremodels.data import Floats, Ints, Units
 from assuremodels.priors.auto.additive import Additive
 from assuremodels.priors.auto.conjugates import Parts
 from assuremodels.priors.auto.effects import Curve, forms_of
@@ -14,7 +14,7 @@ from assuremodels.priors.weighted import quantile
 
 _WILD = 1e-4  # the chance that a unit is wild, while the prior is fitted
 _ROUNDS = 6  # the most, with normal shapes and then with all
-_THINNED = 15_000  # units, from twice as many of which the shapes are sought on a part
+_THINNED = 30  # times the root of their number: the units on which the shapes are sought
 _MOST_PARTS = 6
 _LIKELY = 0.02  # the chance from which a shape has a say in the centre and the spread
 _STEPS = 2  # in the shapes, to each in the centre and the spread
@@ -58,21 +58,23 @@ class Fitting:
             logs = scale.fenced * (-0.5 if kind.link else 1)  # of the noise
             self.lean = Curve(scale.variable, logs - scale.mass @ logs, 0 * logs, 1.0)
             lean = scale.at(self.lean.values)
-        self.units, self.weights, self._some = units, weights, None
+        self.units, self.weights = units, weights
         self.placed = Placed.of(kind, units, middle, size, lean, floor + np.log(_WILD))
-        if (step := len(units) // _THINNED) > 1:  # evenly spread over the estimates
-            self._some = np.sort(np.argsort(own)[step // 2 :: step])
         self.shapes = [
             Shape.normal(size, leans, bool(kind.link))
             for leans in (False, True)[: 1 + bool(self.lean)]
         ]
         self._with_normal_shapes()
-        self._with_all_shapes()
+        if (step := int(len(units) ** 0.5 / _THINNED)) > 1:  # evenly spread over the estimates
+            self._seek_shapes(np.sort(np.argsort(own)[step // 2 :: step]))
+            self._settle()
+        else:
+            self._seek_shapes(None)
 
-    def _improve(self, shapes: list[Shape], steps: int) -> list[Shape]:
+    def _improve(self, shapes: list[Shape], steps: int, rows: Ints | None = None) -> list[Shape]:
         placed, weights = self.placed, self.weights
-        if self._some is not None:
-            placed, weights = placed.take(self._some), weights[self._some]
+        if rows is not None:
+            placed, weights = placed.take(rows), weights[rows]
         return [shape.improved(placed, weights, steps) for shape in shapes]
 
     def _move_trends(self, search: bool, widths: bool = True) -> float:
@@ -110,25 +112,37 @@ class Fitting:
             if gain < 2:
                 return
 
-    def _with_all_shapes(self) -> None:
-        """Shapes that fall far behind are dropped, and the best gains a part while that pays."""
-        normal = max(self.shapes, key=lambda shape: shape.evidence)
-        bases = [s for s in self.shapes if s.evidence > normal.evidence - 5]
+    def _seek_shapes(self, rows: Ints | None) -> None:
+        """Shapes that fall far behind are dropped, and the best gains a part while that pays.
+
+        On only some `rows` the trends stay still, or they and the shapes would undo each other.
+        """
+        least = max(shape.evidence for shape in self.shapes) - 5
+        bases = [shape for shape in self.shapes if shape.evidence > least]
         others = [other for base in bases for other in base.variants(self.typical_spread)]
-        self.shapes, grown = bases + self._improve(others, _STEPS + 2), 1
+        bases = bases if rows is None else self._improve(bases, _STEPS, rows)
+        self.shapes, grown = bases + self._improve(others, _STEPS + 2, rows), 1
+        normal = max(shape.evidence for shape in bases)
         for turn in range(_ROUNDS):
-            gain = self._move_trends(search=turn == 0)
+            gain = self._move_trends(search=turn == 0) if rows is None else 0.0
             best = max(self.shapes, key=lambda shape: shape.evidence)
             kept = [s for s in self.shapes if s.evidence > best.evidence - (7 if s.settled else 15)]
-            grows = grown < best.size < _MOST_PARTS and normal.evidence < best.evidence - 8
+            grows = grown < best.size < _MOST_PARTS and normal < best.evidence - 8
             if grows := grows and turn < _ROUNDS - 2:
                 kept, grown = [*kept, best.split()], best.size
-            self.shapes = self._improve(kept, _STEPS)
+            self.shapes = self._improve(kept, _STEPS, rows)
             if gain < 0.2 and not grows:
                 break
-        if self._some is not None:
-            kept = sorted(self.shapes, key=lambda shape: -shape.evidence)[:2]
-            self.shapes = [shape.improved(self.placed, self.weights, _STEPS) for shape in kept]
+
+    def _settle(self) -> None:
+        """Refit the best shapes to all the units, and the trends with them."""
+        self.shapes = self._improve(sorted(self.shapes, key=lambda s: -s.evidence)[:3], _STEPS)
+        for turn in range(_ROUNDS):
+            gain = self._move_trends(search=turn == 0)
+            least = max(shape.evidence for shape in self.shapes) - 7
+            self.shapes = self._improve([s for s in self.shapes if s.evidence > least], _STEPS)
+            if gain < 1:
+                break
 
     @property
     def typical_spread(self) -> float:

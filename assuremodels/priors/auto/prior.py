@@ -117,7 +117,10 @@ class AutoPrior(Prior):
 
     def moments(self, units: Units) -> Floats:
         """Rows of each unit's prior mean, prior standard deviation and noise, all roughly."""
-        placed, tame = self._placed(units), self._tame.merged(np.exp(self.spread.level))
+        return self._moments(units, self._placed(units))
+
+    def _moments(self, units: Units, placed: Placed) -> Floats:
+        tame = self._tame.merged(np.exp(self.spread.level))
         location, variance = tame.about(*placed.data[2:5])
         part = placed.kind.at(location[0], variance[0])
         noise = np.sqrt(self.family.variance(mean := part.mean(), units.scale))
@@ -126,7 +129,7 @@ class AutoPrior(Prior):
     def thresholds(
         self, units: Units, extra: Floats | float = 0.0, tolerance: float = EXACT
     ) -> Floats:
-        placed, (mean, spread, noise) = self._placed(units), self.moments(units)
+        mean, spread, noise = self._moments(units, placed := self._placed(units))
         goal, total = units.cost + extra, np.hypot(spread, noise)
         start = mean + total * np.clip((goal - mean) * total / spread**2, -_REACH, _REACH)
         start = np.clip(start, *self.family.mean_range) * self.family.exposure(units.scale)

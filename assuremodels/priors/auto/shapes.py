@@ -122,9 +122,9 @@ class Shape:
         totals: Any = 0.0
         products: Any = 0.0
         for rows, out in placed.blocks(mixture):
-            scores = out[BY_CENTRE:]
-            totals = totals + out @ weights[rows]
-            products = products + (scores * weights[rows]) @ scores.T
+            totals, scores = totals + out @ weights[rows], out[BY_CENTRE:]
+            scores *= np.sqrt(weights[rows])
+            products = products + scores @ scores.T
         chain = np.diag([self.unit, 1, 1] + [np.exp(point[2])] * count + [1] * 2 * count)
         chain[-count:, -count:] -= mixture.chances[:, None]
         pull = self.precision @ (point - self.template)
