@@ -132,7 +132,7 @@ def test_shapes_sought_on_a_part_of_many_units_serve_all():
     ("means", "phrase"),
     [
         (lambda z, s, x: z, "no clear link with se. Nothing shows"),
-        (lambda z, s, x: z - 2 * s, "level falls and"),
+        (lambda z, s, x: z - 2 * s, "means fall with se"),
         (lambda z, s, x: 2 * z * np.exp(s), "their spread grows"),
         (lambda z, s, x: 2.5 * np.sign(z) + z / 9, "2 peaks"),
         (lambda z, s, x: np.exp(z), "a long upper tail"),

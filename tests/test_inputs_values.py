@@ -1,3 +1,4 @@
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -92,7 +93,7 @@ def test_the_data_is_neither_changed_nor_shared():
     assert all(
         v.flags.c_contiguous and v.flags.writeable
         for v in arrays.values()
-        if not isinstance(v, dict)
+        if not isinstance(v, dict | tuple)
     )
 
 
@@ -266,7 +267,7 @@ def test_arrays_match_the_formula():
     expected = read("y ~ shrink(se) + x | cost=K, weights=w, cluster=school, top=0.5", data)
     options = {"cost": data.K, "weights": list(data.w), "cluster": data.school, "top": 0.5}
     sample = from_arrays(data.y, data.se, np.c_[np.ones(60), data.x], **options, **GAUSSIAN)
-    assert_same_units(sample.units, expected.units)
+    assert_same_units(replace(sample.units, terms=(1, 2)), expected.units)  # arrays have no terms
     assert sample.labels.covariates == ("Intercept", "x1")
     assert sample.settings == expected.settings == {"top": 0.5}
     assert sample.index.equals(data.index)

@@ -52,9 +52,9 @@ def by_scale(
         courses.append(_course(_inner(values)) if clear else 2)
     if courses == [2, 2]:
         return f"The true means show no clear link with {labels.scale}."
-    first = ("varies", "rises", "shows no clear change", "falls")[courses[0]]
-    second = ("varies", "grows", "shows no clear change", "shrinks")[courses[1]]
-    return f"As {labels.scale} rises, the true means' level {first} and their spread {second}."
+    first = ("vary with", "rise with", "show no clear trend in", "fall with")[courses[0]]
+    second = ("varies with", "grows with", "shows no clear trend in", "shrinks with")[courses[1]]
+    return f"The true means {first} {labels.scale}, and their spread {second} it."
 
 
 def shape(mixture: Mixture, spread: float, normal: float, link: str) -> str:
