@@ -74,10 +74,8 @@ class Additive:
         self.forms, self.fitted, self.level, self.typical = forms, fitted, float(fitted[0]), typical
         self.main = {binned: self._effect(binned) for binned in forms}
         self._covariates = [e for b, e in self.main.items() if not b.is_scale]
-        self._prior, self._share = chances
-        self.fixed: dict[Effect, float] = {
-            e: self._prior for b, e in self.main.items() if b.is_scale
-        }
+        by_scale, self._share = chances
+        self.fixed: dict[Effect, float] = {e: by_scale for b, e in self.main.items() if b.is_scale}
         self._numeric = [binned for binned, own in forms.items() if own is not None]
         self.slopes = Slopes(self._numeric, typical) if len(self._numeric) > 1 else None
         if self.slopes:
@@ -98,7 +96,7 @@ class Additive:
         if self.slopes:
             lines = self.slopes.columns
             known = (lines**2 * information) @ lines.T**2
-            fits = np.triu(((lines * scores) @ lines.T) ** 2 / np.maximum(known, 1e-300), 1)
+            fits = ((lines * scores) @ lines.T) ** 2 / np.maximum(known, 1e-300)
             chances = np.array([self.main[binned].chance for binned in self._numeric])
             promise = fits + 2 * np.log(np.outer(chances, chances) + 0.1 / fits.size)
             firsts, seconds = np.triu_indices(len(lines), 1)

@@ -15,7 +15,8 @@ class Clustering:
         root, rows = np.sqrt(information), np.arange(len(cluster))
         self._members = scipy.sparse.csr_array((root, (cluster, rows)))
         squares, totals = scores @ scores, np.bincount(cluster, scores)
-        pairs = np.sum(self._members.sum(axis=1) ** 2) / information.sum() - 1
+        self.sizes = self.totals(np.ones(len(cluster)))
+        pairs = self.sizes @ self.sizes / information.sum() - 1
         excess = totals @ totals - squares
         self.correlation = (
             float(np.clip(excess / (pairs * squares), 0, 1)) if pairs * squares > 0 else 0.0

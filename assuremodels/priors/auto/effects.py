@@ -118,12 +118,8 @@ class Effect(ABC):
         """Move to the posterior mean, given the units' scores and the prior chance."""
 
     @abstractmethod
-    def variances(self) -> Floats:
-        """The coefficients' posterior variances, with the constant taken out."""
-
-    @abstractmethod
     def unit_variances(self) -> Floats:
-        """The same for each unit's value."""
+        """The posterior variance of each unit's value."""
 
 
 class Formed(Effect):
@@ -153,10 +149,7 @@ class Formed(Effect):
         known = np.maximum(np.sum(self._directions * (self._gram @ self._directions), axis=0), 0)
         self._trust: Floats | float = 1.0
         if clustering:
-            sums, sizes = (
-                clustering.totals(self.matrix()),
-                clustering.totals(np.ones(len(information))),
-            )
+            sums, sizes = clustering.totals(self.matrix()), clustering.sizes
             mixed = np.outer(sizes @ sums, self._means)  # what centring takes out
             between = sums.T @ sums - mixed - mixed.T + sizes @ sizes * np.outer(*[self._means] * 2)
             squares = np.sum(self._directions * (between @ self._directions), axis=0)
@@ -178,6 +171,7 @@ class Formed(Effect):
         return self._directions
 
     def variances(self) -> Floats:
+        """The coefficients' posterior variances, with the constant taken out."""
         return self._columns() ** 2 @ self._kept
 
     def doubts(self) -> Floats:
@@ -223,7 +217,7 @@ class Slopes(Formed):
         count = len(variables)
         wide = np.eye(count)[None] / np.sqrt(count)
         super().__init__(Forms(np.zeros((count, 0)), wide, np.ones(1)), typical)
-        self.variables, self.columns = variables, np.array([v.at(v.line) for v in variables])
+        self.columns = np.array([variable.at(variable.line) for variable in variables])
 
     def at(self, values: Floats) -> Floats:
         return values @ self.columns
@@ -273,9 +267,6 @@ class Levels(Effect):
         self.values, self.chance = chances @ means, float(chances.sum())
         self._variances = chances @ (self.priors * damped)
         self._between = np.maximum(chances @ means**2 - self.values**2, 0)
-
-    def variances(self) -> Floats:
-        return self._variances
 
     def doubts(self) -> Floats:
         return self._variances + self._between

@@ -1,6 +1,6 @@
 """What a fitted prior found, in words."""
 
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
@@ -103,12 +103,13 @@ def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
         return list(compress(curves, sure))
 
     names = [curve.variable.name(labels) for curve in given(centre) if curve.by is None]
+    leads = {"Covariates that matter": found(centre), "For the spread": found(spread)}
     sentences = [
-        f"{lead}: {listing(dict.fromkeys(map(name, found(trend))))}."
-        for lead, trend in (("Covariates that matter", centre), ("For the spread", spread))
-        if found(trend)
+        f"{lead}: {listing(dict.fromkeys(map(name, curves)))}."
+        for lead, curves in leads.items()
+        if curves
     ]
-    used = {v.name(labels) for c in found(centre) + found(spread) for v in (c.variable, c.by) if v}
+    used = {v.name(labels) for c in chain(*leads.values()) for v in (c.variable, c.by) if v}
     if rest := [
         name for name in dict.fromkeys(names) if not (name in used or {*name.split(":")} <= used)
     ]:
