@@ -30,6 +30,7 @@ bench: $(VENV)/.installed-test
 evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/regret.py
 	$(BIN)/python benchmarks/auto.py
+	$(BIN)/python benchmarks/posterior.py
 	$(BIN)/python benchmarks/rates.py
 	$(BIN)/python benchmarks/intervals.py --refits 40
 	$(BIN)/python benchmarks/sweep.py

@@ -27,6 +27,6 @@ def test_a_tuned_coefficients_error_is_15_percent_wider_than_its_refits_spread()
     # A refit selects the units above its cutoff, so the frequencies are the cutoffs' distribution.
     units = results.to_frame().sort_values("estimate")
     cutoffs = units["estimate"].rolling(2).mean().iloc[1:]
-    chances = np.diff(units["frequency"])
+    chances = np.diff(units["refit_share"])
     spread = np.sqrt(chances @ (cutoffs - results.thresholds.iloc[0]) ** 2)
     assert results.bse.item() == pytest.approx(1.15 * spread, rel=0.02)

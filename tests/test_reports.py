@@ -150,7 +150,7 @@ def test_the_frame_keeps_every_row_and_shows_disagreement(results):
     )
     assert frame["selected"].equals(frame["margin"] > 0)
     assert frame["disagree"].equals(frame["selected"] != (frame["estimate"] > 0.3))
-    assert frame["frequency"].corr(frame["selected"]) > 0.9
+    assert frame["refit_share"].corr(frame["selected"]) > 0.9
 
 
 @pytest.mark.parametrize("name", ["welfare", "decisions", "comparison", "cost_path"])

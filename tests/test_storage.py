@@ -20,7 +20,7 @@ from assuremodels.storage.schema import RECORDS
 
 SAVED = Path(__file__).parent / "saved"
 DATA = make_units(80)
-SINCE_FORMAT_2 = ("df", "rows", "auto")
+SINCE_FORMAT_2 = ("df", "rows", "auto", "fdr")
 
 
 def fits():
@@ -40,6 +40,7 @@ def fits():
     effects = am.estimates("y ~ 1", rows.rename_axis("unit"), "unit")
     yield "rows", am.assure("estimate ~ shrink(se) | top=8", effects)
     yield "auto", am.assure("y ~ auto(se) + C(g) + x | cost=K", DATA)
+    yield "fdr", am.assure("y ~ shrink(se) | cost=K, fdr=0.1, at_most=30", DATA)
 
 
 def figures(results):

@@ -28,3 +28,18 @@ for chosen, face, label in ((results.selected, "black", "ASSURE"), (~results.sel
 right.axhline(0.025, color="black", linestyle=":", label="Cost")
 right.set(xlabel="Estimated gap", ylabel="The study's posterior mean")
 right.legend()
+
+# %% [markdown]
+# ## What a regulator would be sent
+#
+# A regulator asks how sure we are of each firm, and wants few innocent ones on the list. Here at
+# most a fifth of the listed firms are expected to have a true gap under 0.025. The intervals hold
+# on average over firms, and not for each.
+
+# %%
+named = firms.set_index("Firm " + firms["firm_id"].astype(str))
+listed = am.assure("est ~ auto(se) | cost=0.025, fdr=0.2", named).fit()
+table = named[["est", "se"]].join(listed.posterior(alpha=0.1))[listed.selected]
+print(table.drop(columns="sd").sort_values("rank").round(3).to_string())
+print(f"Of these {listed.n_selected} firms, {listed.mistakes:.0%} are expected to be under 0.025.")
+listed.plot_units(alpha=0.1).set_label("firms-ranked")

@@ -97,3 +97,10 @@ def box(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
     if np.any((lo > hi) | (lo == np.inf) | (hi == -np.inf)):
         raise ValueError("bounds has a lower limit above its upper limit.")
     return np.where(np.isinf(lo), np.nan, lo), np.where(np.isinf(hi), np.nan, hi)
+
+
+def level(alpha: float) -> float:
+    """An interval's chance of missing."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha={alpha!r} must be between 0 and 1: 0.05 gives 95% intervals.")
+    return alpha

@@ -1,6 +1,7 @@
 """Constraints on the selection. Each raises units' costs until what they select meets it."""
 
 from assuremodels.constraints.base import Allocation, Constraint, Pressure
+from assuremodels.constraints.discoveries import Discoveries
 from assuremodels.constraints.groups import AtMostByGroup, BudgetByGroup, TopByGroup
 from assuremodels.constraints.none import Unconstrained
 from assuremodels.constraints.total import AtMost, Budget, Top

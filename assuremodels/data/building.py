@@ -17,6 +17,7 @@ from assuremodels.data.rows.attach import with_rows
 from assuremodels.data.rows.measured import Measured
 from assuremodels.data.syntax import LABELS, SETTING, parse, quoting_hint
 from assuremodels.data.units import Labels
+from assuremodels.data.unmeasured import unmeasured
 from assuremodels.errors import DataError, FormulaError
 
 
@@ -72,7 +73,9 @@ def build(
     levels = {
         k: reader.levels(k, table, v) for k, v in units.extras.items() if k in recipe.grouping
     }
-    return ModelData(*described, recipe, table, frame, reader, levels)
+    return ModelData(
+        *described, recipe, table, frame, reader, levels, unmeasured(recipe, reader, table)
+    )
 
 
 def _without(recipe: Recipe, names: Collection[str]) -> Recipe:

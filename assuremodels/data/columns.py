@@ -72,7 +72,9 @@ def refuse(name: str, problem: str, remedy: str, bad: Bools, values: Any, index:
     rows = np.flatnonzero(bad)
     first = ", ".join(f"{show(values[i])} at row {show(index[i])}" for i in rows[:_SHOWN])
     more = f", and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else ""
-    raise DataError(f"'{name}' {problem}: {first}{more}. {remedy}")
+    error = DataError(f"'{name}' {problem}: {first}{more}. {remedy}")
+    error.rows = np.asarray(bad)
+    raise error
 
 
 def as_series(values: Any, name: str) -> pd.Series:

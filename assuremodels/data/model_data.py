@@ -27,7 +27,7 @@ from assuremodels.data.evaluator import Evaluator
 from assuremodels.data.expressions import Expression, no_column
 from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch, rows_of
 from assuremodels.data.syntax import quoting_hint
-from assuremodels.data.units import Bools, Floats, Labels, Units
+from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
 
 _NOT_FOR_NEW_ROWS = (
@@ -57,6 +57,7 @@ class ModelData:
     reader: Reader | None = None  # one that has seen the rows used
     # The labels that the codes stand for, in each extra column of groups.
     levels: dict[str, pd.Index] = field(default_factory=dict)
+    unmeasured: tuple[Ints, Units] | None = None  # the rows without an estimate, and what they hold
     _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
 
     def on_rows(self, values: np.ndarray, name: str) -> pd.Series:

@@ -71,6 +71,10 @@ class Family(ABC):
         """What had to be assumed of it."""
         return ()
 
+    def blur(self, units: Units) -> Floats | None:
+        """The standard deviation of the log of each true scale, if scales were estimated."""
+        return None
+
     def views(self, units: Units) -> Units:
         """The units, then copies with each other standard error that a term of the summand sees.
 

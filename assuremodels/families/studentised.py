@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import special
 
 from assuremodels.data import Fault, Floats, Labels, Units, each_distinct, stacked
+from assuremodels.data.moderation import variance_prior
 from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.gaussian import Gaussian
 from assuremodels.families.summand import Summand
@@ -75,6 +76,11 @@ class Studentised(Gaussian):
             f"Normal, with standard errors on {df} degrees of freedom. In the rule, "
             f"{labels.scale} is moderated: drawn toward the other units'."
         )
+
+    def blur(self, units: Units) -> Floats:
+        df, trend = units.extras["df"], VarianceMixture(*units.noise["mixture"]).slope
+        prior_df, _ = variance_prior(units.stated**2, df, (1 + np.minimum(df, _AS_KNOWN)) ** trend)
+        return np.sqrt(each_distinct(lambda d: special.polygamma(1, d / 2), prior_df + df)) / 2
 
     def views(self, units: Units) -> Units:
         return stacked(units, units.noise["scales"])

@@ -38,7 +38,8 @@ def _difference(ours: Problem, theirs: Problem) -> str | None:
             return words
         if not np.allclose(first[words], second[words], rtol=1e-12, atol=0):
             return words
-    return None if ours.constraint.same_as(theirs.constraint) else "constraints"
+    alike = ours.constraint.same_as(theirs.constraint) and ours.discoveries == theirs.discoveries
+    return None if alike else "constraints"
 
 
 def _columns(units: Units) -> dict[str, Any]:

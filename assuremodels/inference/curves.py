@@ -9,6 +9,7 @@ from assuremodels.inference.findings import Findings
 from assuremodels.inference.implied import Selection
 from assuremodels.inference.welfare import cross_fitted
 from assuremodels.procedures import Constrained, Fixed, RulePolicy
+from assuremodels.procedures.policy import RaisedPolicy
 from assuremodels.rules.axis import POINTS, Axis
 
 # The correlations along a curve come from this many signed sums of units, rather than from a
@@ -26,7 +27,7 @@ def axis_of(findings: Findings, param: str | int, names: list[str]) -> Axis:
         return findings.local_rule.axis(policy.params, index, problem.units, names)
     if len(policy.params) or not cross_fitted(findings.fit):
         raise ValueError("This rule has no finite parameters to vary, and so no curve.")
-    if findings.binds or param != 0:
+    if findings.binds or policy.cutoff is not None or param != 0:
         raise ValueError(
             "This rule has no parameters. Its one curve moves the bar for the posterior mean, "
             "and needs a fit without a binding limit. See plot_comparison() instead."
@@ -57,7 +58,7 @@ def welfare_curve(
     nobody = Selection.regardless(np.zeros(size))
 
     def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:
-        policy = findings.fit.policy.raised(value)
+        policy = findings.fit.policy.wrapped(lambda own: RaisedPolicy(own.family, own, value))
         if axis.params:
             policy = RulePolicy(problem.family, rule, params=axis.params(value))
         fit = Constrained(Fixed(problem, policy)).fit()

@@ -10,6 +10,7 @@ from assuremodels.inference.clusters import Clusters
 from assuremodels.inference.covariance import covariance
 from assuremodels.inference.findings import Findings
 from assuremodels.inference.influence import dominant_units, swaying_units
+from assuremodels.inference.mistakes import mistakes, mistakes_interval
 from assuremodels.inference.welfare import cross_fitted
 from assuremodels.priors import gross_outliers
 from assuremodels.procedures import Fit, Method, Problem
@@ -33,6 +34,7 @@ class Facts(NamedTuple):
     cross_fitted: bool
     refit_range: tuple[float, ...]  # of the number selected, if there are refits
     outcome: tuple[float, ...]  # the selected units' mean inside its interval, and all units'
+    mistakes: tuple[float, ...]  # the share of selected units that do not pay, and its interval
     unidentified: str | None  # why some coefficients have no standard error
     clusters: Clusters | None
     crowded: int  # clusters with several selected units
@@ -66,6 +68,7 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
         cross_fitted=cross_fitted(fit),
         refit_range=tuple(np.quantile(own.refits.n_selected, _REFIT_RANGE)) if own.refits else (),
         outcome=(*outcome, scorer.mean(family.estimate(units))),
+        mistakes=(mistakes(findings)[0], *mistakes_interval(findings, alpha)),
         unidentified=covariance(findings)[1],
         clusters=scorer.clusters,
         crowded=int(np.sum(taken > 1)),

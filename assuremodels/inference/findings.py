@@ -11,6 +11,7 @@ from assuremodels.data import Floats, Ints
 from assuremodels.inference.draws import Draws
 from assuremodels.inference.scoring import Scorer
 from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, lottery
+from assuremodels.priors.belief import Belief
 from assuremodels.procedures import Constrained, Fit, Method, Problem
 from assuremodels.rules import RuleClass
 
@@ -27,6 +28,8 @@ class Figures:
     unblended: Floats | None = None
     swaying: tuple[Ints, int] | None = None
     dominant: tuple[Ints, float] | None = None
+    belief: Belief | None = None
+    mistakes: tuple[float, float] | None = None  # with its variance
     rivals: dict[str, "Figures"] = field(default_factory=dict)
 
 
@@ -113,6 +116,11 @@ class Findings:
     @property
     def welfare_se(self) -> float:
         return self._once(self._tools, "se", lambda: self.welfare.se(self.scorer()))
+
+    @property
+    def belief(self) -> Belief:
+        """What the data say of each unit."""
+        return self.found("belief", self.problem.belief)
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """The interval for welfare, within what the selection could possibly pay."""

@@ -19,7 +19,8 @@ def swaying_units(findings: Findings) -> tuple[Ints, int]:
     loudness, selected = findings.scorer().loudness, findings.fit.selected
     noisiest = np.argsort(-loudness, kind="stable")[:_NAMED]
     noisiest = noisiest[loudness[noisiest] > _NOISY * np.median(loudness[loudness > 0])]
-    if not findings.adapts or (findings.fit.policy.prior and findings.fit.policy.prior.flexible):
+    prior = findings.fit.policy.prior
+    if not findings.adapts or (prior and prior.flexible) or findings.problem.discoveries:
         noisiest = noisiest[:0]
     singles = [noisiest[k : k + 1] for k in range(len(noisiest))]
     for rows in singles + [noisiest] * (len(noisiest) > 1):

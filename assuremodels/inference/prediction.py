@@ -34,8 +34,9 @@ def predict(
     if constraint.relative:
         policy = policy.for_ranking(units) if not findings.binds else policy
         taken = constraint.on(units, findings.seed).allocate(policy.surplus(units), None)
-        values = taken.selected if which == "selected" else policy.thresholds(units, taken.extra)
-        return spread(values, complete, index, which)
+        if which == "selected":
+            return spread(taken.selected & policy.admits(units), complete, index, which)
+        return spread(policy.thresholds(units, taken.extra), complete, index, which)
     extra = constraint.extra(units, findings.fit.shift) if findings.binds else 0.0
     if which == "selected":
         return spread(policy.decide(units, extra).selected, complete, index, which)

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from assuremodels._tools import arguments
 from assuremodels.data import Bools, Floats, Units
 from assuremodels.families import Summand, first_view
 from assuremodels.inference.clusters import Clusters
@@ -161,8 +162,7 @@ class Scorer:
 
     def critical(self, alpha: float) -> float:
         """The multiple of a standard error in a two-sided interval: Student's, with clusters."""
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha={alpha!r} must be between 0 and 1: 0.05 gives 95% intervals.")
+        arguments.level(alpha)
         if self.clusters:
             return -float(special.stdtrit(self.clusters.freedom, alpha / 2))
         return -float(special.ndtri(alpha / 2))

@@ -78,12 +78,13 @@ def lottery(scorer: Scorer, chance: Floats | float) -> WelfareEstimate:
 def cross_fitted(fit: Fit) -> bool:
     """Whether welfare comes from folds. A rule that is not monotone is too unsteady for ten."""
     prior = fit.policy.prior
-    return prior is not None and prior.flexible and prior.monotone
+    flexible = prior is not None and prior.flexible and prior.monotone
+    return flexible or fit.policy.cutoff is not None
 
 
 def refit(procedure: Constrained, binds: bool, weights: Floats, whole: bool = False) -> Fit:
     """The fit to a sample, which meets the constraint only if that `binds` on all the units."""
-    return procedure.fit(weights, whole) if binds else procedure.free.fit(weights)
+    return procedure.limited(weights, whole) if binds else procedure.free.fit(weights)
 
 
 def estimate_welfare(
@@ -94,7 +95,10 @@ def estimate_welfare(
     summands = scorer.summands(fit)
     optimism, drift, refits, mismatch = 0.0, np.zeros(1), None, 0.0
     if cross_fitted(fit):
-        held_out, refits = _cross_fit(procedure, scorer, draws.seed, n_jobs)
+        held_out, refits = _cross_fit(procedure, fit, scorer, draws.seed, n_jobs)
+        if len(fit.policy.params):  # whose errors come from halves, and which `fdr=` leaves alone
+            halves = _halve(procedure, scorer, summands, draws, n_jobs)[2]
+            refits = replace(halves, frequency=refits.frequency)
         summands, mismatch = held_out, scorer.variance(summands - held_out)
     elif procedure.free.adapts:
         optimism, drift, refits = _halve(procedure, scorer, summands, draws, n_jobs)
@@ -146,13 +150,14 @@ def _halve(
 
 
 def _cross_fit(
-    procedure: Constrained, scorer: Scorer, seed: int, n_jobs: int | None
+    procedure: Constrained, own: Fit, scorer: Scorer, seed: int, n_jobs: int | None
 ) -> tuple[Floats, Refits]:
     """Each unit's summand under the rule fitted without its fold (section 4.2)."""
     folds, summands = assign_folds(scorer.problem.groups(), seed), np.empty(len(scorer.units))
 
     def without(fold: int) -> Fit:
-        fit = refit(procedure, scorer.binds, (folds != fold).astype(float), whole=True)
+        fit = refit(procedure, scorer.binds, weights := (folds != fold).astype(float), whole=True)
+        fit = fit if own.policy.cutoff is None else procedure.gated(fit, weights, whole=True)
         summands[folds == fold] = scorer.summands(fit)[folds == fold]
         return fit
 

@@ -6,15 +6,16 @@ normal working model it is `slope` times the unit's own true residual, plus an e
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from assuremodels.data import Floats, Units
 from assuremodels.families import Family
-from assuremodels.priors.base import LinearPrior, conjugate_of
+from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
 from assuremodels.priors.outliers import without_wild_units
 
+P = TypeVar("P", bound=Prior)
 _MOST = 0.95  # of the means' variance that may be put down to their groups
 
 
@@ -107,6 +108,16 @@ def peers_of(family: Family, units: Units, weights: Floats | None) -> Peers:
     """With a conjugate prior that no wild unit can set."""
     kept, kind = without_wild_units(family, units, weights), conjugate_of(family)
     return Peers.fit(kind.fit(family, units, kept, **kind.presets.get("stable", {})), units, kept)
+
+
+def fit_among_peers(
+    kind: type[P], family: Family, units: Units, weights: Floats | None, **options: Any
+) -> tuple[P, Peers | None]:
+    """A prior and, with `shared=`, the peers that isolate the estimates to which it was fitted."""
+    peers = peers_of(family, units, weights) if "shared" in units.extras else None
+    return kind.fit(
+        family, peers.isolate(units).units if peers else units, weights, **options
+    ), peers
 
 
 def _moments(prior: LinearPrior, units: Units) -> tuple[Floats, Floats, Floats]:

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import blake2b
 
-from assuremodels.constraints import Constraint
+from assuremodels.constraints import Constraint, Discoveries
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
+from assuremodels.priors.belief import Belief
 from assuremodels.procedures.policy import Fit, Policy, PriorPolicy
 from assuremodels.rules import Extra, RuleClass
 
@@ -25,6 +27,22 @@ class Problem:
     def views(self) -> Units:
         """The rows on which a rule is evaluated for its summands."""
         return self.family.views(self.units)
+
+    @property
+    def discoveries(self) -> Discoveries | None:
+        """The ceiling of `fdr=`, if there is one."""
+        return Discoveries.among(self.constraint.settings, self.units)
+
+    @cached_property
+    def _beliefs(self) -> dict[bytes, Belief]:
+        return {}
+
+    def belief(self, weights: Floats | None = None) -> Belief:
+        """What a sample says of the means. All the rules of a comparison share it."""
+        key = b"" if weights is None else blake2b(weights.tobytes()).digest()
+        if key not in self._beliefs:
+            self._beliefs[key] = Belief.fit(self.family, self.units, weights)
+        return self._beliefs[key]
 
     def on(self, units: Units) -> "Problem":
         """The same problem for other values of the same units."""

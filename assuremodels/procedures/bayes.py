@@ -7,7 +7,7 @@ import numpy as np
 
 from assuremodels.data import Floats
 from assuremodels.priors import Prior
-from assuremodels.priors.peers import peers_of
+from assuremodels.priors.peers import Peers, fit_among_peers
 from assuremodels.procedures.base import Procedure
 from assuremodels.procedures.policy import Policy, PriorPolicy, RulePolicy
 from assuremodels.procedures.shared import IsolatingPolicy
@@ -28,10 +28,18 @@ class Bayes(Procedure):
     as_member: bool = False
 
     def choose(self, weights: Floats | None) -> Policy:
+        prior, peers = self._fitted(weights)
+        if peers is None:
+            return self._policy(prior, weights)
+        # Such a rule reads other units' estimates, so no class holds it.
         family, units = self.problem.family, self.problem.units
-        if "shared" in units.extras:
-            return self._isolating(weights)
-        return self._policy(self.kind.fit(family, units, weights, **self.options), weights)
+        params = np.full(len(self.rule.region(units)[0]) if self.rule else 0, np.nan)
+        inner = PriorPolicy(family, prior=prior)
+        return IsolatingPolicy(family, inner, peers, prior=prior, params=params)
+
+    def _fitted(self, weights: Floats | None) -> tuple[Prior, Peers | None]:
+        family, units = self.problem.family, self.problem.units
+        return fit_among_peers(self.kind, family, units, weights, **self.options)
 
     def _policy(self, prior: Prior, weights: Floats | None) -> Policy:
         family, units = self.problem.family, self.problem.units
@@ -39,12 +47,3 @@ class Bayes(Procedure):
         if self.rule and self.as_member and not policy.on_edge:
             return RulePolicy(family, self.rule, params=policy.params, prior=prior)
         return policy
-
-    def _isolating(self, weights: Floats | None) -> Policy:
-        """Such a rule reads other units' estimates, so no class holds it."""
-        family, units = self.problem.family, self.problem.units
-        peers = peers_of(family, units, weights)
-        prior = self.kind.fit(family, peers.isolate(units).units, weights, **self.options)
-        params = np.full(len(self.rule.region(units)[0]) if self.rule else 0, np.nan)
-        inner = PriorPolicy(family, prior=prior)
-        return IsolatingPolicy(family, inner, peers, prior=prior, params=params)

@@ -16,6 +16,7 @@ from numpy.polynomial import chebyshev
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import tiled
 from assuremodels.priors import AutoPrior
+from assuremodels.priors.peers import Peers
 from assuremodels.procedures.base import Problem
 from assuremodels.procedures.bayes import Bayes
 from assuremodels.procedures.faults import Misfit, greater
@@ -90,6 +91,10 @@ class CheckedPolicy(PriorPolicy):
 
 class Checked(Bayes):
     """With `shared=` the prior reads other units' estimates, and there is no check."""
+
+    def _fitted(self, weights: Floats | None) -> tuple[AutoPrior, Peers | None]:
+        belief = self.problem.belief(weights)
+        return belief.prior, belief.peers
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
         problem, means = self.problem, prior.posterior_mean(self.problem.units)

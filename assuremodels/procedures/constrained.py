@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from assuremodels.data import Bools, Floats
+from assuremodels.errors import FormulaError
 from assuremodels.families import tiled
 from assuremodels.procedures.base import Procedure
+from assuremodels.procedures.gated import GatedPolicy, scores
 from assuremodels.procedures.policy import Fit, Policy
 from assuremodels.procedures.shared import shared_bars
 
@@ -21,23 +23,61 @@ class Constrained:
 
     def fit(self, weights: Floats | None = None, whole: bool = False) -> Fit:
         """The constraint is on the weighted sample or, with `whole`, on all units as they are."""
+        return self.gated(self.limited(weights, whole), weights, whole)
+
+    def limited(self, weights: Floats | None = None, whole: bool = False) -> Fit:
+        """The same without `fdr=`."""
         problem, counted, policy = self.free.problem, None if whole else weights, None
-        units, views, constraint = problem.units, problem.views, problem.constraint
+        constraint = problem.constraint
         if not (constraint.always and (self.free.adapts or constraint.relative)):
             fit = self.free.fit(weights)
             if constraint.met_by(fit.selected, counted):
                 return fit
             policy = fit.policy
         policy = self.retuned(weights) if self.retuned else policy or self.free.choose(weights)
-        policy = policy.for_ranking(units)
+        return self._allocated(policy.for_ranking(problem.units), counted)
+
+    def gated(self, fit: Fit, weights: Floats | None, whole: bool) -> Fit:
+        """A fit without as many of the riskiest units as `fdr=` asks, whose places others take."""
+        problem, counted = self.free.problem, None if whole else weights
+        if (ceiling := problem.discoveries) is None:
+            return fit
+        if fit.above_one_less is not None:
+            raise FormulaError("fdr= raises a rule's thresholds, and Robbins's rule has none.")
+        units, belief = problem.units, problem.belief(weights)
+        risks = belief.posteriors(units).risks()
+        if ceiling.met_by(fit.selected, risks, counted):
+            return fit
+        found, surplus = (
+            scores(belief.prior, fit.policy.seen(units)),
+            fit.policy.local.surplus(units),
+        )
+
+        def selected_at(bar: float) -> Bools:
+            if fit.bars is None:
+                return fit.selected & (found > bar)
+            left = np.where(found > bar, surplus, -problem.family.sign * np.inf)
+            return problem.constraint.allocate(left, counted).selected & (found > bar)
+
+        bar = ceiling.cutoff(found, lambda bar: ceiling.met_by(selected_at(bar), risks, counted))
+        policy = fit.policy.wrapped(lambda own: GatedPolicy.around(own, belief.prior, bar))
+        if fit.bars is None:
+            return self._agreeing(problem.decide(policy), selected_at(bar))
+        return self._allocated(policy, counted)
+
+    def _allocated(self, policy: Policy, counted: Floats | None) -> Fit:
+        problem = self.free.problem
+        units, views, constraint = problem.units, problem.views, problem.constraint
         taken = constraint.allocate(policy.local.surplus(units), counted)
+        selected = taken.selected & policy.admits(units)
         fit = problem.decide(policy.at_price(units, constraint.price(taken.shift)), taken.extra)
         if "shared" in units.extras:
             bars, flipped = shared_bars(policy.local, constraint, taken.bars)
         else:
             bars, flipped = policy.local.thresholds(views, tiled(taken.bars, len(views))), None
-        fit = replace(fit, shift=taken.shift, bars=bars, lottery=taken.lottery, flipped=flipped)
-        return self._agreeing(fit, taken.selected)
+        lottery = taken.lottery if np.array_equal(selected, taken.selected) else (0, 0)
+        fit = replace(fit, shift=taken.shift, bars=bars, lottery=lottery, flipped=flipped)
+        return self._agreeing(fit, selected)
 
     def _agreeing(self, fit: Fit, selected: Bools) -> Fit:
         """Move any threshold that rounding, or its being infinite, left on the wrong side."""

@@ -1,6 +1,7 @@
 """Policies, which give thresholds for any units, and their fits to some."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -94,9 +95,18 @@ class Policy(ABC):
         """The policy as it orders units under a constraint."""
         return self
 
-    def raised(self, amount: float) -> "Policy":
-        """The policy as it would choose if every cost were higher by `amount`."""
-        return RaisedPolicy(self.family, self, amount)
+    def wrapped(self, wrap: Callable[["Policy"], "Policy"]) -> "Policy":
+        """With `wrap` around the part that decides on the units as they are `seen`."""
+        return wrap(self)
+
+    def admits(self, units: Units) -> Bools:
+        """The units that it would select at some cost."""
+        return np.ones(len(units), dtype=bool)
+
+    @property
+    def cutoff(self) -> float | None:
+        """Where `fdr=` binds, the least normal score of a selected unit's chance of paying."""
+        return None
 
     def at_price(self, units: Units, price: Extra) -> "Policy":
         """The same policy, with the parameters that it has where a constraint raises the cost."""

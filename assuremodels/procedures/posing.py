@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from assuremodels.constraints import CONSTRAINTS, Constraint, constraint_in
+from assuremodels.constraints import CONSTRAINTS, Constraint, Discoveries, constraint_in
 from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks, with_views
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, check_model, check_thresholds, family_for
@@ -18,7 +18,7 @@ from assuremodels.rules import RULES, AmongRule, Rule, UserRule
 def options_for(family: Family) -> dict[str, str]:
     """The options that a model of this family may have, and what each holds."""
     constraints = {k: v for kind in CONSTRAINTS.values() for k, v in kind.options.items()}
-    return COMMON_OPTIONS | constraints | family.options
+    return COMMON_OPTIONS | constraints | Discoveries.options | family.options
 
 
 def check_rows(
@@ -55,6 +55,7 @@ def pose(
     if not (count := len(rule.param_names(labels))):
         raise FormulaError("The rule has no coefficients. Keep the intercept or add a covariate.")
     checks.check_enough(len(units), count * rule.has_plugin)
+    Discoveries.among(data.settings, units)
     (limit := constraint(family, units, data.settings)).check(labels)
     return data, Problem(family, units, rule, limit)
 

@@ -1,5 +1,6 @@
 """`shared=`: rules for estimates that have noise in common, and the bars to score them at."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,8 +35,15 @@ class IsolatingPolicy(Policy):
     def for_ranking(self, units: Units) -> Policy:
         return replace(self, inner=self.inner.for_ranking(self.seen(units)))
 
-    def raised(self, amount: float) -> Policy:
-        return replace(self, inner=self.inner.raised(amount))
+    def wrapped(self, wrap: Callable[[Policy], Policy]) -> Policy:
+        return replace(self, inner=wrap(self.inner))
+
+    def admits(self, units: Units) -> Bools:
+        return self.inner.admits(self.seen(units))
+
+    @property
+    def cutoff(self) -> float | None:
+        return self.inner.cutoff
 
     def describe(self, labels: Labels) -> str:
         return f"{self.inner.describe(labels)}, given all the estimates in its group"

@@ -37,8 +37,10 @@ def name_rows(ax: "Axes", labels: Sequence[str]) -> None:
     ax.set_ylim(0.5 - len(labels), 0.5)
 
 
-def finish(ax: "Axes", xlabel: str, ylabel: str, note: str | None = None) -> "Figure":
-    """Label the axes, put any legend in room made above the data, and return the figure."""
+def finish(
+    ax: "Axes", xlabel: str, ylabel: str, note: str | None = None, room: bool = True
+) -> "Figure":
+    """Label the axes, put any legend in `room` made above the data or else above the axes."""
     from matplotlib.ticker import ScalarFormatter
 
     for axis in (ax.xaxis, ax.yaxis):
@@ -50,10 +52,12 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, note: str | None = None) -> "Fi
         scale = ax.yaxis.get_transform()
         bottom, top = scale.transform(np.array(ax.get_ylim()))
         rows = -(-entries // 2) + (note is not None)
-        top += _HEADROOM * (rows + 0.5) * (top - bottom)
+        top += room * _HEADROOM * (rows + 0.5) * (top - bottom)
         ax.set_ylim(*scale.inverted().transform(np.array([bottom, top])))
         style: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
-        legend = ax.legend(title=note, loc="upper left", alignment="left", ncols=2, **style)
+        style |= {"loc": "upper left", "ncols": 2}
+        style |= {} if room else {"loc": "lower left", "ncols": 3, "bbox_to_anchor": (0, 1)}
+        legend = ax.legend(title=note, alignment="left", **style)
         for line in legend.get_lines():
             line.set_markersize(_LEGEND_MARKER)
     ax.spines[["top", "right"]].set_visible(False)

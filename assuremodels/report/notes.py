@@ -62,6 +62,8 @@ def notes(facts: Facts) -> Iterator[str]:
     yield from _estimators(facts)
     if rules.loc["all", "n_selected"] < len(units):
         yield from _constraint(facts)
+    if facts.problem.discoveries:
+        yield 'Every rule but "all" is cut back as far as fdr= asks.'
     yield from facts.problem.constraint.notes(selected, fit.shift)
 
 

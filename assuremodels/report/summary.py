@@ -45,9 +45,15 @@ def _problem(facts: Facts) -> ReportTable:
         ["Units:", counted],
         ["Noise:", family.describe(units, labels)],
         ["Cost:", cost],
-        ["Limit:", _constraint(facts)],
+        ["Limit:", "; ".join(filter(None, [_constraint(facts), _discoveries(facts)]))],
     ]
     return ReportTable([row for row in rows if row[1]])
+
+
+def _unfilled(facts: Facts) -> bool:
+    """Whether `fdr=` left too few units for a quota."""
+    fit = facts.fit
+    return fit.policy.cutoff is not None and not facts.problem.constraint.met_by(fit.selected, None)
 
 
 def _constraint(facts: Facts) -> str:
@@ -56,7 +62,15 @@ def _constraint(facts: Facts) -> str:
     if not facts.binds:
         return text and f"{text}, which does not bind"
     amount = " to ".join(dict.fromkeys(map(number, (np.min(shift), np.max(shift)))))
+    if _unfilled(facts):
+        return f"{text}, of which only {facts.fit.selected.sum():,} are safe enough"
     return text if facts.groups else f"{text}, met by shifting the cost by {amount}"
+
+
+def _discoveries(facts: Facts) -> str:
+    if (ceiling := facts.problem.discoveries) is None:
+        return ""
+    return ceiling.describe() + ", which does not bind" * (facts.fit.policy.cutoff is None)
 
 
 def _cost_text(facts: Facts) -> str:
@@ -89,6 +103,10 @@ def _groups(facts: Facts, served: int, count: int) -> ReportTable:
     return ReportTable(rows)
 
 
+def _percent(share: float) -> str:
+    return f"{share:.{int(0.0005 < min(share, 1 - share) < 0.05)}%}"
+
+
 def _selection(facts: Facts) -> ReportTable:
     policy, selected = facts.fit.policy, facts.fit.selected
     units, family = facts.data.units, facts.problem.family
@@ -100,9 +118,15 @@ def _selection(facts: Facts) -> ReportTable:
     side = "above" if family.below else "below"
     count += f". Selected with an estimate {side} cost: {wrong:,}" if selected.any() else ""
     rule = f"Select where {policy.describe(labels)}"
+    if _unfilled(facts) and not facts.groups:
+        rule = f"Select where {rule.rpartition(', and ')[2]}"
     rule += "; each group's shift meets its limit" * ("shift" in rule and bool(facts.groups))
     rows = [["Rule:", rule], ["Selected:", count]]
     rows[1:1] = ([f"{name}:", text] for name, text in policy.findings(facts.data.labels).items())
+    if selected.any():
+        share, lo, hi = map(_percent, facts.mistakes)
+        text = f"About {share} of them do not pay their cost"
+        rows.append(["Mistakes:", f"{text} ({1 - facts.alpha:.0%} interval {lo} to {hi})"])
     told = facts.groups and not units.cost.any() and not family.below  # by the mean payoff
     if facts.problem.constraint.restricts and selected.any() and not told:
         lo, mean, hi, everyone = map(number, facts.outcome)

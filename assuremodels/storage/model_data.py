@@ -24,6 +24,7 @@ def data_state(data: ModelData) -> dict[str, Any]:
 
     return {
         "units": encode(data.units),
+        "unmeasured": encode(data.unmeasured),
         "labels": encode(data.labels),
         "index": pack_index(data.index),
         "levels": [(role, pack_index(labels)) for role, labels in data.levels.items()],
@@ -57,5 +58,6 @@ def restore_data(state: Mapping[str, Any]) -> ModelData:
         table=Table(index if used.all() else index[used], columns),
         frame=pd.DataFrame(index=index),
         levels={role: unpack_index(labels) for role, labels in state.get("levels", ())},
+        unmeasured=decode(state.get("unmeasured")),
         **{key: state[key] for key in _PLAIN},
     )

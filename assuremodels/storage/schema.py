@@ -19,9 +19,11 @@ from assuremodels.priors import PRIORS, Prior
 from assuremodels.priors.auto.additive import Trend
 from assuremodels.priors.auto.effects import Curve
 from assuremodels.priors.auto.variables import Variable
+from assuremodels.priors.belief import Belief
 from assuremodels.priors.peers import Peers
 from assuremodels.procedures import Method, policy
 from assuremodels.procedures.checked import CheckedPolicy
+from assuremodels.procedures.gated import GatedPolicy
 from assuremodels.procedures.shared import IsolatingPolicy
 from assuremodels.rules import RULES, Panel, RuleClass, UserRule, members
 
@@ -34,7 +36,7 @@ RECORDS: dict[str, tuple[type, str]] = {
         "formula estimate scale covariates cost weights cluster candidates constants extras",
     ),
     "method": (Method, "name prior options bandwidth bounds"),
-    "figures": (Figures, "fit insample welfare unblended swaying dominant rivals"),
+    "figures": (Figures, "fit insample welfare unblended swaying dominant belief mistakes rivals"),
     "fit": (
         policy.Fit,
         "policy thresholds=by_view selected above_one_less shift bars lottery flipped",
@@ -46,6 +48,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "policy.vanishing": (policy.VanishingPolicy, f"{_POLICY} variance"),
     "policy.checked": (CheckedPolicy, f"{_POLICY} moves"),
     "policy.isolating": (IsolatingPolicy, f"{_POLICY} inner peers"),
+    "policy.gated": (GatedPolicy, f"{_POLICY} inner judge bar"),
+    "belief": (Belief, "prior peers"),
     "peers": (Peers, "pilot common"),
     "policy.given": (policy.GivenPolicy, ""),
     "policy.naive": (policy.NaivePolicy, ""),
@@ -70,7 +74,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "prior.npmle": (PRIORS["npmle"], _MIXTURE),
     "prior.close-npmle": (PRIORS["close-npmle"], _MIXTURE),
     "prior.robbins": (PRIORS["robbins"], "coef counts frequencies exposure fallback"),
-    "prior.auto": (PRIORS["auto"], "coef centre spread lean table doubt normal wild"),
+    "prior.auto": (PRIORS["auto"], "coef centre spread lean table doubt others normal wild"),
     "auto.trend": (Trend, "level curves"),
     "auto.curve": (Curve, "variable values variances chance spread by factors"),
     "auto.variable": (Variable, "source knots columns keys"),

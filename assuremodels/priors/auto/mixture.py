@@ -9,6 +9,7 @@ import numpy as np
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.priors.auto import loops
 from assuremodels.priors.auto.conjugates import Parts
+from assuremodels.priors.auto.mixed import Mixed
 
 _BLOCK = 2048  # units at a time, so that their arrays stay in the cache
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
@@ -93,9 +94,10 @@ class Placed:
         """Some of those rows, for all the units."""
         return np.concatenate([out[which].copy() for _, out in self.blocks(mixture)], axis=-1)
 
-    def chances(self, mixture: Mixture) -> Floats:
-        """Each part's posterior chance."""
-        return self.rows(mixture, slice(-len(mixture.chances), None))
+    def posterior(self, mixture: Mixture, units: Units) -> Mixed:
+        """Of the means of these `units`."""
+        parts = self.kind.at(*mixture.about(*self.data[2:5])).updated(units)
+        return Mixed(self.rows(mixture, slice(-len(mixture.chances), None)), parts)
 
     def scores(self, mixture: Mixture) -> Floats:
         """Each unit's scores in its centre and its log spread, and its chance of being tame."""

@@ -1,10 +1,11 @@
 """The fitted prior of `auto`, and its posterior."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import Family
@@ -13,16 +14,18 @@ from assuremodels.priors.auto.additive import Trend
 from assuremodels.priors.auto.conjugates import parts_for
 from assuremodels.priors.auto.effects import Curve
 from assuremodels.priors.auto.fitting import Fitting
-from assuremodels.priors.auto.loops import MEAN
+from assuremodels.priors.auto.loops import LOG, MEAN
 from assuremodels.priors.auto.mixed import Mixed
 from assuremodels.priors.auto.mixture import Mixture, Placed
-from assuremodels.priors.auto.shapes import averaged, chances_of
+from assuremodels.priors.auto.shapes import averaged, chances_of, drawn
 from assuremodels.priors.auto.variables import Variable
 from assuremodels.priors.base import EXACT, Prior, crossings
 
 _LEAST = 0.005  # the chance below which a shape is left out of the average
 _UNSEEN = 1e-3  # wild units, added to those that were seen
 _ENTRIES = 2**17  # parts times units at a time
+_OTHERS = 24
+_NODES, _NODE_CHANCES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
 _REACH = 6.0  # marginal standard deviations: how far out the search for a threshold may start
 
 
@@ -38,6 +41,7 @@ class AutoPrior(Prior):
     lean: Curve | None  # the log of each unit's noise, about the typical unit's
     table: Floats  # a row for each field of the `Mixture`
     doubt: Floats  # the covariance of the mixture's mean, and of its slope in the lean
+    others: Floats  # tables that the data might as well have given
     normal: float  # the chance that one part is enough
     wild: float
 
@@ -59,7 +63,8 @@ class AutoPrior(Prior):
         doubt = np.sum([chance * shape.doubt(typical) for chance, shape in pairs], axis=0)
         normal = float(sum(chance for chance, shape in pairs if shape.size == 1))
         trends = found.centre.trend(), found.spread.trend()
-        return cls(family, np.zeros(0), *trends, found.lean, table, doubt, normal, wild)
+        tables = table, doubt, drawn(found.shapes, _OTHERS)
+        return cls(family, np.zeros(0), *trends, found.lean, *tables, normal, wild)
 
     @property
     def variables(self) -> list[Variable]:
@@ -83,11 +88,6 @@ class AutoPrior(Prior):
         chances, *rest = self.table[:, :-1]
         return Mixture(chances / chances.sum(), *rest)
 
-    def _by_blocks(self, units: Units, compute: Callable[[Units], Floats]) -> Floats:
-        size = _ENTRIES // self.table.shape[1]
-        blocks = (units.take(slice(k, k + size)) for k in range(0, len(units), size))
-        return np.concatenate([compute(block) for block in blocks], axis=-1)
-
     def _centre_variance(self, units: Units) -> Floats:
         """What is unknown of each unit's centre."""
         lean, ((level, both), (_, slope)) = self.leans(units), self.doubt
@@ -100,20 +100,50 @@ class AutoPrior(Prior):
         return Mixed(np.broadcast_to(self.table[0, :, None], location.shape), parts)
 
     def posterior(self, units: Units) -> Mixed:
-        """Each part is widened by as much of the centre's error as its shrinkage passes on."""
-        placed = self._placed(units)
-        location, variance = self._mixture.about(*placed.data[2:5])
-        before = placed.kind.at(location, variance)
-        after = before.updated(units)
-        passed = np.minimum((left := after.variance()) / before.variance(), 1.0)
-        left = left * (1 + passed * self._centre_variance(units) / variance)
-        return Mixed(placed.chances(self._mixture), after.matching(after.mean(), left))
+        return self._placed(units).posterior(self._mixture, units)
+
+    def cautious(self, units: Units, blur: Floats | None = None) -> Mixed:
+        """The posterior, allowing for error in the centre and for a `blur` in the log scale.
+
+        Each part is widened by as much of the centre's error as its shrinkage passes on.
+        """
+        placed, mixture, mixed, logs = self._placed(units), self._mixture, [], []
+        location, variance = mixture.about(*placed.data[2:5])
+        before, error = placed.kind.at(location, variance), self._centre_variance(units) / variance
+        for node, chance in [(0, 1)] if blur is None else zip(_NODES, _NODE_CHANCES, strict=True):
+            placed.data[1] = units.scale * (1 if blur is None else np.exp(blur * (node - blur / 2)))
+            after = before.updated(replace(units, scale=placed.data[1]))
+            left = after.variance()
+            left = left * (1 + np.minimum(left / before.variance(), 1.0) * error)
+            rows = placed.rows(mixture, [LOG, *range(-len(variance), 0)])
+            mixed.append(Mixed(rows[1:], after.matching(after.mean(), left)))
+            logs.append(rows[0] + np.log(chance))
+        return Mixed.of(mixed, special.softmax(logs, axis=0))
+
+    def alternatives(self, units: Units) -> Iterator[Mixed]:
+        """Posteriors under other priors that fit the data. Whole trends are out at once."""
+        placed, count = self._placed(units), len(self.others)
+        errors = np.sqrt([self.centre.variance(units), self.spread.variance(units)])
+        scores = special.ndtri((np.arange(count) + 0.5) / count)
+        moves = np.random.default_rng(0).permuted([scores, scores], axis=1).T
+        for table, move in zip(self.others, moves, strict=True):
+            moved = Placed(placed.kind, placed.data.copy())
+            moved.data[2] += move[0] * errors[0]
+            moved.data[3] *= np.exp(move[1] * errors[1])
+            yield moved.posterior(Mixture(*table[:, table[0] > 0]), units)
+
+    def blocks(self, count: int) -> list[slice]:
+        """So many units, in parts whose posteriors are quick to work on."""
+        size = _ENTRIES // self.table.shape[1]
+        return [slice(k, k + size) for k in range(0, count, size)]
 
     def posterior_mean(self, units: Units) -> Floats:
         return self._placed(units).rows(self._mixture, MEAN)
 
     def posterior_sd(self, units: Units) -> Floats:
-        return self._by_blocks(units, lambda block: self.posterior(block).std())
+        return np.concatenate(
+            [self.posterior(units.take(k)).std() for k in self.blocks(len(units))]
+        )
 
     def moments(self, units: Units) -> Floats:
         """Rows of each unit's prior mean, prior standard deviation and noise, all roughly."""

@@ -157,6 +157,19 @@ def chances_of(shapes: list[Shape]) -> Floats:
     return chances / chances.sum()
 
 
+def drawn(shapes: list[Shape], count: int) -> Floats:
+    """Mixtures from their posterior, padded with parts of no chance: draws by fields by parts."""
+    rng, parts = np.random.default_rng(0), max(shape.size for shape in shapes)
+    tables = np.zeros((count, len(Mixture._fields), parts))
+    tables[:, 2] = 1.0
+    picks = np.searchsorted(np.cumsum(chances_of(shapes)), (np.arange(count) + 0.5) / count)
+    for table, shape in zip(tables, (shapes[k] for k in picks), strict=True):
+        root = np.linalg.cholesky(shape.curvature)
+        error = np.linalg.solve(root.T, rng.standard_normal(len(root)))
+        table[:, : shape.size] = shape.mixture(shape.point + error)
+    return tables
+
+
 def averaged(shapes: list[Shape], least: float) -> Mixture:
     """One mixture of all the shapes that have more than the `least` chance."""
     pairs = zip(chances_of(shapes), map(Shape.mixture, shapes), strict=True)

@@ -1,0 +1,39 @@
+"""The share of selected units that do not pay their cost."""
+
+import numpy as np
+from scipy import special
+
+from assuremodels.inference.findings import Findings
+from assuremodels.priors.belief import risk
+
+_PROBED = 400  # selected units, on which the prior's error is measured
+
+
+def mistakes(findings: Findings) -> tuple[float, float]:
+    """Its expectation and its variance: from the units' own luck, and from the prior's error."""
+    return findings.found("mistakes", lambda: _moments(findings))
+
+
+def _moments(findings: Findings) -> tuple[float, float]:
+    family, rows = findings.problem.family, np.flatnonzero(findings.fit.selected)
+    if not len(rows):
+        return 0.0, 0.0
+    posteriors = findings.belief.posteriors(findings.problem.units).take(rows)
+    risks = posteriors.risks()
+    size = min(len(rows), _PROBED)
+    some = posteriors.units.take(
+        np.argsort(risks)[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]
+    )
+    others = [risk(family, each, some.cost).mean() for each in posteriors.prior.alternatives(some)]
+    luck = np.mean(risks * (1 - risks)) / len(rows)
+    return float(risks.mean()), float(luck + np.var(others, ddof=1))
+
+
+def mistakes_interval(findings: Findings, alpha: float) -> tuple[float, float]:
+    """From a beta distribution with those moments, taken out to whole numbers of units."""
+    (mean, variance), count = mistakes(findings), max(int(findings.fit.selected.sum()), 1)
+    if variance <= 0 or not 0 < mean < 1:
+        return mean, mean
+    strength = max(mean * (1 - mean) / variance - 1, 1e-6)
+    lo, hi = special.betaincinv(strength * mean, strength * (1 - mean), [alpha / 2, 1 - alpha / 2])
+    return min(np.floor(lo * count) / count, mean), max(np.ceil(hi * count - 0.1) / count, mean)

@@ -1,0 +1,64 @@
+"""A row for each unit: its mean free of the winner's curse, and how sure that is."""
+
+import numpy as np
+import pandas as pd
+
+from assuremodels._tools import threads
+from assuremodels.data import Floats, Ints, ModelData
+from assuremodels.families import Family
+from assuremodels.inference.findings import Findings
+from assuremodels.inference.ranks import ranks
+from assuremodels.inference.robust import robust_intervals
+from assuremodels.priors.auto.mixed import Mixed
+from assuremodels.priors.belief import risk
+
+_FIGURES, _RANKS = (
+    ["mean", "sd", "lower", "upper", "prob_pays"],
+    ["rank", "rank_lower", "rank_upper"],
+)
+_TOLERANCE = 1e-5  # of an interval's end, in posterior standard deviations
+
+
+def _figures(family: Family, distribution: Mixed, cost: Floats, alpha: float) -> Floats:
+    ends = (distribution.ppf(share, _TOLERANCE) for share in (alpha / 2, 1 - alpha / 2))
+    lower, upper = (np.clip(end, *family.mean_range) for end in ends)
+    pays = 1 - risk(family, distribution, cost)
+    return np.array([distribution.mean(), distribution.std(), lower, upper, pays])
+
+
+def _on_rows(data: ModelData, names: list[str], table: Floats) -> pd.DataFrame:
+    columns = {name: data.on_rows(row, name).array for name, row in zip(names, table, strict=True)}
+    return pd.DataFrame(columns, index=data.index, copy=False)
+
+
+def robust_table(data: ModelData, findings: Findings, alpha: float) -> pd.DataFrame:
+    problem = findings.problem
+    return _on_rows(data, ["mean", "lower", "upper"], robust_intervals(problem, alpha))
+
+
+def posterior_table(data: ModelData, findings: Findings, alpha: float) -> pd.DataFrame:
+    family, units = findings.problem.family, findings.problem.units
+    posteriors, rng = findings.belief.posteriors(units), np.random.default_rng(findings.seed)
+    blocks_of = posteriors.prior.blocks
+
+    def figures(block: slice) -> Floats:
+        return _figures(family, posteriors.of(block), units.cost[block], alpha)
+
+    def draw(rows: Ints, count: int) -> Floats:
+        parts = (rows[block] for block in blocks_of(len(rows)))
+        means = [posteriors.of(part).rvs((count, len(part)), random_state=rng) for part in parts]
+        return family.sign * (np.hstack(means) - units.cost[rows])
+
+    blocks = blocks_of(len(units))
+    table = np.hstack(list(threads.run(figures, blocks, blocks[0].stop, findings.n_jobs, "Units")))
+    surplus = family.sign * (table[[0, 3, 2] if family.below else [0, 2, 3]] - units.cost)
+    group = units.extras.get("by", np.zeros(len(units), dtype=np.intp))
+    places = ranks(group, units.known_order(), surplus, draw, alpha)
+    frame = _on_rows(data, _FIGURES, table)
+    if data.unmeasured:
+        rows, blank = data.unmeasured
+        for block, prior in findings.belief.before(blank, units):
+            frame.iloc[rows[block]] = _figures(family, prior, blank.cost[block], alpha).T
+    for name, row in zip(_RANKS, places, strict=True):
+        frame[name] = row if data.used.all() else data.on_rows(row, name).array
+    return frame

@@ -1,0 +1,71 @@
+"""The robust intervals of Armstrong, Kolesar and Plagborg-Moller (2022), with weights 1 / se^2.
+
+Linear shrinkage has a bias of b standard errors. The critical value is the least for which the
+interval covers on average, under any distribution of b with a given second moment and kurtosis.
+"""
+
+import numpy as np
+import scipy
+from scipy import special
+
+from assuremodels._tools.roots import increasing_roots
+from assuremodels.data import Floats, Ints
+from assuremodels.priors.weighted import WeightedRows
+from assuremodels.procedures import Problem
+
+_SPACING = 0.1  # in the log of the second moment, between exact critical values
+_POINTS, _ZOOMS = 11, 6  # in the search for the worst distribution
+_BEYOND = 7.0  # a bias this far past the critical value is missed for certain
+
+
+def _worst_miss(critical: Floats, second: Floats, kurtosis: float) -> Floats:
+    """The greatest chance of a miss. It puts |b| on two points, of which the far one is sought.
+
+    The near one is 0, or as low as the kurtosis allows.
+    """
+    critical, second = critical[:, None], second[:, None]
+    lo, hi = np.sqrt(second), np.maximum(np.sqrt(second), critical) + _BEYOND
+    for _ in range(_ZOOMS):
+        far = lo + (hi - lo) * np.linspace(1e-9, 1, _POINTS)
+        gap = np.maximum(far**2 - second, 1e-15 * second)
+        near = np.maximum(second - (kurtosis - 1) * second**2 / gap, 0)
+        low, high = (
+            special.ndtr(-critical - b) + special.ndtr(b - critical) for b in (near**0.5, far)
+        )
+        misses = low + (high - low) * (second - near) / (gap + second - near)
+        best = misses.argmax(axis=1)[:, None]
+        lo, hi = (np.take_along_axis(far, np.clip(best + k, 0, _POINTS - 1), 1) for k in (-1, 1))
+    return misses.max(axis=1)
+
+
+def critical_values(second: Floats, kurtosis: float, alpha: float) -> Floats:
+    """For each second moment of the bias. They are smooth in it, so a few solves serve all."""
+    logs = np.log(second)
+    knots = _SPACING * np.arange(logs.min() // _SPACING - 2, logs.max() // _SPACING + 4)
+    moments, sizes = np.exp(knots), np.sqrt(1 + np.exp(knots))
+
+    def slack(critical: Floats, rows: Ints) -> Floats:
+        missed = _worst_miss(np.maximum(critical, 0), moments[rows], kurtosis)
+        return special.ndtri(alpha) - special.ndtri(missed)
+
+    exact = increasing_roots(slack, -special.ndtri(alpha / 2) * sizes, sizes / 2, 1e-8)
+    return scipy.interpolate.CubicSpline(knots, exact / sizes)(logs) * np.sqrt(1 + second)
+
+
+def robust_intervals(problem: Problem, alpha: float) -> Floats:
+    """Rows of their centres and ends. A count's noise is that at the mean of all units."""
+    family, units = problem.family, problem.units
+    y, exposure = family.estimate(units), family.exposure(units.scale)
+    noise = family.error_variance(np.full(len(y), np.average(y, weights=exposure)), units.scale)
+    unit = np.median(noise)  # so that no power overflows
+    noise, rows = noise / unit, WeightedRows.of(units, None)
+    errors = rows.regress(y, 1 / noise).residuals
+    squares, weights = errors**2 / unit, 1 / noise / np.sum(1 / noise)
+    second = max(weights @ (squares - noise), 2 * weights**2 @ noise**2 / (weights @ noise))
+    fourth = weights @ (squares**2 - 6 * noise * squares + 3 * noise**2)
+    least = second**2 + 32 * weights**2 @ noise**4 / (weights @ noise**2)
+    kept = second / (second + noise)
+    reach = kept * np.sqrt(noise * unit)
+    reach *= critical_values(noise / second, max(fourth, least) / second**2, alpha)
+    centre = y - (1 - kept) * errors
+    return np.clip([centre, centre - reach, centre + reach], *family.mean_range)

@@ -1,0 +1,54 @@
+"""The plot of each unit's posterior."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.procedures import Problem
+from assuremodels.report.axes import Axes, Figure, axes, finish, name_rows, plain
+
+_NAMED = 120  # the most units for whose names a new figure grows
+_ROW, _MARGINS = 8.5, 110  # points: for each name, and around them all
+_SHOWN = 1000  # units; more would hide one another
+_LONGEST = 40  # characters in a name
+
+
+def _name(label: object) -> str:
+    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return plain(text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}...")
+
+
+def plot_units(
+    given: "Axes | None", table: pd.DataFrame, problem: Problem, unit: str, alpha: float
+) -> "Figure":
+    """A line for each row of `table`, the best at the top."""
+    ax, count, cost = axes(given), len(table), problem.units.cost
+    figure = ax.figure.figure
+    if given is None and count <= _NAMED:
+        figure.set_figheight(max(figure.get_figheight(), (_MARGINS + _ROW * count) / 72))
+    room = 72 * ax.get_window_extent().height / figure.dpi
+    named = count <= _NAMED if given is None else count * _ROW <= room
+    order = np.argsort(problem.family.sign * (cost - table["mean"].to_numpy()), kind="stable")
+    places = np.unique(np.linspace(0, count - 1, _SHOWN).round().astype(int))
+    shown, heights = table.iloc[order[places]], -places if named else places + 1
+    for chosen, name, grey in ((True, "Selected", "black"), (False, "Not selected", "0.55")):
+        rows = (shown["selected"] == chosen).to_numpy()
+        ends, faint = (shown[end][rows] for end in ("lower", "upper")), 1 if named else 0.35
+        ax.hlines(heights[rows], *ends, color=grey, linewidth=1 if named else 0.5, alpha=faint)
+        style: dict[str, Any] = {
+            "ms": 4 if named else 1.5,
+            "mec": grey,
+            "mfc": grey if chosen else "white",
+        }
+        label = f"{name} ({np.sum(table['selected'] == chosen):,})"
+        ax.plot(shown["mean"][rows], heights[rows], "o", label=label, **style)
+    ax.plot(cost[order[places]], heights, "|" if np.ptp(cost) else ":", color="black", label="Cost")
+    if named:
+        name_rows(ax, list(map(_name, shown.index)))
+        ax.tick_params(axis="y", labelsize=_ROW - 1.5, length=0)
+    else:
+        ax.set_ylim(count + 0.5, 0.5)
+    note = f"{len(shown):,} of {count:,} units drawn" if len(shown) < count else None
+    xlabel = f"Posterior mean ({unit}), with {1 - alpha:.0%} interval"
+    return finish(ax, xlabel, "" if named else "Rank", note, room=False)

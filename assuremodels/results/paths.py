@@ -1,0 +1,114 @@
+"""The part of results that varies a parameter or the cost."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from assuremodels._tools import arguments
+from assuremodels.data import caller_scope, numbers
+from assuremodels.errors import DataError
+from assuremodels.inference import curves
+from assuremodels.inference.costs import cost_path, default_costs, implied_cost
+from assuremodels.procedures import SIMPLE, Fit, Problem, fixed_at
+from assuremodels.report import plots
+from assuremodels.report.axes import Axes, Figure
+from assuremodels.results.selection import Selection
+
+
+class Paths(Selection):
+    """Welfare along a parameter, and the rule along the cost."""
+
+    def welfare_curve(
+        self, param: str | int = 0, values: ArrayLike | None = None, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Estimated welfare along one parameter, the others staying at the fit (Figures 5, 8).
+
+        Each row scores a fixed rule, so none is corrected for tuning. The pointwise band is the
+        paper's, and the simultaneous one holds for all rows at once. `near_best` marks the rules
+        that the data cannot tell from the best of them. For ``auto()`` and the other flexible
+        priors, what varies is how far above the cost the posterior mean must be.
+        """
+        axis = curves.axis_of(self._findings, param, self.model.exog_names)
+        points = None if values is None else arguments.vector(numbers(values, "values"), "values")
+        return curves.welfare_curve(self._findings, axis, points, alpha)
+
+    def _costs(self, given: ArrayLike | None) -> np.ndarray:
+        if not self._findings.adapts:
+            raise ValueError("This rule is fixed. Ask a fitted one: fitted.implied_cost(rule).")
+        if (constraint := self._problem.constraint).exact:
+            raise ValueError(
+                f"Under {constraint.name}= the number selected is the same at every cost."
+            )
+        if given is None:
+            return default_costs(self._findings)
+        return arguments.vector(numbers(given, "costs"), "costs")
+
+    def cost_path(self, costs: ArrayLike | None = None) -> pd.DataFrame:
+        """The rule refitted at each cost (Figure 9), with its uncorrected welfare.
+
+        Where units' costs differ, each of `costs` is their average and the differences stay. The
+        default spans the estimates.
+        """
+        return cost_path(self._findings, self._costs(costs), self._data.labels)
+
+    def _given_rule(self, rule: Any, scope: Any) -> Callable[[Problem], Fit]:
+        """What a user's rule does in this problem at any cost."""
+        if isinstance(rule, Selection):
+            if not np.array_equal(rule._data.units.y, self._data.units.y):
+                raise DataError("That rule was fitted to different rows from these results.")
+            if rule.method not in SIMPLE:
+                return lambda problem: rule._fit
+            rule = rule.method
+        _, fixed, method = fixed_at(self._data, self.model._problem, rule, scope)
+        return lambda at: method.build(fixed.on(fixed.units.at_cost(at.units.cost))).fit()
+
+    def implied_cost(self, rule: Any = "p<0.05", costs: ArrayLike | None = None) -> pd.DataFrame:
+        """The costs that would justify a rule: at which the best rule is at least as strict.
+
+        Parameters
+        ----------
+        rule
+            ``"p<0.05"`` or ``"naive"``, which move with the cost; or other results, or thresholds
+            as for `Assure.evaluate`, which stay as they are.
+        costs
+            The costs to scan. The default spans the estimates.
+
+        Returns
+        -------
+        DataFrame
+            A row for each range of cost, from `lower` to `upper`, in which the refitted rule
+            selects no more units than `rule`. A range that reaches the end of the scan stops there.
+        """
+        given = self._given_rule(rule, caller_scope(1))
+        return implied_cost(self._findings, given, self._costs(costs))
+
+    def plot_welfare(
+        self,
+        param: str | int = 0,
+        values: ArrayLike | None = None,
+        alpha: float = 0.05,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw `welfare_curve`, marking the fit and, if it lies on the curve, the plug-in."""
+        curve = self.welfare_curve(param, values, alpha)
+        axis = curves.axis_of(self._findings, param, self.model.exog_names)
+        marks = {"Fit": axis.fitted}
+        if len(self.params) == 1 and self._problem.rule.has_plugin and self._findings.method.tunes:
+            marks["Plug-in"] = self._findings.rival("plugin").fit.policy.params[0]
+        return plots.welfare(ax, curve, marks, axis.label, self._unit, alpha)
+
+    def plot_cost_path(
+        self,
+        costs: ArrayLike | None = None,
+        param: str | int | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw `cost_path`: the parameter if there is one or `param` picks one, else the count."""
+        names = self.model.exog_names
+        param = 0 if param is None and len(names) == 1 else param
+        name = None if param is None else names[arguments.position(param, names)]
+        own = self._data.units.cost.mean()
+        return plots.cost_path(ax, self.cost_path(costs), name, own, self._unit)

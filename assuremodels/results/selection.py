@@ -1,0 +1,111 @@
+"""The part of results that says who is selected, and what that pays."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import ModelData, caller_scope
+from assuremodels.inference.findings import Findings
+from assuremodels.inference.groups import by_group, group_labels
+from assuremodels.inference.prediction import predict
+from assuremodels.results.coefficients import Coefficients
+
+
+class Selection(Coefficients):
+    """The selection and its welfare."""
+
+    def __init__(self, model: Any, findings: Findings) -> None:
+        super().__init__(model, findings)
+        self._data: ModelData = model._data
+        self._problem, self._fit = findings.problem, findings.fit
+        self._unit = self._problem.family.estimate_name(self._data.labels)
+
+    @property
+    def method(self) -> str:
+        """What chose the rule. Where a constraint binds, a search's default is "stable"."""
+        return self._findings.method_used
+
+    @property
+    def selected(self) -> pd.Series:
+        """Whether each row of the data is selected. A dropped row is not."""
+        return self._data.on_rows(self._fit.selected, "selected")
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """Each row's threshold. A dropped row has none, nor does Robbins's rule."""
+        return self._data.on_rows(self._fit.thresholds, "threshold")
+
+    @property
+    def n_selected(self) -> int:
+        """The number of units selected."""
+        return int(np.count_nonzero(self._fit.selected))
+
+    @property
+    def shift(self) -> float | pd.Series:
+        """What a constraint added to the cost, times weight / spend. It is not a shadow price.
+
+        With ``by=`` it is a Series, by group.
+        """
+        if (groups := group_labels(self._data)) is None:
+            return np.asarray(self._fit.shift).tolist()
+        return pd.Series(self._fit.shift, groups, float, "shift", copy=True)
+
+    @property
+    def welfare(self) -> float:
+        """What the selection pays per unit, (2.2), corrected for being tuned on the same data."""
+        return self._findings.welfare.value
+
+    @property
+    def welfare_total(self) -> float:
+        """`welfare` summed over the units, each times its weight."""
+        return self.welfare * float(self._data.units.weight.sum())
+
+    @property
+    def welfare_se(self) -> float:
+        """The standard error of `welfare`."""
+        return self._findings.welfare_se
+
+    def welfare_conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        """The interval for `welfare`, within what the selection could possibly pay."""
+        return self._findings.interval(alpha)
+
+    @property
+    def welfare_insample(self) -> float:
+        """The paper's figure, (2.6) at the fit. For a tuned rule it flatters."""
+        return self._findings.insample[0]
+
+    @property
+    def welfare_insample_se(self) -> float:
+        """The paper's standard error: the summands' standard deviation over sqrt(n)."""
+        return self._findings.insample[1]
+
+    def predict(self, new: Any = None, which: str = "selected") -> pd.Series:
+        """Apply the fitted rule, with its shift, to each row of `new`.
+
+        Parameters
+        ----------
+        new
+            A data frame or dict with the model's columns. A model made from unnamed arrays calls
+            them ``y``, ``se``, ``cost``, ``x1`` and so on. By default, the fitted rows.
+        which
+            ``"selected"``; ``"threshold"``, which needs estimates only under ``by=``; or
+            ``"posterior_mean"``. A row with a missing value is kept, unselected and without a
+            threshold.
+        """
+        kinds = {"selected": "selected", "threshold": "thresholds"}
+        kinds |= {"posterior_mean": "posterior_mean"} if self._fit.policy.prior else {}
+        if which not in kinds:
+            raise ValueError(f"which={which!r} is unknown here. Use one of {list(kinds)}.")
+        if new is None:
+            return getattr(self, kinds[which])
+        return predict(self._data, self._findings, new, which, caller_scope(1))
+
+    def by_group(self) -> pd.DataFrame:
+        """A row for each group of ``by=``.
+
+        `best` labels its first selected row, and `estimate` is the selected rows' mean estimate,
+        which flatters them. `payoff` is free of that bias, and sums to `welfare_total`. For a small
+        group it is far too noisy to read alone.
+        """
+        return by_group(self._data, self._findings)
