@@ -40,7 +40,7 @@ class Belief:
             some = rows.take(block)
             known = np.isfinite(some.scale) & (some.scale > 0)
             each = (replace(some, scale=np.where(known, some.scale, s)) for s in scales)
-            yield block, Mixed.of(list(map(self.prior.distribution, each)), even)
+            yield block, Mixed.of([self.prior.distribution(one, True) for one in each], even)
 
 
 @dataclass(frozen=True, eq=False)

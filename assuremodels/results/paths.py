@@ -15,10 +15,10 @@ from assuremodels.inference.costs import cost_path, default_costs, implied_cost
 from assuremodels.procedures import SIMPLE, Fit, Problem, fixed_at
 from assuremodels.report import plots
 from assuremodels.report.axes import Axes, Figure
-from assuremodels.results.selection import Selection
+from assuremodels.results.choice import Choice
 
 
-class Paths(Selection):
+class Paths(Choice):
     """Welfare along a parameter, and the rule along the cost."""
 
     def welfare_curve(
@@ -56,7 +56,7 @@ class Paths(Selection):
 
     def _given_rule(self, rule: Any, scope: Any) -> Callable[[Problem], Fit]:
         """What a user's rule does in this problem at any cost."""
-        if isinstance(rule, Selection):
+        if isinstance(rule, Choice):
             if not np.array_equal(rule._data.units.y, self._data.units.y):
                 raise DataError("That rule was fitted to different rows from these results.")
             if rule.method not in SIMPLE:

@@ -10,10 +10,10 @@ from assuremodels.priors import Prior
 from assuremodels.report.axes import Axes, Figure
 from assuremodels.report.prior import FittedPrior
 from assuremodels.report.units import plot_units
-from assuremodels.results.selection import Selection
+from assuremodels.results.choice import Choice
 
 
-class UnitPosteriors(Selection):
+class UnitPosteriors(Choice):
     """A rule's own prior, and the posterior that serves every rule."""
 
     def _prior(self) -> Prior:

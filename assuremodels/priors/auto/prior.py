@@ -93,10 +93,11 @@ class AutoPrior(Prior):
         lean, ((level, both), (_, slope)) = self.leans(units), self.doubt
         return self.centre.variance(units) + level + (2 * both + slope * lean) * lean
 
-    def distribution(self, units: Units) -> Mixed:
+    def distribution(self, units: Units, cautious: bool = False) -> Mixed:
+        """If `cautious`, it allows for error in the centre."""
         placed = self._placed(units)
         location, variance = self._mixture.about(*placed.data[2:5])
-        parts = placed.kind.at(location, variance + self._centre_variance(units))
+        parts = placed.kind.at(location, variance + cautious * self._centre_variance(units))
         return Mixed(np.broadcast_to(self.table[0, :, None], location.shape), parts)
 
     def posterior(self, units: Units) -> Mixed:

@@ -12,7 +12,7 @@ from assuremodels.inference.prediction import predict
 from assuremodels.results.coefficients import Coefficients
 
 
-class Selection(Coefficients):
+class Choice(Coefficients):
     """The selection and its welfare."""
 
     def __init__(self, model: Any, findings: Findings) -> None:
