@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 import assuremodels as am
+from assuremodels.inference.mistakes import mistakes_interval
 
 DATA = make_units(160).assign(common=0.3)
 
@@ -95,3 +96,20 @@ def test_the_summarys_interval_holds_the_true_share(seed):
     share, lo, hi = map(int, line.groups())
     assert share == round(100 * fit.mistakes) and hi - lo < 35
     assert lo <= 100 * np.mean(data["mu"][fit.selected] <= 0.3) <= hi
+
+
+def test_new_groups_must_be_as_safe_where_the_ceiling_did_not_bind():
+    fit = am.assure("y ~ auto(se) | top=1, by=school, fdr=0.5", DATA).fit()
+    assert_array_equal(fit.predict(DATA), fit.selected)
+    assert not fit.predict(DATA.assign(y=DATA["y"] - 10)).any()
+
+
+def test_the_interval_for_mistakes_allows_for_clusters():
+    held = []
+    for rng in map(np.random.default_rng, range(25)):
+        mu, group = rng.normal(size=600), np.arange(600) // 60
+        data = {"y": mu + rng.normal(0, 0.84, 10)[group] + rng.normal(0, 0.55, 600), "g": group}
+        fit = am.assure("y ~ shrink(se) | cluster=g", data | {"se": 1 + 0 * mu}).evaluate("naive")
+        lo, hi = mistakes_interval(fit._findings, 0.05)
+        held.append(lo <= np.mean(mu[fit.selected] <= 0) <= hi)
+    assert np.mean(held) >= 0.88

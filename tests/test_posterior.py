@@ -134,3 +134,21 @@ def test_the_plot_names_units_where_they_fit():
     assert_allclose(ax.lines[0].get_xdata(), table["mean"][fit.selected[table.index]])
     ax = am.assure("y ~ shrink(se)", data).fit("plugin").plot_units(ax=plt.subplots()[1]).axes[0]
     assert ax.get_ylabel() == "Rank"
+
+
+def test_estimates_that_agree_leave_no_wide_posterior():
+    table = am.Assure([2.9, 3, 3.1, 3.05, 2.95], [1] * 5).evaluate("naive").posterior()
+    assert table["sd"].max() < 1.2 and table["prob_pays"].min() > 0.98
+
+
+@pytest.mark.parametrize("fault", ["one precise unit", "many categories"])
+def test_robust_intervals_cover_where_the_regression_absorbs_the_noise(fault):
+    covered = []
+    for rng in map(np.random.default_rng, range(8)):
+        group, se = np.arange(300) // (5 if fault == "many categories" else 300), np.ones(300)
+        se[0] = 0.001 if fault == "one precise unit" else 1
+        mu = rng.normal(size=60)[group] + rng.normal(0, 0.5, 300)
+        fit = am.assure("y ~ shrink(se) + C(g)", {"y": rng.normal(mu, se), "se": se, "g": group})
+        table = fit.evaluate("naive").posterior(0.1, robust=True)
+        covered.append(np.mean((table["lower"] < mu) & (mu < table["upper"])))
+    assert np.mean(covered) > 0.88

@@ -51,5 +51,9 @@ class Discoveries:
             good, bad = (middle, bad) if met(bars[middle]) else (good, middle)
         return float(bars[good])
 
+    def admitting(self, scores: Floats) -> float:
+        """The bar that units with these scores pass, as does any whose own risk is low enough."""
+        return float(scores.min(initial=-special.ndtri(self.rate))) - _MARGIN
+
     def describe(self) -> str:
         return f"at most {100 * self.rate:.4g}% of selected units expected not to pay"

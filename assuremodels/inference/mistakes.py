@@ -26,7 +26,20 @@ def _moments(findings: Findings) -> tuple[float, float]:
     )
     others = [risk(family, each, some.cost).mean() for each in posteriors.prior.alternatives(some)]
     luck = np.mean(risks * (1 - risks)) / len(rows)
-    return float(risks.mean()), float(luck + np.var(others, ddof=1))
+    return float(risks.mean()), float(luck + np.var(others, ddof=1)) * _clustering(findings)
+
+
+def _clustering(findings: Findings) -> float:
+    """How many times the variance of a mean of residuals is that of independent ones."""
+    family, units = findings.problem.family, findings.problem.units
+    if units.cluster is None:
+        return 1.0
+    prior = findings.problem.conjugate(units)
+    residuals = (units.y - prior.mean(units) * family.exposure(units.scale)) / prior.marginal_sd(
+        units
+    )
+    totals = np.bincount(units.cluster, residuals := residuals - residuals.mean())
+    return max(float(totals @ totals / (residuals @ residuals or 1.0)), 1.0)
 
 
 def mistakes_interval(findings: Findings, alpha: float) -> tuple[float, float]:

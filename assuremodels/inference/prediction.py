@@ -10,6 +10,8 @@ from assuremodels.data import ModelData, spread
 from assuremodels.errors import FormulaError
 from assuremodels.inference.findings import Findings
 from assuremodels.procedures import check_rows
+from assuremodels.procedures.gated import GatedPolicy, scores
+from assuremodels.procedures.policy import Policy
 
 _PROBES = 5
 _SAME = 1e-4  # in standard errors: far above what breaks a tie
@@ -33,6 +35,7 @@ def predict(
         _check_unchanged(findings)
     if constraint.relative:
         policy = policy.for_ranking(units) if not findings.binds else policy
+        policy = _as_safe(findings, policy)
         taken = constraint.on(units, findings.seed).allocate(policy.surplus(units), None)
         if which == "selected":
             return spread(taken.selected & policy.admits(units), complete, index, which)
@@ -41,6 +44,15 @@ def predict(
     if which == "selected":
         return spread(policy.decide(units, extra).selected, complete, index, which)
     return spread(policy.thresholds(units, extra), complete, index, which)
+
+
+def _as_safe(findings: Findings, policy: Policy) -> Policy:
+    """New groups get new shifts, so `fdr=` needs a bar for them even if the fit met it without."""
+    if (ceiling := findings.problem.discoveries) is None or policy.cutoff is not None:
+        return policy
+    judge, fit = findings.belief.prior, findings.fit
+    bar = ceiling.admitting(scores(judge, policy.seen(findings.problem.units))[fit.selected])
+    return policy.wrapped(lambda own: GatedPolicy.around(own, judge, bar))
 
 
 def _check_unchanged(findings: Findings) -> None:

@@ -10,12 +10,16 @@ from scipy import special
 
 from assuremodels._tools.roots import increasing_roots
 from assuremodels.data import Floats, Ints
-from assuremodels.priors.weighted import WeightedRows
+from assuremodels.families import working_moments
+from assuremodels.priors.weighted import WeightedRows, cross_products, solve
 from assuremodels.procedures import Problem
 
 _SPACING = 0.1  # in the log of the second moment, between exact critical values
 _POINTS, _ZOOMS = 11, 6  # in the search for the worst distribution
 _BEYOND = 7.0  # a bias this far past the critical value is missed for certain
+# If the regression absorbs more than this share of the noise, as with a few very precise units or
+# many categories, the moments fail. Each unit is then predicted from the others alone.
+_ABSORBED = 0.15
 
 
 def _worst_miss(critical: Floats, second: Floats, kurtosis: float) -> Floats:
@@ -59,8 +63,11 @@ def robust_intervals(problem: Problem, alpha: float) -> Floats:
     noise = family.error_variance(np.full(len(y), np.average(y, weights=exposure)), units.scale)
     unit = np.median(noise)  # so that no power overflows
     noise, rows = noise / unit, WeightedRows.of(units, None)
-    errors = rows.regress(y, 1 / noise).residuals
-    squares, weights = errors**2 / unit, 1 / noise / np.sum(1 / noise)
+    weights = 1 / noise / np.sum(1 / noise)
+    _, errors, gram = rows.regress(y, weights)
+    if np.trace(solve(gram, cross_products(rows.basis, weights**2))) > _ABSORBED:
+        errors, weights = y - working_moments(y, noise, noise, units.x)[0], 1 / (noise + 1)
+    squares, weights = errors**2 / unit, weights / weights.sum()
     second = max(weights @ (squares - noise), 2 * weights**2 @ noise**2 / (weights @ noise))
     fourth = weights @ (squares**2 - 6 * noise * squares + 3 * noise**2)
     least = second**2 + 32 * weights**2 @ noise**4 / (weights @ noise**2)

@@ -20,7 +20,9 @@ def notes(facts: Facts) -> Iterator[str]:
     """The notes that apply."""
     fit, units, labels, rules = facts.fit, facts.data.units, facts.data.labels, facts.rules
     selected, tunes = fit.selected, facts.method.tunes
-    if (selected.all() and not facts.problem.constraint.exact) or not selected.any():
+    if fit.policy.cutoff is not None and not selected.any():
+        yield "No unit is likely enough to pay for fdr= to be met. Raise it, or lower the cost."
+    elif (selected.all() and not facts.problem.constraint.exact) or not selected.any():
         estimates = facts.problem.family.estimate(units)
         yield (
             f"{'All' if selected.any() else 'No'} units are selected. Check the cost and its "

@@ -32,7 +32,11 @@ def welfare(
     ax, curve = axes(ax), curve.sort_values("value")
     x, few = curve["value"].to_numpy(), len(curve) <= _FEW_POINTS
     for kind, grey in (("simultaneous", "0.9"), ("pointwise", "0.75")):
-        lo, hi, label = curve[f"{kind}_lower"], curve[f"{kind}_upper"], f"{1 - alpha:.0%} {kind}"
+        lo, hi, label = (
+            curve[f"{kind}_lower"],
+            curve[f"{kind}_upper"],
+            f"{100 - 100 * alpha:g}% {kind}",
+        )
         if few:
             ax.vlines(x, lo, hi, color=grey, linewidth=8, label=label)
         else:
@@ -124,7 +128,7 @@ def gains(ax: "Axes | None", rules: pd.DataFrame, unit: str, alpha: float) -> "F
     ax.plot(rules["gain"], places, "o", color="black")
     labels = [f"{plain(name)} ({count:,})" for name, count in rules["n_selected"].items()]
     name_rows(ax, labels)
-    xlabel = f"Fit's gain per unit\n({unit}), with {1 - alpha:.0%} interval"
+    xlabel = f"Fit's gain per unit\n({unit}), with {100 - 100 * alpha:g}% interval"
     return finish(ax, xlabel, "Other rule (units selected)")
 
 

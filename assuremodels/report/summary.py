@@ -93,7 +93,7 @@ def _groups(facts: Facts, served: int, count: int) -> ReportTable:
     rows = [["Groups:", f"{served:,} of {count:,} have a selection: {selected.sum():,} units"]]
     if chosen := units.weight[selected].sum():
         figures = np.array([mean, lo, hi]) * units.weight.sum()
-        text = f"{{}} ({1 - facts.alpha:.0%} interval {{}} to {{}})"
+        text = f"{{}} ({100 - 100 * facts.alpha:g}% interval {{}} to {{}})"
         weighted = f", weighted by {facts.data.labels.weights}" * bool(facts.data.labels.weights)
         rows.append(["Total payoff:", text.format(*map(number, figures)) + weighted])
         each = text.format(*map(number, figures / chosen))
@@ -126,13 +126,13 @@ def _selection(facts: Facts) -> ReportTable:
     if selected.any():
         share, lo, hi = map(_percent, facts.mistakes)
         text = f"About {share} of them do not pay their cost"
-        rows.append(["Mistakes:", f"{text} ({1 - facts.alpha:.0%} interval {lo} to {hi})"])
+        rows.append(["Mistakes:", f"{text} ({100 - 100 * facts.alpha:g}% interval {lo} to {hi})"])
     told = facts.groups and not units.cost.any() and not family.below  # by the mean payoff
     if facts.problem.constraint.restricts and selected.any() and not told:
         lo, mean, hi, everyone = map(number, facts.outcome)
         text = (
-            f"The selected units' true mean is about {mean} ({1 - facts.alpha:.0%} interval {lo} "
-            f"to {hi}), against {everyone} for all units."
+            f"The selected units' true mean is about {mean} ({100 - 100 * facts.alpha:g}% interval "
+            f"{lo} to {hi}), against {everyone} for all units."
         )
         rows.insert(0, ["Outcome:", text])
     return ReportTable(rows)

@@ -50,5 +50,5 @@ def plot_units(
     else:
         ax.set_ylim(count + 0.5, 0.5)
     note = f"{len(shown):,} of {count:,} units drawn" if len(shown) < count else None
-    xlabel = f"Posterior mean ({unit}), with {1 - alpha:.0%} interval"
+    xlabel = f"Posterior mean ({unit}), with {100 - 100 * alpha:g}% interval"
     return finish(ax, xlabel, "" if named else "Rank", note, room=False)

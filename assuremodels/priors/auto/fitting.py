@@ -149,6 +149,13 @@ class Fitting:
         return float(np.exp(np.average(self.spread.fitted, weights=self.weights)))
 
     @property
+    def information(self) -> float:
+        """About the means' average, if they and the noise were normal."""
+        mixture, kind = averaged(self.shapes, _LIKELY), self.placed.kind
+        location, variance = mixture.merged(self.typical_spread).about(*self.placed.data[2:5])
+        return float(self.weights @ (1 / (variance[0] + kind.noise(self.units, location[0]))))
+
+    @property
     def wild(self) -> float:
         """The expected number of wild units."""
         tame = self.placed.scores(averaged(self.shapes, _LIKELY))[2]

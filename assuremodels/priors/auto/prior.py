@@ -25,6 +25,8 @@ _LEAST = 0.005  # the chance below which a shape is left out of the average
 _UNSEEN = 1e-3  # wild units, added to those that were seen
 _ENTRIES = 2**17  # parts times units at a time
 _OTHERS = 24
+# Times a weighted mean's variance. The scores' own products overstate it where estimates agree.
+_MOST_DOUBT = 4.0
 _NODES, _NODE_CHANCES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
 _REACH = 6.0  # marginal standard deviations: how far out the search for a threshold may start
 
@@ -61,6 +63,7 @@ class AutoPrior(Prior):
         table = np.column_stack([tame, stray])
         pairs = list(zip(chances_of(found.shapes), found.shapes, strict=True))
         doubt = np.sum([chance * shape.doubt(typical) for chance, shape in pairs], axis=0)
+        doubt *= min(_MOST_DOUBT / found.information / doubt[0, 0], 1.0)
         normal = float(sum(chance for chance, shape in pairs if shape.size == 1))
         trends = found.centre.trend(), found.spread.trend()
         tables = table, doubt, drawn(found.shapes, _OTHERS)
