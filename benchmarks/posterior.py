@@ -86,6 +86,10 @@ def worlds(runs):
 def noisy(kind, rng, n=600):
     """Results, the true means and the groups, where the noise is not known and independent."""
     mu, sigma, test = rng.normal(size=n), rng.lognormal(0, 0.4, n), np.arange(n) // 4
+    if kind == "0/1 outcomes":
+        mu, unit = rng.beta(4, 5, n), np.repeat(np.arange(n), rng.integers(4, 60, n))
+        rows = am.estimates("y ~ 1", {"unit": unit, "y": rng.binomial(1, mu[unit])}, "unit")
+        return am.assure("estimate ~ auto(se) | cost=0.5", rows), mu, 0
     if kind.endswith("rows"):
         count = int(kind.split()[0])
         unit = np.repeat(np.arange(n), count)
@@ -107,7 +111,16 @@ def noisy(kind, rng, n=600):
 
 def noise(runs):
     print_header("Noise", *HEADS)
-    for kind in ("df=2", "df=5", "3 rows", "10 rows", "shared=", "cluster="):
+    for kind in (
+        "df=2",
+        "df=5",
+        "3 rows",
+        "10 rows",
+        "100 rows",
+        "0/1 outcomes",
+        "shared=",
+        "cluster=",
+    ):
         cases = (noisy(kind, np.random.default_rng([SEED, run])) for run in range(runs))
         rows = [tally(model.fit(), mu, 0.5, group) for model, mu, group in cases]
         print_row(kind, *cells(pd.DataFrame(rows).sum()))

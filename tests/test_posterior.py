@@ -152,3 +152,13 @@ def test_robust_intervals_cover_where_the_regression_absorbs_the_noise(fault):
         table = fit.evaluate("naive").posterior(0.1, robust=True)
         covered.append(np.mean((table["lower"] < mu) & (mu < table["upper"])))
     assert np.mean(covered) > 0.88
+
+
+def test_it_covers_where_a_units_rows_tie_its_standard_error_to_its_estimate():
+    rng = np.random.default_rng(0)
+    mu, unit = rng.beta(3, 7, 1500), np.repeat(np.arange(1500), rng.integers(20, 60, 1500))
+    effects = am.estimates("y ~ 1", {"y": rng.binomial(1, mu[unit]), "unit": unit}, "unit")
+    fit = am.assure("estimate ~ auto(se) | cost=0.35, fdr=0.1", effects).fit()
+    table = fit.posterior(0.1)
+    assert np.mean((table["lower"] < mu) & (mu < table["upper"])) > 0.87
+    assert np.mean(mu[fit.selected] <= 0.35) == pytest.approx(0.1, abs=0.035)

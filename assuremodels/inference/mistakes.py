@@ -32,13 +32,13 @@ def _moments(findings: Findings) -> tuple[float, float]:
 def _clustering(findings: Findings) -> float:
     """How many times the variance of a mean of residuals is that of independent ones."""
     family, units = findings.problem.family, findings.problem.units
-    if units.cluster is None:
+    if (codes := units.extras["by"] if "shared" in units.extras else units.cluster) is None:
         return 1.0
     prior = findings.problem.conjugate(units)
     residuals = (units.y - prior.mean(units) * family.exposure(units.scale)) / prior.marginal_sd(
         units
     )
-    totals = np.bincount(units.cluster, residuals := residuals - residuals.mean())
+    totals = np.bincount(codes, residuals := residuals - residuals.mean())
     return max(float(totals @ totals / (residuals @ residuals or 1.0)), 1.0)
 
 

@@ -22,8 +22,8 @@ class Belief:
     peers: Peers | None
 
     @classmethod
-    def fit(cls, family: Family, units: Units, weights: Floats | None) -> "Belief":
-        return cls(*fit_among_peers(AutoPrior, family, units, weights))
+    def fit(cls, family: Family, units: Units, weights: Floats | None, source: str) -> "Belief":
+        return cls(*fit_among_peers(AutoPrior, family, units, weights, source=source))
 
     def seen(self, units: Units) -> Units:
         """The units as the prior reads them."""
@@ -39,7 +39,8 @@ class Belief:
         for block in self.prior.blocks(len(rows)):
             some = rows.take(block)
             known = np.isfinite(some.scale) & (some.scale > 0)
-            each = (replace(some, scale=np.where(known, some.scale, s)) for s in scales)
+            filled = (np.where(known, some.scale, scale) for scale in scales)
+            each = (replace(some, scale=s, noise={"pooled": s**2}) for s in filled)
             yield block, Mixed.of([self.prior.distribution(one, True) for one in each], even)
 
 

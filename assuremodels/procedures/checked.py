@@ -93,7 +93,7 @@ class Checked(Bayes):
     """With `shared=` the prior reads other units' estimates, and there is no check."""
 
     def _fitted(self, weights: Floats | None) -> tuple[AutoPrior, Peers | None]:
-        belief = self.problem.belief(weights)
+        belief = self.problem.belief(weights, for_rules=True)
         return belief.prior, belief.peers
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]

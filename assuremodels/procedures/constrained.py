@@ -48,8 +48,9 @@ class Constrained:
         risks = belief.posteriors(units).risks()
         if ceiling.met_by(fit.selected, risks, counted):
             return fit
+        judge = problem.belief(weights, for_rules=True).prior
         found, surplus = (
-            scores(belief.prior, fit.policy.seen(units)),
+            scores(judge, fit.policy.seen(units)),
             fit.policy.local.surplus(units),
         )
 
@@ -60,7 +61,7 @@ class Constrained:
             return problem.constraint.allocate(left, counted).selected & (found > bar)
 
         bar = ceiling.cutoff(found, lambda bar: ceiling.met_by(selected_at(bar), risks, counted))
-        policy = fit.policy.wrapped(lambda own: GatedPolicy.around(own, belief.prior, bar))
+        policy = fit.policy.wrapped(lambda own: GatedPolicy.around(own, judge, bar))
         if fit.bars is None:
             return self._agreeing(problem.decide(policy), selected_at(bar))
         return self._allocated(policy, counted)

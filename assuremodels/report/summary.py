@@ -125,7 +125,9 @@ def _selection(facts: Facts) -> ReportTable:
     rows[1:1] = ([f"{name}:", text] for name, text in policy.findings(facts.data.labels).items())
     if selected.any():
         share, lo, hi = map(_percent, facts.mistakes)
-        text = f"About {share} of them do not pay their cost"
+        ranked = facts.problem.constraint.exact and not units.cost.any()  # so no cost was meant
+        fault = f"have a true mean {side} 0" if ranked else "do not pay their cost"
+        text = f"About {share} of them {fault}"
         rows.append(["Mistakes:", f"{text} ({100 - 100 * facts.alpha:g}% interval {lo} to {hi})"])
     told = facts.groups and not units.cost.any() and not family.below  # by the mean payoff
     if facts.problem.constraint.restricts and selected.any() and not told:

@@ -43,7 +43,9 @@ def plot_units(
         }
         label = f"{name} ({np.sum(table['selected'] == chosen):,})"
         ax.plot(shown["mean"][rows], heights[rows], "o", label=label, **style)
-    ax.plot(cost[order[places]], heights, "|" if np.ptp(cost) else ":", color="black", label="Cost")
+    if cost.any() or table["lower"].min() < 0 < table["upper"].max():
+        line: dict[str, Any] = {"color": "black", "label": "Cost", "ms": 6 if named else 1}
+        ax.plot(cost[order[places]], heights, "|" if np.ptp(cost) else ":", **line)
     if named:
         name_rows(ax, list(map(_name, shown.index)))
         ax.tick_params(axis="y", labelsize=_ROW - 1.5, length=0)

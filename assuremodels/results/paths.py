@@ -38,7 +38,7 @@ class Paths(Choice):
     def _costs(self, given: ArrayLike | None) -> np.ndarray:
         if not self._findings.adapts:
             raise ValueError("This rule is fixed. Ask a fitted one: fitted.implied_cost(rule).")
-        if (constraint := self._problem.constraint).exact:
+        if (constraint := self._problem.constraint).exact and not self._problem.discoveries:
             raise ValueError(
                 f"Under {constraint.name}= the number selected is the same at every cost."
             )

@@ -45,10 +45,12 @@ def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, fl
 class Fitting:
     """The prior of `units`, all of positive weight. `everyone` shows which columns are levels."""
 
-    def __init__(self, kind: type[Parts], everyone: Units, units: Units, weights: Floats) -> None:
+    def __init__(
+        self, kind: type[Parts], everyone: Units, units: Units, weights: Floats, source: str
+    ) -> None:
         own, middle, variance, total = _pilot(kind, units, weights)
         size, ones = np.sqrt(variance), np.ones(len(units))
-        self.stray, variables = kind.stray(total), variables_of(everyone, units, weights)
+        self.stray, variables = kind.stray(total), variables_of(everyone, units, weights, source)
         floor = Placed.of(kind, units, own, self.stray**0.5, 0).rows(Mixture.single(), LOG)
         forms = {b: forms_of(b) if b.variable.keys is None else None for b in variables}
         self.centre = Additive(forms, middle * ones, _CENTRE[0] * size, _CENTRE[1])

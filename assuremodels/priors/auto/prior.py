@@ -52,10 +52,13 @@ class AutoPrior(Prior):
     flexible = checked = True
 
     @classmethod
-    def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+    def fit(
+        cls, family: Family, units: Units, weights: Floats | None, source: str = "scale"
+    ) -> Self:
+        """`source` names the `Variable` that stands for the noise."""
         weights = np.ones(len(units)) if weights is None else weights
         used = units if weights.all() else units.take(weights > 0)
-        found = Fitting(parts_for(family), units, used, weights[weights > 0].astype(float))
+        found = Fitting(parts_for(family), units, used, weights[weights > 0].astype(float), source)
         mixture, typical, wild = averaged(found.shapes, _LEAST), found.typical_spread, found.wild
         share = (wild + _UNSEEN) / (weights.sum() + 1)
         stray = np.array([share, 0, found.stray / typical**2, mixture.chances @ mixture.offsets, 0])

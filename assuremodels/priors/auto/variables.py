@@ -28,6 +28,7 @@ def _summed(block: Floats) -> Floats:
 class Variable:
     """The log of the "scale", the "cost", or some `columns` of "x": a category, if several.
 
+    For estimates from rows, the "pooled" scale may take the first place. It shows only their size.
     Functions of it are linear between the `knots`, and constant beyond. A category's knots number
     its levels, each of which is known by a sum of its columns: its entry in `keys`.
     """
@@ -39,6 +40,8 @@ class Variable:
 
     def read(self, units: Units) -> Floats:
         """Each unit's value."""
+        if self.source == "pooled":
+            return np.log(units.noise["pooled"]) / 2
         if self.source != "x":
             return np.log(units.scale) if self.source == "scale" else units.cost
         block = units.x[:, self.columns[0] : self.columns[-1] + 1]
@@ -73,7 +76,7 @@ class Binned:
 
     @property
     def is_scale(self) -> bool:
-        return self.variable.source == "scale"
+        return self.variable.source in ("scale", "pooled")
 
     @property
     def size(self) -> int:
@@ -165,12 +168,16 @@ def _covariates(units: Units) -> Iterator[Variable]:
             yield from (Variable("x", np.zeros(0), (j,)) for j in columns)
 
 
-def variables_of(everyone: Units, units: Units, weights: Floats) -> list[Binned]:
+def variables_of(everyone: Units, units: Units, weights: Floats, source: str) -> list[Binned]:
     """Those that vary among the fitted `units`. The others only show which columns are levels."""
     count = int(np.clip(2.2 * weights.sum() ** (1 / 3), *_KNOTS))
-    scale, cost = (Variable(source, np.zeros(0)) for source in ("scale", "cost"))
+    scale, cost = Variable(source, np.zeros(0)), Variable("cost", np.zeros(0))
     binned = []
-    for variable in [*[scale] * (not all_equal(units.scale)), *_covariates(everyone), cost]:
+    for variable in [
+        *[scale] * (not all_equal(np.exp(scale.read(units)))),
+        *_covariates(everyone),
+        cost,
+    ]:
         knots = fenced = variable.knots
         if variable.keys is None and np.ptp(values := variable.read(units)):
             knots, fenced = _knots(values, weights, count)
