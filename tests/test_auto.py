@@ -117,8 +117,8 @@ def test_assure_mends_a_wrong_prior_and_leaves_a_right_one(monkeypatch, wrong):
     se = rng.uniform(0.6, 1.6, 20_000)
     y = rng.normal(0, np.hypot(1, se))
 
-    def too_high(*given):
-        prior = fit(*given)
+    def too_high(*given, **options):
+        prior = fit(*given, **options)
         return replace(prior, centre=replace(prior.centre, level=prior.centre.level + 0.7 * wrong))
 
     monkeypatch.setattr(AutoPrior, "fit", too_high)
