@@ -5,7 +5,6 @@ python benchmarks/auto.py [--tables regret check figure12 real top coverage spee
 The tables figure12, real and speed read the folder that ASSUREMODELS_DATA names.
 """
 
-import argparse
 import os
 import time
 import timeit
@@ -17,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from constraints import designs
-from designs import print_header, print_row
+from designs import print_header, print_row, print_tables
 from worlds import WORLDS, World, flat
 
 import assuremodels as am
@@ -231,10 +230,4 @@ def speed(runs):
 
 
 if __name__ == "__main__":
-    tables = {f.__name__: f for f in (regret, check, figure12, real, top, coverage, speed)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--tables", nargs="+", default=list(tables), choices=tables)
-    given = parser.parse_args()
-    for table in given.tables:
-        tables[table](given.runs)
+    print_tables(__doc__, regret, check, figure12, real, top, coverage, speed)

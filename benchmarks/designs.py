@@ -130,6 +130,17 @@ def command_line(description, runs, groups=("one", "several", "counts")):
     return parser
 
 
+def print_tables(description, *functions):
+    """Run those of the functions that the command line names. Each takes the number of runs."""
+    tables = {function.__name__: function for function in functions}
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--tables", nargs="+", default=list(tables), choices=tables)
+    given = parser.parse_args()
+    for table in given.tables:
+        tables[table](given.runs)
+
+
 def print_row(*cells):
     """A row of a Markdown table."""
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)

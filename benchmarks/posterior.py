@@ -3,14 +3,13 @@
 python benchmarks/posterior.py [--tables worlds noise speed] [--runs 40]
 """
 
-import argparse
 import time
 import timeit
 import tracemalloc
 
 import numpy as np
 import pandas as pd
-from designs import print_header, print_row
+from designs import print_header, print_row, print_tables
 from scipy import stats
 from worlds import WORLDS
 
@@ -158,10 +157,4 @@ def speed(runs):
 
 
 if __name__ == "__main__":
-    tables = {f.__name__: f for f in (worlds, noise, speed)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--tables", nargs="+", default=list(tables), choices=tables)
-    given = parser.parse_args()
-    for table in given.tables:
-        tables[table](given.runs)
+    print_tables(__doc__, worlds, noise, speed)
