@@ -10,7 +10,7 @@ import pandas as pd
 from assuremodels._tools import Floats
 from assuremodels._tools.folds import DEFAULT_SEED
 
-DEFAULT_REFITS, MOST_REFITS = 200, 1_000_000
+MOST_REFITS = 1_000_000
 MOST_POINTS = 10_000  # of a curve or a path
 _BANDWIDTHS = (0.01, 100.0)  # at the least, a search already resolves 500 ripples a standard error
 
@@ -31,11 +31,11 @@ def workers(n_jobs: Any) -> int | None:
     return None if n_jobs is None else int(n_jobs)
 
 
-def resampling(seed: Any, n_boot: Any, n_jobs: Any) -> tuple[int, int, int | None]:
+def resampling(seed: Any, n_boot: Any, n_jobs: Any) -> tuple[int, int | None, int | None]:
     """The seed, the number of refits and the number of threads."""
     return (
         DEFAULT_SEED if seed is None else whole(seed, "seed", 0),
-        DEFAULT_REFITS if n_boot is None else whole(n_boot, "n_boot", 2, MOST_REFITS),
+        None if n_boot is None else whole(n_boot, "n_boot", 2, MOST_REFITS),
         workers(n_jobs),
     )
 

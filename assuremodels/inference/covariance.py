@@ -66,6 +66,6 @@ def _unblended_refits(findings: Findings) -> Floats:
         sides = draws.sides(half // 2) * (-1) ** half
         return refit(procedure, binds, weights_of(sides)).policy.params
 
-    halves = range(2 * min(draws.pairs, _UNBLENDED_PAIRS))
+    halves = range(2 * min(draws.stages[0], _UNBLENDED_PAIRS))
     size = len(problem.units)
     return np.array(list(threads.run(on_half, halves, size, findings.n_jobs, "Coefficients")))

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from assuremodels._tools.folds import LEFT_OUT
 from assuremodels.data import Floats, Ints
 from assuremodels.procedures import Problem
 
-# The weight of a unit that is left out. It is not zero, so that a category which falls wholly in
-# one half still has a coefficient.
-LEFT_OUT = 1e-3
+# By default, the pairs of halves after which refitting may stop. The first falls to `_FEWEST` for
+# a million units, where a refit is slow and the correction is least.
+_STAGES, _FEWEST, _FALLS_FROM = (12, 18, 28, 50, 100), 6, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,16 +23,19 @@ class Draws:
 
     groups: Ints
     seed: int
-    pairs: int
+    stages: tuple[int, ...]  # the numbers of pairs at which refitting may stop
 
     @classmethod
-    def of(cls, problem: Problem, seed: int, refits: int) -> "Draws":
-        """At least `refits` halves of its units."""
-        return cls(problem.groups(), seed, -(-refits // 2))
+    def of(cls, problem: Problem, seed: int, refits: int | None) -> "Draws":
+        """At least `refits` halves of its units or, by default, as many as prove to be needed."""
+        if refits is not None:
+            return cls(problem.groups(), seed, (-(-refits // 2),))
+        first = 2 * round(_STAGES[0] / 2 * min(_FALLS_FROM / len(problem.units), 1) ** 0.18)
+        return cls(problem.groups(), seed, tuple(sorted({max(first, _FEWEST), *_STAGES})))
 
     def same_as(self, other: "Draws") -> bool:
         """Whether the two give the same halves."""
-        alike = (self.seed, self.pairs) == (other.seed, other.pairs)
+        alike = (self.seed, self.stages) == (other.seed, other.stages)
         return alike and np.array_equal(self.groups, other.groups)
 
     def sides(self, pair: int) -> Floats:

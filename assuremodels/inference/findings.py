@@ -40,7 +40,7 @@ class Findings:
     problem: Problem
     method: Method
     seed: int
-    refits: int
+    refits: int | None
     n_jobs: int | None = None
     figures: Figures = field(default_factory=Figures)
 

@@ -1,8 +1,8 @@
 """What a selection really pays: its estimated welfare, less what tuning added to the estimate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from assuremodels.procedures import Constrained, Fit
 RIPPLE = 0.45
 DRIFT = 0.5  # the share of the halves' variance in optimism that the fit's own error has
 # Both were calibrated on simulated designs with known means: see benchmarks/constants.py.
+_NEGLIGIBLE = 0.3  # of the standard error: Monte Carlo error in the correction, which adds 4% to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class WelfareEstimate:
     value: float
     selected: Floats  # each unit's decision, or its chance in a lottery
     summands: Floats  # each unit's estimated payoff
-    # For each refit, how much better it did on its own half than on all units.
+    # For each refit, how much better it did on its own half than on all units. Few are spread out.
     drift: Floats = field(default_factory=lambda: np.zeros(1))
     refits: Refits | None = None
     # Those at which the summands were taken, or None if no decision depends on an estimate.
@@ -65,7 +66,9 @@ class WelfareEstimate:
         pair = self.selection, other.selection
         seen = scorer.variance(self.summands - other.summands)
         noise = max(seen, scorer.implied.variance(*pair), least)
-        tuning = DRIFT * np.var(self.drift - other.drift) + self.mismatch + other.mismatch
+        common = min((len(d) for d in (self.drift, other.drift) if len(d) > 1), default=1)
+        tuning = DRIFT * np.var(self.drift[:common] - other.drift[:common])
+        tuning += self.mismatch + other.mismatch
         return float(np.sqrt(noise + tuning + scorer.doubt(*pair) ** 2))
 
 
@@ -124,7 +127,7 @@ def _halve(
     procedure: Constrained, scorer: Scorer, summands: Floats, draws: Draws, n_jobs: int | None
 ) -> tuple[float, Floats, Refits]:
     """The optimism of the fit whose summands are given, from refits that repeat its search."""
-    drift, losses = np.empty((draws.pairs, 2)), np.empty(draws.pairs)
+    drift, losses = np.empty((draws.stages[-1], 2)), np.empty(draws.stages[-1])
 
     def refit_pair(pair: int) -> list[Fit]:
         first = draws.sides(pair)
@@ -144,9 +147,19 @@ def _halve(
         losses[pair] = RIPPLE * scorer.mean(np.where(unknown, 0.0, lost))
         return fits
 
-    pairs = threads.run(refit_pair, range(draws.pairs), len(summands), n_jobs, "Refits")
-    refits = _tally(chain.from_iterable(pairs))
-    return float(drift.mean() + losses.mean()), drift.ravel(), refits
+    def until_settled() -> Iterator[list[Fit]]:
+        seen = scorer.variance(summands)
+        for start, stop in pairwise((0, *draws.stages)):
+            yield from threads.run(refit_pair, range(start, stop), len(summands), n_jobs, "Refits")
+            error = np.var(drift[:stop].mean(axis=1) + losses[:stop]) / max(stop - 1, 1)
+            if error <= _NEGLIGIBLE**2 * (seen + DRIFT * np.var(drift[:stop])):
+                return
+
+    refits = _tally(chain.from_iterable(until_settled()))
+    pairs = len(refits.params) // 2
+    # The correction's Monte Carlo variance is about the drifts' over the number of pairs.
+    spread = np.sqrt(1 + 2 / (DRIFT * pairs))
+    return float(drift[:pairs].mean() + losses[:pairs].mean()), spread * drift[:pairs].ravel(), refits
 
 
 def _cross_fit(
