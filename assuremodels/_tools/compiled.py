@@ -2,15 +2,40 @@
 
 import functools
 import hashlib
+import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba import njit, typeof
+from llvmlite.binding import add_symbol
+from numba import cfunc, njit, typeof, types
+from numba.core import event
 
 # Fused and reordered arithmetic lets the loops use vector instructions. Infinities keep their
 # meaning, because thresholds can be infinite.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_unlinked: list[Callable[[], None]] = []
+_lock = threading.Lock()
+
+
+class _Notice(event.Listener):
+    """Says, once in a process, why it pauses. numba calls it only for what is not in the cache."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if not self.given and module.startswith("assuremodels.") and sys.stderr:
+            self.given = True
+            text = "assuremodels is compiling for this machine. Later runs skip these few seconds."
+            print(text, file=sys.stderr, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        return None
+
+
+event.register("numba:compile", _Notice())
 
 
 @functools.cache
@@ -21,17 +46,24 @@ def _fingerprint() -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:10]
 
 
-def _compile(function: Callable[..., Any], fastmath: set[str]) -> Any:
+def _cached(decorator: Any, function: Callable[..., Any], **options: Any) -> Any:
     # numba names a cache after the function and watches only its own file, though the cache also
     # holds the code that it calls.
-    name, function.__qualname__ = function.__qualname__, f"{function.__name__}_{_fingerprint()}"
+    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
     try:
-        loop = njit(function, cache=True, fastmath=fastmath, **_OPTIONS)
+        return decorator(cache=True, **options)(function)
     except RuntimeError:  # nowhere to write a cache: neither the install nor the home folder
-        loop = njit(function, fastmath=fastmath, **_OPTIONS)
+        return decorator(**options)(function)
+
+
+def _compile(function: Callable[..., Any], fastmath: set[str]) -> Any:
+    name = function.__qualname__
+    loop = _cached(njit, function, fastmath=fastmath, **_OPTIONS)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
+        if _unlinked:
+            _link()
         try:
             return loop(*arguments)
         except SystemError as error:  # as which numba reports a Ctrl-C while it hands back arrays
@@ -40,8 +72,10 @@ def _compile(function: Callable[..., Any], fastmath: set[str]) -> Any:
                 cause = cause.__cause__
             raise cause from None
 
-    # Other compiled code calls the loop itself.
-    vars(call)["_numba_type_"], call.__qualname__ = typeof(loop), name
+    # Other compiled code calls the loop itself, which is quicker to compile with no way in from Python.
+    inner = njit(function, fastmath=fastmath, no_cpython_wrapper=True, **_OPTIONS)
+    vars(call).update(_numba_type_=typeof(inner), inner=inner)
+    call.__qualname__ = name
     return call
 
 
@@ -55,11 +89,30 @@ def compiled_in_order(function: Callable[..., Any]) -> Any:
     return _compile(function, {"contract"})
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a helper into each of its callers."""
-    return njit(function, inline="always")
-
-
 def fused(function: Callable[..., Any]) -> Any:
-    """The same for a longer helper, which is compiled once and then copied into its callers."""
-    return njit(function, forceinline=True, fastmath={"contract"}, **_OPTIONS)
+    """Compile a helper, which is then copied into its callers."""
+    return njit(function, forceinline=True, fastmath={"contract"}, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def linked(function: Callable[[int, Any, int], None]) -> Any:
+    """Compile a long loop of (a number, a pointer to floats, a count) once, for compiled callers.
+
+    numba would otherwise copy it into each of them, and into their callers, and optimise it anew.
+    """
+    name = f"assuremodels_{function.__name__}_{_fingerprint()}"
+    signature = types.void(types.intp, types.CPointer(types.float64), types.intp)
+
+    def link() -> None:
+        options = {"fastmath": {"contract"}, "error_model": "numpy"}
+        vars(function)["loop"] = loop = _cached(functools.partial(cfunc, signature), function, **options)
+        add_symbol(name, loop.address)
+
+    _unlinked.append(link)
+    return types.ExternalFunction(name, signature)
+
+
+def _link() -> None:
+    with _lock:
+        while _unlinked:
+            _unlinked[-1]()
+            _unlinked.pop()

@@ -4,10 +4,13 @@ Each is good to about 1e-15, for the arguments that it names.
 """
 
 import math
+from functools import reduce
+from typing import Any
 
 import numpy as np
+from numba.extending import intrinsic
 
-from assuremodels._tools.compiled import fused, inlined
+from assuremodels._tools.compiled import fused
 
 _EXP = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ATANH = tuple(2 / (2 * k + 1) for k in range(9, -1, -1))
@@ -17,16 +20,27 @@ _ROOT_HALF = int(np.float64(np.sqrt(0.5)).view(np.int64))
 _WHOLE_BITS = int(np.float64(_WHOLE).view(np.int64))
 
 
-@inlined
-def horner(coefficients: tuple[float, ...], x: float) -> float:
-    """The polynomial at x, its odd and even halves apart so that they run side by side."""
-    square, first, second = x * x, coefficients[0], coefficients[1]
-    for k in range(2, len(coefficients) - 1, 2):
-        first = first * square + coefficients[k]
-        second = second * square + coefficients[k + 1]
-    if len(coefficients) % 2:
-        return first * square + coefficients[-1] + second * x
-    return first * x + second
+@intrinsic
+def horner(_: Any, coefficients: Any, x: Any) -> Any:
+    """The polynomial at x, its odd and even halves apart so that they run side by side.
+
+    It is written out instruction by instruction, which takes no time to compile.
+    """
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def step(total: Any, factor: Any, term: Any) -> Any:
+            product = builder.fmul(total, factor, flags=["contract"])
+            return builder.fadd(product, term, flags=["contract"])
+
+        terms = [builder.extract_value(arguments[0], k) for k in range(len(coefficients))]
+        square = builder.fmul(arguments[1], arguments[1])
+        even, odd = (
+            reduce(lambda total, term: step(total, square, term), terms[::-1][k::2][::-1])
+            for k in (0, 1)
+        )
+        return step(odd, arguments[1], even)
+
+    return x(coefficients, x), write
 
 
 @fused

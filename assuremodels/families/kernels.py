@@ -11,12 +11,13 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from assuremodels._tools.compiled import compiled_in_order, inlined
+from assuremodels._tools.compiled import fused, linked
 from assuremodels._tools.functions import exp, horner
 from assuremodels.data import Floats
 
 SINC, NORMAL, STEP = 0, 1, 2
-_BARE_SINC = -1
+_BARE_SINC = -1  # without Csinc, which takes most of the time
+BLOCK = 256  # units evaluated at a time: their scratch arrays stay in the fastest cache
 
 _NEAR = 8.0  # Si is a polynomial within this, and sine and cosine times smooth factors beyond
 _FAR = 1e15  # beyond this, F is 0 or 1 to rounding
@@ -48,7 +49,7 @@ _COS = tuple(float((-1) ** k / special.factorial(2 * k)) for k in range(10, -1, 
 _MILLS = _fit(lambda t: special.erfcx(_mills_argument(t) / np.sqrt(2)) / 2, 17)
 
 
-@inlined
+@fused
 def _wave(u: float) -> tuple[float, float, float, float]:
     """|u|, with its sine, cosine and reciprocal."""
     size = abs(u)
@@ -64,7 +65,7 @@ def _wave(u: float) -> tuple[float, float, float, float]:
     return size, sine, cosine, inverse
 
 
-@inlined
+@fused
 def _ripple(u: float, size: float, sine: float, cosine: float, inverse: float) -> Any:
     sinc = sine * inverse
     series = size * (size * size * (1 / 30) - 1 / 3)
@@ -72,45 +73,30 @@ def _ripple(u: float, size: float, sine: float, cosine: float, inverse: float) -
     return sinc * (1 / np.pi), (1.0 if u > 0 else -1.0) * derivative * (1 / np.pi)
 
 
-@compiled_in_order
-def _sinc(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
-    """Csinc, sinc = sin(u) / (pi u) and its derivative, as in section 2.1."""
-    for i in range(count):
-        size, sine, cosine, inverse = _wave(u[i])
-        near = size < _NEAR
-        ratio = size * (1 / _NEAR) if near else inverse * _NEAR
-        t = 2 * ratio * ratio - 1
-        tail = inverse * (horner(_F, t) * cosine + horner(_G, t) * inverse * sine)
-        half = size * horner(_SI, t) * (1 / np.pi) if near else 0.5 - tail * (1 / np.pi)
-        level[i] = 0.5 + (1.0 if u[i] > 0 else -1.0) * half
-        slope[i], bend[i] = _ripple(u[i], size, sine, cosine, inverse)
+@fused
+def _csinc(u: float, size: float, sine: float, cosine: float, inverse: float) -> float:
+    """As in section 2.1, where `_ripple` gives sinc = sin(u) / (pi u) and its derivative."""
+    near = size < _NEAR
+    ratio = size * (1 / _NEAR) if near else inverse * _NEAR
+    t = 2 * ratio * ratio - 1
+    tail = inverse * (horner(_F, t) * cosine + horner(_G, t) * inverse * sine)
+    half = size * horner(_SI, t) * (1 / np.pi) if near else 0.5 - tail * (1 / np.pi)
+    return 0.5 + (1.0 if u > 0 else -1.0) * half
 
 
-@compiled_in_order
-def _bare_sinc(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
-    """The same without Csinc, which takes most of the time."""
-    for i in range(count):
-        size, sine, cosine, inverse = _wave(u[i])
-        level[i] = 0.0
-        slope[i], bend[i] = _ripple(u[i], size, sine, cosine, inverse)
-
-
-@compiled_in_order
-def _normal(u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
+@fused
+def _normal(u: float) -> tuple[float, float, float]:
     """The normal distribution function, its density and the density's derivative."""
-    for i in range(count):
-        size = abs(u[i])
-        inside = size < _NORMAL_FAR
-        size = size if inside else _NORMAL_FAR
-        bell = exp(-0.5 * size * size) if inside else 0.0
-        t = size / (4 + size) * (2 * (4 + _NORMAL_FAR) / _NORMAL_FAR) - 1
-        tail = bell * horner(_MILLS, t)
-        level[i] = 1 - tail if u[i] > 0 else tail
-        slope[i] = bell * (1 / np.sqrt(2 * np.pi))
-        bend[i] = (-size if u[i] > 0 else size) * slope[i]
+    size = abs(u)
+    inside = size < _NORMAL_FAR
+    size = size if inside else _NORMAL_FAR
+    bell = exp(-0.5 * size * size) if inside else 0.0
+    t = size / (4 + size) * (2 * (4 + _NORMAL_FAR) / _NORMAL_FAR) - 1
+    tail, density = bell * horner(_MILLS, t), bell * (1 / np.sqrt(2 * np.pi))
+    return 1 - tail if u > 0 else tail, density, (-size if u > 0 else size) * density
 
 
-@inlined
+@fused
 def any_of(heights: Floats, count: int) -> bool:
     """Whether any of the first `count` is not zero."""
     k = 0
@@ -119,23 +105,29 @@ def any_of(heights: Floats, count: int) -> bool:
     return k < count
 
 
-@inlined
+@fused
 def enough(kind: int, rise: Floats, count: int) -> int:
     """The quickest kernel that serves terms of this kind, with these multiples of F."""
     return _BARE_SINC if kind == SINC and not any_of(rise, count) else kind
 
 
-@compiled_in_order
-def kernel(kind: int, u: Floats, level: Floats, slope: Floats, bend: Floats, count: int) -> None:
-    """Write F, F' and F'' at the first `count` points of `u`."""
+@linked
+def kernel(kind: int, work: Any, count: int) -> None:
+    """From `count` points in the first of four rows of BLOCK floats, write F, F' and F'' below."""
     if kind == SINC:
-        _sinc(u, level, slope, bend, count)
-    elif kind == _BARE_SINC:
-        _bare_sinc(u, level, slope, bend, count)
-    elif kind == NORMAL:
-        _normal(u, level, slope, bend, count)
-    elif kind == STEP:
         for i in range(count):
-            level[i], slope[i], bend[i] = 1.0 if u[i] >= 0 else 0.0, 0.0, 0.0
+            size, sine, cosine, inverse = _wave(work[i])
+            work[i + BLOCK] = _csinc(work[i], size, sine, cosine, inverse)
+            work[i + 2 * BLOCK], work[i + 3 * BLOCK] = _ripple(work[i], size, sine, cosine, inverse)
+    elif kind == _BARE_SINC:
+        for i in range(count):
+            size, sine, cosine, inverse = _wave(work[i])
+            work[i + BLOCK] = 0.0
+            work[i + 2 * BLOCK], work[i + 3 * BLOCK] = _ripple(work[i], size, sine, cosine, inverse)
+    elif kind == NORMAL:
+        for i in range(count):
+            work[i + BLOCK], work[i + 2 * BLOCK], work[i + 3 * BLOCK] = _normal(work[i])
     else:
-        raise ValueError("A summand names a kernel that does not exist.")
+        for i in range(count):
+            work[i + BLOCK] = 1.0 if work[i] >= 0 else 0.0
+            work[i + 2 * BLOCK], work[i + 3 * BLOCK] = 0.0, 0.0

@@ -6,9 +6,8 @@ import numpy as np
 
 from assuremodels._tools.compiled import compiled
 from assuremodels.data import Floats, Ints
-from assuremodels.families.kernels import NORMAL, STEP, any_of, enough, kernel
+from assuremodels.families.kernels import BLOCK, NORMAL, STEP, any_of, enough, kernel
 
-BLOCK = 256  # units evaluated at a time: their scratch arrays stay in the fastest cache
 
 
 def tiled(values: Any, size: int) -> Any:
@@ -99,7 +98,7 @@ def add_block(
             continue
         for i in range(count):
             u[i] = sharp[i] * (centre[i] - thresholds[i])
-        kernel(enough(kinds[row], a, count), u, level, slope, bend, count)
+        kernel(enough(kinds[row], a, count), scratch.ctypes, count)
         for i in range(count):
             value[i] += a[i] * level[i] + b[i] * slope[i]
         for i in range(count):

@@ -33,7 +33,7 @@ def _flush(
             t, u = lo + (hi - lo) * (first + g) / (size - 1), work[0, g * count :]
             for i in range(count):
                 u[i] = origin[i] - rate[i] * t
-        kernel(kind, work[0], work[1], work[2], work[3], points * count)
+        kernel(kind, work.ctypes, points * count)
         for g in range(points):
             level, slope, bend = work[1, g * count :], work[2, g * count :], work[3, g * count :]
             value, derivative = 0.0, 0.0
