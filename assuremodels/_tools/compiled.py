@@ -91,7 +91,9 @@ def compiled_in_order(function: Callable[..., Any]) -> Any:
 
 def fused(function: Callable[..., Any]) -> Any:
     """Compile a helper, which is then copied into its callers."""
-    return njit(function, forceinline=True, fastmath={"contract"}, no_cpython_wrapper=True, **_OPTIONS)
+    return njit(
+        function, forceinline=True, fastmath={"contract"}, no_cpython_wrapper=True, **_OPTIONS
+    )
 
 
 def linked(function: Callable[[int, Any, int], None]) -> Any:
@@ -104,7 +106,9 @@ def linked(function: Callable[[int, Any, int], None]) -> Any:
 
     def link() -> None:
         options = {"fastmath": {"contract"}, "error_model": "numpy"}
-        vars(function)["loop"] = loop = _cached(functools.partial(cfunc, signature), function, **options)
+        vars(function)["loop"] = loop = _cached(
+            functools.partial(cfunc, signature), function, **options
+        )
         add_symbol(name, loop.address)
 
     _unlinked.append(link)

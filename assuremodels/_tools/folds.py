@@ -11,9 +11,9 @@ DEFAULT_SEED = 0
 LEFT_OUT = 1e-3
 
 
-def assign_folds(groups: Ints, seed: int) -> Ints:
-    """Each unit's fold. Every run of ten neighbouring groups is spread over all ten folds."""
+def assign_folds(groups: Ints, seed: int, most: int = FOLDS) -> Ints:
+    """Each unit's fold. Neighbouring groups are spread evenly over the folds."""
     count = groups.max() + 1
-    folds = min(FOLDS, count)
+    folds = min(most, count)
     runs = np.tile(np.arange(folds), (-(-count // folds), 1))
     return np.random.default_rng(seed).permuted(runs, axis=1).ravel()[groups]

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from assuremodels._tools.order import around
 from assuremodels.constraints.base import Allocation, Constraint
 from assuremodels.data import NUMBERS, SETTING, Bools, Fault, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
@@ -93,7 +94,8 @@ class Total(Constraint):
         spend, total = self.spend * self.eligible, self.total * (1 + ROUNDING)
         if weights is None or not self.eligible.any():
             return spend, total
-        return weights * spend, total * float(np.average(weights, weights=spend))
+        counted = weights * spend
+        return counted, total * float(counted.sum() / spend.sum())
 
     def met_by(self, selected: Bools, weights: Floats | None) -> bool:
         spend, total = self._budget(weights)
@@ -109,10 +111,9 @@ class Total(Constraint):
         return np.where(finite, priority, beyond)
 
     def _margin(
-        self, priority: Floats, order: Ints, weights: Floats | None
+        self, priority: Floats, order: Ints, spend: Floats, total: float
     ) -> tuple[int, float, float]:
         """How many units of `order` fit, and the priorities of the last in and the first out."""
-        spend, total = self._budget(weights)
         count = int(np.searchsorted(np.cumsum(spend[order]), total, side="right"))
         last = priority[order[count - 1]] if count else priority[order[0]] + self._gap
         return count, last, priority[order[count]] if count < len(order) else last - self._gap
@@ -121,13 +122,15 @@ class Total(Constraint):
         priority = self._priority(surplus)
         if not self.worth.all():
             priority = np.where(self.worth > 0, priority, priority.min() - self._gap)
-        _, last, first = self._margin(priority, np.argsort(-priority), weights)
+        spend, total = self._budget(weights)
+        order, spent = around(-priority, spend, total)
+        _, last, first = self._margin(priority, order, spend, total - spent)
         return self.family.sign * (last + first) / 2
 
     def allocate(self, surplus: Floats, weights: Floats | None) -> Allocation:
         units, priority = self.units, self._priority(surplus)
         order = np.argsort(-priority)
-        count, last, first = self._margin(priority, order, weights)
+        count, last, first = self._margin(priority, order, *self._budget(weights))
         level, tied = (last + first) / 2, np.zeros(len(units), dtype=bool)
         size = abs(level) + float(np.median(np.abs(units.cost * self.worth))) or self._gap
         levels: Floats | float = level
@@ -141,7 +144,7 @@ class Total(Constraint):
             # that no count sits on its threshold.
             tied = np.abs(priority - level) <= TIED * size
             order = np.lexsort([self._lottery, -np.where(tied, level, priority)])
-            count = self._margin(priority, order, weights)[0]
+            count = self._margin(priority, order, *self._budget(weights))[0]
             nudge = np.abs(priority[~tied] - level).min(initial=2 * NUDGE * size) / 2
             winners = self._lottery < self._lottery[order[count]]
             bars = levels = level + np.where(winners, -nudge, nudge)

@@ -72,7 +72,7 @@ class Units:
         keys += list(self.candidates.T)
         if self.cluster is not None:
             keys.insert(0, self.cluster.astype(float))
-        order = np.argsort(keys[0], kind="stable")
+        order = np.argsort(keys[0])
         if np.all(np.diff(keys[0][order]) > 0):
             return order
         return np.lexsort([key for key in keys[:0:-1] if np.any(key != key[0])] + keys[:1])

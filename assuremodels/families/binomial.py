@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from scipy import special
 
-from assuremodels.data import Fault, Floats, Units
+from assuremodels.data import Fault, Floats, Units, each_distinct
 from assuremodels.families import last_trial
 from assuremodels.families.atoms import Proportions
 from assuremodels.families.base import SIGNIFICANCE
@@ -82,10 +82,15 @@ class Binomial(Counts):
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return scipy.stats.binom(scale, mean)
 
+    def at_most(self, count: Floats, mean: Floats, scale: Floats) -> Floats:
+        above = special.betainc(count + 1, np.maximum(scale - count, 1), mean)
+        return 1 - above * (count < scale)
+
     def confidence_bound(self, units: Units) -> Floats:
         """Clopper and Pearson's."""
         hits = units.scale - units.y if self.below else units.y
-        bound = special.betaincinv(np.maximum(hits, 1), units.scale - hits + 1, SIGNIFICANCE)
+        shapes: Any = np.maximum(hits, 1) + 1j * (units.scale - hits + 1)  # pairs, as one number
+        bound = each_distinct(lambda s: special.betaincinv(s.real, s.imag, SIGNIFICANCE), shapes)
         return 1 - bound * (hits > 0) if self.below else bound * (hits > 0)
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from assuremodels.data import Bools, Fault, Floats, Labels, Units
 from assuremodels.errors import DataError, FormulaError
@@ -38,6 +39,10 @@ class Counts(Family):
     @abstractmethod
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         """SciPy's distribution of the count."""
+
+    @abstractmethod
+    def at_most(self, count: Floats, mean: Floats, scale: Floats) -> Floats:
+        """Its distribution function, for counts from zero."""
 
     @property
     def relation(self) -> str:
@@ -131,8 +136,20 @@ class Counts(Family):
 
     def significant(self, units: Units) -> Floats:
         """The exact test."""
-        null = self.distribution(np.clip(units.cost, *self.mean_range), units.scale)
-        return null.ppf(SIGNIFICANCE) - 0.5 if self.below else null.isf(SIGNIFICANCE) + 0.5
+        mean, scale = np.clip(units.cost, *self.mean_range), units.scale
+        level, spread = 0.5 + self.sign * (0.5 - SIGNIFICANCE), self.variance(mean, scale) ** 0.5
+        score, skew = special.ndtri(level), 1 - 2 * mean / self.mean_range[1]
+        # The quantile at that level, by steps from Cornish and Fisher's approximation to it.
+        count = np.rint(mean * scale + score * spread + skew * (score**2 - 1) / 6).clip(0)
+        enough = self.at_most(count, mean, scale) >= level
+        rows, step = np.arange(len(count)), np.where(enough, -1, 1)
+        while len(rows := rows[count[rows] + step[rows] >= 0]):
+            trial = count[rows] + step[rows]
+            same = (self.at_most(trial, mean[rows], scale[rows]) >= level) == enough[rows]
+            same &= trial != count[rows]
+            count[rows] = np.where(same | ~enough[rows], trial, count[rows])
+            rows = rows[same]
+        return count + self.sign / 2
 
     def true_summand(self, units: Units, mean: Floats) -> Summand:
         """A step for each likely count, or for each run of them where they are many."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from assuremodels._tools.blocks import blocks
 from assuremodels.data import NUMBERS, Bools, Fault, Floats, Labels, Units
 from assuremodels.errors import DataError
 from assuremodels.families.base import SIGNIFICANCE, Family
@@ -168,11 +169,14 @@ class Gaussian(Family):
         self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
     ) -> Floats:
         """sigma^3 / (pi h) times the density at each threshold, less the two sincs' overlap."""
-        bandwidth, width = default_bandwidth(len(units)), np.sqrt(spread + units.scale**2)
-        ends = np.clip((np.array([first, second]) - mean) / width, -_FAR, _FAR)
-        density = np.exp(-0.5 * ends**2).sum(axis=0) / (width * np.sqrt(2 * np.pi))
-        overlap = np.sinc((ends[0] - ends[1]) * width / (np.pi * bandwidth * units.scale))
-        return units.scale**3 / (np.pi * bandwidth) * density * (1 - overlap)
+        variance, reach = np.empty(len(units)), np.pi * default_bandwidth(len(units))
+        for k in blocks(len(units)):
+            scale, width = units.scale[k], np.sqrt(spread[k] + units.scale[k] ** 2)
+            ends = np.clip((np.array([first[k], second[k]]) - mean[k]) / width, -_FAR, _FAR)
+            density = np.exp(-0.5 * ends**2).sum(axis=0) / (width * np.sqrt(2 * np.pi))
+            overlap = np.sinc((ends[0] - ends[1]) * width / (reach * scale))
+            variance[k] = scale * scale**2 / reach * density * (1 - overlap)
+        return variance
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         return y > thresholds

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from scipy import special
 
-from assuremodels.data import Floats, Units
+from assuremodels.data import Floats, Units, each_distinct
 from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
 
@@ -34,10 +34,16 @@ class Poisson(Counts):
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return scipy.stats.poisson(mean * scale)
 
+    def at_most(self, count: Floats, mean: Floats, scale: Floats) -> Floats:
+        return special.gammaincc(count + 1, mean * scale)
+
     def confidence_bound(self, units: Units) -> Floats:
-        if self.below:
-            return special.gammainccinv(units.y + 1, SIGNIFICANCE) / units.scale
-        return np.nan_to_num(special.gammaincinv(units.y, SIGNIFICANCE)) / units.scale
+        def bound(y: Floats) -> Floats:
+            if self.below:
+                return special.gammainccinv(y + 1, SIGNIFICANCE)
+            return np.nan_to_num(special.gammaincinv(y, SIGNIFICANCE))
+
+        return each_distinct(bound, units.y) / units.scale
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         constant = special.xlogy(y, scale) - special.gammaln(y + 1)

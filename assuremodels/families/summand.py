@@ -8,6 +8,7 @@ from assuremodels._tools.compiled import compiled
 from assuremodels.data import Floats, Ints
 from assuremodels.families.kernels import BLOCK, NORMAL, STEP, any_of, enough, kernel
 
+_WORTH_DROPPING = 0.75  # the share of columns left
 
 
 def tiled(values: Any, size: int) -> Any:
@@ -43,11 +44,11 @@ class Summand(NamedTuple):
         arrays = (np.array(a, dtype=float, ndmin=2) for a in (location, sharpness, rise, bump))
         return cls(np.array([kind], dtype=np.intp), *arrays)
 
-    def plus(self, other: "Summand") -> "Summand":
-        """The sum of two summands."""
-        size = max(self.rise.shape[1], other.rise.shape[1])
-        pairs = zip(self.over(size), other.over(size), strict=True)
-        return Summand(*(np.concatenate(pair) for pair in pairs))
+    def plus(self, *others: "Summand") -> "Summand":
+        """The sum of several summands."""
+        size = max(each.rise.shape[1] for each in (self, *others))
+        fields = zip(*(each.over(size) for each in (self, *others)), strict=True)
+        return Summand(*map(np.concatenate, fields))
 
     def over(self, size: int) -> "Summand":
         """The same summand with `size` columns, of which the added views count for nothing."""
@@ -67,6 +68,15 @@ class Summand(NamedTuple):
         factor = tiled(factor, self.rise.shape[1])
         return Summand(kinds, self.location, self.sharpness * factor, self.rise, self.bump * factor)
 
+    def live(self) -> tuple["Summand", Ints | None]:
+        """Without the columns that count for nothing, if they are many, and the columns left."""
+        if (count := self.rise.shape[1]) < BLOCK or np.all(self.rise[0, :: count // BLOCK]):
+            return self, None
+        kept = np.flatnonzero(self.rise.any(axis=0) | self.bump.any(axis=0))
+        if not 0 < len(kept) < _WORTH_DROPPING * count:
+            return self, None
+        return Summand(self.kinds, *(values.take(kept, axis=1) for values in self[1:])), kept
+
     @property
     def stepped(self) -> bool:
         """Whether the summands are step functions of the threshold."""
@@ -74,7 +84,7 @@ class Summand(NamedTuple):
 
     def at(self, thresholds: Floats) -> tuple[Floats, Floats]:
         """Each column's value, and its derivative in the threshold."""
-        return _evaluate(self, np.array(tiled(thresholds, self.rise.shape[1]), dtype=float))
+        return _evaluate(self, np.require(tiled(thresholds, self.rise.shape[1]), float, "CW"))
 
     def by_unit(self, thresholds: Floats, count: int) -> Floats:
         """The summand of each of the `count` units."""

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assuremodels._tools.folds import LEFT_OUT
+from assuremodels._tools.folds import FOLDS, LEFT_OUT, assign_folds
 from assuremodels.data import Floats, Ints
 from assuremodels.procedures import Problem
 
 # By default, the pairs of halves after which refitting may stop. The first falls to `_FEWEST` for
 # a million units, where a refit is slow and the correction is least.
 _STAGES, _FEWEST, _FALLS_FROM = (12, 18, 28, 50, 100), 6, 20_000
+_TENFOLD_TO, _FEWEST_FOLDS = 1000, 4  # groups, and folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,11 @@ class Draws:
         """Whether the two give the same halves."""
         alike = (self.seed, self.stages) == (other.seed, other.stages)
         return alike and np.array_equal(self.groups, other.groups)
+
+    def folds(self) -> Ints:
+        """Each unit's fold. With many groups, a rule that misses a quarter of them is as good."""
+        wanted = FOLDS * min(_TENFOLD_TO / (self.groups.max() + 1), 1) ** 0.25
+        return assign_folds(self.groups, self.seed, max(2 * round(wanted / 2), _FEWEST_FOLDS))
 
     def sides(self, pair: int) -> Floats:
         """1 for the units in a pair's first half, and -1 for those in its second."""

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from assuremodels.data import Ints
+from assuremodels.data import Floats, Ints
 from assuremodels.inference.findings import Findings
 
 _NAMED = 5  # the most units that are examined and named
 _NOISY = 4.0  # times the median noise: a unit that is worth leaving out
+_HEARD = 0.1  # and times the root of their number, or the others' noise drowns it
 _SWAYED = 0.1  # the share of other units whose decisions must change, for that to matter
 _LOUD = 10.0  # times the median noise: what a unit must add to the welfare estimate's error
 _EXTREME = 0.25  # the share of that error's variance at which a precise unit is named too
@@ -14,11 +15,18 @@ _FEW = 0.05  # at most this share of the units holds half of that error's varian
 _ABSENT = 1e-12  # the sample weight of a unit that is left out
 
 
+def _greatest(values: Floats) -> Ints:
+    """The rows that are examined, in order."""
+    rows = np.flatnonzero(values >= np.partition(values, k := max(len(values) - _NAMED, 0))[k])
+    return rows[np.argsort(-values[rows], kind="stable")[:_NAMED]]
+
+
 def swaying_units(findings: Findings) -> tuple[Ints, int]:
     """Noisy units without which the selection is very different, and how many it then holds."""
     loudness, selected = findings.scorer().loudness, findings.fit.selected
-    noisiest = np.argsort(-loudness, kind="stable")[:_NAMED]
-    noisiest = noisiest[loudness[noisiest] > _NOISY * np.median(loudness[loudness > 0])]
+    noisiest = _greatest(loudness)
+    least = max(_NOISY, _HEARD * np.sqrt(len(selected))) * np.median(loudness[loudness > 0])
+    noisiest = noisiest[loudness[noisiest] > least]
     prior = findings.fit.policy.prior
     if not findings.adapts or (prior and prior.flexible) or findings.problem.discoveries:
         noisiest = noisiest[:0]
@@ -38,13 +46,12 @@ def dominant_units(findings: Findings) -> tuple[Ints, float]:
     summands = scorer.summands(findings.fit)
     # A unit far from the threshold adds little to the summands, yet ripples through the search.
     pieces = np.maximum(np.abs(scorer.share * (summands - np.median(summands))), loudness)
-    order = np.argsort(-pieces, kind="stable")
-    shares = np.cumsum(pieces[order] ** 2) / np.sum(pieces**2)
+    shares = np.cumsum(np.sort(pieces)[::-1] ** 2) / np.sum(pieces**2)
     half = int(np.searchsorted(shares, 0.5)) + 1
-    rows = order[: min(half, _NAMED)]
+    rows = _greatest(pieces)[:half]
     noisy = loudness[rows] > _NOISY * np.median(loudness[loudness > 0])
     loud = pieces[rows] > _LOUD * np.median(pieces[pieces > 0])
     rows = rows[loud & (noisy | (pieces[rows] ** 2 > _EXTREME * np.sum(pieces**2)))]
-    if half > max(1, _FEW * len(order)) or not len(rows):
+    if half > max(1, _FEW * len(pieces)) or not len(rows):
         return rows[:0], 0.0
     return rows, float(np.sum(pieces[rows] ** 2) / np.sum(pieces**2))

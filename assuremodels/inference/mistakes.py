@@ -3,10 +3,13 @@
 import numpy as np
 from scipy import special
 
+from assuremodels.data import Ints
 from assuremodels.inference.findings import Findings
-from assuremodels.priors.belief import risk
+from assuremodels.priors import AutoPrior
+from assuremodels.priors.belief import Belief, risk
 
 _PROBED = 400  # selected units, on which the prior's error is measured
+_ENOUGH, _PER_COLUMN = 10_000, 500  # units for a prior that serves only this share
 
 
 def mistakes(findings: Findings) -> tuple[float, float]:
@@ -14,16 +17,40 @@ def mistakes(findings: Findings) -> tuple[float, float]:
     return findings.found("mistakes", lambda: _moments(findings))
 
 
+def _sampled(findings: Findings) -> tuple[Belief, Ints] | None:
+    """With very many units, a belief from some of them, and some of the selected ones.
+
+    Both are spread evenly over the estimates. A rule that has fitted the belief needs neither.
+    """
+    problem, units, selected = findings.problem, findings.problem.units, findings.fit.selected
+    enough = max(_ENOUGH, _PER_COLUMN * units.x.shape[1])
+    if (
+        len(units) < 2 * enough
+        or problem.discoveries
+        or isinstance(findings.fit.policy.prior, AutoPrior)
+    ):
+        return None
+    order, weights = np.argsort(problem.family.estimate(units)), np.zeros(len(units))
+    sides = order[~selected[order]], order[selected[order]]
+    taken = [side[_evenly(len(side), enough // 2)] for side in sides]
+    for side, rows in zip(sides, taken, strict=True):
+        weights[rows] = len(side) / max(len(rows), 1) * enough / len(units)
+    return problem.belief(weights), taken[1]
+
+
+def _evenly(count: int, most: int) -> Ints:
+    size = min(count, most)
+    return (2 * np.arange(size) + 1) * count // max(2 * size, 1)
+
+
 def _moments(findings: Findings) -> tuple[float, float]:
     family, rows = findings.problem.family, np.flatnonzero(findings.fit.selected)
     if not len(rows):
         return 0.0, 0.0
-    posteriors = findings.belief.posteriors(findings.problem.units).take(rows)
+    belief, rows = _sampled(findings) or (findings.belief, rows)
+    posteriors = belief.posteriors(findings.problem.units).take(rows)
     risks = posteriors.risks()
-    size = min(len(rows), _PROBED)
-    some = posteriors.units.take(
-        np.argsort(risks)[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]
-    )
+    some = posteriors.units.take(np.argsort(risks)[_evenly(len(rows), _PROBED)])
     others = [risk(family, each, some.cost).mean() for each in posteriors.prior.alternatives(some)]
     luck = np.mean(risks * (1 - risks)) / len(rows)
     return float(risks.mean()), float(luck + np.var(others, ddof=1)) * _clustering(findings)

@@ -7,7 +7,6 @@ from itertools import chain, pairwise
 import numpy as np
 
 from assuremodels._tools import threads
-from assuremodels._tools.folds import assign_folds
 from assuremodels.data import Bools, Floats
 from assuremodels.inference.draws import Draws, weights_of
 from assuremodels.inference.implied import Selection
@@ -98,7 +97,7 @@ def estimate_welfare(
     summands = scorer.summands(fit)
     optimism, drift, refits, mismatch = 0.0, np.zeros(1), None, 0.0
     if cross_fitted(fit):
-        held_out, refits = _cross_fit(procedure, fit, scorer, draws.seed, n_jobs)
+        held_out, refits = _cross_fit(procedure, fit, scorer, draws, n_jobs)
         if len(fit.policy.params):  # whose errors come from halves, and which `fdr=` leaves alone
             halves = _halve(procedure, scorer, summands, draws, n_jobs)[2]
             refits = replace(halves, frequency=refits.frequency)
@@ -159,14 +158,18 @@ def _halve(
     pairs = len(refits.params) // 2
     # The correction's Monte Carlo variance is about the drifts' over the number of pairs.
     spread = np.sqrt(1 + 2 / (DRIFT * pairs))
-    return float(drift[:pairs].mean() + losses[:pairs].mean()), spread * drift[:pairs].ravel(), refits
+    return (
+        float(drift[:pairs].mean() + losses[:pairs].mean()),
+        spread * drift[:pairs].ravel(),
+        refits,
+    )
 
 
 def _cross_fit(
-    procedure: Constrained, own: Fit, scorer: Scorer, seed: int, n_jobs: int | None
+    procedure: Constrained, own: Fit, scorer: Scorer, draws: Draws, n_jobs: int | None
 ) -> tuple[Floats, Refits]:
     """Each unit's summand under the rule fitted without its fold (section 4.2)."""
-    folds, summands = assign_folds(scorer.problem.groups(), seed), np.empty(len(scorer.units))
+    folds, summands = draws.folds(), np.empty(len(scorer.units))
 
     def without(fold: int) -> Fit:
         fit = refit(procedure, scorer.binds, weights := (folds != fold).astype(float), whole=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from assuremodels._tools.blocks import blocks
 from assuremodels._tools.compiled import compiled_in_order
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
@@ -172,13 +173,18 @@ class CountPrior(LinearPrior):
     def _maximise(
         cls, family: Family, sample: WeightedRows, pooled: float, floor: float, strongest: float
     ) -> tuple[Floats, float]:
-        y, scale, weights = sample.y, sample.scale, sample.weights
         ceiling = family.mean_range[1]
         typical = min(pooled, ceiling - pooled)
-        unit = typical * np.sqrt(len(y))
-        basis, tether = sample.basis * unit, _TETHER / typical**2
+        unit, tether = typical * np.sqrt(len(sample.y)), _TETHER / typical**2
+        parts = [
+            (sample.y[k], sample.scale[k], sample.weights[k], sample.basis[:, k] * unit)
+            for k in blocks(len(sample.y))
+        ]
 
         def evaluate(point: Floats) -> Local:
+            return Local(*map(sum, zip(*(at(point, *part) for part in parts), strict=True)))
+
+        def at(point: Floats, y: Floats, scale: Floats, weights: Floats, basis: Floats) -> Local:
             """Minus the log-likelihood, in the coefficients and the log of the strength."""
             index, strength = np.dot(point[:-1], basis), math.exp(point[-1])
             mean, slope, bend = _soft_clip(index, floor, ceiling)
@@ -201,9 +207,9 @@ class CountPrior(LinearPrior):
 
         solution, strength = _start(family, sample, pooled)
         free = np.full(len(solution), np.inf)
-        weakest = _MIN_STRENGTH * float(np.min(scale / (y + 1)))
+        weakest = _MIN_STRENGTH * float(np.min(sample.scale / (sample.y + 1)))
         # Single trials say nothing of the strength, so they leave it at its cap.
-        weakest = strongest if ceiling * scale.max() == 1 else weakest
+        weakest = strongest if ceiling * sample.scale.max() == 1 else weakest
         lower, upper = np.append(-free, math.log(weakest)), np.append(free, math.log(strongest))
         point = minimise(evaluate, np.append(solution / unit, math.log(strength)), lower, upper)
         return point[:-1] * unit, math.exp(point[-1])

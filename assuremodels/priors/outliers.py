@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from assuremodels._tools.order import quantile
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import conjugate_of
-from assuremodels.priors.weighted import quantile
 
 _GROSS = 10.0  # an outlier's residual, in units of its noise and of most residuals' reach
 _NOTED = 6.0  # the same, for naming a unit: about ten standard deviations of normal estimates

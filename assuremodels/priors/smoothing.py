@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from assuremodels._tools.order import quantile
 from assuremodels.data import Floats
-from assuremodels.priors.weighted import WeightedRows, all_equal, quantile, sums
+from assuremodels.priors.weighted import WeightedRows, all_equal, sums
 
 _KNOTS = 200  # several to the narrowest bandwidth
 _NARROWEST, _WIDEST = 0.025, 2.0  # bandwidths, as shares of the range of log sigma

@@ -64,13 +64,6 @@ def sums(codes: Ints, values: Floats, count: int = 0) -> Floats:
     return np.asarray(np.bincount(codes, values, count), dtype=float)
 
 
-def quantile(values: Floats, weights: Floats, shares: Floats | float) -> Floats:
-    """The least value with at least each share of the weight at or below it."""
-    order = np.argsort(values)
-    cumulative = np.cumsum(weights[order])
-    return values[order[np.searchsorted(cumulative, shares * cumulative[-1])]]
-
-
 class LeastSquares(NamedTuple):
     """Coefficients on a sample's basis, their residuals and the weighted cross-products."""
 

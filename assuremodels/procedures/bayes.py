@@ -39,7 +39,8 @@ class Bayes(Procedure):
 
     def _fitted(self, weights: Floats | None) -> tuple[Prior, Peers | None]:
         family, units = self.problem.family, self.problem.units
-        return fit_among_peers(self.kind, family, units, weights, **self.options)
+        options = self.options | ({} if weights is None else self.kind.presets.get("refit", {}))
+        return fit_among_peers(self.kind, family, units, weights, **options)
 
     def _policy(self, prior: Prior, weights: Floats | None) -> Policy:
         family, units = self.problem.family, self.problem.units

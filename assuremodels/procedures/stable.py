@@ -28,6 +28,7 @@ DOUBT = 0.01  # the p-value at which the prior gets half of the weight
 WARY = 0.75  # the most that a prior is trusted once the conjugate one has proved too simple
 PER_COVARIATE = 2.0  # the misfit, as a chi-square, that pays for tuning one more coefficient
 FADE = 30_000  # the n at which every share that leans on the prior has halved
+_GONE = 3  # times that: from there on what is left of those shares is not worth its time
 LOUDEST = 0.25  # no unit's noise counts for more than this times sqrt(n) typical units'
 _PROBES = (-2.0, -0.7, 0.7, 2.0)  # where the test looks, in marginal standard deviations
 
@@ -59,6 +60,8 @@ def working_prior(
 
     `tuned` is the number of covariates whose coefficients the search must find.
     """
+    if len(units) > _GONE * FADE:
+        return WorkingPrior(conjugate, units.x, 0.0)
     counted = weights * weights.sum() / (weights @ weights)  # as many units as they are worth
     prior, read, trust = conjugate, units, 1.0
     if np.ptp(units.scale) > 0:
@@ -126,11 +129,12 @@ def stable_summand(working: WorkingPrior, units: Units, bandwidth: float | None)
     loudness = family.error(units)
     ceiling = max(LOUDEST * np.sqrt(n), 2.0) * np.median(loudness)
     data = (1 - fade * working.trust) * np.minimum(1, ceiling / loudness) ** 2
+    if n > _GONE * FADE and data.min() == 1:
+        return family.steady_summand(units, bandwidth)
     blurred = fade * WIDE_SHARE * data
-    return (
-        family.steady_summand(units, bandwidth)
-        .times(data - blurred)
-        .plus(family.smooth_summand(units, wide).times(blurred))
-        .plus(_implied(prior, units, wide * noise).times(-blurred))
-        .plus(_implied(prior, units, 0.0).times(1 - data + blurred))
+    return Summand.plus(
+        family.steady_summand(units, bandwidth).times(data - blurred),
+        family.smooth_summand(units, wide).times(blurred),
+        _implied(prior, units, wide * noise).times(-blurred),
+        _implied(prior, units, 0.0).times(1 - data + blurred),
     )

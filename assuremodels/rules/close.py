@@ -116,8 +116,8 @@ class CloseRule(RuleClass):
             prior: Any = guide()
             change, own, peaks = target(self, units, guide, 0.0), 2 - prior.exponent, []
             for power, frame in frames.items():
-                ball = Ball(units.cost, frame.columns, 2 * REACH, share=_SHARE)
-                point, value, on_edge = ball.explore(summand, [frame.project(change)])[0]
+                ball, live = Ball(units.cost, frame.columns, 2 * REACH, share=_SHARE).live(summand)
+                point, value, on_edge = ball.explore(live, [frame.project(change)])[0]
                 peaks.append(Optimum(np.append(frame.basis @ point, power), value, on_edge))
             peaks.sort(key=lambda peak: -peak.value)
             plugin = self._start(self._frame(units, own), change, own)

@@ -5,6 +5,7 @@ a blurred objective as it is sharpened, and does the same from distant starts. I
 lines through the best points and climbs the other peaks that they cross.
 """
 
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -66,9 +67,17 @@ class Ball:
 
     def maximise(self, summand: Summand, starts: list[Floats]) -> Optimum:
         """The best point found, which is no lower than any of `starts`."""
+        ball, summand = self.live(summand)
         if summand.stepped:
-            return self._maximise_steps(summand, starts)
-        return self.climb(summand, self.explore(summand, starts)[0].point, PRECISION, _ROUGH)
+            return ball._maximise_steps(summand, starts)
+        return ball.climb(summand, ball.explore(summand, starts)[0].point, PRECISION, _ROUGH)
+
+    def live(self, summand: Summand) -> tuple["Ball", Summand]:
+        """The same search and objective, on the units that count in it."""
+        ball, (summand, kept) = copy(self), summand.live()
+        if kept is not None:
+            ball.base, ball.columns = self.base[kept], self.columns.take(kept, axis=1)
+        return ball, summand
 
     def climb(
         self, summand: Summand, start: Floats, precision: float = _ROUGH, stride: float = _STRIDE

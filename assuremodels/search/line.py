@@ -42,6 +42,9 @@ def maximise_line(
     start: float | None = None,
 ) -> Optimum:
     """Maximise over t in [lo, hi] at thresholds base + t direction; no lower than at `start`."""
+    summand, kept = summand.live()
+    if kept is not None:
+        base, direction = base[kept], direction[kept]
     if summand.stepped:
         position, value, on_edge = best_step(summand, base, direction, lo, hi)
         return Optimum(np.array([position]), value, on_edge)

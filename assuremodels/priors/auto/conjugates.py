@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
+from assuremodels._tools.order import quantile
 from assuremodels.data import Floats, Units
 from assuremodels.families import Family
 from assuremodels.priors.auto.loops import FURTHEST, LEAST_VARIANCE
-from assuremodels.priors.weighted import quantile
 
 _STRAY_WIDTH = 20.0  # times the estimates' spread, for the part that holds wild units
 _STRAY_COUNTS = 8.0  # that part's variance, for counts

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from assuremodels._tools.order import quantile
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.priors.auto.additive import Additive
 from assuremodels.priors.auto.conjugates import Parts
@@ -10,7 +11,6 @@ from assuremodels.priors.auto.loops import LOG
 from assuremodels.priors.auto.mixture import Mixture, Placed
 from assuremodels.priors.auto.shapes import Shape, averaged
 from assuremodels.priors.auto.variables import variables_of
-from assuremodels.priors.weighted import quantile
 
 _WILD = 1e-4  # the chance that a unit is wild, while the prior is fitted
 _ROUNDS = 6  # the most, with normal shapes and then with all

@@ -11,8 +11,9 @@ import numpy as np
 import scipy
 from scipy import special
 
+from assuremodels._tools.order import quantile
 from assuremodels.data import Floats, Ints, Labels, Units
-from assuremodels.priors.weighted import all_equal, quantile, sums
+from assuremodels.priors.weighted import all_equal, sums
 
 _KNOTS = (5, 40)  # the fewest and the most
 _FENCE = 1.5  # a fenced value is at most this many central 90% ranges outside that range

@@ -4,9 +4,10 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from assuremodels._tools.order import quantile
 from assuremodels.data import Floats, Ints
 from assuremodels.families import Observations
-from assuremodels.priors.weighted import quantile, sums
+from assuremodels.priors.weighted import sums
 
 MAX_POINTS = 400  # in the default grid; time grows with it, and the likelihood no longer does
 _MAX_GIVEN = 100_000  # in a grid of the user's: far more than any data can tell apart

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from assuremodels._tools.compiled import compiled_in_order
+from assuremodels._tools.functions import exp
 from assuremodels.data import Floats, Ints
 from assuremodels.families import Observations
 
@@ -18,10 +20,18 @@ def row_blocks(stop: int, atoms: int, first: int = 0) -> Iterator[slice]:
     return (slice(start, min(start + size, stop)) for start in range(first, stop, size))
 
 
+@compiled_in_order
+def _exponentiate(logs: Floats, peak: Floats) -> None:
+    for row in logs:
+        for i in range(len(peak)):
+            row[i] = exp(max(row[i] - peak[i], _LEAST_LOG))
+
+
 def exp_ratios(logs: Floats, peak: Floats) -> Floats:
-    """exp(logs - peak), written over `logs`."""
-    logs -= peak
-    return np.exp(np.maximum(logs, _LEAST_LOG, out=logs), out=logs)
+    """exp(logs - peak), which may be written over `logs`."""
+    logs = np.ascontiguousarray(logs)
+    _exponentiate(logs.reshape(-1, len(peak)), peak)
+    return logs
 
 
 class Likelihood:

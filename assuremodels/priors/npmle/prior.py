@@ -1,7 +1,7 @@
 """A discrete prior: its posterior, its thresholds, and its fit about a parametric prior's mean."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,11 +37,17 @@ class MixturePrior(Prior):
 
     name, families = "npmle", None
     options = ("grid",)
+    presets: ClassVar = {"refit": {"rough": True}}
     flexible = True
 
     @classmethod
     def fit(
-        cls, family: Family, units: Units, weights: Floats | None, grid: ArrayLike | None = None
+        cls,
+        family: Family,
+        units: Units,
+        weights: Floats | None,
+        grid: ArrayLike | None = None,
+        rough: bool = False,
     ) -> Self:
         """The NPMLE about a parametric prior, which is left out if it treats all units alike."""
         base, moves = cls._base(family, units, without_outliers(family, units, weights))
@@ -55,7 +61,7 @@ class MixturePrior(Prior):
         observations = prior.observations(units)
         standardised = observations.standardised()
         points = make_grid(standardised, weights, grid)
-        mass, gap = solve_mixture(standardised, weights, points)
+        mass, gap = solve_mixture(standardised, weights, points, rough)
         support, mass, llf = points[mass > 0], mass[mass > 0], 0.0
         for rows in row_blocks(len(units), len(support)):
             logs = observations.take(rows).log_likelihood(support)

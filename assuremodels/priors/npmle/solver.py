@@ -10,6 +10,7 @@ import threading
 import warnings
 
 import numpy as np
+import scipy
 from scipy import sparse
 
 from assuremodels.data import Floats, Ints
@@ -21,9 +22,9 @@ from assuremodels.priors.weighted import sums
 
 MAX_GAP = 1e-6  # what every fit guarantees
 _TARGET_GAP = 1e-7  # where steps stop
-_ROUGH_GAP = 1e-4  # for the binned problem, which differs from the full one by more
+_ROUGH_GAP = 1e-4  # for a first solution, which binning may move by more
 _MAX_STEPS = 200  # ten are usual
-_BIN_FROM = 4000  # units; with fewer, a step's time goes to cvxpy and binning saves nothing
+_BIN_FROM = 4000  # units; with fewer, binning saves nothing
 _BINS_PER_NOISE, _BINS_PER_DOUBLING = 6, 4  # of the estimate, and of the noise
 _START_SPACING = 1.0  # between the first atoms, in the noise of the units near them
 _LEAST_KEPT = 0.1  # of each density after a step: Newton's method is slow to restore a lost one
@@ -58,11 +59,19 @@ def _bounded_step(curvature: Floats, slope: Floats, room: Floats) -> Floats | No
     return np.where(room + found > bound.dual_value, found, -room)
 
 
-def _newton_target(hessian: Floats, gradient: Floats, mass: Floats) -> Floats:
-    """The non-negative masses that minimise the quadratic model about `mass`."""
+def _newton_target(hessian: Floats, gradient: Floats, mass: Floats, rough: bool) -> Floats:
+    """The non-negative masses that minimise the quadratic model about `mass`.
+
+    A `rough` answer is by least squares, which takes a fiftieth of the time but loses digits.
+    """
     root = np.sqrt(np.maximum(np.diag(hessian), 1))
     curvature = hessian / np.outer(root, root) + _RIDGE * np.eye(len(mass))
     slope = gradient / root
+    if rough:
+        with contextlib.suppress(np.linalg.LinAlgError, RuntimeError):
+            lower = np.linalg.cholesky(curvature)
+            target = lower.T @ (mass * root) - np.linalg.solve(lower, slope)
+            return scipy.optimize.nnls(lower.T, target)[0] / root
     for power in _STEP_POWERS:
         unit = float(np.abs(slope).max()) ** power
         room = mass * root / unit
@@ -108,7 +117,8 @@ def _descend(
         points = np.union1d(np.flatnonzero(mass), _peaks(ratios))
         hessian = likelihood.gram(points, np.sqrt(shares) / density)
         step = np.zeros(len(mass))
-        step[points] = _newton_target(hessian, 1 - ratios[points], mass[points]) - mass[points]
+        goal = _newton_target(hessian, 1 - ratios[points], mass[points], target >= _ROUGH_GAP)
+        step[points] = goal - mass[points]
         change = likelihood.mixture(step) if step.any() else np.zeros(len(shares))
         length = _step_length(change / density, shares, step.sum())
         if length == 0:
@@ -152,21 +162,26 @@ def _binned(observations: Observations, shares: Floats) -> tuple[Observations, F
     return type(observations)(observations.family, y, scale, None, stretch), totals
 
 
-def _start(likelihood: Likelihood, shares: Floats) -> Floats:
+def _roughly(observations: Observations, shares: Floats, grid: Floats) -> tuple[Floats, float]:
     if len(shares) >= _BIN_FROM:
-        bins, totals = _binned(likelihood.observations, shares)
+        bins, totals = _binned(observations, shares)
         if 2 * len(totals) <= len(shares):
-            rough = Likelihood(bins, likelihood.grid)
-            return _descend(rough, totals, _spread_start(rough, totals), _ROUGH_GAP)[0]
-    return _spread_start(likelihood, shares)
+            observations, shares = bins, totals
+    likelihood = Likelihood(observations, grid)
+    return _descend(likelihood, shares, _spread_start(likelihood, shares), _ROUGH_GAP)
 
 
 def solve_mixture(
-    observations: Observations, weights: Floats, grid: Floats
+    observations: Observations, weights: Floats, grid: Floats, rough: bool = False
 ) -> tuple[Floats, float]:
-    """The most likely masses on `grid` for standardised observations, and their gap."""
-    shares, likelihood = weights / weights.sum(), Likelihood(observations, grid)
-    mass, gap = _descend(likelihood, shares, _start(likelihood, shares), _TARGET_GAP)
+    """The most likely masses on `grid` for standardised observations, and their gap.
+
+    A `rough` solution, with which the exact one begins, is near enough for a refit.
+    """
+    mass, gap = _roughly(observations, shares := weights / weights.sum(), grid)
+    if rough and gap <= _ROUGH_GAP:
+        return mass, gap
+    mass, gap = _descend(Likelihood(observations, grid), shares, mass, _TARGET_GAP)
     if not gap <= MAX_GAP:
         raise ConvergenceError(
             f"The NPMLE stopped at a gap of {gap:.2g}, above {MAX_GAP:g}. Try another grid."
