@@ -9,7 +9,8 @@ from assuremodels.priors import AutoPrior
 from assuremodels.priors.belief import Belief, risk
 
 _PROBED = 400  # selected units, on which the prior's error is measured
-_ENOUGH, _PER_COLUMN = 10_000, 500  # units for a prior that serves only this share
+# A prior that serves only this share needs so many units: in all, for each column, and as one in.
+_ENOUGH, _PER_COLUMN, _THINNEST = 10_000, 500, 25
 
 
 def mistakes(findings: Findings) -> tuple[float, float]:
@@ -23,7 +24,7 @@ def _sampled(findings: Findings) -> tuple[Belief, Ints] | None:
     Both are spread evenly over the estimates. A rule that has fitted the belief needs neither.
     """
     problem, units, selected = findings.problem, findings.problem.units, findings.fit.selected
-    enough = max(_ENOUGH, _PER_COLUMN * units.x.shape[1])
+    enough = max(_ENOUGH, len(units) // _THINNEST, _PER_COLUMN * units.x.shape[1])
     if (
         len(units) < 2 * enough
         or problem.discoveries

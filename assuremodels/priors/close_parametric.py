@@ -34,11 +34,16 @@ class ParametricClosePrior(ScaledPrior):
     estimator: str
 
     name = "parametric"
-    presets: ClassVar = {"sure": {"criterion": "sure"}}
+    presets: ClassVar = {"sure": {"criterion": "sure"}, "stable": {"rough": True}}
 
     @classmethod
     def fit(
-        cls, family: Family, units: Units, weights: Floats | None, criterion: str = "ml"
+        cls,
+        family: Family,
+        units: Units,
+        weights: Floats | None,
+        criterion: str = "ml",
+        rough: bool = False,
     ) -> Self:
         """Fit the prior by maximum likelihood ("ml") or by Stein's risk estimate ("sure")."""
         if not isinstance(criterion, str) or criterion not in CRITERIA:
@@ -55,7 +60,7 @@ class ParametricClosePrior(ScaledPrior):
             wider = replace(units, x=np.column_stack([units.x, units.scale]))
             sample = WeightedRows.of(wider, weights)
         profile = _Profile(sample, CRITERIA[criterion])
-        (level, exponent), fit = profile.minimum()
+        (level, exponent), fit = profile.minimum(rough)
         coef = sample.coef(fit.solution * np.exp(profile.centre), sample.average(sample.y))
         coef, slope = (coef[:-1], float(coef[-1])) if sloped else (coef, 0.0)
         log_variance = float(level + (2 - exponent) * profile.centre)
@@ -134,7 +139,7 @@ class _Profile:
         best = np.argmin(self.criterion.loss(noise, total, ratios * noise) @ mass[mass > 0])
         return None if rival is not None and best == 0 else points[best]
 
-    def minimum(self) -> tuple[Floats, LeastSquares]:
+    def minimum(self, rough: bool) -> tuple[Floats, LeastSquares]:
         """Alternate scans and Newton's method, and keep the result if it beats no variance."""
         lower = np.array([self.least_levels(_NEGLIGIBLE).min(), EXPONENTS[0]])
         upper = np.array([np.inf, EXPONENTS[1]])
@@ -142,7 +147,7 @@ class _Profile:
         for _ in range(_MAX_SCANS):
             if (start := self.scan(fit.residuals, point)) is None:
                 break
-            found = minimise(self.local, start, lower, upper)
+            found = minimise(self.local, start, lower, upper, rough)
             found_loss, found_fit = self.fit(self.variance(found))
             if found_loss >= loss:
                 break

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -104,6 +104,8 @@ class CountPrior(LinearPrior):
     strength: float
     floor: float
 
+    presets: ClassVar = {"refit": {"rough": True}, "stable": {"rough": True}}
+
     @staticmethod
     @abstractmethod
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
@@ -155,7 +157,7 @@ class CountPrior(LinearPrior):
         )
 
     @classmethod
-    def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+    def fit(cls, family: Family, units: Units, weights: Floats | None, rough: bool = False) -> Self:
         """Maximise the marginal likelihood over the coefficients and the strength."""
         sample = WeightedRows.of(units, weights)
         # Copies are writable and contiguous, so that one compiled loop serves every caller.
@@ -166,12 +168,18 @@ class CountPrior(LinearPrior):
         if pooled in family.mean_range:
             solution, strength = sample.regress(np.full(len(sample.y), pooled)).solution, strongest
         else:
-            solution, strength = cls._maximise(family, sample, pooled, floor, strongest)
+            solution, strength = cls._maximise(family, sample, pooled, floor, strongest, rough)
         return cls(family, sample.coef(solution, pooled), strength, floor)
 
     @classmethod
     def _maximise(
-        cls, family: Family, sample: WeightedRows, pooled: float, floor: float, strongest: float
+        cls,
+        family: Family,
+        sample: WeightedRows,
+        pooled: float,
+        floor: float,
+        strongest: float,
+        rough: bool,
     ) -> tuple[Floats, float]:
         ceiling = family.mean_range[1]
         typical = min(pooled, ceiling - pooled)
@@ -211,7 +219,9 @@ class CountPrior(LinearPrior):
         # Single trials say nothing of the strength, so they leave it at its cap.
         weakest = strongest if ceiling * sample.scale.max() == 1 else weakest
         lower, upper = np.append(-free, math.log(weakest)), np.append(free, math.log(strongest))
-        point = minimise(evaluate, np.append(solution / unit, math.log(strength)), lower, upper)
+        point = minimise(
+            evaluate, np.append(solution / unit, math.log(strength)), lower, upper, rough
+        )
         return point[:-1] * unit, math.exp(point[-1])
 
 

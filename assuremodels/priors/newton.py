@@ -16,6 +16,7 @@ _MAX_STEPS = 1000  # five to ten are usual; a mean held at its floor can take a 
 # gained less than this, relative to the size of the terms.
 _STALLED = 1e-5
 _ROUNDING = 1e-14  # the error of a long sum, relative to the size of its terms
+_LAST = 0.05  # a step that is this short, and promises this little, leaves about its square
 _GOOD_GAIN = 0.5  # a step that delivers this share of its promise earns a wider region
 
 
@@ -39,9 +40,16 @@ def _step(local: Local, free: np.ndarray, radius: float) -> Floats:
 
 
 def minimise(
-    evaluate: Callable[[Floats], Local], start: Floats, lower: Floats, upper: Floats
+    evaluate: Callable[[Floats], Local],
+    start: Floats,
+    lower: Floats,
+    upper: Floats,
+    rough: bool = False,
 ) -> Floats:
-    """A local minimum within bounds, for parameters scaled so that 1 is a large step."""
+    """A local minimum within bounds, for parameters scaled so that 1 is a large step.
+
+    A `rough` one is for a log-likelihood, and is within a tiny part of a standard error.
+    """
     point, radius = np.clip(start, lower, upper), 1.0
     local = evaluate(point)
     for count in range(_MAX_STEPS):
@@ -55,7 +63,9 @@ def minimise(
             step = _step(local, free, radius)
         trial = np.clip(point + step, lower, upper)
         promise = -float(local.gradient @ step) / 2
-        if promise <= _ROUNDING * local.size:
+        if promise <= _ROUNDING * local.size or (
+            rough and promise < _LAST and step @ step < _LAST**2
+        ):
             return trial
         there = evaluate(trial)
         gain, length = local.value - there.value, float(np.linalg.norm(step))

@@ -4,14 +4,22 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
+from typing import Any
 
+import numpy as np
+
+from assuremodels._tools.folds import LEFT_OUT
 from assuremodels.constraints import Constraint, Discoveries
-from assuremodels.data import Floats, Ints, Units
+from assuremodels.data import Bools, Floats, Ints, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
 from assuremodels.priors.belief import Belief
+from assuremodels.priors.weighted import WeightedRows
 from assuremodels.procedures.policy import Fit, Policy, PriorPolicy
 from assuremodels.rules import Extra, RuleClass
+
+_LEVERAGE = 1 / 30  # a half misses all of so many units once in a billion times
+_THINNED_FROM = 1000  # units
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +80,20 @@ class Problem:
         """What resampling keeps whole."""
         blocks = self.constraint.refit_blocks
         return self.units.groups() if blocks is None else blocks
+
+    @cached_property
+    def _needed(self) -> Bools:
+        """The units, such as a small category's, without which a coefficient might have no data."""
+        units, blocks = self.units, self.constraint.refit_blocks
+        basis = WeightedRows.of(replace(units, x=np.c_[units.x, units.cost]), None).basis
+        leverage = np.einsum("jn,jn->n", basis, basis)
+        return (leverage if blocks is None else np.bincount(blocks, leverage)[blocks]) > _LEVERAGE
+
+    def thinned(self, weights: Any) -> Any:
+        """Sample weights that are zero, which is quicker, for units that are safely left out."""
+        if weights is None or len(weights) < _THINNED_FROM:
+            return weights
+        return weights * ((weights != LEFT_OUT) | self._needed)
 
     def decide(self, policy: Policy, extra: Extra = 0.0) -> Fit:
         """What a policy that was fitted to these units does with them."""

@@ -40,6 +40,7 @@ class Bayes(Procedure):
     def _fitted(self, weights: Floats | None) -> tuple[Prior, Peers | None]:
         family, units = self.problem.family, self.problem.units
         options = self.options | ({} if weights is None else self.kind.presets.get("refit", {}))
+        weights = self.problem.thinned(weights) if self.kind.monotone else weights
         return fit_among_peers(self.kind, family, units, weights, **options)
 
     def _policy(self, prior: Prior, weights: Floats | None) -> Policy:

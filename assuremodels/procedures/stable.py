@@ -48,7 +48,7 @@ class WorkingPrior(NamedTuple):
 def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, Units, int]:
     """A prior that depends on the noise, the units as it sees them, and its extra parameters."""
     if close := priors_for(family).get("parametric"):
-        return close.fit(family, units, weights), units, 2
+        return close.fit(family, units, weights, **close.presets["stable"]), units, 2
     wider = replace(units, x=np.column_stack([units.x, np.log(units.scale)]))
     return conjugate_of(family).fit(family, wider, weights), wider, 1
 
@@ -68,7 +68,8 @@ def working_prior(
         richer, seen, extra = _richer(conjugate.family, units, weights)
         if counted @ (richer.log_marginal(seen) - conjugate.log_marginal(units)) > extra:
             prior, read, trust = richer, seen, WARY
-    misfit, freedom = _misfit(prior, read, counted)
+    rows: Any = slice(None) if counted.all() else counted > 0
+    misfit, freedom = _misfit(prior, read.take(rows), counted[rows])
     pvalue = float(special.chdtrc(freedom, misfit))
     tuning = PER_COVARIATE * tuned
     doubt = (1 - trust * pvalue / (pvalue + DOUBT)) * (1 - tuning / (misfit + tuning or 1.0))

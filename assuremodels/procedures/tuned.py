@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from assuremodels._tools.folds import LEFT_OUT
-from assuremodels.data import Bools, Floats, Units
+from assuremodels.data import Floats, Units
 from assuremodels.errors import ConvergenceError
 from assuremodels.families import Family, Summand
 from assuremodels.priors import Prior, conjugate_of, without_wild_units
 from assuremodels.priors.peers import Peers
-from assuremodels.priors.weighted import WeightedRows
 from assuremodels.procedures.base import Problem, Procedure
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.stable import WorkingPrior, stable_summand, working_prior
@@ -21,7 +19,6 @@ from assuremodels.rules import Bounds, Guide, RuleClass, Search
 from assuremodels.search import Optimum
 
 METHODS = ("assure", "cb", "stable")
-_LEVERAGE = 1 / 30  # a half misses all of so many units once in a billion times
 
 
 class Objective(NamedTuple):
@@ -65,7 +62,8 @@ class Tuned(Procedure):
     def steady(self, weights: Floats | None) -> tuple[Guide, WorkingPrior]:
         """A guide and a working prior that no wild unit can set."""
         family, units, own = self.problem.family, self.problem.units, self.problem.rule.prior
-        kept, kind = without_wild_units(family, units, weights), conjugate_of(family)
+        kept = without_wild_units(family, units, self.problem.thinned(weights))
+        kind = conjugate_of(family)
         conjugate: Any = self._fitter(kind, kept, **kind.presets.get("stable", {}))
         guide = self._fitter(own, kept) if own else conjugate
         prior, tuned = conjugate(), max(units.x.shape[1] - 1, 0)
@@ -75,22 +73,13 @@ class Tuned(Procedure):
             prior = kind.fit(family, units, kept, **kind.presets.get("stable", {}))
         return guide, working_prior(prior, units, kept, tuned)
 
-    @cached_property
-    def _needed(self) -> Bools:
-        """The units, such as a small category's, without which a coefficient might have no data.
-
-        A search skips any other that a refit leaves out.
-        """
-        units, blocks = self.problem.units, self.problem.constraint.refit_blocks
-        basis = WeightedRows.of(replace(units, x=np.c_[units.x, units.cost]), None).basis
-        leverage = np.einsum("jn,jn->n", basis, basis)
-        return (leverage if blocks is None else np.bincount(blocks, leverage)[blocks]) > _LEVERAGE
-
     def weighted(self, summand: Summand, weights: Floats | None) -> Summand:
         """The summands times the welfare weights and the sample weights."""
-        importance = self._importance
-        if weights is not None:
-            importance = importance * weights * ((weights > LEFT_OUT) | self._needed)
+        importance = (
+            self._importance
+            if weights is None
+            else self._importance * self.problem.thinned(weights)
+        )
         return summand.over(len(self.problem.views)).times(importance)
 
     def policy_at(self, searched: RuleClass, optimum: Optimum) -> RulePolicy:
@@ -107,6 +96,8 @@ class Tuned(Procedure):
             guide, working = self.steady(weights)
             summand = self.objective.summand(family, units, working)
         else:
-            guide = self._fitter(self.problem.rule.prior or conjugate_of(family), weights)
+            guide = self._fitter(
+                self.problem.rule.prior or conjugate_of(family), self.problem.thinned(weights)
+            )
             summand = self._summand
         return self.policy_at(self.prepared, self._search(self.weighted(summand, weights), guide))

@@ -5,7 +5,7 @@ import numpy as np
 from assuremodels.data import Floats
 from assuremodels.families import Summand
 from assuremodels.search.ascent import climb
-from assuremodels.search.objective import Optimum, best_of
+from assuremodels.search.objective import Optimum, best_of, total
 from assuremodels.search.scan import highest_peaks, profile
 from assuremodels.search.steps import best_step
 
@@ -49,14 +49,14 @@ def maximise_line(
         position, value, on_edge = best_step(summand, base, direction, lo, hi)
         return Optimum(np.array([position]), value, on_edge)
     peaks = _peaks(summand, base, direction, lo, hi, _ZOOMS)
-    if start is not None:
-        peaks.append((start, peaks[0][1]))
     middle, radius = (lo + hi) / 2, (hi - lo) / 2
     centred, column = base + middle * direction, direction[None, :]
-    optima = []
-    for position, spacing in peaks:
+
+    def above(position: float, spacing: float) -> Optimum:
         point, precision = np.array([position - middle]), min(PRECISION, 1e-4 * spacing)
-        peak = climb(summand, centred, column, point, radius, spacing / 4, precision)
-        optima.append(Optimum(*peak))
-    best = best_of(optima)
+        return Optimum(*climb(summand, centred, column, point, radius, spacing / 4, precision))
+
+    best = best_of([above(*peak) for peak in peaks])
+    if start is not None and total(summand, base + start * direction) > best.value:
+        best = above(start, peaks[0][1])
     return best._replace(point=np.clip(best.point + middle, lo, hi))

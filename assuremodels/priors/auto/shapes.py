@@ -66,12 +66,13 @@ class Shape:
 
     def mixture(self, point: Floats | None = None) -> Mixture:
         point = self.point if point is None else point
+        table = np.empty((5, self.size))
         places, variances, chances = point[_HEAD:].reshape(3, -1)
-        chances, ones = np.exp(chances - chances.max()), np.ones(len(places))
-        scaled = places * np.exp(point[2]), np.exp(variances + 2 * point[2])
-        return Mixture(
-            chances / chances.sum(), *scaled, point[0] * self.unit * ones, point[1] * ones
-        )
+        table[0], size = np.exp(chances - max(chances.tolist())), np.exp(point[2])
+        table[1], table[2] = places * size, np.exp(variances + 2 * point[2])
+        table[0] /= sum(table[0].tolist())
+        table[3], table[4] = point[0] * self.unit, point[1]
+        return Mixture(table[0], table[1], table[2], table[3], table[4])
 
     def doubt(self, spread: float) -> Floats:
         """The covariance of the mixture's mean at a lean of zero, and of its slope in the lean."""
@@ -163,10 +164,10 @@ def drawn(shapes: list[Shape], count: int) -> Floats:
     tables = np.zeros((count, len(Mixture._fields), parts))
     tables[:, 2] = 1.0
     picks = np.searchsorted(np.cumsum(chances_of(shapes)), (np.arange(count) + 0.5) / count)
-    for table, shape in zip(tables, (shapes[k] for k in picks), strict=True):
-        root = np.linalg.cholesky(shape.curvature)
-        error = np.linalg.solve(root.T, rng.standard_normal(len(root)))
-        table[:, : shape.size] = shape.mixture(shape.point + error)
+    roots = {k: np.linalg.inv(np.linalg.cholesky(shapes[k].curvature).T) for k in set(picks)}
+    for table, k in zip(tables, picks, strict=True):
+        error = roots[k] @ rng.standard_normal(len(roots[k]))
+        table[:, : shapes[k].size] = shapes[k].mixture(shapes[k].point + error)
     return tables
 
 
