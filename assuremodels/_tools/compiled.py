@@ -56,6 +56,11 @@ def _cached(decorator: Any, function: Callable[..., Any], **options: Any) -> Any
         return decorator(**options)(function)
 
 
+def _inner(function: Callable[..., Any], **options: Any) -> Any:
+    options |= _OPTIONS | {"no_cpython_wrapper": True}
+    return njit(function, **options)
+
+
 def _compile(function: Callable[..., Any], fastmath: set[str]) -> Any:
     name = function.__qualname__
     loop = _cached(njit, function, fastmath=fastmath, **_OPTIONS)
@@ -72,8 +77,8 @@ def _compile(function: Callable[..., Any], fastmath: set[str]) -> Any:
                 cause = cause.__cause__
             raise cause from None
 
-    # Other compiled code calls the loop itself, which is quicker to compile with no way in from Python.
-    inner = njit(function, fastmath=fastmath, no_cpython_wrapper=True, **_OPTIONS)
+    # Other compiled code calls the loop itself, in a copy that Python has no way into.
+    inner = _inner(function, fastmath=fastmath)
     vars(call).update(_numba_type_=typeof(inner), inner=inner)
     call.__qualname__ = name
     return call
@@ -91,9 +96,7 @@ def compiled_in_order(function: Callable[..., Any]) -> Any:
 
 def fused(function: Callable[..., Any]) -> Any:
     """Compile a helper, which is then copied into its callers."""
-    return njit(
-        function, forceinline=True, fastmath={"contract"}, no_cpython_wrapper=True, **_OPTIONS
-    )
+    return _inner(function, forceinline=True, fastmath={"contract"})
 
 
 def linked(function: Callable[[int, Any, int], None]) -> Any:

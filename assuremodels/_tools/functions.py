@@ -20,8 +20,7 @@ _ROOT_HALF = int(np.float64(np.sqrt(0.5)).view(np.int64))
 _WHOLE_BITS = int(np.float64(_WHOLE).view(np.int64))
 
 
-@intrinsic
-def horner(_: Any, coefficients: Any, x: Any) -> Any:
+def _horner(_: Any, coefficients: Any, x: Any) -> Any:
     """The polynomial at x, its odd and even halves apart so that they run side by side.
 
     It is written out instruction by instruction, which takes no time to compile.
@@ -41,6 +40,9 @@ def horner(_: Any, coefficients: Any, x: Any) -> Any:
         return step(odd, arguments[1], even)
 
     return x(coefficients, x), write
+
+
+horner: Any = intrinsic(_horner)
 
 
 @fused

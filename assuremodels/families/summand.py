@@ -75,7 +75,11 @@ class Summand(NamedTuple):
         kept = np.flatnonzero(self.rise.any(axis=0) | self.bump.any(axis=0))
         if not 0 < len(kept) < _WORTH_DROPPING * count:
             return self, None
-        return Summand(self.kinds, *(values.take(kept, axis=1) for values in self[1:])), kept
+        return self.take(kept), kept
+
+    def take(self, columns: Ints) -> "Summand":
+        """Some of the columns."""
+        return Summand(self.kinds, *(values.take(columns, axis=1) for values in self[1:]))
 
     @property
     def stepped(self) -> bool:
@@ -84,7 +88,7 @@ class Summand(NamedTuple):
 
     def at(self, thresholds: Floats) -> tuple[Floats, Floats]:
         """Each column's value, and its derivative in the threshold."""
-        return _evaluate(self, np.require(tiled(thresholds, self.rise.shape[1]), float, "CW"))
+        return _evaluate(self, np.require(tiled(thresholds, self.rise.shape[1]), float, ["C", "W"]))
 
     def by_unit(self, thresholds: Floats, count: int) -> Floats:
         """The summand of each of the `count` units."""

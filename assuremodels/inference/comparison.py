@@ -61,5 +61,6 @@ def compare(findings: Findings, others: Mapping[str, Findings], alpha: float) ->
         differs = not np.array_equal(row.selected, own.selected)  # the same units pay the same
         gain, se = own.value - row.value if differs else 0.0, own.gain_se(row, scorer)
         interval = gain - critical * se, gain + critical * se
-        table.append((round(row.selected.sum()), row.value, row.se(scorer), gain, se, *interval))
+        error = findings.welfare_se if row is own else row.se(scorer)
+        table.append((round(row.selected.sum()), row.value, error, gain, se, *interval))
     return pd.DataFrame(table, index=pd.Index(list(rows), name="rule"), columns=COLUMNS)

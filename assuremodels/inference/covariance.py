@@ -1,6 +1,7 @@
 """The coefficients' covariance, from the refits that correct welfare."""
 
 import numpy as np
+from scipy import special
 
 from assuremodels._tools import threads
 from assuremodels.data import Floats
@@ -13,7 +14,9 @@ _MANY = 0.1  # the share of refits on the region's edge from which b counts as u
 # Refits cluster in the fit's own ripple, so their spread understates its distance from the best
 # rule. Calibrated in benchmarks/constants.py.
 _WIDENING = 1.15
-_UNBLENDED_PAIRS = 20  # of halves
+_BETWEEN = 0.8  # the same for a smoothed search: see `_widened`
+_UNBLENDED = 8  # halves
+_HALVES_EACH, _HALVES = 10, (40, 200)  # for correlations: to a parameter, and the least and most
 
 
 def covariance(findings: Findings) -> tuple[Floats, str | None]:
@@ -40,9 +43,13 @@ def covariance(findings: Findings) -> tuple[Floats, str | None]:
     deviations = refits.params[np.isfinite(refits.params).all(axis=1)] - params
     moved = deviations.any(axis=0)
     if _is_smoothed(findings):
-        deviations = findings.found("unblended", lambda: _unblended_refits(findings)) - params
+        deviations = (
+            findings.found("scatter", lambda: params + _widened(findings, deviations)) - params
+        )
     kept = np.flatnonzero(estimable & moved)
     spread = _WIDENING**2 if findings.method.tunes else 1.0
+    if findings.refits is None:  # so few pairs that their spread is itself uncertain
+        spread *= (special.stdtrit(len(refits.params) / 2, 0.025) / special.ndtri(0.025)) ** 2
     matrix[np.ix_(kept, kept)] = spread * (deviations.T @ deviations)[np.ix_(kept, kept)]
     reasons = ["the power is barely identified"] * (not estimable.all())
     if np.any(estimable & ~moved):
@@ -56,16 +63,45 @@ def _is_smoothed(findings: Findings) -> bool:
     return method.tunes and (method.name != "assure" or findings.binds)
 
 
-def _unblended_refits(findings: Findings) -> Floats:
-    """Parameters on halves of the units, whose distance from the fit's holds its bias too."""
-    problem, draws = findings.problem, findings.draws
-    tuned = Tuned(problem, Objective(), findings.method.bounds)
-    procedure, binds = Constrained(tuned, TunedAtPrice(tuned, Objective())), findings.binds
+def _widened(findings: Findings, deviations: Floats) -> Floats:
+    """A smoothed search's own deviations, scaled to allow for its bias.
 
-    def on_half(half: int) -> Floats:
-        sides = draws.sides(half // 2) * (-1) ** half
-        return refit(procedure, binds, weights_of(sides)).policy.params
+    They leave that out. Those of ASSURE's refits hold it, with far more noise than the fit has. The
+    real error is near the geometric mean of the two.
+    """
+    tuned = Tuned(findings.problem, Objective(), findings.method.bounds)
+    plain = Constrained(tuned, TunedAtPrice(tuned, Objective()))
+    others = _on_halves(findings, plain, _UNBLENDED) - findings.fit.policy.params
+    sizes = np.sqrt(np.abs(deviations).mean(axis=0) * np.abs(others).mean(axis=0) * np.pi / 2)
+    own = np.sqrt(np.mean(deviations**2, axis=0))
+    return deviations * np.divide(_BETWEEN * sizes, _WIDENING * own, out=0 * own, where=own > 0)
 
-    halves = range(2 * min(draws.stages[0], _UNBLENDED_PAIRS))
-    size = len(problem.units)
-    return np.array(list(threads.run(on_half, halves, size, findings.n_jobs, "Coefficients")))
+
+def _on_halves(findings: Findings, procedure: Constrained, count: int) -> Floats:
+    """Its parameters on one half from each of so many pairs."""
+    draws, binds, size = findings.draws, findings.binds, len(findings.problem.units)
+
+    def on_half(pair: int) -> Floats:
+        return refit(procedure, binds, weights_of(draws.sides(pair))).policy.params
+
+    return np.array(list(threads.run(on_half, range(count), size, findings.n_jobs, "Coefficients")))
+
+
+def joint_covariance(findings: Findings) -> Floats:
+    """The same variances, with correlations from as many refits as a joint test needs."""
+    matrix, params = covariance(findings)[0], findings.fit.policy.params
+    errors = np.sqrt(np.diag(matrix))
+    if findings.refits is not None or np.sum(errors > 0) < 2:
+        return matrix
+
+    def products() -> Floats:
+        count = int(np.clip(_HALVES_EACH * len(params), *_HALVES))
+        deviations = _on_halves(findings, findings.procedure, count) - params
+        deviations = deviations[np.isfinite(deviations).all(axis=1)]
+        return deviations.T @ deviations
+
+    found = findings.found("products", products)
+    factors = errors / np.sqrt(np.maximum(np.diag(found), np.finfo(float).tiny))
+    joint = found * factors * factors[:, None]
+    np.fill_diagonal(joint, np.diag(matrix))
+    return joint

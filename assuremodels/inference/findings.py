@@ -25,7 +25,8 @@ class Figures:
     fit: Fit | None = None
     insample: tuple[float, float] | None = None
     welfare: WelfareEstimate | None = None
-    unblended: Floats | None = None
+    scatter: Floats | None = None  # parameters that lie as far from the fit's as the best ones do
+    products: Floats | None = None  # of many refits' distances from the fit's parameters
     swaying: tuple[Ints, int] | None = None
     dominant: tuple[Ints, float] | None = None
     belief: Belief | None = None

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -190,7 +190,8 @@ class CountPrior(LinearPrior):
         ]
 
         def evaluate(point: Floats) -> Local:
-            return Local(*map(sum, zip(*(at(point, *part) for part in parts), strict=True)))
+            fields: Any = map(sum, zip(*(at(point, *part) for part in parts), strict=True))
+            return Local(*fields)
 
         def at(point: Floats, y: Floats, scale: Floats, weights: Floats, basis: Floats) -> Local:
             """Minus the log-likelihood, in the coefficients and the log of the strength."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assuremodels._tools import number
+from assuremodels._tools import Floats, number
 from assuremodels.inference import Facts
 from assuremodels.report.notes import notes
 from assuremodels.report.tables import Report, ReportTable
@@ -140,7 +140,7 @@ def _selection(facts: Facts) -> ReportTable:
     return ReportTable(rows)
 
 
-def summarise(facts: Facts, coefficients: pd.DataFrame, title: str) -> Report:
+def summarise(facts: Facts, coefficients: Mapping[str, Floats], title: str) -> Report:
     """The report. `coefficients` has each one's estimate, error, statistic, p-value and limits."""
     limits, rules = [f"[{facts.alpha / 2:g}", f"{1 - facts.alpha / 2:g}]"], facts.rules
     label = "Cross-fitted" if facts.cross_fitted else "Corrected for tuning"
@@ -158,12 +158,14 @@ def summarise(facts: Facts, coefficients: pd.DataFrame, title: str) -> Report:
     if len(coefficients):
         rows = [
             [name, number(b), number(se), f"{z:.3f}", f"{p:.3f}", number(lo), number(hi)]
-            for name, b, se, z, p, lo, hi in coefficients.itertuples()
+            for name, (b, se, z, p, lo, hi) in coefficients.items()
         ]
         letter = "t" if facts.clusters else "z"
         header = ["Threshold", "coef", "std err", letter, f"P>|{letter}|", *limits]
         tables.append(ReportTable(rows, header))
-    shown = rules[["welfare", "gain", "gain_se", "gain_lower", "gain_upper"]].to_numpy()
+    shown = np.array(
+        [rules[k] for k in ("welfare", "gain", "gain_se", "gain_lower", "gain_upper")]
+    ).T
     rows = [
         [name, f"{count:,}", *map(number, figures)]
         for name, count, figures in zip(rules.index, rules["n_selected"], shown, strict=True)

@@ -52,6 +52,7 @@ class Results(Comparisons, Paths):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._problem.rule.runs_foreign_code:  # which may be gone when the results are opened
             self.summary()
+            self.cov_params()
         return storage.reduced(self.model._saved._replace(findings=self._findings))
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ from scipy import special
 from statsmodels.base.wrapper import ResultsWrapper
 
 from assuremodels.data import Floats
-from assuremodels.inference.covariance import covariance
+from assuremodels.inference.covariance import covariance, joint_covariance
 from assuremodels.inference.findings import Findings
 
 
@@ -57,29 +57,36 @@ class Coefficients(ResultsWrapper):
     def cov_params(self) -> pd.DataFrame:
         """The parameters' covariance over refits: NaN where they are not identified."""
         names = self.model.exog_names
-        return pd.DataFrame(covariance(self._findings)[0], index=names, columns=names)
+        return pd.DataFrame(joint_covariance(self._findings), index=names, columns=names)
+
+    def _columns(self, alpha: float = 0.05) -> Floats:
+        """Rows of the parameters, their errors, statistics and p-values, and their limits."""
+        params = self._findings.fit.policy.params
+        errors = np.sqrt(np.diag(covariance(self._findings)[0]))
+        with np.errstate(all="ignore"):
+            ratios, reach = params / errors, self._findings.scorer().critical(alpha) * errors
+        lower = -np.abs(ratios)
+        tail = special.stdtr(self.df_resid_inference, lower) if self.use_t else special.ndtr(lower)
+        return np.array([params, errors, ratios, 2 * tail, params - reach, params + reach])
 
     @property
     def bse(self) -> pd.Series:
         """The parameters' standard errors."""
-        return self._labelled(np.sqrt(np.diag(covariance(self._findings)[0])))
+        return self._labelled(self._columns()[1])
 
     @property
     def tvalues(self) -> pd.Series:
         """The parameters over their standard errors."""
-        return self.params / self.bse
+        return self._labelled(self._columns()[2])
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values against zero, which for all of b is the naive rule."""
-        lower = -np.abs(self.tvalues.to_numpy(dtype=float))
-        tail = special.stdtr(self.df_resid_inference, lower) if self.use_t else special.ndtr(lower)
-        return self._labelled(2 * tail)
+        return self._labelled(self._columns()[3])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the parameters, with the limits in columns 0 and 1."""
-        reach = self._findings.scorer().critical(alpha) * self.bse
-        return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
+        return pd.DataFrame(dict(enumerate(map(self._labelled, self._columns(alpha)[4:]))))
 
     def _tester(self, params: pd.Series, covariance: Floats) -> Any:
         from statsmodels.base.model import LikelihoodModelResults

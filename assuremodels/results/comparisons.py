@@ -57,9 +57,9 @@ class Comparisons(UnitPosteriors):
     ) -> Report:
         """The problem, the rule, its welfare and the comparison, as a statsmodels Summary."""
         table = self.compare(*others, alpha=alpha, **named)
-        columns = [self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)]
         facts = gather(self._data, self._findings, table, alpha)
-        return summarise(facts, pd.concat(columns, axis=1), title)
+        rows = dict(zip(self.model.exog_names, self._columns(alpha).T, strict=True))
+        return summarise(facts, rows, title)
 
     def to_frame(self, *others: Any, **named: Any) -> pd.DataFrame:
         """A row for each unit, with a column of decisions for each of `others`.

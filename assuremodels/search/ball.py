@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from assuremodels._tools.compiled import compiled_in_order
-from assuremodels.data import Floats
+from assuremodels.data import Floats, Ints
 from assuremodels.families import Summand
 from assuremodels.search.ascent import climb
 from assuremodels.search.line import PRECISION
@@ -35,6 +35,7 @@ _OUTPOSTS, _LINES, _CLIMBS = 3, 4, 3  # in each round: far starts, lines, and cl
 _GOLDEN = (5**0.5 - 1) / 2  # spreads the outposts evenly, from 1 to 3 standard errors out
 _STEP_LINES = 12  # exact lines through a step function in each round, for each of _FINALISTS
 _FINALISTS = 4
+_VAST, _SAMPLED = 150_000, 40_000  # units: from which a part of them is explored, and its size
 
 
 @cache
@@ -64,6 +65,7 @@ class Ball:
     def __init__(self, base: Floats, columns: Floats, radius: float, share: float = 1.0) -> None:
         self.base, self.columns, self.radius = base, columns, radius
         self.rounds = int(max(share * min(_EFFORT / len(base), _MOST_ROUNDS), _FEWEST_ROUNDS))
+        self.vast = len(base) > _VAST
 
     def maximise(self, summand: Summand, starts: list[Floats]) -> Optimum:
         """The best point found, which is no lower than any of `starts`."""
@@ -74,10 +76,13 @@ class Ball:
 
     def live(self, summand: Summand) -> tuple["Ball", Summand]:
         """The same search and objective, on the units that count in it."""
-        ball, (summand, kept) = copy(self), summand.live()
-        if kept is not None:
-            ball.base, ball.columns = self.base[kept], self.columns.take(kept, axis=1)
-        return ball, summand
+        summand, kept = summand.live()
+        return self if kept is None else self._on(kept), summand
+
+    def _on(self, rows: Ints) -> "Ball":
+        ball = copy(self)
+        ball.base, ball.columns = self.base[rows], self.columns.take(rows, axis=1)
+        return ball
 
     def climb(
         self, summand: Summand, start: Floats, precision: float = _ROUGH, stride: float = _STRIDE
@@ -87,7 +92,23 @@ class Ball:
         return Optimum(*peak)
 
     def explore(self, summand: Summand, starts: list[Floats]) -> list[Optimum]:
-        """Distinct peaks, best first."""
+        """Distinct peaks, best first.
+
+        With very many units there is usually one. That is taken to be so if the peak of a part of
+        them, spread evenly over the estimates, leads to the same place as the first start does.
+        """
+        if self.vast and len(self.base) > _SAMPLED:
+            places = summand.sharpness[0] * (summand.location[0] - self.base) + self.columns[0]
+            step = len(self.base) // _SAMPLED + 1
+            rows = np.sort(np.argsort(places)[step // 2 :: step])
+            found = self._on(rows)._explore(summand.take(rows), starts)[0]
+            own, other = (self.climb(summand, seed) for seed in (starts[0], found.point))
+            if len(starts) == 1 and np.linalg.norm(own.point - other.point) < _SAME:
+                return [best_of([own, other])]
+            starts = [*starts, other.point]
+        return self._explore(summand, starts)
+
+    def _explore(self, summand: Summand, starts: list[Floats]) -> list[Optimum]:
         coarse, soft = (summand.sharpened(blur) for blur in _BLURS)
         hill = self.climb(coarse, starts[0], _COARSE, 3 * _STRIDE).point
         peaks: list[Optimum] = []
@@ -134,6 +155,8 @@ class Ball:
         p, lines = len(point), _STEP_LINES * (self.rounds + 1)
         headings = _directions(p, lines)
         first = np.concatenate([np.eye(p), headings[:4]])
+        if self.vast:
+            seeds = [max(seeds, key=lambda s: total(summand, self.base + s @ self.columns))]
         walked = sorted((self._walk(summand, s, first) for s in seeds), key=lambda o: -o.value)
         return best_of([self._walk(summand, o.point, headings) for o in walked[:_FINALISTS]])
 

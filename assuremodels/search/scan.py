@@ -13,7 +13,7 @@ from assuremodels.families import BLOCK, SINC, Summand, enough, kernel
 
 # Radians between a term's points. The interpolation is then within 0.7% of its ripple's height.
 _SPACING = 1.25
-_NORMAL_FREQUENCY = 1.5  # the normal kernel needs about the resolution of this frequency
+_NORMAL_FREQUENCY = 1.2  # the normal kernel needs about the resolution of this frequency
 _SIZES = np.unique(np.rint(6 * 2 ** (np.arange(30) / 2)).astype(np.intp))  # points of each grid
 _FEWEST_TERMS = 1000  # a small problem may spend as much work as one of this size
 _REFINEMENT = 4  # points at which the interpolant is read, for each cell of the finest grid

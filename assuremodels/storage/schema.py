@@ -36,7 +36,10 @@ RECORDS: dict[str, tuple[type, str]] = {
         "formula estimate scale covariates cost weights cluster candidates constants extras",
     ),
     "method": (Method, "name prior options bandwidth bounds"),
-    "figures": (Figures, "fit insample welfare unblended swaying dominant belief mistakes rivals"),
+    "figures": (
+        Figures,
+        "fit insample welfare unblended=scatter products swaying dominant belief mistakes rivals",
+    ),
     "fit": (
         policy.Fit,
         "policy thresholds=by_view selected above_one_less shift bars lottery flipped",

@@ -120,11 +120,13 @@ class Shape:
     def _measure(self, placed: Placed, weights: Floats, point: Floats) -> tuple[Any, ...]:
         """The log posterior, its gradient, and the scores' cross-products for its curvature."""
         mixture, count = self.mixture(point), self.size
+        even = np.all(weights == 1)
         totals: Any = 0.0
         products: Any = 0.0
         for rows, out in placed.blocks(mixture):
             totals, scores = totals + out @ weights[rows], out[BY_CENTRE:]
-            scores *= np.sqrt(weights[rows])
+            if not even:
+                scores *= np.sqrt(weights[rows])
             products = products + scores @ scores.T
         chain = np.diag([self.unit, 1, 1] + [np.exp(point[2])] * count + [1] * 2 * count)
         chain[-count:, -count:] -= mixture.chances[:, None]
