@@ -22,6 +22,7 @@ replicate: $(VENV)/.installed
 
 bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/baseline.py
+	$(BIN)/python benchmarks/summaries.py
 	$(BIN)/python benchmarks/npmle_speed.py
 	$(BIN)/python benchmarks/extremes.py
 	$(BIN)/python benchmarks/rows_speed.py
@@ -32,7 +33,8 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/auto.py
 	$(BIN)/python benchmarks/posterior.py
 	$(BIN)/python benchmarks/rates.py
-	$(BIN)/python benchmarks/intervals.py --refits 40
+	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/constants.py
 	$(BIN)/python benchmarks/refusals.py

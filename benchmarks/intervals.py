@@ -1,6 +1,6 @@
 """Bias and coverage of the corrected welfare, the gain over the plug-in and the coefficients.
 
-python benchmarks/intervals.py [--runs 400] [--refits 200] [--method assure] [--groups ...]
+python benchmarks/intervals.py [--runs 400] [--refits N] [--method assure] [--groups ...]
 
 Errors are against what the selections really paid. "bias" is the corrected figure's as a share of
 the in-sample figure's, and "s.e." is the mean standard error over the error's true spread. Biases
@@ -40,6 +40,8 @@ def one_run(design, run, method, refits, best):
         "gain": row["gain"] - gained,
         "gain_insample": results.welfare_insample - plugin.insample[0] - gained,
         "gain_se": row["gain_se"],
+        "b_error": (results.params - best).where(limits[0].notna()),
+        "b_se": results.bse,
         "printed": limits[0].count(),
         "covered": best.between(limits[0], limits[1]).sum(),
     }
@@ -55,11 +57,11 @@ def figures(runs, name):
 
 def main():
     parser = command_line(__doc__, runs=400, groups=list(GROUPS))
-    parser.add_argument("--refits", type=int, default=200)
+    parser.add_argument("--refits", type=int)
     parser.add_argument("--method", default="assure")
     parser.add_argument("--largest", type=float, default=np.inf, help="leave out larger designs")
     options = parser.parse_args()
-    names = "Welfare bias", "covered", "s.e.", "Gain bias", "covered", "s.e.", "b covered"
+    names = "Welfare bias", "covered", "s.e.", "Gain bias", "covered", "s.e.", "b covered", "s.e."
     print_header("Design", *names)
     for design in (d for group in options.groups for d in GROUPS[group](options.seed)):
         if len(design.mu) > options.largest:
@@ -68,8 +70,12 @@ def main():
         jobs = (delayed(one_run)(design, run, *settings) for run in range(options.runs))
         runs = pd.DataFrame(Parallel(-1)(jobs))
         printed = runs["printed"].sum()
-        coefficients = f"{runs['covered'].sum() / printed:.0%}" if printed else ""
-        print_row(design.label, *figures(runs, "welfare"), *figures(runs, "gain"), coefficients)
+        errors, reported = (pd.DataFrame(list(runs[name])) for name in ("b_error", "b_se"))
+        width = (reported.mean() / (errors**2).mean() ** 0.5).mean()
+        coefficients = (
+            (f"{runs['covered'].sum() / printed:.0%}", f"{width:.2f}") if printed else ("", "")
+        )
+        print_row(design.label, *figures(runs, "welfare"), *figures(runs, "gain"), *coefficients)
 
 
 if __name__ == "__main__":
