@@ -56,12 +56,7 @@ def _cached(decorator: Any, function: Callable[..., Any], **options: Any) -> Any
         return decorator(**options)(function)
 
 
-def _inner(function: Callable[..., Any], **options: Any) -> Any:
-    options |= _OPTIONS | {"no_cpython_wrapper": True}
-    return njit(function, **options)
-
-
-def _compile(function: Callable[..., Any], fastmath: set[str]) -> Any:
+def _compile(function: Callable[..., Any], fastmath: set[str], inline: bool = False) -> Any:
     name = function.__qualname__
     loop = _cached(njit, function, fastmath=fastmath, **_OPTIONS)
 
@@ -78,7 +73,8 @@ def _compile(function: Callable[..., Any], fastmath: set[str]) -> Any:
             raise cause from None
 
     # Other compiled code calls the loop itself, in a copy that Python has no way into.
-    inner = _inner(function, fastmath=fastmath)
+    options: Any = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": inline}
+    inner = njit(function, fastmath=fastmath, **options)
     vars(call).update(_numba_type_=typeof(inner), inner=inner)
     call.__qualname__ = name
     return call
@@ -96,7 +92,7 @@ def compiled_in_order(function: Callable[..., Any]) -> Any:
 
 def fused(function: Callable[..., Any]) -> Any:
     """Compile a helper, which is then copied into its callers."""
-    return _inner(function, forceinline=True, fastmath={"contract"})
+    return _compile(function, {"contract"}, inline=True)
 
 
 def linked(function: Callable[[int, Any, int], None]) -> Any:
