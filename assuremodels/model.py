@@ -193,7 +193,8 @@ class Assure(Model):
         seed
             For the resampling, and the lottery among ties under a constraint. The default is 0.
         n_boot
-            The number of refits behind the correction and the standard errors: 200 by default.
+            The number of refits behind the correction and the standard errors. The default stops
+            once the correction is precise, usually at 12 to 24. More make `bse` steadier.
         n_jobs
             Threads for the refits, which never change a result. The default is every core from
             2,000 units up, and one inside a joblib worker.

@@ -27,12 +27,13 @@ def test_a_change_to_the_kernels_alone_reaches_their_cached_callers(tmp_path):
 
     def step():
         where = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
-        return float(subprocess.check_output([sys.executable, "-c", script], **where))
+        run = subprocess.run([sys.executable, "-c", script], capture_output=True, **where)
+        return float(run.stdout), run.stderr.count(b"is compiling")
 
-    assert step() == 1
+    assert [step(), step()] == [(1, 1), (1, 0)]
     kernels = package / "families" / "kernels.py"
-    kernels.write_text(kernels.read_text().replace("1.0 if u[i] >= 0", "42.0 if u[i] >= 0"))
-    assert step() == 42
+    kernels.write_text(kernels.read_text().replace("1.0 if work[i] >= 0", "42.0 if work[i] >= 0"))
+    assert step() == (42, 1)
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")

@@ -6,7 +6,7 @@ import numpy as np
 
 from assuremodels._tools.compiled import compiled
 from assuremodels.data import Floats, Ints
-from assuremodels.families.kernels import BLOCK, NORMAL, STEP, any_of, enough, kernel
+from assuremodels.families.kernels import BLOCK, NORMAL, SINC, STEP, any_of, enough, kernel
 
 _WORTH_DROPPING = 0.75  # the share of columns left
 
@@ -41,6 +41,8 @@ class Summand(NamedTuple):
         cls, kind: int, location: Floats, sharpness: Floats, rise: Floats, bump: Floats
     ) -> "Summand":
         """A single term for each unit."""
+        if kind not in (SINC, NORMAL, STEP):
+            raise ValueError("A summand names a kernel that does not exist.")
         arrays = (np.array(a, dtype=float, ndmin=2) for a in (location, sharpness, rise, bump))
         return cls(np.array([kind], dtype=np.intp), *arrays)
 

@@ -14,7 +14,7 @@ _MANY = 0.1  # the share of refits on the region's edge from which b counts as u
 # Refits cluster in the fit's own ripple, so their spread understates its distance from the best
 # rule. Calibrated in benchmarks/constants.py.
 _WIDENING = 1.15
-_BETWEEN = 0.8  # the same for a smoothed search: see `_widened`
+_BETWEEN = 0.85  # the same for a smoothed search: see `_widened`
 _UNBLENDED = 8  # halves
 _HALVES_EACH, _HALVES = 10, (40, 200)  # for correlations: to a parameter, and the least and most
 
@@ -48,13 +48,18 @@ def covariance(findings: Findings) -> tuple[Floats, str | None]:
         )
     kept = np.flatnonzero(estimable & moved)
     spread = _WIDENING**2 if findings.method.tunes else 1.0
-    if findings.refits is None:  # so few pairs that their spread is itself uncertain
-        spread *= (special.stdtrit(len(refits.params) / 2, 0.025) / special.ndtri(0.025)) ** 2
+    if findings.refits is None and not _is_smoothed(findings):
+        spread *= _for_few(deviations) ** 2
     matrix[np.ix_(kept, kept)] = spread * (deviations.T @ deviations)[np.ix_(kept, kept)]
     reasons = ["the power is barely identified"] * (not estimable.all())
     if np.any(estimable & ~moved):
         reasons.append("a coefficient that is the same in every refit is fixed or redundant")
     return matrix / len(deviations), ", and ".join(reasons) or None
+
+
+def _for_few(deviations: Floats) -> float:
+    """What widens an interval for the error in a spread that rests on these pairs of halves."""
+    return float(special.stdtrit(len(deviations) / 2, 0.025) / special.ndtri(0.025))
 
 
 def _is_smoothed(findings: Findings) -> bool:
@@ -74,7 +79,9 @@ def _widened(findings: Findings, deviations: Floats) -> Floats:
     others = _on_halves(findings, plain, _UNBLENDED) - findings.fit.policy.params
     sizes = np.sqrt(np.abs(deviations).mean(axis=0) * np.abs(others).mean(axis=0) * np.pi / 2)
     own = np.sqrt(np.mean(deviations**2, axis=0))
-    return deviations * np.divide(_BETWEEN * sizes, _WIDENING * own, out=0 * own, where=own > 0)
+    return deviations * np.divide(
+        _BETWEEN * _for_few(deviations) * sizes, _WIDENING * own, out=0 * own, where=own > 0
+    )
 
 
 def _on_halves(findings: Findings, procedure: Constrained, count: int) -> Floats:
