@@ -5,6 +5,8 @@ a blurred objective as it is sharpened, and does the same from distant starts. I
 lines through the best points and climbs the other peaks that they cross.
 """
 
+import math
+from bisect import bisect
 from copy import copy
 from functools import cache
 
@@ -111,21 +113,21 @@ class Ball:
     def _explore(self, summand: Summand, starts: list[Floats]) -> list[Optimum]:
         coarse, soft = (summand.sharpened(blur) for blur in _BLURS)
         hill = self.climb(coarse, starts[0], _COARSE, 3 * _STRIDE).point
-        peaks: list[Optimum] = []
+        peaks = _Peaks()
         for seed in (*starts, self.climb(soft, hill, _COARSE, 2 * _STRIDE).point):
-            _insert(peaks, self.climb(summand, seed))
+            peaks.add(self.climb(summand, seed))
         home = peaks[0].point / max(1.0, float(np.linalg.norm(peaks[0].point)))
         headings = _directions(len(hill), self.rounds * (_LINES + _OUTPOSTS))
         for turn, own in enumerate(np.split(headings, self.rounds)):
             for k in range(_OUTPOSTS):
                 outpost = home + own[k] * (1 + 2 * ((turn * _OUTPOSTS + k) * _GOLDEN % 1))
                 seed = self.climb(soft, outpost, _COARSE, 3 * _STRIDE).point
-                _insert(peaks, self.climb(summand, seed))
+                peaks.add(self.climb(summand, seed))
             # Every other round looks out from a lesser peak, to leave the leader's valley.
             centre = peaks[(turn // 2 + 1) % len(peaks) if turn % 2 else 0].point
             reaches = [_REACHES[(turn * _LINES + k) % len(_REACHES)] for k in range(_LINES)]
             for seed in self._crossings(summand, centre, own[_OUTPOSTS:], reaches):
-                _insert(peaks, self.climb(summand, seed))
+                peaks.add(self.climb(summand, seed))
         return peaks
 
     def _crossings(
@@ -137,11 +139,11 @@ class Ball:
             lo, hi = _chord(centre, heading, self.radius, reach)
             if hi - lo > _SAME:
                 values, _ = profile(summand, base, heading @ self.columns, lo, hi, _WORK)
-                for t, height in zip(*highest_peaks(values, lo, hi, _CLIMBS), strict=True):
-                    if abs(t) > _SAME:
-                        found.append((height, centre + t * heading))
-        found.sort(key=lambda pair: -pair[0])
-        return [point for _, point in found[:_CLIMBS]]
+                places, heights = (a.tolist() for a in highest_peaks(values, lo, hi, _CLIMBS))
+                pairs = zip(places, heights, strict=True)
+                found += [(height, t, heading) for t, height in pairs if abs(t) > _SAME]
+        found.sort(key=lambda peak: -peak[0])
+        return [centre + t * heading for _, t, heading in found[:_CLIMBS]]
 
     def _maximise_steps(self, summand: Summand, starts: list[Floats]) -> Optimum:
         """Exact line searches, from the starts and from the peaks of smooth stand-ins."""
@@ -198,12 +200,21 @@ def _step_along(
     return point, on_edge
 
 
-def _insert(peaks: list[Optimum], peak: Optimum) -> None:
-    """Add a peak to a sorted list, in place of a lower copy of it."""
-    gaps = np.reshape([other.point for other in peaks], (-1, len(peak.point))) - peak.point
-    copies = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) < _SAME**2)
-    if len(copies):
-        peaks[copies[0]] = best_of([peaks[copies[0]], peak])
-    else:
-        peaks.append(peak)
-    peaks.sort(key=lambda optimum: -optimum.value)
+class _Peaks(list[Optimum]):
+    """Distinct peaks, best first."""
+
+    def __init__(self) -> None:
+        self._points: list[list[float]] = []
+
+    def add(self, peak: Optimum) -> None:
+        """It takes the place of a lower copy of it."""
+        point = peak.point.tolist()
+        for k, other in enumerate(self._points):
+            if math.dist(point, other) < _SAME:
+                if best_of([self[k], peak]) is not peak:
+                    return
+                del self[k], self._points[k]
+                break
+        place = bisect(self, -peak.value, key=lambda optimum: -optimum.value)
+        self.insert(place, peak)
+        self._points.insert(place, point)
