@@ -98,8 +98,21 @@ def test_exploring_a_part_of_the_units_finds_the_same_peak(formula, monkeypatch)
     assert model.fit().welfare_insample > whole.welfare_insample - 0.02 * whole.welfare_insample_se
 
 
-@pytest.mark.parametrize("limit", ["", ", top=300"])
-def test_mistakes_from_a_part_of_many_units(limit):
-    fit = am.assure(f"y ~ shrink(se) + x | cost=1{limit}", make_units(40_000)).fit("plugin")
+@pytest.mark.parametrize("world", ["normal", "sparse"])
+def test_mistakes_among_many_units_are_those_of_their_posteriors(world):
+    data, rng = make_units(50_000), np.random.default_rng(0)
+    if world == "sparse":
+        data["y"] = rng.normal(rng.normal(0, 4, 50_000) * (rng.random(50_000) < 0.002), data["se"])
+    formula = "y ~ shrink(se) | cost=0.1" + ", top=80" * (world == "sparse")
+    fit, reversed_ = (am.assure(formula, rows).fit("plugin") for rows in (data, data[::-1]))
+    assert fit.mistakes == pytest.approx(reversed_.mistakes)
+    assert (fit._findings.figures.belief is None) == (world == "normal")
     risks = 1 - fit.posterior()["prob_pays"][fit.selected]
     assert fit.mistakes == pytest.approx(risks.mean(), abs=0.01)
+
+
+def test_a_category_with_few_weighted_units_is_not_skipped():
+    rows = np.arange(1500)
+    data = make_units(1500).assign(c=1.0 * (rows < 40), w=1.0 * ((rows < 3) | (rows >= 40)))
+    problem = am.assure("y ~ shrink(se) + c | weights=w", data)._problem
+    assert_array_equal(np.flatnonzero(problem.thinned(np.full(1500, 1e-3))), [0, 1, 2])

@@ -3,14 +3,18 @@
 import numpy as np
 from scipy import special
 
-from assuremodels.data import Ints
+from assuremodels.data import Floats, Ints
 from assuremodels.inference.findings import Findings
 from assuremodels.priors import AutoPrior
-from assuremodels.priors.belief import Belief, risk
+from assuremodels.priors.belief import Belief, Posteriors, risk
 
 _PROBED = 400  # selected units, on which the prior's error is measured
-# A prior that serves only this share needs so many units: in all, for each column, and as one in.
-_ENOUGH, _PER_COLUMN, _THINNEST = 10_000, 500, 25
+# The prior may come from a part of the units: at least so many, so many a column, and one in ten.
+_ENOUGH, _PER_COLUMN, _THINNEST = 20_000, 500, 10
+_SELECTED = (
+    1000  # units that such a part must have among the selected, or it could miss a rare kind
+)
+_SURE = 0.02  # the most error that its prior may leave in the share
 
 
 def mistakes(findings: Findings) -> tuple[float, float]:
@@ -19,24 +23,19 @@ def mistakes(findings: Findings) -> tuple[float, float]:
 
 
 def _sampled(findings: Findings) -> tuple[Belief, Ints] | None:
-    """With very many units, a belief from some of them, and some of the selected ones.
+    """With very many units, a belief from a part of them, and the part's selected units.
 
-    Both are spread evenly over the estimates. A rule that has fitted the belief needs neither.
+    It is spread evenly over the estimates. A rule that has fitted the belief needs no part.
     """
-    problem, units, selected = findings.problem, findings.problem.units, findings.fit.selected
+    problem, units, fit = findings.problem, findings.problem.units, findings.fit
     enough = max(_ENOUGH, len(units) // _THINNEST, _PER_COLUMN * units.x.shape[1])
-    if (
-        len(units) < 2 * enough
-        or problem.discoveries
-        or isinstance(findings.fit.policy.prior, AutoPrior)
-    ):
+    fitted = problem.discoveries or isinstance(fit.policy.prior, AutoPrior)
+    if fitted or len(units) < 2 * enough or fit.selected.mean() * enough < _SELECTED:
         return None
-    order, weights = np.argsort(problem.family.estimate(units)), np.zeros(len(units))
-    sides = order[~selected[order]], order[selected[order]]
-    taken = [side[_evenly(len(side), enough // 2)] for side in sides]
-    for side, rows in zip(sides, taken, strict=True):
-        weights[rows] = len(side) / max(len(rows), 1) * enough / len(units)
-    return problem.belief(weights), taken[1]
+    order, weights = units.known_order(), np.zeros(len(units))
+    order = order[np.argsort(problem.family.estimate(units)[order], kind="stable")]
+    weights[rows := order[_evenly(len(units), enough)]] = 1.0
+    return problem.belief(weights), rows[fit.selected[rows]]
 
 
 def _evenly(count: int, most: int) -> Ints:
@@ -45,16 +44,24 @@ def _evenly(count: int, most: int) -> Ints:
 
 
 def _moments(findings: Findings) -> tuple[float, float]:
-    family, rows = findings.problem.family, np.flatnonzero(findings.fit.selected)
+    units, rows = findings.problem.units, np.flatnonzero(findings.fit.selected)
     if not len(rows):
         return 0.0, 0.0
-    belief, rows = _sampled(findings) or (findings.belief, rows)
-    posteriors = belief.posteriors(findings.problem.units).take(rows)
-    risks = posteriors.risks()
-    some = posteriors.units.take(np.argsort(risks)[_evenly(len(rows), _PROBED)])
-    others = [risk(family, each, some.cost).mean() for each in posteriors.prior.alternatives(some)]
-    luck = np.mean(risks * (1 - risks)) / len(rows)
-    return float(risks.mean()), float(luck + np.var(others, ddof=1)) * _clustering(findings)
+    error = np.inf
+    if (part := _sampled(findings)) and len(part[1]):
+        risks, error = _risks(part[0].posteriors(units).take(part[1]))
+    if error > _SURE:
+        risks, error = _risks(findings.belief.posteriors(units).take(rows))
+    luck = np.mean(risks * (1 - risks)) / len(risks)
+    return float(risks.mean()), float(luck + error**2) * _clustering(findings)
+
+
+def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
+    """Each unit's chance of not paying, and the error that the prior leaves in their mean."""
+    risks, prior = posteriors.risks(), posteriors.prior
+    some = posteriors.units.take(np.argsort(risks)[_evenly(len(risks), _PROBED)])
+    others = [risk(prior.family, each, some.cost).mean() for each in prior.alternatives(some)]
+    return risks, float(np.std(others, ddof=1))
 
 
 def _clustering(findings: Findings) -> float:

@@ -85,8 +85,10 @@ class Problem:
     def _needed(self) -> Bools:
         """The units, such as a small category's, without which a coefficient might have no data."""
         units, blocks = self.units, self.constraint.refit_blocks
-        basis = WeightedRows.of(replace(units, x=np.c_[units.x, units.cost]), None).basis
-        leverage = np.einsum("jn,jn->n", basis, basis)
+        x, leverage = np.c_[units.x, units.cost], np.zeros(len(units))
+        for columns in [x, *[x * units.weight[:, None]] * bool(np.ptp(units.weight))]:
+            basis = WeightedRows.of(replace(units, x=columns), None).basis
+            leverage = np.maximum(leverage, np.einsum("jn,jn->n", basis, basis))
         return (leverage if blocks is None else np.bincount(blocks, leverage)[blocks]) > _LEVERAGE
 
     def thinned(self, weights: Any) -> Any:

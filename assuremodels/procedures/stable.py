@@ -53,6 +53,12 @@ def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, 
     return conjugate_of(family).fit(family, wider, weights), wider, 1
 
 
+def _faded(units: Units) -> bool:
+    """Whether the units, for what their weights are worth, are too many to need a prior."""
+    shares = units.weight / units.weight.sum()
+    return bool(_GONE * FADE * (shares @ shares) < 1)
+
+
 def working_prior(
     conjugate: LinearPrior, units: Units, weights: Floats, tuned: int
 ) -> WorkingPrior:
@@ -60,7 +66,7 @@ def working_prior(
 
     `tuned` is the number of covariates whose coefficients the search must find.
     """
-    if len(units) > _GONE * FADE:
+    if _faded(units):
         return WorkingPrior(conjugate, units.x, 0.0)
     counted = weights * weights.sum() / (weights @ weights)  # as many units as they are worth
     prior, read, trust = conjugate, units, 1.0
@@ -130,7 +136,7 @@ def stable_summand(working: WorkingPrior, units: Units, bandwidth: float | None)
     loudness = family.error(units)
     ceiling = max(LOUDEST * np.sqrt(n), 2.0) * np.median(loudness)
     data = (1 - fade * working.trust) * np.minimum(1, ceiling / loudness) ** 2
-    if n > _GONE * FADE and data.min() == 1:
+    if _faded(units) and data.min() == 1:
         return family.steady_summand(units, bandwidth)
     blurred = fade * WIDE_SHARE * data
     return Summand.plus(
