@@ -9,10 +9,10 @@ from helpers import PRIORS
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
+from assuremodels._tools.rising import rising_rows
 from assuremodels.data.units import Units
 from assuremodels.errors import DataError
 from assuremodels.families import get_family
-from assuremodels.priors.conjugate import log_rising
 
 both = pytest.mark.parametrize("name", ["poisson", "binomial"])
 
@@ -39,10 +39,10 @@ def test_log_rising_keeps_its_digits():
     shape, count = np.array([1e-9, 0.5, 3, 11.5, 50, 2]), np.array([4, 0, 0.4, 7.3, 1e6, 30.5])
     functions = special.gammaln, special.digamma, lambda a: special.polygamma(1, a)
     expected = [function(shape + count) - function(shape) for function in functions]
-    assert_allclose(log_rising(shape, count), expected, rtol=1e-11)
+    assert_allclose(rising_rows(shape, count), expected, rtol=1e-11)
     factors = 1e14 + np.arange(3)
     exact = [np.log(factors).sum(), np.sum(1 / factors), -np.sum(factors**-2)]
-    assert_allclose(log_rising(np.array([1e14]), np.array([3.0]))[:, 0], exact, rtol=1e-13)
+    assert_allclose(rising_rows(np.array([1e14]), np.array([3.0]))[:, 0], exact, rtol=1e-13)
 
 
 @both

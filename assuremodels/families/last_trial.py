@@ -9,17 +9,14 @@ is then zero under that prior, and of a high order under any other.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
+from assuremodels._tools.compiled import compiled_in_order
+from assuremodels._tools.rising import log_rising
 from assuremodels.data import Bools, Floats
 
 # The estimate reads this many counts and one more. The bias falls about fourfold with every two,
 # and the standard error rises by about a tenth.
 _DEGREE = 5
-
-
-def _log_choose(n: Floats, k: Floats) -> Floats:
-    return -np.log1p(n) - special.betaln(k + 1, n - k + 1)
 
 
 class _Window(NamedTuple):
@@ -39,27 +36,39 @@ class _Window(NamedTuple):
 
 def luck(y: Floats, least: Floats, trials: Floats, alpha: Floats, beta: Floats) -> Floats:
     """The estimate of (Y / t - mu) a(Y), where c is `least`, for counts that it reads."""
-    first, degree, a, b = _Window.of(least, trials, alpha, beta)
-    # The sizes of the Jacobi polynomial's coefficients on mu^i (1 - mu)^(degree + 1 - i).
-    i = np.arange(_DEGREE + 1.0)[:, None]
-    left = np.maximum(degree + 1 - i, 0)
-    ratios = left * (b + left - 1) / ((i + 1) * (a + i))
-    sizes = np.cumsum(np.vstack([np.ones(len(y)), np.cumprod(ratios, axis=0)]), axis=0)
-    place = y - first
-    below = sizes[place.astype(np.intp), np.arange(len(y))] / sizes[-1]
-    coefficient = (1 - 2 * ((y - least) % 2)) * ((y >= least) - below)
-    scale = _log_choose(trials - 1, least - 1) - _log_choose(trials, y)
-    return coefficient * np.exp(scale)
+    return _luck(y, least, trials, *_Window.of(least, trials, alpha, beta))
+
+
+@compiled_in_order
+def _luck(
+    y: Floats, least: Floats, trials: Floats, first: Floats, degree: Floats, a: Floats, b: Floats
+) -> Floats:
+    out = np.empty(len(y))
+    for j in range(len(y)):
+        # The sizes of the Jacobi polynomial's coefficients on mu^i (1 - mu)^(degree + 1 - i).
+        size, total, below = 1.0, 1.0, 1.0
+        scale = least[j] / trials[j]  # becomes C(t - 1, c - 1) / C(t, Y), of alternating sign
+        for i in range(_DEGREE + 1):
+            left, count = max(degree[j] + 1 - i, 0.0), first[j] + i
+            size *= left * (b[j] + left - 1) / ((i + 1) * (a[j] + i))
+            total += size
+            below += size if count < y[j] else 0.0
+            step = (count - trials[j]) / (count + 1)
+            scale *= step if y[j] <= count < least[j] else 1.0
+            scale /= step if least[j] <= count < y[j] else 1.0
+        out[j] = scale * ((1.0 if y[j] >= least[j] else 0.0) - below / total)
+    return out
 
 
 def bias_scale(least: Floats, trials: Floats, alpha: Floats, beta: Floats) -> Floats:
     """The size of that estimate's bias for one mean, as a root mean square over the prior."""
-    _, degree, a, b = _Window.of(least, trials, alpha, beta)
-    n, log_gamma = degree + 1, special.gammaln
-    norm = log_gamma(n + 1) + log_gamma(n + a) + log_gamma(n + b) + log_gamma(n + a + b - 1)
-    norm -= log_gamma(2 * n + a + b - 1) + log_gamma(2 * n + a + b)
-    mass = _log_choose(trials - 1, least - 1) - special.betaln(alpha, beta)
-    return np.exp(mass + (norm + special.betaln(a, b)) / 2)
+    first, degree, a, b = _Window.of(least, trials, alpha, beta)
+    n, one, rest = degree + 1, np.ones(len(least)), trials - degree
+    norm = log_rising(one, n) + log_rising(a, n) + log_rising(b, n)
+    norm -= log_rising(a + b, 2 * n) + log_rising(degree + a + b, n)
+    ways = log_rising(trials - least + 1, least - 1) - log_rising(one, least - 1)
+    tilt = log_rising(alpha, first) + log_rising(beta, rest - first)
+    return np.exp(ways + tilt - log_rising(alpha + beta, rest) + norm / 2)
 
 
 def is_read(y: Floats, least: Floats, trials: Floats) -> Bools:

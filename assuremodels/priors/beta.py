@@ -7,10 +7,11 @@ import numpy as np
 import scipy
 from scipy import special
 
+from assuremodels._tools.rising import rising_rows
 from assuremodels.data import Floats, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import Distribution
-from assuremodels.priors.conjugate import CountPrior, Marginal, log_rising
+from assuremodels.priors.conjugate import CountPrior, Marginal
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +23,9 @@ class BetaPrior(CountPrior):
 
     @staticmethod
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
-        successes = log_rising(shape, y)
-        failures = log_rising(np.maximum(strength - shape, np.spacing(strength)), scale - y)
-        trials = log_rising(np.full(len(y), strength), scale)
+        successes = rising_rows(shape, y)
+        failures = rising_rows(np.maximum(strength - shape, np.spacing(strength)), scale - y)
+        trials = rising_rows(np.full(len(y), strength), scale)
         return Marginal(
             value=successes[0] + failures[0] - trials[0],
             size=np.abs(successes[0]) + np.abs(failures[0]) + np.abs(trials[0]),

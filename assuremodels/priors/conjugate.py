@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from assuremodels._tools.blocks import blocks
-from assuremodels._tools.compiled import compiled_in_order
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import Distribution, LinearPrior, linear_text
@@ -20,47 +19,6 @@ _MAX_STRENGTH = 1e6  # in greatest exposures: no unit's own count then matters
 _MIN_STRENGTH = 1e-6  # in least exposures per event: no unit's prior then matters
 _START_STRENGTH = 10.0  # in greatest exposures: beyond it the likelihood is too flat to start from
 _TETHER = 1e-6  # pulls x'coef towards the mean's range, outside which the likelihood is flat
-_STIRLING = 12.0  # from here on, four terms of Stirling's series are good to 1e-13
-
-
-@compiled_in_order
-def _stirling(a: float) -> tuple[float, float, float]:
-    """log Gamma(a) less (a - 1/2) log a - a and a constant, with two derivatives."""
-    u = 1 / a
-    v = u * u
-    return (
-        u * (1 / 12 - v * (1 / 360 - v * (1 / 1260 - v / 1680))),
-        -v * (1 / 12 - v * (1 / 120 - v * (1 / 252 - v / 240))),
-        u * v * (1 / 6 - v * (1 / 30 - v * (1 / 42 - v / 30))),
-    )
-
-
-@compiled_in_order
-def log_rising(shape: Floats, count: Floats) -> Floats:
-    """log Gamma(shape + count) - log Gamma(shape), and two derivatives in shape, as three rows.
-
-    Unlike the plain difference, it keeps its digits when the shape is huge.
-    """
-    out = np.empty((3, len(shape)))
-    for i in range(len(shape)):
-        a, b = shape[i], shape[i] + count[i]
-        left = count[i]
-        product, first, second = 1.0, 0.0, 0.0
-        while a < _STIRLING and left != 0:
-            product, first, second = product * a, first + 1 / a, second - 1 / (a * a)
-            a, left = a + 1, left - 1
-            if -1 < left < 0:  # a fractional count, which the steps of one have overtaken
-                product, first, second = product / b, first - 1 / b, second + 1 / (b * b)
-                b, left = b + 1, left + 1
-        value = math.log(product) if product != 1 else 0.0
-        if left != 0:
-            growth, low, high = math.log1p(left / a), _stirling(a), _stirling(b)
-            ratio = left / (a * b)
-            value += (a - 0.5) * growth + left * (math.log(b) - 1) + high[0] - low[0]
-            first += growth + 0.5 * ratio + high[1] - low[1]
-            second += -ratio * (1 + 0.5 / a + 0.5 / b) + high[2] - low[2]
-        out[0, i], out[1, i], out[2, i] = value, first, second
-    return out
 
 
 class Marginal(NamedTuple):

@@ -7,10 +7,11 @@ import numpy as np
 import scipy
 from scipy import special
 
+from assuremodels._tools.rising import rising_rows
 from assuremodels.data import Floats, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import DIFFUSE, Distribution
-from assuremodels.priors.conjugate import CountPrior, Marginal, log_rising
+from assuremodels.priors.conjugate import CountPrior, Marginal
 from assuremodels.priors.weighted import WeightedRows
 
 
@@ -23,7 +24,7 @@ class GammaPrior(CountPrior):
 
     @staticmethod
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
-        rising = log_rising(shape, y)
+        rising = rising_rows(shape, y)
         growth, inverse = np.log1p(scale / strength), 1 / (strength + scale)
         waiting, events = shape * growth, y * np.log(scale * inverse)
         das = scale * inverse / strength

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from assuremodels._tools.compiled import compiled_in_order, fused
+from assuremodels._tools.compiled import compiled_in_order
 from assuremodels._tools.functions import exp, log, log1p
+from assuremodels._tools.rising import rising
 from assuremodels.data import Floats
 
 LEAST_VARIANCE = 1e-8  # of a part, for counts
@@ -14,28 +15,6 @@ FURTHEST = 60.0  # a log rate or log-odds beyond this is as good as endless
 LOG, MEAN, BY_CENTRE, BY_POWER, BY_SPREAD, PARTS = range(6)
 _BLOCK = 128  # units at a time, so that their scratch arrays stay in the fastest cache
 _LEAST_LOG = -150.0  # smaller ratios are zero in effect, and would lead to slow denormals
-
-
-@fused
-def _stirling(z: float) -> tuple[float, float, float, float]:
-    """What takes z to z + 8, as a product and its log's slope, and the two series there."""
-    u = z * (z + 7)
-    first, second = u * (u + 6), (u + 10) * (u + 12)
-    slope = (2 * z + 7) * ((2 * u + 6) / first + (2 * u + 22) / second)
-    r = 1 / (z + 8)
-    s = r * r
-    series = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188))))
-    change = r / 2 + s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
-    return first * second, slope, series, change
-
-
-@fused
-def _rising(start: float, count: float) -> tuple[float, float]:
-    """log Gamma(start + count) - log Gamma(start), and its derivative in `start`."""
-    low, high, z = _stirling(start), _stirling(start + count), start + 8
-    gap = log1p(count / z)
-    value = (z + count - 0.5) * gap + count * (log(z) - 1) + log(low[0] / high[0])
-    return value + high[2] - low[2], gap + low[1] - high[1] + low[3] - high[3]
 
 
 @compiled_in_order
@@ -58,7 +37,7 @@ def _gamma(y: Floats, scale: Floats, location: Floats, variance: Floats, out: Fl
     for i in range(len(y)):
         shape = 1 / (variance[i] + LEAST_VARIANCE)
         rate = shape / exp(min(max(location[i], -FURTHEST), FURTHEST))
-        (ways, slope), odds = _rising(shape, y[i]), scale[i] / rate
+        (ways, slope, _), odds = rising(shape, y[i]), scale[i] / rate
         fall, pull = log1p(odds), (y[i] - shape * odds) / (1 + odds)
         logs[i], pulls[i] = ways + y[i] * log(odds) - (shape + y[i]) * fall, pull
         stretches[i], means[i] = pull - shape * (slope - fall), (shape + y[i]) / (rate + scale[i])
@@ -71,7 +50,7 @@ def _beta(y: Floats, scale: Floats, location: Floats, variance: Floats, out: Flo
         odds = exp(min(max(location[i], -FURTHEST), FURTHEST))
         a = (1 + odds) / (variance[i] + LEAST_VARIANCE)
         b = a / odds
-        hits, misses, both = _rising(a, y[i]), _rising(b, scale[i] - y[i]), _rising(a + b, scale[i])
+        hits, misses, both = rising(a, y[i]), rising(b, scale[i] - y[i]), rising(a + b, scale[i])
         by_a, by_b = a * (hits[1] - both[1]), b * (misses[1] - both[1])
         logs[i], pulls[i] = hits[0] + misses[0] - both[0], (a * by_a - b * by_b) / (a + b)
         stretches[i], means[i] = -(by_a + by_b), (a + y[i]) / (a + b + scale[i])

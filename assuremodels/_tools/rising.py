@@ -1,0 +1,62 @@
+"""The log of the rising factorial, Gamma(start + count) / Gamma(start), for positive arguments.
+
+Unlike a difference of log gammas, it keeps its digits when `start` is huge.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from assuremodels._tools.compiled import compiled_in_order, fused
+from assuremodels._tools.functions import log, log1p
+
+_FAR = 1e30  # the products below would overflow, and long before that they cancel
+
+
+@fused
+def _stirling(z: float) -> tuple[float, float, float, float]:
+    """One over the product that takes z to z + 8, and the small terms of log Gamma(z).
+
+    Those are Stirling's series at z + 8 and its two derivatives, with the product's part in them.
+    """
+    near = min(z, _FAR)
+    u, v = near * (near + 7), 2 * near + 7
+    first, second = 1 / (u * (u + 6)), 1 / ((u + 10) * (u + 12))
+    one, two = (2 * u + 6) * first, (2 * u + 22) * second
+    curve = 2 * (one + two) + v * v * (2 * (first + second) - one * one - two * two)
+    r = 1 / (z + 8)
+    s = r * r
+    series = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188))))
+    slope = r / 2 + s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
+    tail = 1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66 - s * (691 / 2730)))))
+    return first * second, series, -slope - v * (one + two), s * (0.5 + r * tail) - curve
+
+
+@fused
+def rising(start: float, count: float) -> tuple[float, float, float]:
+    """With its two derivatives in `start`, for compiled loops."""
+    low, high, z = _stirling(start), _stirling(start + count), start + 8
+    gap = log1p(count / z)
+    value = (z + count - 0.5) * gap + count * (log(z) - 1) + log(high[0] / low[0])
+    bend = high[3] - low[3] - count / (z * (z + count))
+    value, slope = value + (high[1] - low[1]), gap + (high[2] - low[2])
+    return (value, slope, bend) if count != 0 else (0.0, 0.0, 0.0)
+
+
+@compiled_in_order
+def rising_rows(start: Any, count: Any) -> Any:
+    """The same for arrays, as three rows."""
+    out = np.empty((3, len(start)))
+    values, slopes, bends = out[0], out[1], out[2]
+    for i in range(len(start)):
+        values[i], slopes[i], bends[i] = rising(start[i], count[i])
+    return out
+
+
+@compiled_in_order
+def log_rising(start: Any, count: Any) -> Any:
+    """The values alone."""
+    values = np.empty(len(start))
+    for i in range(len(start)):
+        values[i] = rising(start[i], count[i])[0]
+    return values
