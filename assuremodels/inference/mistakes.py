@@ -11,10 +11,9 @@ from assuremodels.priors.belief import Belief, Posteriors, risk
 _PROBED = 400  # selected units, on which the prior's error is measured
 # The prior may come from a part of the units: at least so many, so many a column, and one in ten.
 _ENOUGH, _PER_COLUMN, _THINNEST = 20_000, 500, 10
-_SELECTED = (
-    1000  # units that such a part must have among the selected, or it could miss a rare kind
-)
-_SURE = 0.02  # the most error that its prior may leave in the share
+_SELECTED = 1000  # selected units that such a part must have, or it could miss a rare kind
+# The most error that its prior may leave in the share, and the units beyond which more do not help.
+_SURE, _AMPLE = 0.02, 500_000
 
 
 def mistakes(findings: Findings) -> tuple[float, float]:
@@ -47,10 +46,11 @@ def _moments(findings: Findings) -> tuple[float, float]:
     units, rows = findings.problem.units, np.flatnonzero(findings.fit.selected)
     if not len(rows):
         return 0.0, 0.0
-    error = np.inf
+    sure = False
     if (part := _sampled(findings)) and len(part[1]):
         risks, error = _risks(part[0].posteriors(units).take(part[1]))
-    if error > _SURE:
+        sure = error <= _SURE or len(units) >= _AMPLE
+    if not sure:
         risks, error = _risks(findings.belief.posteriors(units).take(rows))
     luck = np.mean(risks * (1 - risks)) / len(risks)
     return float(risks.mean()), float(luck + error**2) * _clustering(findings)
