@@ -174,7 +174,7 @@ def top(runs):
 
 def covered(sample, **options):
     """Whether welfare's interval covers, its error in standard errors, and the gains' coverage."""
-    fit = sample.model(**options).fit(n_boot=20, n_jobs=1)
+    fit = sample.model(**options).fit(n_jobs=1)
     payoffs, rivals = sample.mu - sample.world.cost, ["plugin", "naive", "p<0.05"]
     frame, table, (lo, hi) = fit.to_frame(*rivals), fit.compare(), fit.welfare_conf_int()
     paid = np.mean(payoffs * frame["selected"])

@@ -1,11 +1,10 @@
 """Time every public call, with its peak memory, on simulated data of each size.
 
-python benchmarks/calls.py [--sizes 100 10000 100000 1000000] [--limit 300] [--only TEXT]
+python benchmarks/calls.py [--sizes 100 10000 100000 1000000] [--only TEXT]
 
 Each cell runs in a forked process, after a small run of the same call has compiled and imported
 what it needs. It gives the seconds and, in brackets, the megabytes that the call adds to the
-process. A cell is left out, and listed, where the size before it shows that it would pass the limit
-in seconds. It needs Linux.
+process. It needs Linux.
 """
 
 import argparse
@@ -161,16 +160,16 @@ def table(family, width, options, path):
         if options.only not in warm[0]:
             continue
         warm[1]()()
-        row, seconds, last = [], 0.0, 1
-        for n, (_, prepare) in zip(options.sizes, cells, strict=True):
-            seconds *= n / last if last >= 10_000 else 0
-            if seconds > options.limit:
-                row.append(f"left out: ~{seconds:.0f}")
-            else:
-                seconds, memory = in_a_fork(prepare)
-                row.append(f"{seconds:.3g} ({memory:.0f})")
-            last = n
-        print_row(f"`{warm[0]}`", width, *row)
+        figures = [in_a_fork(prepare) for _, prepare in cells]
+        print_row(f"`{warm[0]}`", width, *(f"{s:.3g} ({memory:.0f})" for s, memory in figures))
+        yield [seconds for seconds, _ in figures]
+
+
+def print_growth(rows, sizes):
+    growth = np.array([row[-1] / row[-2] for row in rows if row[-2] >= 0.1])
+    print(f"\n{len(growth)} calls take 0.1 s or more at {sizes[-2]:,} units.", end=" ")
+    print(f"At {sizes[-1]:,} they take a median of {np.median(growth):.1f} times as long,", end=" ")
+    print(f"and {np.sum(growth > 1.3 * sizes[-1] / sizes[-2])} grow over 1.3 times as fast as n.")
 
 
 def main():
@@ -178,14 +177,15 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000, 1_000_000])
     parser.add_argument("--widths", type=int, nargs="+", default=[1, 3, 20], help="of x")
     parser.add_argument("--families", nargs="+", default=list(COLUMNS), choices=COLUMNS)
-    parser.add_argument("--limit", type=float, default=300)
     parser.add_argument("--only", default="", help="time the calls whose names hold this text")
-    options = parser.parse_args()
+    options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
         for family in options.families:
             print_header(family.capitalize(), "Parameters", *(f"n = {n:,}" for n in options.sizes))
             for width in options.widths:
-                table(family, width, options, Path(folder) / "results.pickle")
+                rows += table(family, width, options, Path(folder) / "results.pickle")
+    if len(options.sizes) > 1:
+        print_growth(rows, options.sizes)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Coverage of welfare's interval, across families, methods, priors, constraints and clusters.
 
-python benchmarks/sweep.py [--runs 40] [--again 200] [--refits 10] [--only WORD ...]
+python benchmarks/sweep.py [--runs 40] [--again 200] [--refits N] [--only WORD ...]
 
 Every world is crossed with every rule that its family has, and with every constraint. Each run
 draws new means and estimates. The plain cells have independent units. Each world and rule also has
@@ -176,7 +176,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=40)
     parser.add_argument("--again", type=int, default=200)
-    parser.add_argument("--refits", type=int, default=10)
+    parser.add_argument("--refits", type=int)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", nargs="+", default=[], help="words that a cell's name must hold")

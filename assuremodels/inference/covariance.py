@@ -14,7 +14,9 @@ _MANY = 0.1  # the share of refits on the region's edge from which b counts as u
 # Refits cluster in the fit's own ripple, so their spread understates its distance from the best
 # rule. Calibrated in benchmarks/constants.py.
 _WIDENING = 1.15
-_BETWEEN = 0.85  # the same for a smoothed search: see `_widened`
+# For a smoothed search, as in `_widened`: the same, the power on the spread of ASSURE's refits, and
+# the share of their variance that is taken off their squared mean.
+_BETWEEN, _TOWARDS, _NOISE = 0.7, 0.6, 0.25
 _UNBLENDED = 8  # halves
 _HALVES_EACH, _HALVES = 10, (40, 200)  # for correlations: to a parameter, and the least and most
 
@@ -72,16 +74,16 @@ def _widened(findings: Findings, deviations: Floats) -> Floats:
     """A smoothed search's own deviations, scaled to allow for its bias.
 
     They leave that out. Those of ASSURE's refits hold it, with far more noise than the fit has. The
-    real error is near the geometric mean of the two.
+    real error lies between the two, and is larger where ASSURE's all fall on one side.
     """
     tuned = Tuned(findings.problem, Objective(), findings.method.bounds)
     plain = Constrained(tuned, TunedAtPrice(tuned, Objective()))
     others = _on_halves(findings, plain, _UNBLENDED) - findings.fit.policy.params
-    sizes = np.sqrt(np.abs(deviations).mean(axis=0) * np.abs(others).mean(axis=0) * np.pi / 2)
+    mine, theirs = (np.abs(each).mean(axis=0) * np.sqrt(np.pi / 2) for each in (deviations, others))
+    between = _BETWEEN * _for_few(deviations) * mine ** (1 - _TOWARDS) * theirs**_TOWARDS
+    sizes = np.sqrt(between**2 + np.maximum(others.mean(0) ** 2 - _NOISE * others.var(0), 0))
     own = np.sqrt(np.mean(deviations**2, axis=0))
-    return deviations * np.divide(
-        _BETWEEN * _for_few(deviations) * sizes, _WIDENING * own, out=0 * own, where=own > 0
-    )
+    return deviations * np.divide(sizes, _WIDENING * own, out=0 * own, where=own > 0)
 
 
 def _on_halves(findings: Findings, procedure: Constrained, count: int) -> Floats:
