@@ -74,7 +74,7 @@ def _widened(findings: Findings, deviations: Floats) -> Floats:
     """A smoothed search's own deviations, scaled to allow for its bias.
 
     They leave that out. Those of ASSURE's refits hold it, with far more noise than the fit has. The
-    real error lies between the two, and under another objective grows where they all lean one way.
+    real error lies between the two, and without a constraint grows where they all lean one way.
     """
     tuned = Tuned(findings.problem, Objective(), findings.method.bounds)
     plain = Constrained(tuned, TunedAtPrice(tuned, Objective()))
@@ -82,7 +82,7 @@ def _widened(findings: Findings, deviations: Floats) -> Floats:
     mine, theirs = (np.abs(each).mean(axis=0) * np.sqrt(np.pi / 2) for each in (deviations, others))
     between = _BETWEEN * _for_few(deviations) * mine ** (1 - _TOWARDS) * theirs**_TOWARDS
     bias = np.maximum(others.mean(axis=0) ** 2 - _NOISE * others.var(axis=0), 0)
-    sizes = np.sqrt(between**2 + bias * (findings.method.name != "assure"))
+    sizes = np.sqrt(between**2 + bias * (not findings.binds))
     own = np.sqrt(np.mean(deviations**2, axis=0))
     return deviations * np.divide(sizes, _WIDENING * own, out=0 * own, where=own > 0)
 
