@@ -195,7 +195,8 @@ class Gaussian(Family):
         return units.y - self.sign * self._margin(units)
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
-        return -0.5 * ((y - mean) / scale) ** 2 - np.log(scale * np.sqrt(2 * np.pi))
+        gap = (y - mean) * (np.sqrt(0.5) / scale)
+        return -np.log(scale * np.sqrt(2 * np.pi)) - gap * gap
 
     def true_summand(self, units: Units, mean: Floats) -> Summand:
         return Summand.single(NORMAL, mean, 1 / units.scale, mean - units.cost, np.zeros(len(mean)))

@@ -22,7 +22,8 @@ def row_blocks(stop: int, atoms: int, first: int = 0) -> Iterator[slice]:
 
 @compiled_in_order
 def _exponentiate(logs: Floats, peak: Floats) -> None:
-    for row in logs:
+    for k in range(len(logs)):  # iterating over the rows would hide that they are contiguous
+        row = logs[k]
         for i in range(len(peak)):
             row[i] = exp(max(row[i] - peak[i], _LEAST_LOG))
 
