@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Run a benchmark, with any options, into its page of the manual.
+table = $(BIN)/python benchmarks/$(1).py $(2) > $(VENV)/table \
+	&& { printf '\043 Output of $(1).py\n'; cat $(VENV)/table; } > docs/tables/$(1).md
 
 .PHONY: demo test docs replicate bench evidence
 
@@ -22,11 +25,11 @@ replicate: $(VENV)/.installed
 
 bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/baseline.py
-	$(BIN)/python benchmarks/summaries.py
+	$(BIN)/python benchmarks/summaries.py --limit 60
 	$(BIN)/python benchmarks/npmle_speed.py
 	$(BIN)/python benchmarks/extremes.py
 	$(BIN)/python benchmarks/rows_speed.py
-	$(BIN)/python benchmarks/calls.py
+	$(call table,calls)
 
 evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/regret.py
@@ -35,7 +38,7 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/rates.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts
-	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/sweep.py --runs 20 --again 100
 	$(BIN)/python benchmarks/constants.py
 	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/bands.py
