@@ -79,7 +79,10 @@ def welfare_curve(
     points = threads.run(point, list(values), size, findings.n_jobs, "Curve")
     counts, welfare, se, grain, sketch, possible = map(np.array, zip(*points, strict=True))
     welfare = np.clip(welfare, *possible.T)
-    sketch = np.asarray(np.linalg.qr(sketch.T, "r")).T  # the same covariance from fewer columns
+    if len(sketch) < sketch.shape[1]:
+        # The same covariance from fewer columns. Rounding cannot turn its symmetric root.
+        directions, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
+        sketch = directions * sizes @ directions.T
     noise = rng.standard_normal((sketch.shape[1], _SIMULATIONS))
     if scorer.clusters:  # Student's, as the pointwise band is
         freedom = scorer.clusters.freedom
