@@ -37,7 +37,7 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/posterior.py
 	$(BIN)/python benchmarks/rates.py
 	$(BIN)/python benchmarks/intervals.py
-	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts
+	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts --largest 1000 --runs 100
 	$(BIN)/python benchmarks/sweep.py --runs 20 --again 100
 	$(BIN)/python benchmarks/constants.py
 	$(BIN)/python benchmarks/refusals.py

@@ -61,7 +61,7 @@ def _luck(
 
 
 def bias_scale(least: Floats, trials: Floats, alpha: Floats, beta: Floats) -> Floats:
-    """The size of that estimate's bias for one mean, as a root mean square over the prior."""
+    """A bound on the size of that estimate's bias for one mean, averaged over the prior."""
     first, degree, a, b = _Window.of(least, trials, alpha, beta)
     n, one, rest = degree + 1, np.ones(len(least)), trials - degree
     norm = log_rising(one, n) + log_rising(a, n) + log_rising(b, n)

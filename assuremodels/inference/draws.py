@@ -8,8 +8,8 @@ from assuremodels._tools.folds import FOLDS, LEFT_OUT, assign_folds
 from assuremodels.data import Floats, Ints
 from assuremodels.procedures import Problem
 
-# By default, the pairs of halves after which refitting may stop. The first falls to `_FEWEST` for
-# a million units, where a refit is slow and the correction is least.
+# By default, the pairs of halves after which refitting may stop. The first falls to `_FEWEST` by
+# 100,000 units, where a refit is slow and the correction is least.
 _STAGES, _FEWEST, _FALLS_FROM = (12, 18, 28, 50, 100), 6, 5000
 _TENFOLD_TO, _FEWEST_FOLDS = 1000, 4  # groups, and folds
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
+from assuremodels._tools.blocks import blocks
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import Family
 from assuremodels.priors.auto import words
@@ -141,8 +142,7 @@ class AutoPrior(Prior):
 
     def blocks(self, count: int) -> list[slice]:
         """So many units, in parts whose posteriors are quick to work on."""
-        size = _ENTRIES // self.table.shape[1]
-        return [slice(k, k + size) for k in range(0, count, size)]
+        return blocks(count, _ENTRIES // self.table.shape[1])
 
     def posterior_mean(self, units: Units) -> Floats:
         return self._placed(units).rows(self._mixture, MEAN)

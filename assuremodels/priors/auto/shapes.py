@@ -131,10 +131,8 @@ class Shape:
                 scores *= np.sqrt(weights[rows])
             products = products + scores @ scores.T
         chain = np.eye(len(point))
-        chain[0, 0], chain[_HEAD : _HEAD + count] = (
-            self.unit,
-            chain[_HEAD : _HEAD + count] * math.exp(point[2]),
-        )
+        chain[0, 0] = self.unit
+        chain[_HEAD : _HEAD + count] *= math.exp(point[2])
         chain[-count:, -count:] -= mixture.chances[:, None]
         pull = self.precision @ (point - self.template)
         value = totals[LOG] - pull @ (point - self.template) / 2
