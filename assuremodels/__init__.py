@@ -1,10 +1,12 @@
 """Choose which of many noisily measured units to select, with ASSURE and empirical Bayes."""
 
 from assuremodels import datasets
+from assuremodels._tools.docs import complete as _complete
 from assuremodels.effects import Estimates, estimates
 from assuremodels.errors import ConvergenceError, DataError, FormulaError
+from assuremodels.formulas import assure, empirical_bayes
 from assuremodels.mixing import npmle
-from assuremodels.model import Assure, EmpiricalBayes, assure, empirical_bayes
+from assuremodels.model import Assure, EmpiricalBayes
 from assuremodels.report.prior import FittedPrior
 from assuremodels.report.side_by_side import summary_col
 from assuremodels.results import Results, load
@@ -33,3 +35,8 @@ __all__ = [
     "simulate",
     "summary_col",
 ]
+_complete(*map(globals().get, __all__), *map(vars(datasets).get, datasets.__all__))
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

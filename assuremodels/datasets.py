@@ -1,5 +1,7 @@
 """Public data sets, and simulated ones whose true means are known."""
 
+from __future__ import annotations
+
 import os
 import time
 from contextlib import suppress
@@ -124,6 +126,19 @@ def load(name: str) -> pd.DataFrame:
     It is read from ``<name>.csv`` in the folder that the environment variable
     ``ASSUREMODELS_DATA`` names. Without that variable it is downloaded once and cached. Either way
     its columns and number of rows are checked, and a download's checksum where one is known.
+
+    Parameters
+    ----------
+    name
+        The data set.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> firms = am.datasets.load("firms")  # doctest: +SKIP
     """
     name = "opportunity_atlas" if name == "atlas" else name
     if name not in _SOURCES:
@@ -145,11 +160,20 @@ def simulated_tracts(n: int = 10_000, seed: int = 0) -> pd.DataFrame:
 
     Noisier tracts have higher and more varied means, so a single normal prior is wrong for them.
 
+    Parameters
+    ----------
+    n
+        The number of tracts.
+
     Returns
     -------
     DataFrame
         `estimate` and its standard error `se`; `predictor`, a noisy measure of the mean; `region`;
         `households`; and the `true_mean`, which real data never show.
+
+    Examples
+    --------
+    >>> tracts = am.datasets.simulated_tracts(500)
     """
     n, rng = arguments.whole(n, "n", 1), np.random.default_rng(seed)
     logs = rng.uniform(-1.15, 1.15, n)
@@ -172,12 +196,21 @@ def simulated_pupils(teachers: int = 1_000, seed: int = 0) -> pd.DataFrame:
     Effects rise over a teacher's first years, and each class has a shock of its own. Better
     teachers get better pupils, so raw means mislead.
 
+    Parameters
+    ----------
+    teachers
+        The number of teachers.
+
     Returns
     -------
     DataFrame
         `teacher`, `classroom`, `grade`, last year's score `lag`, `score`, the teacher's `years` of
         experience, and the teacher's `true_effect`, which real data never show. That is the
         expected score at the sample's average lag and grades, as `am.estimates` defines it.
+
+    Examples
+    --------
+    >>> pupils = am.datasets.simulated_pupils(50)
     """
     count, rng = arguments.whole(teachers, "teachers", 2), np.random.default_rng(seed)
     years = rng.integers(0, 25, count)
@@ -203,12 +236,21 @@ def simulated_pupils(teachers: int = 1_000, seed: int = 0) -> pd.DataFrame:
 def simulated_arms(tests: int = 600, seed: int = 0) -> pd.DataFrame:
     """Simulated A/B tests, each of one to five arms and a control. Most arms do a little harm.
 
+    Parameters
+    ----------
+    tests
+        The number of tests.
+
     Returns
     -------
     DataFrame
         A row for each arm: its `test` and `arm`; its `lift` over the control, in per cent, with
         the standard error `se`; `control_se`, the part of that which is the control's; and the
         `true_lift`, which real data never show.
+
+    Examples
+    --------
+    >>> arms = am.datasets.simulated_arms(100)
     """
     count, rng = arguments.whole(tests, "tests", 1), np.random.default_rng(seed)
     test = np.repeat(np.arange(count), rng.integers(1, 6, count))
@@ -232,6 +274,14 @@ def calibrated_atlas(seed: int = 0) -> pd.DataFrame:
     The prior's mean and variance are CLOSE's, and its shape is the NPMLE within each of 20 bins of
     the standard error. Besides the Atlas's other columns, the result has `se`, the `true_mean`,
     a `predictor` that measures it with noise, and a `noise` column that is unrelated to it.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> atlas = am.datasets.calibrated_atlas()  # doctest: +SKIP
     """
     columns = list(_SOURCES["opportunity_atlas"].columns)
     atlas = load("opportunity_atlas").dropna(subset=columns)
@@ -250,3 +300,7 @@ def calibrated_atlas(seed: int = 0) -> pd.DataFrame:
         predictor=mu + 0.04 * rng.standard_t(10, len(y)),
         noise=0.1 * rng.standard_t(10, len(y)),
     )
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,7 @@
 """Units' estimates from the rows that users hold, or from a regression fitted to them."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,24 @@ class Estimates(Measured):
     """Units' estimates, with what honest welfare needs of their rows. Use it as `data`.
 
     Make one with `estimates` or `Estimates.from_fit`.
+
+    Examples
+    --------
+    >>> results = am.assure("estimate ~ auto(se) | cost=0.1", effects).fit()
     """
 
     def summary(self) -> Report:
         """The counts, the controls' coefficients, the spread of true effects and the reliability.
 
         Reliability is the share of an estimate's variance that is signal, averaged over units.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+
+        Examples
+        --------
+        >>> summary = effects.summary()
         """
         y, se = (self._frame[name].to_numpy() for name in ("estimate", "se"))
         spread = working_moments(y, self._views.variance, self._views.pooled)[1]
@@ -29,6 +43,9 @@ class Estimates(Measured):
             "Reliability": float(np.mean(spread / (spread + se**2))),
         }
         return summarise_estimates(facts, self._controls, self._notes)
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html() + self._frame.to_html(max_rows=10, show_dimensions=True)
 
     def __repr__(self) -> str:
         return (
@@ -68,8 +85,6 @@ def estimates(
 
     Examples
     --------
-    >>> import assuremodels as am
-    >>> pupils = am.datasets.simulated_pupils()
     >>> effects = am.estimates("score ~ lag + C(grade)", pupils, "teacher", block="classroom")
     >>> results = am.assure("estimate ~ shrink(se) | cost=0.1", effects).fit()
     """

@@ -1,5 +1,7 @@
 """The distribution of the means, fitted on its own."""
 
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -51,6 +53,10 @@ def npmle(
         If the data cannot be used.
     ConvergenceError
         If the solver does not reach that gap.
+
+    Examples
+    --------
+    >>> atoms, chances = prior.support, prior.weights
     """
     chosen = get_family(family)
     if isinstance(exposure, list | tuple | np.ndarray) and getattr(exposure, "ndim", 1) == 1:

@@ -1,14 +1,15 @@
 """The models that users build: a class of rules to tune, or a prior to fit."""
 
-from collections.abc import Mapping
-from typing import Any, Never, Self
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from assuremodels import storage
 from assuremodels._tools import Floats, arguments
-from assuremodels.data import ModelData, caller_scope, from_arrays, from_formula, numbers
+from assuremodels.data import ModelData, caller_scope, from_arrays, numbers
 from assuremodels.data.attributes import ModelAttributes
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, get_family
@@ -23,20 +24,6 @@ from assuremodels.results import Results
 from assuremodels.rules import RULES, Rule
 
 
-def _formula_data(
-    formula: str, data: Any, family: Family, rule: Rule | None, misplaced: Any, **reading: Any
-) -> ModelData:
-    for name in misplaced:
-        raise TypeError(
-            f"{name}= is not an argument here. Options such as cost= and weights= go in the "
-            'formula, after a bar: "y ~ shrink(se) | cost=0.1, weights=w".'
-        )
-    if rule is not None and not isinstance(rule, Rule):
-        raise FormulaError("With a formula, the rule term names the class. rule= takes an am.Rule.")
-    names = list(dict.fromkeys([*RULES, *([rule.name] if rule else [])]))
-    return from_formula(formula, data, names, options_for(family), caller_scope(2), **reading)
-
-
 def array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: Any) -> ModelData:
     """The data of a model that is given as arrays."""
     if not isinstance(rule, Rule) and (not isinstance(rule, str) or rule not in RULES):
@@ -47,6 +34,8 @@ def array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: A
 
 class Model(ModelAttributes):
     """What the models share. One is `parametric` if its results are members of its class."""
+
+    from_formula: ClassVar[Any]  # as statsmodels names `assure` and `empirical_bayes`
 
     def _set(
         self, data: ModelData, problem: Problem, prior: Any = None, parametric: bool = True
@@ -99,6 +88,11 @@ class Assure(Model):
     **options
         Those after a formula's bar, such as ``weights``, ``df`` and ``top``. For ``"among"``,
         ``candidates`` lists the thresholds and ``convex`` mixes them.
+
+    Examples
+    --------
+    >>> model = am.Assure(tracts["estimate"], tracts["se"], cost=0.361)
+    >>> results = model.fit()
     """
 
     def __init__(
@@ -119,50 +113,6 @@ class Assure(Model):
         options |= {"cost": cost, "missing": missing, "check_noise": check_noise}
         data = array_data(rule, chosen := get_family(family, select), endog, se, exog, **options)
         self._set(*pose(data, chosen, rule if isinstance(rule, Rule) else None, members))
-
-    @classmethod
-    def from_formula(
-        cls,
-        formula: str,
-        data: Any,
-        family: str = "gaussian",
-        select: str = "above",
-        missing: str = "drop",
-        *,
-        check_noise: bool = True,
-        members: list[Any] | Mapping[str, Any] | None = None,
-        rule: Rule | None = None,
-        **misplaced: Never,
-    ) -> Self:
-        """A class of threshold rules, from a formula.
-
-        Parameters
-        ----------
-        formula
-            ``"estimate ~ rule term + covariates | options"``, such as
-            ``"y ~ shrink(se) + x | cost=0.1"``. A formula runs code.
-        data
-            A pandas or polars data frame, a dict of columns, or `Estimates`.
-        family
-            ``"gaussian"``, ``"poisson"`` or ``"binomial"``.
-        select
-            ``"above"`` selects high estimates and pays mu - K. ``"below"`` does the opposite.
-        missing
-            ``"drop"`` leaves out, and counts, rows with a missing value. ``"raise"`` refuses them.
-        check_noise
-            False overrides the refusal of standard errors that contradict the estimates, and the
-            summary then says so.
-        members
-            What ``ensemble()`` mixes: a list, or a dict by name, of ``"close-gauss"``,
-            ``"close-npmle"``, ``"npmle"``, ``"normal"``, ``"plugin"``, ``"regression"`` and objects
-            with scikit-learn's ``fit`` and ``predict``.
-        rule
-            Your own class, whose name is then the formula's rule term.
-        """
-        chosen = get_family(family, select)
-        reading = {"missing": missing, "check_noise": check_noise}
-        data = _formula_data(formula, data, chosen, rule, misplaced, **reading)
-        return cls._of(*pose(data, chosen, rule, members))
 
     def fit(
         self,
@@ -191,13 +141,21 @@ class Assure(Model):
         tau2
             For the normal plug-in: ``"moments"``, ``"fay-herriot"``, ``"reml"`` or ``"ml"``.
         seed
-            For the resampling, and the lottery among ties under a constraint. The default is 0.
+            For the resampling, and the lottery among ties under a limit. The default is 0.
         n_boot
             The number of refits behind the correction and the standard errors. The default stops
             once the correction is precise, usually at 12 to 24. More make `bse` steadier.
         n_jobs
             Threads for the refits, which never change a result. The default is every core from
             2,000 units up, and one inside a joblib worker.
+
+        Returns
+        -------
+        Results
+
+        Examples
+        --------
+        >>> results = model.fit("stable")
         """
         rule, names = self._problem.rule, self.exog_names
         chosen = Method.for_fit(method, rule, names, bandwidth, bounds, tau2)
@@ -208,7 +166,16 @@ class Assure(Model):
     ) -> Floats:
         """The summands (2.5), or (4.1) for counts, of the rule with these parameters.
 
-        Under a constraint the rule is first shifted to meet it, and `seed` breaks ties as in `fit`.
+        Under a limit the rule is first shifted to meet it, and `seed` breaks ties as in `fit`.
+
+        Returns
+        -------
+        ndarray
+            One for each row used.
+
+        Examples
+        --------
+        >>> summands = model.welfare_obs([-10.0])
         """
         problem = self._problem.seeded(arguments.resampling(seed, None, None)[0])
         if not (names := self.exog_names):
@@ -224,7 +191,16 @@ class Assure(Model):
     def welfare(
         self, params: ArrayLike, bandwidth: float | None = None, *, seed: int | None = None
     ) -> float:
-        """The estimate (2.6): the mean of `welfare_obs`, under the welfare weights."""
+        """The estimate (2.6): the mean of `welfare_obs`, under the welfare weights.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> estimate = model.welfare([-10.0])
+        """
         weights = self._data.units.weight
         return float(np.average(self.welfare_obs(params, bandwidth, seed=seed), weights=weights))
 
@@ -242,10 +218,18 @@ class Assure(Model):
         ----------
         thresholds
             A number, a value for each row, a column's name, an expression such as
-            ``"1.645 * se"``, or the name ``"naive"`` or ``"p<0.05"``. Under a constraint that they
+            ``"1.645 * se"``, or the name ``"naive"`` or ``"p<0.05"``. Under a limit that they
             do not meet, they are shifted as any other rule is.
         seed, n_boot, n_jobs
             As for `fit`. They serve the comparisons.
+
+        Returns
+        -------
+        Results
+
+        Examples
+        --------
+        >>> today = model.evaluate("0.361 + 1.645 * se")
         """
         data, problem, method = fixed_at(self._data, self._problem, thresholds, caller_scope(1))
         return self._of(data, problem, None, False)._results(method, seed, n_boot, n_jobs)
@@ -254,8 +238,18 @@ class Assure(Model):
 class EmpiricalBayes(Model):
     """A prior for the units' means, to select on the posterior mean. See also `empirical_bayes`.
 
-    The arguments are those of `Assure`, where `rule` is ``"shrink"`` or ``"close"``, and the
-    `prior` of `empirical_bayes`.
+    Parameters
+    ----------
+    endog, se, exog, cost, family, select, missing, check_noise, **options
+        As for `Assure`.
+    rule
+        ``"shrink"``, or ``"close"`` for the CLOSE priors.
+    prior
+        As for `empirical_bayes`.
+
+    Examples
+    --------
+    >>> results = am.EmpiricalBayes(tracts["estimate"], tracts["se"], cost=0.361).fit()
     """
 
     def __init__(
@@ -290,37 +284,6 @@ class EmpiricalBayes(Model):
         kind = known[asked]
         return self._set(*pose(data, family), kind, kind is conjugate_of(family))
 
-    @classmethod
-    def from_formula(
-        cls,
-        formula: str,
-        data: Any,
-        prior: str | None = None,
-        family: str = "gaussian",
-        select: str = "above",
-        missing: str = "drop",
-        *,
-        check_noise: bool = True,
-        **misplaced: Never,
-    ) -> Self:
-        """An empirical Bayes model, from a formula.
-
-        Parameters
-        ----------
-        formula
-            As for `assure`. With ``shrink()`` the prior is the same at every standard error. With
-            ``close()`` its mean and variance change smoothly with the standard error.
-        prior
-            ``"normal"`` or ``"npmle"``; for Poisson counts ``"gamma"``, ``"npmle"`` or
-            ``"robbins"``; for binomial ones ``"beta"`` or ``"npmle"``. The first is the default.
-        data, family, select, missing, check_noise
-            As for `assure`.
-        """
-        chosen = get_family(family, select)
-        reading = {"missing": missing, "check_noise": check_noise}
-        data = _formula_data(formula, data, chosen, None, misplaced, **reading)
-        return cls.__new__(cls)._with_prior(data, chosen, prior)
-
     def fit(
         self,
         *,
@@ -338,6 +301,15 @@ class EmpiricalBayes(Model):
             Where the NPMLE's atoms may lie, as for `npmle`.
         tau2, seed, n_boot, n_jobs
             As for `Assure.fit`.
+
+        Returns
+        -------
+        Results
+
+        Examples
+        --------
+        >>> model = am.empirical_bayes("estimate ~ shrink(se) | cost=0.361", tracts)
+        >>> results = model.fit(tau2="reml")
         """
         method = Method(self._prior.name, self._prior, prior_options(self._prior, tau2, grid))
         return self._results(method, seed, n_boot, n_jobs)
@@ -349,5 +321,3 @@ def _assemble(saved: storage.Saved) -> Model | Results:
 
 
 storage.opens_with(_assemble)
-assure = Assure.from_formula
-empirical_bayes = EmpiricalBayes.from_formula

@@ -1,5 +1,7 @@
 """Compare methods by Monte Carlo, on means that are known."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -22,7 +24,7 @@ from assuremodels.rules import Rule
 
 _CLASS_SETTINGS = ("rule", "exog", "members", "candidates", "convex")
 _FIT_SETTINGS = ("bandwidth", "bounds", "tau2")
-_PILOTS, _TRIALS = 5, 100  # draws that propose a best rule under a constraint, and that judge them
+_PILOTS, _TRIALS = 5, 100  # draws that propose a best rule under a limit, and that judge them
 _MEASURES = ("welfare", "regret", "pct_oracle")
 
 
@@ -37,6 +39,10 @@ class Simulation:
         best rule on the same estimates, `pct_oracle` and `n_selected`.
     oracle
         The welfare of selecting on the true means.
+
+    Examples
+    --------
+    >>> table = simulation.table
     """
 
     runs: pd.DataFrame
@@ -52,15 +58,38 @@ class Simulation:
         return pd.DataFrame(columns | {"n_selected": methods["n_selected"].mean()})
 
     def summary(self) -> Report:
-        """`table`, for printing."""
+        """`table`, for printing.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+
+        Examples
+        --------
+        >>> summary = simulation.summary()
+        """
         rows = [[name, *map(number, row[:-1])] for name, *row in self.table.itertuples()]
         header = ["Method", "welfare", "MC err", "regret", "MC err", "% oracle", "MC err"]
         note = f"The oracle's welfare is {number(self.oracle)} per unit."
         title = f"{self.runs['run'].nunique():,} Simulated Runs"
         return Report(title, [ReportTable(rows, header)], [note])
 
-    def plot(self, ax: "Axes | None" = None, measure: str = "pct_oracle") -> "Figure":
-        """Draw a box for each method's runs: of "pct_oracle", "welfare" or "regret"."""
+    def plot(self, ax: Axes | None = None, measure: str = "pct_oracle") -> Figure:
+        """Draw a box for each method's runs: of "pct_oracle", "welfare" or "regret".
+
+        Parameters
+        ----------
+        measure
+            What the boxes show.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = simulation.plot(measure="regret")
+        """
         labels = dict(zip(_MEASURES, ("Welfare per unit", "Regret", "% of oracle"), strict=True))
         if measure not in labels:
             raise ValueError(f"measure={measure!r} is unknown. Use one of {list(labels)}.")
@@ -99,7 +128,7 @@ class _World(NamedTuple):
         return self.welfare(problem.units, Constrained(Fixed(problem, policy)).fit().selected)
 
     def oracle(self, problem: Problem) -> float:
-        """The welfare of selecting on the means themselves, in order under a constraint."""
+        """The welfare of selecting on the means themselves, in order under a limit."""
         surplus = self.mu - problem.units.cost
         if not problem.constraint.met_by(paying := self.family.sign * surplus > 0, None):
             paying = problem.constraint.allocate(surplus, None).selected
@@ -165,7 +194,7 @@ def _sharing(world: _World, index: Any, options: Mapping[str, Any]) -> _World:
 
 
 def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
-    """The class's best rule. A constraint's shift is random, so several pilots' rules compete."""
+    """The class's best rule. A limit's shift is random, so several pilots' rules compete."""
     if not problem.constraint.restricts:
         return best_in_class(problem, world.family, world.mu)
     problem = replace(problem, rule=problem.rule.prepared(problem.units, None))
@@ -254,6 +283,16 @@ def simulate(
         joblib's workers, on its active back end. They never change a result.
     cost, exog, rule, family, select, **options
         As for `Assure`.
+    runs
+        The number of times that the estimates are redrawn.
+
+    Returns
+    -------
+    Simulation
+
+    Examples
+    --------
+    >>> table = simulation.table
     """
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend

@@ -15,7 +15,7 @@ from assuremodels.families import FAMILIES
 PACKAGE = Path(assuremodels.__file__).parent
 ORDER = ["errors", "_tools", "data", "families", "priors", "search", "rules", "constraints"]
 ORDER += ["procedures", "inference", "report", "storage", "results", "model", "simulation"]
-ORDER += ["effects", "mixing", "datasets", "__init__"]
+ORDER += ["formulas", "effects", "mixing", "datasets", "__init__"]
 OWNERS = {"patsy": "data", "cvxpy": "priors", "matplotlib": "report", "cloudpickle": "storage"}
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text("utf-8"))

@@ -33,7 +33,7 @@ def test_top_is_met_exactly_by_every_rule(formula, family, select):
     if "ensemble" not in formula:
         tied = np.isclose(estimates, results.thresholds, rtol=1e-7) & (family != "gaussian")
         assert results.predict(data[::-1]).sort_index().equals(results.selected & ~tied)
-    assert str(results.summary()).index("Outcome:") < str(results.summary()).index("Rule:")
+    assert str(results.summary()).index("True mean:") < str(results.summary()).index("Rule:")
 
 
 @pytest.mark.parametrize("method", ["assure", "stable"])

@@ -66,7 +66,7 @@ def test_a_ceiling_that_does_not_bind_changes_nothing():
         for more in ("", ", fdr=0.9")
     )
     assert loose.thresholds.equals(free.thresholds) and loose.welfare == free.welfare
-    with pytest.raises(am.DataError, match="different constraints"):
+    with pytest.raises(am.DataError, match="different limits"):
         loose.compare(free)
 
 

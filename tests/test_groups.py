@@ -74,7 +74,7 @@ def test_every_rule_and_comparator_meets_the_quotas(formula, family, select):
     assert results.selected.equals((above if select == "above" else ~above).rename("selected"))
     assert list(results.shift.index) == list(SIZES.index)
     assert results.by_group()["payoff"].sum() == pytest.approx(results.welfare_total)
-    assert str(results.summary()).splitlines()[2].startswith("Groups:")
+    assert " groups" in str(results.summary()).splitlines()[2]
 
 
 @pytest.mark.parametrize("method", ["stable", "cb", "plugin", "sure"])
@@ -203,8 +203,8 @@ def test_by_group_and_the_summary_give_what_was_asked():
     assert table["n"].equals(arms.groupby("test").size().rename("n"))
     assert list(table["best"].dropna()) == list(shipped.index)
     np.testing.assert_allclose(table["estimate"].dropna(), shipped["lift"])
-    assert f"{len(shipped)} of 200 have a selection" in text
-    assert f"Total payoff:  {results.welfare * len(arms):.4g}" in text
+    assert f"in {len(shipped)} of 200 groups" in text
+    assert f"Total welfare:  {results.welfare * len(arms):.4g}" in text
     with pytest.raises(ValueError, match="needs groups"):
         am.assure("lift ~ shrink(se)", arms).fit().by_group()
 

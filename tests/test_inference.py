@@ -103,7 +103,7 @@ def test_named_comparators_and_other_results():
         ("cost=0.3", slice(1, None), "rows"),
         ("cost=0.3", slice(None, None, -1), "rows"),
         ("cost=0.3, weights=w", slice(None), "weights"),
-        ("cost=0.3, top=10", slice(None), "constraints"),
+        ("cost=0.3, top=10", slice(None), "limits"),
     ],
 )
 def test_results_of_another_problem_are_refused(options, rows, message):

@@ -75,7 +75,7 @@ def test_the_exact_tests_thresholds_are_scipys_quantiles(name, select):
     t, cost = np.ceil(rng.lognormal(2, 3, 2000)), rng.beta(0.3, 0.6, 2000).clip(1e-9, 1 - 1e-9)
     null = stats.poisson(cost * t) if name == "poisson" else stats.binom(t, cost)
     expected = null.isf(0.05) + 0.5 if select == "above" else null.ppf(0.05) - 0.5
-    assert_array_equal(get_family(name, select).significant(Units.of(t, t, cost)), expected)
+    assert_array_equal(get_family(name, select).significant(Units.of(t, t, cost), 0.05), expected)
 
 
 @pytest.mark.parametrize("n", [200, 6000])

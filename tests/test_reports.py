@@ -40,14 +40,15 @@ def flat(report):
     return " ".join(str(report).split())
 
 
-def test_the_summary_reads_from_the_problem_down(results):
+def test_the_summary_reads_from_the_answer_down(results):
     report = results.summary()
     assert isinstance(report, Summary) and max(map(len, str(report).splitlines())) <= 78
     parts = [
+        "90% of refits",
+        f"Total welfare: {results.welfare_total:#.4g}",
         "y ~ shrink(se) + x",
         "1,499 used, 1 dropped",
         "Select where y > 0.3 + (",
-        "90% of refits",
     ]
     parts += [f"{results.welfare:#.4g}", f"{results.welfare_insample:#.4g}", "P>|z|", "p<0.05"]
     places = [flat(report).index(part) for part in parts]
@@ -127,15 +128,62 @@ def test_csv_keeps_names_as_text(awkward):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles(awkward, tmp_path):
-    body = awkward.summary().as_latex() + am.summary_col({AWKWARD: awkward}, stars=True).as_latex()
-    (tmp_path / "t.tex").write_text(
-        rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
-    )
+@pytest.mark.parametrize("journal", [False, True])
+def test_latex_compiles(awkward, tmp_path, journal):
+    options = {"caption": AWKWARD, "label": "tab:a_b", "booktabs": True} if journal else {}
+    reports = awkward.summary(), am.summary_col({AWKWARD: awkward}, stars=True)
+    body = "".join(report.as_latex(**options) for report in reports)
+    preamble = r"\documentclass{article}" + r"\usepackage{booktabs}" * journal
+    (tmp_path / "t.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     run = subprocess.run(
         ["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, input=b""
     )
     assert run.returncode == 0, run.stdout.decode()[-1000:]
+
+
+def test_latex_takes_a_caption_a_label_and_booktabs(results):
+    plain, latex = results.summary().as_latex(), results.summary().as_latex("5% up", "t:1", True)
+    assert latex.startswith("\\begin{table}[htbp]\n\\caption{5\\% up}\n\\label{t:1}")
+    assert r"\toprule" in latex and r"\hline" not in latex
+    assert r"\toprule" not in plain and "{table}" not in plain
+    with pytest.raises(ValueError, match="label="):
+        results.summary().as_latex(label="}{")
+
+
+def test_a_journal_table_keeps_and_drops_rows():
+    fit = am.assure("y ~ shrink(se) + x + C(g)", make_units()).fit("plugin")
+
+    def rows(**options):
+        return [row[0] for row in am.summary_col([fit], **options).tables[0].body if row[0]]
+
+    levels = [name for name in fit.params.index if name.startswith("C(g)")]
+    assert rows(keep=["x", "C(g)"])[: len(levels) + 2] == ["x", *levels, "Coefficients"]
+    assert set(rows()) - set(rows(drop=["C(g)", "N"])) == {*levels, "N"}
+    for report in am.summary_col([fit], digits=2), fit.summary(digits=2):
+        assert f" {fit.welfare:#.2g} " in flat(report) and f"{fit.welfare:#.4g}" not in flat(report)
+    with pytest.raises(ValueError, match="not among"):
+        rows(keep="z")
+
+
+def test_objects_show_as_html_in_a_notebook(results):
+    effects = am.estimates("y ~ x", make_units().assign(u=lambda d: d.index % 20), unit="u")
+    prior = results.model.fit("plugin").prior
+    for shown in results, effects, prior, am.npmle(make_units()["y"], make_units()["se"]):
+        assert "<table" in shown._repr_html_()
+    assert f"{results.n_selected:,}" in results._repr_html_()
+
+
+def test_units_are_named_and_rules_differ_in_colour_and_in_grey():
+    data = make_units(40).set_axis([f"unit {k}" for k in range(40)])
+    fit = am.assure("y ~ shrink(se) | top=5", data).fit()
+    ax = fit.plot_decisions("plugin", "naive", "p<0.05", labels=True).axes[0]
+    places = {text.get_text(): text.xy for text in ax.texts if text.get_text() in data.index}
+    assert places == {k: (data["se"][k], data["y"][k]) for k in data.index[fit.selected]}
+    lines = [line for line in ax.lines if line.get_linewidth() == 1.8]
+    assert len({line.get_color() for line in lines}) == 4
+    assert len({str(line._unscaled_dash_pattern) for line in lines}) == 4
+    with pytest.raises(am.DataError, match="labels no fitted row"):
+        fit.plot_decisions(labels=["unit 99"])
 
 
 def test_latex_escapes_every_special_character(awkward):

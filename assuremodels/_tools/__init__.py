@@ -8,6 +8,8 @@ Bools = NDArray[np.bool_]
 Ints = NDArray[np.intp]
 
 
-def number(value: float) -> str:
-    """Four significant digits at any scale."""
-    return "0" if value == 0 else f"{value:#.4g}".replace(".e", "e").removesuffix(".")
+def number(value: float, digits: int = 4) -> str:
+    """So many significant digits, at any scale. Thousands are written out."""
+    if value == 0 or 10**digits - 0.5 <= abs(value) < 1e7:
+        return f"{float(f'{value:.{digits}g}') + 0.0:,.0f}"
+    return f"{value:#.{digits}g}".replace(".e", "e").removesuffix(".")

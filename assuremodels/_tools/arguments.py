@@ -99,6 +99,11 @@ def box(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
     return np.where(np.isinf(lo), np.nan, lo), np.where(np.isinf(hi), np.nan, hi)
 
 
+def digits(value: Any) -> int:
+    """A number of significant digits."""
+    return whole(value, "digits", 1, 15)
+
+
 def level(alpha: float) -> float:
     """An interval's chance of missing."""
     if not 0 < alpha < 1:

@@ -18,7 +18,7 @@ def constraint_in(data: ModelData) -> type[Constraint]:
     given = known & {*data.settings, *data.units.extras}
     if len(asked := [name for name in CONSTRAINTS if name in given]) > 1:
         names = " and ".join(f"{name}=" for name in asked)
-        raise FormulaError(f"{names} are both constraints. Give only one at a time.")
+        raise FormulaError(f"{names} are both limits. Give only one at a time.")
     able = [kind for kind in CONSTRAINTS.values() if given <= kind.options.keys()]
     if not able:  # an option of one constraint beside another
         able = [kind for kind in CONSTRAINTS.values() if (given - {*asked}) <= kind.options.keys()]

@@ -12,8 +12,6 @@ from assuremodels.errors import FormulaError
 from assuremodels.families.atoms import Observations
 from assuremodels.families.summand import Summand
 
-SIGNIFICANCE = 0.05  # the level of the one-sided test that comparisons include
-
 
 @dataclass(frozen=True)
 class Family(ABC):
@@ -146,11 +144,11 @@ class Family(ABC):
         """Thresholds that select where the estimate is on the paying side of cost."""
 
     @abstractmethod
-    def significant(self, units: Units) -> Floats:
-        """Thresholds that select where a one-sided test rejects mu = K."""
+    def significant(self, units: Units, alpha: float) -> Floats:
+        """Thresholds that select where a one-sided test rejects mu = K at the level `alpha`."""
 
     @abstractmethod
-    def confidence_bound(self, units: Units) -> Floats:
+    def confidence_bound(self, units: Units, alpha: float) -> Floats:
         """The cost at which that test would just reject."""
 
     @abstractmethod

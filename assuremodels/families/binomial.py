@@ -11,7 +11,6 @@ from scipy import special
 from assuremodels.data import Fault, Floats, Units, each_distinct
 from assuremodels.families import last_trial
 from assuremodels.families.atoms import Proportions
-from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
 
 # In units of `last_trial.bias_scale`, whose 1.96 times covers the bias under two-point, uniform,
@@ -86,11 +85,11 @@ class Binomial(Counts):
         above = special.betainc(count + 1, np.maximum(scale - count, 1), mean)
         return 1 - above * (count < scale)
 
-    def confidence_bound(self, units: Units) -> Floats:
+    def confidence_bound(self, units: Units, alpha: float) -> Floats:
         """Clopper and Pearson's."""
         hits = units.scale - units.y if self.below else units.y
         shapes: Any = np.maximum(hits, 1) + 1j * (units.scale - hits + 1)  # pairs, as one number
-        bound = each_distinct(lambda s: special.betaincinv(s.real, s.imag, SIGNIFICANCE), shapes)
+        bound = each_distinct(lambda s: special.betaincinv(s.real, s.imag, alpha), shapes)
         return 1 - bound * (hits > 0) if self.below else bound * (hits > 0)
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:

@@ -11,7 +11,7 @@ from scipy import special
 from assuremodels.data import Bools, Fault, Floats, Labels, Units
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families.atoms import Rates
-from assuremodels.families.base import SIGNIFICANCE, Family
+from assuremodels.families.base import Family
 from assuremodels.families.kernels import STEP
 from assuremodels.families.summand import Summand
 
@@ -134,10 +134,10 @@ class Counts(Family):
             return np.ceil(self.break_even(units) * (1 - _ROUNDING)) - 0.5
         return np.floor(self.break_even(units) * (1 + _ROUNDING)) + 0.5
 
-    def significant(self, units: Units) -> Floats:
+    def significant(self, units: Units, alpha: float) -> Floats:
         """The exact test."""
         mean, scale = np.clip(units.cost, *self.mean_range), units.scale
-        level, spread = 0.5 + self.sign * (0.5 - SIGNIFICANCE), self.variance(mean, scale) ** 0.5
+        level, spread = 0.5 + self.sign * (0.5 - alpha), self.variance(mean, scale) ** 0.5
         score, skew = special.ndtri(level), 1 - 2 * mean / self.mean_range[1]
         # The quantile at that level, by steps from Cornish and Fisher's approximation to it.
         count = np.rint(mean * scale + score * spread + skew * (score**2 - 1) / 6).clip(0)

@@ -11,7 +11,7 @@ from scipy import special
 from assuremodels._tools.blocks import blocks
 from assuremodels.data import NUMBERS, Bools, Fault, Floats, Labels, Units
 from assuremodels.errors import DataError
-from assuremodels.families.base import SIGNIFICANCE, Family
+from assuremodels.families.base import Family
 from assuremodels.families.checks.events import are_few_events
 from assuremodels.families.checks.names import names_a_variance
 from assuremodels.families.checks.spread import shortfall, within_groups
@@ -184,15 +184,15 @@ class Gaussian(Family):
     def naive(self, units: Units) -> Floats:
         return units.cost
 
-    def _margin(self, units: Units) -> Floats:
+    def _margin(self, units: Units, alpha: float) -> Floats:
         """How far past the cost an estimate is just significant."""
-        return -special.ndtri(SIGNIFICANCE) * units.stated
+        return -special.ndtri(alpha) * units.stated
 
-    def significant(self, units: Units) -> Floats:
-        return units.cost + self.sign * self._margin(units)
+    def significant(self, units: Units, alpha: float) -> Floats:
+        return units.cost + self.sign * self._margin(units, alpha)
 
-    def confidence_bound(self, units: Units) -> Floats:
-        return units.y - self.sign * self._margin(units)
+    def confidence_bound(self, units: Units, alpha: float) -> Floats:
+        return units.y - self.sign * self._margin(units, alpha)
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         gap = (y - mean) * (np.sqrt(0.5) / scale)

@@ -8,7 +8,6 @@ import scipy
 from scipy import special
 
 from assuremodels.data import Floats, Units, each_distinct
-from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.counts import Counts
 
 
@@ -37,11 +36,11 @@ class Poisson(Counts):
     def at_most(self, count: Floats, mean: Floats, scale: Floats) -> Floats:
         return special.gammaincc(count + 1, mean * scale)
 
-    def confidence_bound(self, units: Units) -> Floats:
+    def confidence_bound(self, units: Units, alpha: float) -> Floats:
         def bound(y: Floats) -> Floats:
             if self.below:
-                return special.gammainccinv(y + 1, SIGNIFICANCE)
-            return np.nan_to_num(special.gammaincinv(y, SIGNIFICANCE))
+                return special.gammainccinv(y + 1, alpha)
+            return np.nan_to_num(special.gammaincinv(y, alpha))
 
         return each_distinct(bound, units.y) / units.scale
 

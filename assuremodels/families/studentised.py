@@ -13,7 +13,6 @@ from scipy import special
 
 from assuremodels.data import Fault, Floats, Labels, Units, each_distinct, stacked
 from assuremodels.data.moderation import variance_prior
-from assuremodels.families.base import SIGNIFICANCE
 from assuremodels.families.gaussian import Gaussian
 from assuremodels.families.summand import Summand
 from assuremodels.families.variances import VarianceMixture
@@ -103,6 +102,6 @@ class Studentised(Gaussian):
         )
         return Summand.single(kind, *(part.ravel() for part in parts))
 
-    def _margin(self, units: Units) -> Floats:
-        critical = each_distinct(lambda df: -special.stdtrit(df, SIGNIFICANCE), units.extras["df"])
+    def _margin(self, units: Units, alpha: float) -> Floats:
+        critical = each_distinct(lambda df: -special.stdtrit(df, alpha), units.extras["df"])
         return critical * units.stated

@@ -5,7 +5,9 @@ cluster's errors move as one. For equal clusters they are G / (G - 1), and G - 1
 """
 
 import numpy as np
+from scipy import special
 
+from assuremodels._tools import arguments
 from assuremodels.data import Floats, Ints
 
 
@@ -23,7 +25,7 @@ class Clusters:
     """
 
     def __init__(self, codes: Ints, share: Floats, apart: bool = False) -> None:
-        self.codes, self.shares = codes, np.bincount(codes, share)
+        self.codes, self.shares, self.apart = codes, np.bincount(codes, share), apart
         h = self.shares
         # A large cluster pulls the mean towards itself, which leaves this much of its variance.
         left = np.maximum(1 - 2 * h + h @ h, np.finfo(float).eps)
@@ -45,3 +47,11 @@ class Clusters:
     def totals(self, pieces: Floats) -> Floats:
         """The sum of each cluster's deviations from the mean, widened for its part in that mean."""
         return np.bincount(self.codes, pieces) * self._widening
+
+
+def critical(clusters: Clusters | None, alpha: float) -> float:
+    """The multiple of a standard error in a two-sided interval: Student's, with clusters."""
+    arguments.level(alpha)
+    if clusters:
+        return -float(special.stdtrit(clusters.freedom, alpha / 2))
+    return -float(special.ndtri(alpha / 2))

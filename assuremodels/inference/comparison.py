@@ -39,7 +39,7 @@ def _difference(ours: Problem, theirs: Problem) -> str | None:
         if not np.allclose(first[words], second[words], rtol=1e-12, atol=0):
             return words
     alike = ours.constraint.same_as(theirs.constraint) and ours.discoveries == theirs.discoveries
-    return None if alike else "constraints"
+    return None if alike else "limits"
 
 
 def _columns(units: Units) -> dict[str, Any]:
@@ -64,3 +64,10 @@ def compare(findings: Findings, others: Mapping[str, Findings], alpha: float) ->
         error = findings.welfare_se if row is own else row.se(scorer)
         table.append((round(row.selected.sum()), row.value, error, gain, se, *interval))
     return pd.DataFrame(table, index=pd.Index(list(rows), name="rule"), columns=COLUMNS)
+
+
+def as_shown(table: pd.DataFrame, problem: Problem) -> pd.DataFrame:
+    """For a reader, to whom a row that selects only some units is not "all"."""
+    if table.at[EVERYONE, "n_selected"] == len(problem.units):
+        return table
+    return table.rename(index={EVERYONE: "lottery"})

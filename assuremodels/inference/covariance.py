@@ -32,7 +32,7 @@ def covariance(findings: Findings) -> tuple[Floats, str | None]:
     if fit.selected.all() or not fit.selected.any():
         return matrix, "many rules select all units or none, so b is not identified"
     if np.isnan(params).any():
-        return matrix, "under this constraint the prior's rule is not in the class"
+        return matrix, "under this limit the prior's rule is not in the class"
     if not np.isfinite(params).all():
         return matrix, "the prior has no variance, so b is infinite"
     if fit.policy.on_edge:

@@ -7,10 +7,12 @@ import pandas as pd
 
 from assuremodels.data import Ints, ModelData
 from assuremodels.inference.clusters import Clusters
+from assuremodels.inference.comparison import as_shown
 from assuremodels.inference.covariance import covariance
 from assuremodels.inference.findings import Findings
 from assuremodels.inference.influence import dominant_units, swaying_units
 from assuremodels.inference.mistakes import mistakes, mistakes_interval
+from assuremodels.inference.sensitivity import break_even
 from assuremodels.inference.welfare import cross_fitted
 from assuremodels.priors import gross_outliers
 from assuremodels.procedures import Fit, Method, Problem
@@ -35,6 +37,8 @@ class Facts(NamedTuple):
     refit_range: tuple[float, ...]  # of the number selected, if there are refits
     outcome: tuple[float, ...]  # the selected units' mean inside its interval, and all units'
     mistakes: tuple[float, ...]  # the share of selected units that do not pay, and its interval
+    break_even: float  # how many times its stated size the noise must be to undo the payoff
+    ranks_only: bool  # whether a quota has no cost, so that payoff is measured against a lottery
     unidentified: str | None  # why some coefficients have no standard error
     clusters: Clusters | None
     crowded: int  # clusters with several selected units
@@ -53,6 +57,7 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
     reach = scorer.critical(alpha) * findings.welfare_se / share
     outcome = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
     taken = np.zeros(0) if units.cluster is None else np.bincount(units.cluster[fit.selected])
+    ranks_only = problem.constraint.exact and not units.cost.any()
     group = units.extras.get("by")
     return Facts(
         data=data,
@@ -62,13 +67,15 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
         fit=fit,
         binds=findings.binds,
         alpha=alpha,
-        rules=rules,
+        rules=as_shown(rules, problem),
         welfare=(own.value, findings.welfare_se, *findings.interval(alpha)),
         insample=findings.insample,
         cross_fitted=cross_fitted(fit),
         refit_range=tuple(np.quantile(own.refits.n_selected, _REFIT_RANGE)) if own.refits else (),
         outcome=(*outcome, scorer.mean(family.estimate(units))),
         mistakes=(mistakes(findings)[0], *mistakes_interval(findings, alpha)),
+        break_even=break_even(findings, findings.everyone.value if ranks_only else 0.0),
+        ranks_only=ranks_only,
         unidentified=covariance(findings)[1],
         clusters=scorer.clusters,
         crowded=int(np.sum(taken > 1)),

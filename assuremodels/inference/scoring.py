@@ -3,12 +3,10 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
-from assuremodels._tools import arguments
 from assuremodels.data import Bools, Floats, Units
 from assuremodels.families import Summand, first_view
-from assuremodels.inference.clusters import Clusters
+from assuremodels.inference.clusters import Clusters, critical
 from assuremodels.inference.implied import ImpliedNoise, Selection
 from assuremodels.priors.base import LinearPrior
 from assuremodels.procedures import Fit, Problem
@@ -162,7 +160,4 @@ class Scorer:
 
     def critical(self, alpha: float) -> float:
         """The multiple of a standard error in a two-sided interval: Student's, with clusters."""
-        arguments.level(alpha)
-        if self.clusters:
-            return -float(special.stdtrit(self.clusters.freedom, alpha / 2))
-        return -float(special.ndtri(alpha / 2))
+        return critical(self.clusters, alpha)

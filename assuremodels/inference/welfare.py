@@ -45,6 +45,7 @@ class WelfareEstimate:
     thresholds: Floats | None = None
     # The variance that comes from scoring the folds' rules in place of the fit itself.
     mismatch: float = 0.0
+    flattery: float = 0.0  # how much tuning raised the selected units' own estimates, per unit
 
     @property
     def selection(self) -> Selection:
@@ -95,21 +96,22 @@ def estimate_welfare(
     """The corrected welfare of a procedure's fit."""
     selected = fit.selected
     summands = scorer.summands(fit)
-    optimism, drift, refits, mismatch = 0.0, np.zeros(1), None, 0.0
+    optimism, drift, refits, mismatch, flattery = 0.0, np.zeros(1), None, 0.0, 0.0
     if cross_fitted(fit):
-        held_out, refits = _cross_fit(procedure, fit, scorer, draws, n_jobs)
+        held_out, chosen, refits = _cross_fit(procedure, fit, scorer, draws, n_jobs)
+        flattery = scorer.mean(scorer.payoffs * (selected - chosen))
         if len(fit.policy.params):  # whose errors come from halves, and which `fdr=` leaves alone
-            halves = _halve(procedure, scorer, summands, draws, n_jobs)[2]
+            halves = _halve(procedure, scorer, summands, draws, n_jobs)[-1]
             refits = replace(halves, frequency=refits.frequency)
         summands, mismatch = held_out, scorer.variance(summands - held_out)
     elif procedure.free.adapts:
-        optimism, drift, refits = _halve(procedure, scorer, summands, draws, n_jobs)
+        optimism, flattery, drift, refits = _halve(procedure, scorer, summands, draws, n_jobs)
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
         return replace(lottery(scorer, float(selected[0])), refits=refits)
     welfare = scorer.mean(summands) - optimism + scorer.known(selected)
     welfare = float(np.clip(welfare, *scorer.possible(selected)))
     chosen, thresholds = scorer.selection(fit)
-    return WelfareEstimate(welfare, chosen, summands, drift, refits, thresholds, mismatch)
+    return WelfareEstimate(welfare, chosen, summands, drift, refits, thresholds, mismatch, flattery)
 
 
 def _tally(fits: Iterable[Fit]) -> Refits:
@@ -124,15 +126,17 @@ def _tally(fits: Iterable[Fit]) -> Refits:
 
 def _halve(
     procedure: Constrained, scorer: Scorer, summands: Floats, draws: Draws, n_jobs: int | None
-) -> tuple[float, Floats, Refits]:
-    """The optimism of the fit whose summands are given, from refits that repeat its search."""
-    drift, losses = np.empty((draws.stages[-1], 2)), np.empty(draws.stages[-1])
+) -> tuple[float, float, Floats, Refits]:
+    """The optimism and flattery of the fit whose summands are given, from refits of its search."""
+    drift, (losses, flattery) = np.empty((draws.stages[-1], 2)), np.empty((2, draws.stages[-1]))
 
     def refit_pair(pair: int) -> list[Fit]:
         first = draws.sides(pair)
         fits = [refit(procedure, scorer.binds, weights_of(sides)) for sides in (first, -first)]
         changes = [scorer.summands(fit) - summands for fit in fits]
         drift[pair] = scorer.mean(first * changes[0]), scorer.mean(-first * changes[1])
+        apart = np.subtract(fits[0].selected, fits[1].selected, dtype=float)
+        flattery[pair] = scorer.mean(first * apart * scorer.payoffs) / 2
         if fits[0].above_one_less is not None:
             # Without thresholds there is no midpoint. This scores each half's rule on the other.
             losses[pair] = -scorer.mean(changes[0] + changes[1]) / 2
@@ -160,6 +164,7 @@ def _halve(
     spread = np.sqrt(1 + 2 / (DRIFT * pairs))
     return (
         float(drift[:pairs].mean() + losses[:pairs].mean()),
+        float(flattery[:pairs].mean()),
         spread * drift[:pairs].ravel(),
         refits,
     )
@@ -167,15 +172,16 @@ def _halve(
 
 def _cross_fit(
     procedure: Constrained, own: Fit, scorer: Scorer, draws: Draws, n_jobs: int | None
-) -> tuple[Floats, Refits]:
-    """Each unit's summand under the rule fitted without its fold (section 4.2)."""
-    folds, summands = draws.folds(), np.empty(len(scorer.units))
+) -> tuple[Floats, Floats, Refits]:
+    """Each unit's summand and decision under the rule fitted without its fold (section 4.2)."""
+    folds, (summands, selected) = draws.folds(), np.empty((2, len(scorer.units)))
 
     def without(fold: int) -> Fit:
         fit = refit(procedure, scorer.binds, weights := (folds != fold).astype(float), whole=True)
         fit = fit if own.policy.cutoff is None else procedure.gated(fit, weights, whole=True)
-        summands[folds == fold] = scorer.summands(fit)[folds == fold]
+        held = folds == fold
+        summands[held], selected[held] = scorer.summands(fit)[held], fit.selected[held]
         return fit
 
     refits = _tally(threads.run(without, range(folds.max() + 1), len(folds), n_jobs, "Folds"))
-    return summands, refits
+    return summands, selected, refits

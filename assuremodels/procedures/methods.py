@@ -1,5 +1,6 @@
 """What users ask for by name, as plain values from which a procedure is built."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -19,12 +20,21 @@ from assuremodels.procedures.priced import TunedAtPrice
 from assuremodels.procedures.tuned import METHODS, Objective, Tuned
 from assuremodels.rules import RULES, Bounds, RuleClass, ShrinkRule
 
-SIMPLE: dict[str, Any] = {"naive": NaivePolicy, "p<0.05": SignificancePolicy}
+_TEST = re.compile(r"p<(\d*\.?\d+(?:e-\d+)?)")
 _MISPLACED = {
     "tau2": "tau2= chooses the variance estimator of the normal prior, so it needs shrink() with "
     'method="plugin" or prior="normal".',
     "grid": 'grid= places the atoms of prior="npmle", and of no other prior.',
 }
+
+
+def simple_name(text: str) -> str | None:
+    """The usual spelling of "naive" or of a test such as "p<0.05". None for any other rule."""
+    if not (test := _TEST.fullmatch(text := text.replace(" ", ""))):
+        return text if text == "naive" else None
+    if not 0 < float(test[1]) < 1:
+        raise ValueError(f'{text!r} needs a level between 0 and 1, as in "p<0.05".')
+    return f"p<{float(test[1])!r}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +52,10 @@ class Method:
     @classmethod
     def named(cls, name: str, family: Family) -> "Method":
         """The comparator called `name`, with its defaults."""
+        if simple := simple_name(name):
+            return cls(simple)
         priors = priors_for(family)
-        if name not in (known := [*family.methods, *priors, *SIMPLE]):
+        if name not in (known := [*family.methods, *priors, "naive", "p<0.05"]):
             raise ValueError(
                 f'{name!r} is not a rule for family="{family.name}". Use one of {known}.'
             )
@@ -110,7 +122,9 @@ class Method:
             tuned = Tuned(problem, Objective(self.name, self.bandwidth), self.bounds)
             retuned = TunedAtPrice(tuned, Objective(self.when_binding, self.bandwidth))
             return Constrained(tuned, retuned.in_order)
-        if policy := (SIMPLE | {"fixed": GivenPolicy}).get(self.name):
+        if test := _TEST.fullmatch(self.name):
+            return Constrained(Fixed(problem, SignificancePolicy(family, float(test[1]))))
+        if policy := {"naive": NaivePolicy, "fixed": GivenPolicy}.get(self.name):
             return Constrained(Fixed(problem, policy(family)))
         if self.prior and self.prior is not conjugate_of(family):
             procedure = Checked if self.prior.checked else Bayes

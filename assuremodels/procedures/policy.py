@@ -246,14 +246,17 @@ class NaivePolicy(Policy):
         return f"the estimate is on the paying side of {labels.cost}"
 
 
+@dataclass(frozen=True, eq=False)
 class SignificancePolicy(Policy):
-    """Select where a one-sided test rejects at 5%."""
+    """Select where a one-sided test rejects at the level `alpha`."""
+
+    alpha: float = 0.05
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
-        return self.family.significant(units.at_cost(units.cost + extra))
+        return self.family.significant(units.at_cost(units.cost + extra), self.alpha)
 
     def surplus(self, units: Units) -> Floats:
-        return self.family.confidence_bound(units) - units.cost
+        return self.family.confidence_bound(units, self.alpha) - units.cost
 
     def describe(self, labels: Labels) -> str:
-        return f"a one-sided test against {labels.cost} gives p < 0.05"
+        return f"a one-sided test against {labels.cost} gives p < {self.alpha:g}"

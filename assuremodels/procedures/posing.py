@@ -11,7 +11,7 @@ from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks, with_vie
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, check_model, check_thresholds, family_for
 from assuremodels.procedures.base import Problem
-from assuremodels.procedures.methods import SIMPLE, Method
+from assuremodels.procedures.methods import Method, simple_name
 from assuremodels.rules import RULES, AmongRule, Rule, UserRule
 
 
@@ -65,7 +65,7 @@ def fixed_at(
 ) -> tuple[ModelData, Problem, Method]:
     """The data, problem and method of a rule that is given, by its thresholds or its name."""
     named = isinstance(thresholds, str) and not data.has_column(thresholds)
-    if named and (name := thresholds.replace(" ", "")) in SIMPLE:
+    if named and (name := simple_name(thresholds)):
         return data, problem, Method(name)
     data, rule = with_views(data.with_thresholds(thresholds, scope), scope), problem.rule
     check_thresholds(data.units, data.labels, problem.family, data.check_noise)

@@ -1,4 +1,4 @@
-"""What all plots share. They are black and grey, and show users' names as plain text."""
+"""What all plots share. They can be read in grey, and show users' names as plain text."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ else:  # matplotlib is slow to import, so that waits for the first plot
 
 _PLAIN_POWERS = (-3, 5)  # tick labels beyond these powers of ten would run together
 _LEGEND_MARKER = 5  # points, however small the markers in a crowded plot are
+_LONGEST = 40  # characters in a unit's name
 _HEADROOM = 0.07  # of the axes' height, added for each row of the legend
 
 
@@ -28,6 +29,12 @@ def axes(ax: "Axes | None") -> "Axes":
 def plain(text: str) -> str:
     """The text as a legend or a tick must be given it, to show it as it is."""
     return ("\N{ZERO WIDTH SPACE}" * text.startswith("_") + text).replace("$", r"\$")
+
+
+def unit_name(label: object) -> str:
+    """A row's label, short enough for a plot."""
+    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
 
 
 def name_rows(ax: "Axes", labels: Sequence[str]) -> None:

@@ -62,10 +62,10 @@ def notes(facts: Facts) -> Iterator[str]:
         )
     yield from _clusters(facts)
     yield from _estimators(facts)
-    if rules.loc["all", "n_selected"] < len(units):
+    if "all" not in rules.index:
         yield from _constraint(facts)
     if facts.problem.discoveries:
-        yield 'Every rule but "all" is cut back as far as fdr= asks.'
+        yield f'Every rule but "{rules.index[4]}" is cut back as far as fdr= asks.'
     yield from facts.problem.constraint.notes(selected, fit.shift)
 
 
@@ -115,7 +115,7 @@ def _is_noisy(facts: Facts) -> bool:
 
 def _constraint(facts: Facts) -> Iterator[str]:
     among = "within each group" if facts.groups else "among all units"
-    yield f'Every rule meets the limit, and "all" is a lottery {among}.'
+    yield f"Every rule is held to the limit. The lottery is {among}."
     drawn, tied = facts.fit.lottery
     if tied:
         yield (

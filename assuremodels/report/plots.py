@@ -12,6 +12,8 @@ from assuremodels.procedures import Fit, Problem
 from assuremodels.report.axes import Axes, Figure, axes, finish, name_rows, plain
 
 _STYLES: tuple[Any, ...] = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)), (0, (2, 1)))
+# From Okabe and Ito's palette for colour-blind readers. The dashes tell them apart in grey.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#56B4E9")
 _SHOWN = 15_000  # units; more would hide one another
 _SLICES = 150  # of the standard errors, along which a boundary is drawn
 _PER_SLICE = 15  # units, where thresholds differ at the same standard error
@@ -75,19 +77,32 @@ def _boundary(scale: Floats, thresholds: Floats, spread: float) -> tuple[Floats,
 
 
 def decisions(
-    ax: "Axes | None", problem: Problem, labels: Labels, rules: Mapping[str, Fit]
+    ax: "Axes | None",
+    problem: Problem,
+    labels: Labels,
+    rules: Mapping[str, Fit],
+    names: Mapping[int, str],
 ) -> "Figure":
-    """Estimates against their standard errors, the first rule's selection, and all boundaries."""
+    """Estimates against their standard errors, the first rule's selection, and all boundaries.
+
+    The units at the places in `names` are labelled.
+    """
     ax, units, family = axes(ax), problem.units, problem.family
     order = np.argsort(units.stated, kind="stable")
     scale, estimates = units.stated[order], family.estimate(units)[order]
     selected = next(iter(rules.values())).selected[order]
     shown = np.zeros(len(units), dtype=bool)
     shown[np.linspace(0, len(units) - 1, _SHOWN, dtype=int)] = True
+    named = np.isin(order, list(names))
     lo, hi = _view(estimates)
     if ax.get_yscale() == "log":
         positive = estimates[estimates > 0]
         lo, hi = np.exp(_view(np.log(positive if len(positive) else np.ones(1))))
+    lo, hi, shown = (
+        estimates[named].min(initial=lo),
+        estimates[named].max(initial=hi),
+        shown | named,
+    )
     visible = (estimates >= lo) & (estimates <= hi)
     size = float(np.clip(90 / np.sqrt(shown.sum()), 1.5, 5))
     points = {"Not selected": (~selected, "0.75", "none"), "Selected": (selected, "0.45", "0.45")}
@@ -97,7 +112,7 @@ def decisions(
         drawn = rows & shown & visible
         ax.plot(scale[drawn], estimates[drawn], "o", label=label, **style)
     ends = scale[[0, -1]] * ([1, 1] if scale[-1] > scale[0] else [0.9, 1.1])
-    for (name, fit), dashes in zip(rules.items(), cycle(_STYLES)):
+    for (name, fit), dashes, colour in zip(rules.items(), cycle(_STYLES), cycle(_COLOURS)):
         thresholds = (fit.thresholds / family.exposure(units.scale))[order]
         if not np.isnan(thresholds).any():
             near = np.clip(thresholds, lo - (hi - lo) / 4, hi + (hi - lo) / 2)
@@ -106,7 +121,14 @@ def decisions(
                 x, y = ends, np.full(2, np.median(near))
             y = np.where((y > lo - (hi - lo) / 4) & (y <= hi), y, np.nan)
             label = plain(name) + ", median" * typical + f" ({fit.selected.sum():,})"
-            ax.plot(x, y, linestyle=dashes, color="black", linewidth=1.4, label=label)
+            ax.plot(x, y, linestyle=dashes, color=colour, linewidth=1.8, label=label)
+    for k in np.flatnonzero(named):
+        beside: dict[str, Any] = {
+            "textcoords": "offset points",
+            "va": "center",
+            "fontsize": "x-small",
+        }
+        ax.annotate(plain(names[order[k]]), (scale[k], estimates[k]), (4, 0), **beside)
     if np.ptp(units.cost) == 0:
         ax.plot(ends, [units.cost[0]] * 2, ":", color="black", linewidth=1, label="Cost")
     if scale[-1] > _WIDE * scale[0] and ax.get_xscale() == "linear":
@@ -133,7 +155,12 @@ def gains(ax: "Axes | None", rules: pd.DataFrame, unit: str, alpha: float) -> "F
 
 
 def cost_path(
-    ax: "Axes | None", path: pd.DataFrame, coefficient: str | None, own: float, unit: str
+    ax: "Axes | None",
+    path: pd.DataFrame,
+    coefficient: str | None,
+    own: float,
+    unit: str,
+    ylabel: str,
 ) -> "Figure":
     """A coefficient, or else the number selected, at each cost, beside the model's `own` cost."""
     ax, path = axes(ax), path.sort_values("cost")
@@ -143,7 +170,6 @@ def cost_path(
     ax.plot(path["cost"], values, color="0.7", linewidth=1, zorder=1)
     if path["cost"].min() <= own <= path["cost"].max():
         ax.axvline(own, color="black", linestyle=":", ymax=0.85, label=f"Model's cost: {own:.4g}")
-    ylabel = "Units selected" if coefficient is None else f"Coefficient: {name}"
     return finish(ax, f"Cost ({unit})", ylabel)
 
 

@@ -1,5 +1,7 @@
 """Fitted priors as users see them."""
 
+from __future__ import annotations
+
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +12,7 @@ import pandas as pd
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.priors import LEAST_SPREAD, Prior, has_covariates
 from assuremodels.report.axes import Axes, Figure, axes, finish
-from assuremodels.report.tables import WIDTH
+from assuremodels.report.tables import WIDTH, Report, ReportTable
 
 _STREAM = 2025  # keeps draws apart from any data that the user made with the same seed
 _MAX_ROWS = 30  # of a printed table; a longer one loses its middle
@@ -51,6 +53,10 @@ class FittedPrior:
         variance.
     counts, frequencies
         The table behind Robbins's estimate.
+
+    Examples
+    --------
+    >>> atoms, chances = prior.support, prior.weights
     """
 
     def __init__(self, prior: Prior, units: Units, labels: Labels) -> None:
@@ -65,7 +71,8 @@ class FittedPrior:
         return value.copy() if isinstance(value, np.ndarray) else value
 
     def __dir__(self) -> list[str]:
-        return list({*super().__dir__(), *self._numbers})
+        absent = set() if "llf" in self._numbers else {"llf", "mean_loglik"}
+        return list({*super().__dir__(), *self._numbers} - absent)
 
     @property
     def coef(self) -> pd.Series:
@@ -89,23 +96,51 @@ class FittedPrior:
         return self.llf / self.nobs
 
     def draw(self, seed: int = 0) -> Floats:
-        """A mean for each unit used, drawn from the prior: the truth for `simulate`."""
+        """A mean for each unit used, drawn from the prior: the truth for `simulate`.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> means = prior.draw(seed=1)
+        """
         rng, prior = np.random.default_rng([seed, _STREAM]), self._prior.distribution(self._units)
         return np.where(prior.std() > 2 * LEAST_SPREAD, prior.rvs(random_state=rng), prior.mean())
 
-    def __repr__(self) -> str:
+    def _parts(self) -> tuple[str, list[ReportTable]]:
         text = f"{self._prior.describe(self._labels)} Fitted to {self.nobs:,} units"
         if "llf" in self._numbers:
             text += f", with a mean log-likelihood of {self.mean_loglik:.4g}"
-        parts = [textwrap.fill(text + ".", WIDTH, break_on_hyphens=False)]
+        tables = []
         if has_covariates(self._units.x) and len(self._prior.coef):
-            parts.append(_table("", "coef", list(self.coef.index), self._prior.coef))
+            tables.append(_table(["", "coef"], list(self.coef.index), self._prior.coef))
         if "support" in self._numbers:
-            parts.append(_table("support", "weight", _distinct(self.support), self.weights))
-        return "\n\n".join(parts)
+            tables.append(_table(["support", "weight"], _distinct(self.support), self.weights))
+        return text + ".", tables
 
-    def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw the prior over the estimates, on `ax` or in a new figure, and return the figure."""
+    def __repr__(self) -> str:
+        text, tables = self._parts()
+        return "\n\n".join(
+            [textwrap.fill(text, WIDTH, break_on_hyphens=False), *map(_narrow, tables)]
+        )
+
+    def _repr_html_(self) -> str:
+        text, tables = self._parts()
+        return Report("", tables, [text]).as_html()
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Draw the prior over the estimates, on `ax` or in a new figure, and return the figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = prior.plot()
+        """
         ax, (marks, xlabel, ylabel) = axes(ax), self._prior.picture(self._units, self._labels)
         for style, x, y, label in marks:
             if style == "bars":
@@ -135,10 +170,15 @@ def _distinct(values: Floats) -> list[str]:
     return [text.rjust(width) for text in texts]
 
 
-def _table(left: str, right: str, labels: Sequence[str], values: Floats) -> str:
+def _table(header: list[str], labels: Sequence[str], values: Floats) -> ReportTable:
     labels = [t if len(t) <= _MAX_LABEL else t[: _MAX_LABEL - 3] + "..." for t in labels]
-    width = max(map(len, [left, *labels]))
-    rows = [f"{name:<{width}}{value:>#12.4g}" for name, value in zip(labels, values, strict=True)]
+    rows = [[name, f"{value:#.4g}"] for name, value in zip(labels, values, strict=True)]
     if len(rows) > _MAX_ROWS:
-        rows[_MAX_ROWS // 2 : -_MAX_ROWS // 2] = [f"... {len(rows) - _MAX_ROWS} more"]
-    return "\n".join([f"{left:>{width}}{right:>12}", *rows])
+        rows[_MAX_ROWS // 2 : -_MAX_ROWS // 2] = [[f"... {len(rows) - _MAX_ROWS} more", ""]]
+    return ReportTable(rows, header)
+
+
+def _narrow(table: ReportTable) -> str:
+    width = max(len(name) for name, _ in [table.head, *table.body])
+    rows = (f"{name:<{width}}{value:>12}".rstrip() for name, value in table.body)
+    return "\n".join([f"{table.head[0]:>{width}}{table.head[1]:>12}", *rows])

@@ -1,35 +1,59 @@
 """Several fits in one table."""
 
+from __future__ import annotations
+
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from assuremodels._tools import number
+from assuremodels._tools import arguments, number
 from assuremodels.report.tables import Report, ReportTable
 
 _STARS = (0.1, 0.05, 0.01)
-FOOTER: dict[str, Callable[[Any], str]] = {
-    "Method": lambda results: results.method,
-    "N": lambda results: str(results.nobs),
-    "Selected": lambda results: str(results.n_selected),
-    "Welfare": lambda results: number(results.welfare),
-    "Welfare (s.e.)": lambda results: f"({number(results.welfare_se)})",
-    "Welfare in sample": lambda results: number(results.welfare_insample),
-}
 
 
-def _cells(results: Any, stars: bool) -> dict[str, tuple[str, str]]:
+def footer(digits: int = 4) -> dict[str, Callable[[Any], str]]:
+    """The rows under the coefficients."""
+    return {
+        "Method": lambda results: results.method,
+        "N": lambda results: str(results.nobs),
+        "Selected": lambda results: str(results.n_selected),
+        "Welfare": lambda results: number(results.welfare, digits),
+        "Welfare (s.e.)": lambda results: f"({number(results.welfare_se, digits)})",
+        "Welfare in sample": lambda results: number(results.welfare_insample, digits),
+    }
+
+
+def _cells(results: Any, stars: bool, digits: int) -> dict[str, tuple[str, str]]:
     columns = results.params.index, results.params, results.bse, results.pvalues
     return {
         name: (
-            number(value) + "*" * sum(stars and p < level for level in _STARS),
-            "" if se != se else f"({number(se)})",
+            number(value, digits) + "*" * sum(stars and p < level for level in _STARS),
+            "" if se != se else f"({number(se, digits)})",
         )
         for name, value, se, p in zip(*columns, strict=True)
     }
 
 
+def _matching(names: list[str], given: str | Sequence[str], argument: str) -> list[str]:
+    """The rows that are named, in that order. A term such as C(zone) names all its levels."""
+    found = []
+    for term in [given] if isinstance(given, str) else given:
+        own = [name for name in names if term in (name, re.sub(r"\[[^]]*\](?=:|$)", "", name))]
+        if not own:
+            raise ValueError(f"{argument}= names {term!r}, which is not among {names}.")
+        found += own
+    return list(dict.fromkeys(found))
+
+
 def summary_col(
-    results: Sequence[Any] | Mapping[str, Any], model_names: Sequence[str] = (), stars: bool = False
+    results: Sequence[Any] | Mapping[str, Any],
+    model_names: Sequence[str] = (),
+    stars: bool = False,
+    *,
+    digits: int = 4,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] = (),
 ) -> Report:
     """Fits side by side, with their welfare.
 
@@ -44,6 +68,19 @@ def summary_col(
         Column headings. By default the columns are numbered.
     stars
         Whether to mark p-values under 0.1, 0.05 and 0.01.
+    keep, drop
+        Coefficients to show, in this order, or rows to leave out. A term such as ``"C(zone)"``
+        stands for all its levels.
+
+    Returns
+    -------
+    statsmodels.iolib.summary.Summary
+        It has `as_text`, `as_html`, `as_csv` and ``as_latex(caption, label, booktabs)``.
+
+    Examples
+    --------
+    >>> table = am.summary_col({"ASSURE": results, "Plug-in": model.fit("plugin")}, digits=3)
+    >>> latex = table.as_latex(caption="Two rules", label="tab:rules")
     """
     if isinstance(results, Mapping):
         results, model_names = list(results.values()), model_names or list(results)
@@ -54,11 +91,19 @@ def summary_col(
     names = list(map(str, model_names)) or [f"({k + 1})" for k in range(len(results))]
     if not results or len(names) != len(results):
         raise ValueError("summary_col needs at least one fit, and one heading for each.")
-    cells, rows = [_cells(fit, stars) for fit in results], []
-    for name in dict.fromkeys(name for column in cells for name in column):
+    cells, rows = [_cells(fit, stars, arguments.digits(digits)) for fit in results], []
+    below = footer(digits)
+    every = [*dict.fromkeys(name for column in cells for name in column)]
+    dropped = _matching([*every, *below], drop, "drop")
+    for name in every if keep is None else _matching(every, keep, "keep"):
+        if name in dropped:
+            continue
         values, errors = zip(*(column.get(name, ("", "")) for column in cells), strict=True)
         rows += [[name, *values], ["", *errors]]
-    rows += [[label, *map(figure, results)] for label, figure in FOOTER.items()]
+    below = {label: figure for label, figure in below.items() if label not in dropped}
+    if rows:
+        below = {"Coefficients": lambda fit: fit._role if len(fit.params) else ""} | below
+    rows += [[label, *map(figure, results)] for label, figure in below.items()]
     notes = ["Standard errors in parentheses. Welfare is per unit, and corrected for tuning."]
     notes += ["* p<0.1, ** p<0.05, *** p<0.01"] * stars
-    return Report("", [ReportTable(rows, ["", *names])], notes)
+    return Report("", [ReportTable(rows, ["", *names], len(below))], notes)

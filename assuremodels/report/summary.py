@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from assuremodels.inference import Facts
 from assuremodels.report.notes import notes
 from assuremodels.report.tables import Report, ReportTable
 
+_BEYOND_BELIEF = 10  # times the stated noise
 _METHODS = {
     "assure": "ASSURE",
     "stable": "Stable (this package's lower-regret variant of ASSURE)",
@@ -21,14 +23,13 @@ _METHODS = {
     "sure": "Empirical Bayes, by Stein's risk estimate",
     "fixed": "Thresholds fixed in advance",
     "naive": "Naive rule",
-    "p<0.05": "Significance test",
 }
 
 
 def _problem(facts: Facts) -> ReportTable:
     data, labels, method, used = facts.data, facts.data.labels, facts.method, facts.method_used
     units, family = data.units, facts.problem.family
-    text = _METHODS.get(used, f"Empirical Bayes ({used})")
+    text = _METHODS.get(used, "Significance test" if "<" in used else f"Empirical Bayes ({used})")
     text += f', in place of "{method.name}" where a limit binds' * (used != method.name)
     text += f", bandwidth {method.bandwidth:.4g}" if method.bandwidth else ""
     text += f"; {family.name} family" + ", selecting below" * family.below
@@ -47,7 +48,7 @@ def _problem(facts: Facts) -> ReportTable:
         ["Cost:", cost],
         ["Limit:", "; ".join(filter(None, [_constraint(facts), _discoveries(facts)]))],
     ]
-    return ReportTable([row for row in rows if row[1]])
+    return ReportTable([row for row in rows if row[1]] + _rule(facts))
 
 
 def _unfilled(facts: Facts) -> bool:
@@ -87,87 +88,94 @@ def _cost_text(facts: Facts) -> str:
     return base if base.isidentifier() else f"({base})"
 
 
-def _groups(facts: Facts, served: int, count: int) -> ReportTable:
-    """What was asked, where each group has a limit."""
-    units, selected, (mean, _, lo, hi) = facts.data.units, facts.fit.selected, facts.welfare
-    rows = [["Groups:", f"{served:,} of {count:,} have a selection: {selected.sum():,} units"]]
-    if chosen := units.weight[selected].sum():
-        figures = np.array([mean, lo, hi]) * units.weight.sum()
-        text = f"{{}} ({100 - 100 * facts.alpha:g}% interval {{}} to {{}})"
-        weighted = f", weighted by {facts.data.labels.weights}" * bool(facts.data.labels.weights)
-        rows.append(["Total payoff:", text.format(*map(number, figures)) + weighted])
-        each = text.format(*map(number, figures / chosen))
-        cost = np.average(units.cost, weights=units.weight)
-        anyone = number(facts.problem.family.sign * (facts.outcome[-1] - cost))
-        rows.append(["Mean payoff:", f"{each} for a selected unit, against {anyone} for any unit"])
-    return ReportTable(rows)
+def _answer(facts: Facts, digits: int) -> ReportTable:
+    """What a client asks first: how many, what they pay, and how sure that is."""
+    selected, units, family = facts.fit.selected, facts.data.units, facts.problem.family
+    interval = f"({100 - 100 * facts.alpha:g}% interval {{}} to {{}})"
+    count = f"{selected.sum():,} of {len(units):,} ({selected.mean():.1%})"
+    count += ", in {:,} of {:,} groups".format(*facts.groups) if facts.groups else ""
+    if facts.refit_range and not (facts.binds or facts.cross_fitted):
+        count += "; 90% of refits select {:,.0f} to {:,.0f}".format(*facts.refit_range)
+    if not selected.any():
+        return ReportTable([["Selected:", count]])
+    side = "above" if family.below else "below"
+    if wrong := np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0)):
+        count += f". Selected with an estimate {side} cost: {wrong:,}"
+    totals = np.take(facts.welfare, [0, 2, 3]) * units.weight.sum()
+    total = f"{{}} {interval}".format(*(number(value, digits) for value in totals))
+    total += f", weighted by {facts.data.labels.weights}" * bool(facts.data.labels.weights)
+    lo, mean, hi, everyone = (number(value, digits) for value in facts.outcome)
+    means = f"{mean} for selected units {interval.format(lo, hi)}, against {everyone} for all"
+    fault = f"have a true mean {side} 0" if facts.ranks_only else "do not pay their cost"
+    mistakes = f"About {{}} {fault} {interval}".format(*map(_percent, facts.mistakes))
+    rows = [["Selected:", count], ["Total welfare:", total], ["True mean:", means]]
+    if not units.weight[selected].any():
+        rows.pop()
+    return ReportTable([*rows, ["Mistakes:", mistakes], ["Sensitivity:", _sensitivity(facts)]])
+
+
+def _sensitivity(facts: Facts) -> str:
+    outcome = "do no better than a lottery" if facts.ranks_only else "pay nothing"
+    if facts.break_even == 1:
+        return f"Even with the noise as stated, they are estimated to {outcome}"
+    if facts.break_even > _BEYOND_BELIEF:
+        return (
+            f"The noise would have to be over {_BEYOND_BELIEF} times as large for them to {outcome}"
+        )
+    return f"They would {outcome} if the noise were {facts.break_even:.2f} times as large"
 
 
 def _percent(share: float) -> str:
     return f"{share:.{int(0.0005 < min(share, 1 - share) < 0.05)}%}"
 
 
-def _selection(facts: Facts) -> ReportTable:
-    policy, selected = facts.fit.policy, facts.fit.selected
-    units, family = facts.data.units, facts.problem.family
-    labels = replace(facts.data.labels, cost=_cost_text(facts))
-    count = f"{selected.sum():,} of {len(units):,} ({selected.mean():.1%})"
-    if facts.refit_range and not (facts.binds or facts.cross_fitted):
-        count += "; 90% of refits select {:,.0f} to {:,.0f}".format(*facts.refit_range)
-    wrong = np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0))
-    side = "above" if family.below else "below"
-    count += f". Selected with an estimate {side} cost: {wrong:,}" if selected.any() else ""
+def _rule(facts: Facts) -> list[list[str]]:
+    policy, labels = facts.fit.policy, replace(facts.data.labels, cost=_cost_text(facts))
     rule = f"Select where {policy.describe(labels)}"
     if _unfilled(facts) and not facts.groups:
         rule = f"Select where {rule.rpartition(', and ')[2]}"
     rule += "; each group's shift meets its limit" * ("shift" in rule and bool(facts.groups))
-    rows = [["Rule:", rule], ["Selected:", count]]
-    rows[1:1] = ([f"{name}:", text] for name, text in policy.findings(facts.data.labels).items())
-    if selected.any():
-        share, lo, hi = map(_percent, facts.mistakes)
-        ranked = facts.problem.constraint.exact and not units.cost.any()  # so no cost was meant
-        fault = f"have a true mean {side} 0" if ranked else "do not pay their cost"
-        text = f"About {share} of them {fault}"
-        rows.append(["Mistakes:", f"{text} ({100 - 100 * facts.alpha:g}% interval {lo} to {hi})"])
-    told = facts.groups and not units.cost.any() and not family.below  # by the mean payoff
-    if facts.problem.constraint.restricts and selected.any() and not told:
-        lo, mean, hi, everyone = map(number, facts.outcome)
-        text = (
-            f"The selected units' true mean is about {mean} ({100 - 100 * facts.alpha:g}% interval "
-            f"{lo} to {hi}), against {everyone} for all units."
-        )
-        rows.insert(0, ["Outcome:", text])
-    return ReportTable(rows)
+    if len(policy.params) and not facts.binds and policy.cutoff is None and policy.prior is None:
+        level = facts.problem.rule.significance(policy.params, labels)
+        rule += "" if level is None else f", which is a one-sided test at about p < {level:.2g}"
+    findings = policy.findings(facts.data.labels)
+    return [["Rule:", rule], *([f"{name}:", text] for name, text in findings.items())]
 
 
-def summarise(facts: Facts, coefficients: Mapping[str, Floats], title: str) -> Report:
+def summarise(facts: Facts, coefficients: Mapping[str, Floats], title: str, digits: int) -> Report:
     """The report. `coefficients` has each one's estimate, error, statistic, p-value and limits."""
+    figure = partial(number, digits=digits)
     limits, rules = [f"[{facts.alpha / 2:g}", f"{1 - facts.alpha / 2:g}]"], facts.rules
     label = "Cross-fitted" if facts.cross_fitted else "Corrected for tuning"
     welfare = [
         [
             label if facts.refit_range else "Estimate (nothing was tuned)",
-            *map(number, facts.welfare),
+            *map(figure, facts.welfare),
         ],
-        ["In sample, uncorrected", *map(number, facts.insample), "", ""],
+        ["In sample, uncorrected", *map(figure, facts.insample), "", ""],
     ]
     header = ["Welfare per unit", "estimate", "std err", *limits]
-    tables = [_problem(facts), _selection(facts), ReportTable(welfare, header)]
-    if facts.groups:
-        tables.insert(0, _groups(facts, *facts.groups))
+    tables = [_answer(facts, digits), _problem(facts), ReportTable(welfare, header)]
     if len(coefficients):
         rows = [
-            [name, number(b), number(se), f"{z:.3f}", f"{p:.3f}", number(lo), number(hi)]
+            [name, figure(b), figure(se), f"{z:.3f}", f"{p:.3f}", figure(lo), figure(hi)]
             for name, (b, se, z, p, lo, hi) in coefficients.items()
         ]
         letter = "t" if facts.clusters else "z"
-        header = ["Threshold", "coef", "std err", letter, f"P>|{letter}|", *limits]
+        header = [
+            facts.problem.rule.role(facts.data.labels),
+            "coef",
+            "std err",
+            letter,
+            f"P>|{letter}|",
+            *limits,
+        ]
         tables.append(ReportTable(rows, header))
     shown = np.array(
         [rules[k] for k in ("welfare", "gain", "gain_se", "gain_lower", "gain_upper")]
     ).T
     rows = [
-        [name, f"{count:,}", *map(number, figures)]
+        [name, f"{count:,}", *map(figure, figures)]
         for name, count, figures in zip(rules.index, rules["n_selected"], shown, strict=True)
     ]
     rows[0][3:] = [""] * 4

@@ -58,12 +58,15 @@ def wrap(text: str, width: int, indent: str = "") -> list[str]:
 class ReportTable(SimpleTable):
     """Labelled rows of figures under a header or, without one, labelled lines of prose."""
 
-    def __init__(self, rows: Sequence[Sequence[str]], header: Sequence[str] = ()) -> None:
+    def __init__(
+        self, rows: Sequence[Sequence[str]], header: Sequence[str] = (), footer: int = 0
+    ) -> None:
+        self.footer = footer  # the last rows, which LaTeX rules off
         self.head, self.body = list(header), [list(row) for row in rows]
         super().__init__(self._rows())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ReportTable, (self.body, self.head)
+        return ReportTable, (self.body, self.head, self.footer)
 
     def _rows(self) -> list[list[str]]:
         return [self.head] * bool(self.head) + self.body
@@ -104,11 +107,16 @@ class ReportTable(SimpleTable):
         opening = '<table class="simpletable tex2jax_ignore mathjax_ignore" style="margin:0.8em 0">'
         return "\n".join([opening, *rows, "</table>"])
 
-    def as_latex_tabular(self, center: bool = True, **options: Any) -> str:
-        columns = "l" + ("r" * (len(self.head) - 1) if self.head else r"p{0.8\linewidth}")
+    def as_latex_tabular(self, center: bool = True, booktabs: bool = False, **options: Any) -> str:
+        columns = "l" + ("r" * (len(self.head) - 1) if self.head else r"p{0.75\linewidth}")
+        top, middle, bottom = (
+            (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
+        )
         rows = [" & ".join(map(_latex, cells)) + r" \\" for cells in self._rows()]
-        rows[1:1] = [r"\hline"] * bool(self.head)
-        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", *rows, r"\hline", r"\end{tabular}"]
+        if self.footer:
+            rows.insert(-self.footer, middle)
+        rows[1:1] = [middle] * bool(self.head)
+        lines = [rf"\begin{{tabular}}{{{columns}}}", top, *rows, bottom, r"\end{tabular}"]
         return "\n".join([r"\begin{center}", *lines, r"\end{center}"] if center else lines)
 
     def as_csv(self, **options: Any) -> str:
@@ -144,11 +152,36 @@ class Report(Summary):
         parts += [f"<p>{html.escape(note)}</p>" for note in self._notes()]
         return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
 
-    def as_latex(self) -> str:
-        """The report as a LaTeX fragment that needs no package."""
-        parts = [rf"\centerline{{\textbf{{{_latex(self.title)}}}}}"] * bool(self.title)
-        parts += [table.as_latex_tabular() for table in self.tables]
+    def as_latex(
+        self, caption: str | None = None, label: str | None = None, booktabs: bool = False
+    ) -> str:
+        """The report as a LaTeX fragment.
+
+        Parameters
+        ----------
+        caption, label
+            Either makes it a floating table. The caption is plain text.
+        booktabs
+            True uses that package's rules. Otherwise no package is needed.
+
+        Returns
+        -------
+        str
+        """
+        if label is not None and not re.fullmatch(r"[\w:./ -]+", label):
+            raise ValueError(f"label={label!r} may hold letters, digits and : . / _ - alone.")
+        floating = caption is not None or label is not None
+        parts = [rf"\centerline{{\textbf{{{_latex(self.title)}}}}}"] * bool(
+            self.title and not floating
+        )
+        parts += [table.as_latex_tabular(booktabs=booktabs) for table in self.tables]
         parts += [rf"{{\footnotesize\noindent {_latex(note)}\par}}" for note in self._notes()]
+        if floating:
+            opening = [
+                r"\begin{table}[htbp]",
+                rf"\caption{{{_latex(self.title if caption is None else caption)}}}",
+            ]
+            parts = [*opening, *[rf"\label{{{label}}}"] * bool(label), *parts, r"\end{table}"]
         return "\n".join(parts)
 
     def as_csv(self) -> str:

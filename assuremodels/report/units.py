@@ -6,17 +6,11 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.procedures import Problem
-from assuremodels.report.axes import Axes, Figure, axes, finish, name_rows, plain
+from assuremodels.report.axes import Axes, Figure, axes, finish, name_rows, plain, unit_name
 
 _NAMED = 120  # the most units for whose names a new figure grows
 _ROW, _MARGINS = 8.5, 110  # points: for each name, and around them all
 _SHOWN = 1000  # units; more would hide one another
-_LONGEST = 40  # characters in a name
-
-
-def _name(label: object) -> str:
-    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    return plain(text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}...")
 
 
 def plot_units(
@@ -47,7 +41,7 @@ def plot_units(
         line: dict[str, Any] = {"color": "black", "label": "Cost", "ms": 6 if named else 1}
         ax.plot(cost[order[places]], heights, "|" if np.ptp(cost) else ":", **line)
     if named:
-        name_rows(ax, list(map(_name, shown.index)))
+        name_rows(ax, [plain(unit_name(label)) for label in shown.index])
         ax.tick_params(axis="y", labelsize=_ROW - 1.5, length=0)
     else:
         ax.set_ylim(count + 0.5, 0.5)

@@ -1,5 +1,7 @@
 """The one type of results, whatever chose the rule."""
 
+from __future__ import annotations
+
 import copy
 import os
 from collections.abc import Callable
@@ -7,16 +9,27 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from assuremodels import storage
-from assuremodels.report.side_by_side import FOOTER
+from assuremodels.report.side_by_side import footer
 from assuremodels.results.comparisons import Comparisons
 from assuremodels.results.paths import Paths
 from assuremodels.storage import files
 
 
-def load(path: str | os.PathLike[str]) -> "Results":
+def load(path: str | os.PathLike[str]) -> Results:
     """Open results that `Results.save` wrote, in this version or an earlier one.
 
     The file is a pickle, and opening one can run code: load only files that you trust.
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "fit.pickle")
+    >>> results.save(path)
+    >>> again = am.load(path)
     """
     if not isinstance(results := files.load(path), Results):
         raise ValueError(f"{path} holds a {type(results).__name__}, not saved results.")
@@ -26,25 +39,38 @@ def load(path: str | os.PathLike[str]) -> "Results":
 class Results(Comparisons, Paths):
     """A selection, the rule behind it, and what it pays.
 
-    Where a method takes `others`, each is other results on the same rows, a method of
-    `Assure.fit`, or a prior's name, such as ``"auto"``, ``"npmle"``, ``"close-gauss"``,
-    ``"close-npmle"`` or ``"robbins"``. A keyword gives one a label of your own.
+    It is what `Assure.fit`, `Assure.evaluate` and `EmpiricalBayes.fit` return.
+
+    Examples
+    --------
+    >>> chosen = tracts[results.selected]
+    >>> total = results.welfare_total
     """
 
-    default_model_infos: ClassVar[dict[str, Callable[[Any], str]]] = FOOTER  # for summary_col
+    default_model_infos: ClassVar[dict[str, Callable[[Any], str]]] = footer()  # for summary_col
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the results, with the columns that the model used, for `load`."""
+        """Write the results, with the columns that the model used, for `load`.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> results.save(pathlib.Path(tempfile.mkdtemp(), "fit.pickle"))
+        """
         files.save(self, path)
 
     load = staticmethod(load)
 
-    def __copy__(self) -> "Results":
+    def __copy__(self) -> Results:
         twin = object.__new__(type(self))
         twin.__dict__ = dict(vars(self))
         return twin
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Results":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Results:
         """The copy shares the data and the user's functions, which nothing writes to."""
         figures = copy.deepcopy(self._findings.figures, memo)
         return Results(copy.copy(self.model), replace(self._findings, figures=figures))
@@ -54,6 +80,15 @@ class Results(Comparisons, Paths):
             self.summary()
             self.cov_params()
         return storage.reduced(self.model._saved._replace(findings=self._findings))
+
+    def __dir__(self) -> list[str]:
+        """Without the members that do not apply to these results."""
+        absent = ["prior", "posterior_mean", "posterior_sd"] * (self._fit.policy.prior is None)
+        absent += ["by_group"] * ("by" not in self._data.units.extras)
+        return [name for name in super().__dir__() if name not in absent]
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
 
     def __repr__(self) -> str:
         return f"<Results of {self.method}: {self.n_selected:,} of {self.nobs:,} units selected>"

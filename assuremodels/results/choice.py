@@ -1,14 +1,19 @@
 """The part of results that says who is selected, and what that pays."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from assuremodels.data import ModelData, caller_scope
+from assuremodels._tools import arguments
+from assuremodels.data import ModelData, caller_scope, numbers
 from assuremodels.inference.findings import Findings
 from assuremodels.inference.groups import by_group, group_labels
 from assuremodels.inference.prediction import predict
+from assuremodels.inference.sensitivity import sensitivity
 from assuremodels.results.coefficients import Coefficients
 
 
@@ -22,8 +27,12 @@ class Choice(Coefficients):
         self._unit = self._problem.family.estimate_name(self._data.labels)
 
     @property
+    def _role(self) -> str:
+        return self._problem.rule.role(self._data.labels)
+
+    @property
     def method(self) -> str:
-        """What chose the rule. Where a constraint binds, a search's default is "stable"."""
+        """What chose the rule. Where a limit binds, a search's default is "stable"."""
         return self._findings.method_used
 
     @property
@@ -43,7 +52,7 @@ class Choice(Coefficients):
 
     @property
     def shift(self) -> float | pd.Series:
-        """What a constraint added to the cost, times weight / spend. It is not a shadow price.
+        """What a limit added to the cost, times weight / spend. It is not a shadow price.
 
         With ``by=`` it is a Series, by group.
         """
@@ -67,7 +76,17 @@ class Choice(Coefficients):
         return self._findings.welfare_se
 
     def welfare_conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The interval for `welfare`, within what the selection could possibly pay."""
+        """The interval for `welfare`, within what the selection could possibly pay.
+
+        Returns
+        -------
+        tuple of float
+            The lower and the upper limit.
+
+        Examples
+        --------
+        >>> lower, upper = results.welfare_conf_int()
+        """
         return self._findings.interval(alpha)
 
     @property
@@ -79,6 +98,27 @@ class Choice(Coefficients):
     def welfare_insample_se(self) -> float:
         """The paper's standard error: the summands' standard deviation over sqrt(n)."""
         return self._findings.insample[1]
+
+    def sensitivity(self, factors: ArrayLike = (1.0, 1.1, 1.25, 1.5, 2.0)) -> pd.DataFrame:
+        """What this same selection pays if the noise is larger than the data say.
+
+        Parameters
+        ----------
+        factors
+            How many times the stated standard errors the true ones are. For counts, how many times
+            the family's spread theirs is.
+
+        Returns
+        -------
+        DataFrame
+            `welfare` and `welfare_se` for each factor.
+
+        Examples
+        --------
+        >>> table = results.sensitivity([1, 1.25, 1.5])
+        """
+        given = arguments.vector(numbers(factors, "factors"), "factors")
+        return sensitivity(self._findings, given)
 
     def predict(self, new: Any = None, which: str = "selected") -> pd.Series:
         """Apply the fitted rule, with its shift, to each row of `new`.
@@ -92,6 +132,14 @@ class Choice(Coefficients):
             ``"selected"``; ``"threshold"``, which needs estimates only under ``by=``; or
             ``"posterior_mean"``. A row with a missing value is kept, unselected and without a
             threshold.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> decisions = results.predict(am.datasets.simulated_tracts(50, seed=1))
         """
         kinds = {"selected": "selected", "threshold": "thresholds"}
         kinds |= {"posterior_mean": "posterior_mean"} if self._fit.policy.prior else {}
@@ -107,5 +155,14 @@ class Choice(Coefficients):
         `best` labels its first selected row, and `estimate` is the selected rows' mean estimate,
         which flatters them. `payoff` is free of that bias, and sums to `welfare_total`. For a small
         group it is far too noisy to read alone.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> results = am.assure("estimate ~ shrink(se) | top=10, by=region", tracts).fit()
+        >>> table = results.by_group()
         """
         return by_group(self._data, self._findings)

@@ -1,5 +1,7 @@
 """The part of results that statsmodels' own tools use."""
 
+from __future__ import annotations
+
 from types import SimpleNamespace
 from typing import Any
 
@@ -55,7 +57,16 @@ class Coefficients(ResultsWrapper):
         return self._labelled(self._findings.fit.policy.params)
 
     def cov_params(self) -> pd.DataFrame:
-        """The parameters' covariance over refits: NaN where they are not identified."""
+        """The parameters' covariance over refits: NaN where they are not identified.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> covariance = results.cov_params()
+        """
         names = self.model.exog_names
         return pd.DataFrame(joint_covariance(self._findings), index=names, columns=names)
 
@@ -85,7 +96,16 @@ class Coefficients(ResultsWrapper):
         return self._labelled(self._columns()[3])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals for the parameters, with the limits in columns 0 and 1."""
+        """Intervals for the parameters, with the limits in columns 0 and 1.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> limits = results.conf_int(0.1)
+        """
         return pd.DataFrame(dict(enumerate(map(self._labelled, self._columns(alpha)[4:]))))
 
     def _tester(self, params: pd.Series, covariance: Floats) -> Any:
@@ -108,12 +128,40 @@ class Coefficients(ResultsWrapper):
         return tester
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
-        """Test each linear restriction, such as ``"x = 0"``, as statsmodels does."""
+        """Test each linear restriction, such as ``"x = 0"``, as statsmodels does.
+
+        Parameters
+        ----------
+        cov_p, use_t
+            As in statsmodels.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+
+        Examples
+        --------
+        >>> test = results.t_test("Intercept = 0")
+        """
         tester = self._tester(self.params, self.cov_params().to_numpy())
         return tester.t_test(r_matrix, cov_p, use_t)
 
     def wald_test(self, r_matrix: Any, scalar: bool = True, **options: Any) -> Any:
-        """Test linear restrictions jointly, as statsmodels does."""
+        """Test linear restrictions jointly, as statsmodels does.
+
+        Parameters
+        ----------
+        scalar, **options
+            As in statsmodels.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+
+        Examples
+        --------
+        >>> test = results.wald_test("Intercept = 0")
+        """
         tester = self._tester(self.params, self.cov_params().to_numpy())
         if options.get("invcov") is None:
             # statsmodels drops a restriction whose variance is tiny beside another's, as happens
@@ -127,5 +175,19 @@ class Coefficients(ResultsWrapper):
         return tester.wald_test(r_matrix, scalar=scalar, **options)
 
     def f_test(self, r_matrix: Any, **options: Any) -> Any:
-        """`wald_test` with the F distribution."""
+        """`wald_test` with the F distribution.
+
+        Parameters
+        ----------
+        **options
+            As in statsmodels.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+
+        Examples
+        --------
+        >>> test = results.f_test("Intercept = 0")
+        """
         return self.wald_test(r_matrix, use_f=True, **options)

@@ -1,18 +1,27 @@
 """The part of results that sets the rule beside others."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from assuremodels._tools import arguments
+from assuremodels.data import read_later
+from assuremodels.errors import DataError
 from assuremodels.inference import comparison
 from assuremodels.inference.facts import gather
 from assuremodels.inference.findings import Findings
+from assuremodels.inference.validation import validate
+from assuremodels.procedures import simple_name
 from assuremodels.report import plots
-from assuremodels.report.axes import Axes, Figure
+from assuremodels.report.axes import Axes, Figure, unit_name
 from assuremodels.report.summary import summarise
 from assuremodels.report.tables import Report
 from assuremodels.results.posteriors import UnitPosteriors
+
+_MOST_NAMES = 200  # in a plot
 
 
 class Comparisons(UnitPosteriors):
@@ -21,10 +30,12 @@ class Comparisons(UnitPosteriors):
     def _rivals(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Findings]:
         """The findings about each of `others`, under a label that no other row has."""
         listed = [o for item in others for o in (item if isinstance(item, list) else [item])]
+        listed = [o for o in listed if not isinstance(o, str) or o != comparison.EVERYONE]
         defaults = (comparison.FITTED, *comparison.DEFAULT_RIVALS, comparison.EVERYONE)
         rivals: dict[str, Findings] = {}
         for given, other in [*((None, other) for other in listed), *named.items()]:
             if isinstance(other, str):
+                other = simple_name(other) or other
                 rivals[given or other] = self._findings.rival(other)
                 if given in defaults:
                     raise ValueError(f"The label '{given}' is taken by a default row.")
@@ -47,19 +58,75 @@ class Comparisons(UnitPosteriors):
         """This rule beside "plugin", "naive", "p<0.05", "all" and any `others`.
 
         `gain` is this rule's welfare less the row's, paired by unit and corrected for tuning.
-        Under a constraint every row meets it, and "all" is a lottery.
+        Under a limit every row meets it, and "all" is a lottery.
+
+        Returns
+        -------
+        DataFrame
+            A row for each rule: `n_selected`, `welfare` and `gain`, with standard errors, and the
+            gain's interval.
+
+        Examples
+        --------
+        >>> table = results.compare("auto", "p<0.01")
         """
-        others = tuple(o for o in others if not isinstance(o, str) or o != comparison.EVERYONE)
         return comparison.compare(self._findings, self._rivals(others, named), alpha)
 
+    def validate(
+        self, later: Any, *others: Any, data: Any = None, alpha: float = 0.05, **named: Any
+    ) -> pd.DataFrame:
+        """`compare`'s table, with each rule scored on a second measurement of the same units.
+
+        Parameters
+        ----------
+        later
+            The second measurement, in the units of the cost, so a rate for counts. It is a Series,
+            which is matched by label; a value for each row; a column's name; or `Estimates`. Units
+            without one are left out.
+        data
+            The frame that holds that column, if not the model's.
+
+        Returns
+        -------
+        DataFrame
+            As from `compare`.
+
+        Examples
+        --------
+        >>> again = tracts["true_mean"]  # in real use, next year's estimates
+        >>> table = results.validate(again, "auto")
+        """
+        values = read_later(self._data, later, data)
+        return validate(self._findings, values, self._rivals(others, named), alpha)
+
     def summary(
-        self, *others: Any, alpha: float = 0.05, title: str = "Selection Results", **named: Any
+        self,
+        *others: Any,
+        alpha: float = 0.05,
+        title: str = "Selection Results",
+        digits: int = 4,
+        **named: Any,
     ) -> Report:
-        """The problem, the rule, its welfare and the comparison, as a statsmodels Summary."""
+        """The problem, the rule, its welfare and the comparison, as a statsmodels Summary.
+
+        Parameters
+        ----------
+        title
+            The heading.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            It has `as_text`, `as_html`, `as_csv` and ``as_latex(caption, label, booktabs)``.
+
+        Examples
+        --------
+        >>> latex = results.summary(digits=3).as_latex(caption="Tracts", booktabs=True)
+        """
         table = self.compare(*others, alpha=alpha, **named)
         facts = gather(self._data, self._findings, table, alpha)
         rows = dict(zip(self.model.exog_names, self._columns(alpha).T, strict=True))
-        return summarise(facts, rows, title)
+        return summarise(facts, rows, title, arguments.digits(digits))
 
     def to_frame(self, *others: Any, **named: Any) -> pd.DataFrame:
         """A row for each unit, with a column of decisions for each of `others`.
@@ -67,6 +134,15 @@ class Comparisons(UnitPosteriors):
         `margin` is the distance past the threshold, on the selected side. `refit_share` is the
         share of refits that select the unit, and not its chance of paying: see `posterior`. With
         `others`, `disagree` marks where any rule differs.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> frame = results.to_frame("plugin")
+        >>> disputed = frame[frame["disagree"]]
         """
         units, family, fit = self._data.units, self._problem.family, self._fit
         refits = self._findings.welfare.refits
@@ -89,20 +165,64 @@ class Comparisons(UnitPosteriors):
         series = {name: self._data.on_rows(values, name).array for name, values in columns.items()}
         return pd.DataFrame(series, index=self._data.index)
 
-    def plot_decisions(self, *others: Any, ax: "Axes | None" = None, **named: Any) -> "Figure":
+    def plot_decisions(
+        self, *others: Any, labels: Any = None, ax: Axes | None = None, **named: Any
+    ) -> Figure:
         """Draw estimates against their noise, with each rule's boundary (Figures 6, 10).
 
         Without `others`, the boundaries are the fit's and the plug-in's.
+
+        Parameters
+        ----------
+        labels
+            Units to name, by their labels in the data's index. True names the selected ones.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = results.plot_decisions("naive", labels=[0, 1])
         """
         if not others and not named and self._findings.rival("plugin") is not self._findings:
             others = ("plugin",)
         rules = {self.method: self._findings}
         rules |= {f"{k} 2" if k in rules else k: v for k, v in self._rivals(others, named).items()}
         fits = {label: findings.fit for label, findings in rules.items()}
-        return plots.decisions(ax, self._problem, self._data.labels, fits)
+        return plots.decisions(ax, self._problem, self._data.labels, fits, self._named(labels))
+
+    def _named(self, labels: Any) -> dict[int, str]:
+        """The names of the units that `labels` picks, by their places."""
+        index = self._data.index[self._data.used]
+        if labels is None or isinstance(labels, bool):
+            picked = self._fit.selected & bool(labels)
+        else:
+            labels = [labels] if isinstance(labels, str) or np.ndim(labels) == 0 else list(labels)
+            if unknown := [
+                label for label in labels if label not in index or isinstance(label, bool)
+            ]:
+                raise DataError(
+                    f"{unknown[0]!r} labels no fitted row. labels= takes True, or a list of "
+                    "labels from the data's index."
+                )
+            picked = index.isin(labels)
+        if picked.sum() > _MOST_NAMES:
+            raise ValueError(f"At most {_MOST_NAMES} units can be named. Give a list of labels.")
+        return {int(k): unit_name(index[k]) for k in np.flatnonzero(picked)}
 
     def plot_comparison(
-        self, *others: Any, alpha: float = 0.05, ax: "Axes | None" = None, **named: Any
-    ) -> "Figure":
-        """Draw this rule's gain over each row of `compare`, with its interval."""
-        return plots.gains(ax, self.compare(*others, alpha=alpha, **named), self._unit, alpha)
+        self, *others: Any, alpha: float = 0.05, ax: Axes | None = None, **named: Any
+    ) -> Figure:
+        """Draw this rule's gain over each row of `compare`, with its interval.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = results.plot_comparison("auto")
+        """
+        table = comparison.as_shown(self.compare(*others, alpha=alpha, **named), self._problem)
+        return plots.gains(ax, table, self._unit, alpha)

@@ -1,5 +1,7 @@
 """The part of results that varies a parameter or the cost."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +14,7 @@ from assuremodels.data import caller_scope, numbers
 from assuremodels.errors import DataError
 from assuremodels.inference import curves
 from assuremodels.inference.costs import cost_path, default_costs, implied_cost
-from assuremodels.procedures import SIMPLE, Fit, Problem, fixed_at
+from assuremodels.procedures import Fit, Problem, fixed_at, simple_name
 from assuremodels.report import plots
 from assuremodels.report.axes import Axes, Figure
 from assuremodels.results.choice import Choice
@@ -30,10 +32,25 @@ class Paths(Choice):
         paper's, and the simultaneous one holds for all rows at once. `near_best` marks the rules
         that the data cannot tell from the best of them. For ``auto()`` and the other flexible
         priors, what varies is how far above the cost the posterior mean must be.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> curve = results.welfare_curve(values=[-20, 0, 20])
         """
         axis = curves.axis_of(self._findings, param, self.model.exog_names)
         points = None if values is None else arguments.vector(numbers(values, "values"), "values")
         return curves.welfare_curve(self._findings, axis, points, alpha)
+
+    def _axis_label(self, name: str) -> str:
+        """A parameter's name, with what it does."""
+        if name not in self.model.exog_names or name.startswith("power"):
+            return name
+        alone = len(self.params) == 1 and name == "Intercept"
+        return self._role if alone else f"{self._role}: {name}"
 
     def _costs(self, given: ArrayLike | None) -> np.ndarray:
         if not self._findings.adapts:
@@ -51,6 +68,15 @@ class Paths(Choice):
 
         Where units' costs differ, each of `costs` is their average and the differences stay. The
         default spans the estimates.
+
+        Returns
+        -------
+        DataFrame
+            A row for each cost.
+
+        Examples
+        --------
+        >>> path = results.cost_path([0.34, 0.36, 0.38])
         """
         return cost_path(self._findings, self._costs(costs), self._data.labels)
 
@@ -59,7 +85,7 @@ class Paths(Choice):
         if isinstance(rule, Choice):
             if not np.array_equal(rule._data.units.y, self._data.units.y):
                 raise DataError("That rule was fitted to different rows from these results.")
-            if rule.method not in SIMPLE:
+            if not simple_name(rule.method):
                 return lambda problem: rule._fit
             rule = rule.method
         _, fixed, method = fixed_at(self._data, self.model._problem, rule, scope)
@@ -81,6 +107,10 @@ class Paths(Choice):
         DataFrame
             A row for each range of cost, from `lower` to `upper`, in which the refitted rule
             selects no more units than `rule`. A range that reaches the end of the scan stops there.
+
+        Examples
+        --------
+        >>> ranges = results.implied_cost("p<0.05")
         """
         given = self._given_rule(rule, caller_scope(1))
         return implied_cost(self._findings, given, self._costs(costs))
@@ -90,25 +120,43 @@ class Paths(Choice):
         param: str | int = 0,
         values: ArrayLike | None = None,
         alpha: float = 0.05,
-        ax: "Axes | None" = None,
-    ) -> "Figure":
-        """Draw `welfare_curve`, marking the fit and, if it lies on the curve, the plug-in."""
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Draw `welfare_curve`, marking the fit and, if it lies on the curve, the plug-in.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = results.plot_welfare()
+        """
         curve = self.welfare_curve(param, values, alpha)
         axis = curves.axis_of(self._findings, param, self.model.exog_names)
         marks = {"Fit": axis.fitted}
         if len(self.params) == 1 and self._problem.rule.has_plugin and self._findings.method.tunes:
             marks["Plug-in"] = self._findings.rival("plugin").fit.policy.params[0]
-        return plots.welfare(ax, curve, marks, axis.label, self._unit, alpha)
+        return plots.welfare(ax, curve, marks, self._axis_label(axis.label), self._unit, alpha)
 
     def plot_cost_path(
         self,
         costs: ArrayLike | None = None,
         param: str | int | None = None,
-        ax: "Axes | None" = None,
-    ) -> "Figure":
-        """Draw `cost_path`: the parameter if there is one or `param` picks one, else the count."""
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Draw `cost_path`: the parameter if there is one or `param` picks one, else the count.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = results.plot_cost_path([0.34, 0.36, 0.38])
+        """
         names = self.model.exog_names
         param = 0 if param is None and len(names) == 1 else param
         name = None if param is None else names[arguments.position(param, names)]
-        own = self._data.units.cost.mean()
-        return plots.cost_path(ax, self.cost_path(costs), name, own, self._unit)
+        own, label = self._data.units.cost.mean(), self._axis_label(name or "Units selected")
+        return plots.cost_path(ax, self.cost_path(costs), name, own, self._unit, label)

@@ -1,5 +1,7 @@
 """The part of results that says how sure we are of each unit."""
 
+from __future__ import annotations
+
 import pandas as pd
 
 from assuremodels._tools import arguments
@@ -60,6 +62,10 @@ class UnitPosteriors(Choice):
             `prob_pays`, that its true mean is on the paying side of cost; and its `rank` from 1
             for the best, with `rank_lower` and `rank_upper`. Under ``by=``, ranks are within
             groups. A row without an estimate has the prior's figures, and no rank.
+
+        Examples
+        --------
+        >>> best = results.posterior(alpha=0.1).nsmallest(5, "rank")
         """
         table = robust_table if robust else posterior_table
         return table(self._data, self._findings, arguments.level(alpha))
@@ -69,7 +75,16 @@ class UnitPosteriors(Choice):
         """The expected share of selected units that do not pay their cost: 0 if there are none."""
         return mistakes(self._findings)[0]
 
-    def plot_units(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Figure":
-        """Draw the units of `posterior` in order, with their intervals and the selection."""
+    def plot_units(self, alpha: float = 0.05, ax: Axes | None = None) -> Figure:
+        """Draw the units of `posterior` in order, with their intervals and the selection.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = results.plot_units(alpha=0.1)
+        """
         table = self.posterior(alpha).assign(selected=self.selected.array)[self._data.used]
         return plot_units(ax, table, self._problem, self._unit, alpha)

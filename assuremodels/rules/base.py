@@ -67,6 +67,14 @@ class RuleClass(ABC):
         pairs = zip(self.param_names(labels), params, strict=True)
         return f"{self.name}({', '.join(f'{name} = {value:.4g}' for name, value in pairs)})"
 
+    def role(self, labels: Labels) -> str:
+        """What its parameters do, as a heading."""
+        return "Parameter"
+
+    def significance(self, params: Floats, labels: Labels) -> float | None:
+        """The level of the one-sided test that this member is, if it is one."""
+        return None
+
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
         """Points from which to search, the most trusted first."""
         return [np.mean(self.region(units), axis=0)]

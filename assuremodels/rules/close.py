@@ -52,6 +52,9 @@ class CloseRule(RuleClass):
         index = f"(x'b + c * {labels.scale})" if index == "x'b" else index
         return f"{labels.cost} + {index} * {labels.scale}^{params[-1]:.4g}"
 
+    def role(self, labels: Labels) -> str:
+        return f"Slope on {labels.scale}^power"
+
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         index = np.dot(self.linear.design(units), params[:-2]) + params[-2] * units.scale
         return units.cost + extra + units.scale ** params[-1] * index

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import special
 
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family, Summand
@@ -62,6 +63,15 @@ class LinearRule(RuleClass):
         text = self.family.threshold_text(self.power, labels.cost, labels.scale or "1", index)
         text = text if labels.scale else re.sub(r" \* 1(?=[ )]|$)", "", text)
         return text.replace("+ -", "- ")
+
+    def significance(self, params: Floats, labels: Labels) -> float | None:
+        plain = self.power == 1 and labels.covariates == ("Intercept",)
+        return float(special.ndtr(-self.family.sign * params[0])) if plain else None
+
+    def role(self, labels: Labels) -> str:
+        text = self.family.threshold_text(self.power, "cost", labels.scale or "1", "\0")
+        factor = re.sub(r" \* 1(?=\)|$)", "", text.partition("\0")[2]).removeprefix(" * ")
+        return f"Slope on {factor}" if factor else "Added to the threshold"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         index, raised = np.dot(self.design(units), params), units.at_cost(units.cost + extra)

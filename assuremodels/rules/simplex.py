@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assuremodels.data import Bools, Floats, Units
+from assuremodels.data import Bools, Floats, Labels, Units
 from assuremodels.rules.axis import POINTS, Axis
 from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass
 
@@ -20,6 +20,9 @@ class SimplexRule(RuleClass):
     def params_at(self, point: Floats) -> Floats:
         left = np.concatenate([[1.0], np.cumprod(1 - point)])
         return left * np.append(point, 1.0)
+
+    def role(self, labels: Labels) -> str:
+        return "Weight"
 
     def estimable(self, count: int) -> Bools:
         return np.zeros(count, dtype=bool)

@@ -1,5 +1,7 @@
 """Classes that users define."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,7 +36,8 @@ class Rule:
 
     Examples
     --------
-    >>> power = Rule(lambda b, se, cost, x: cost + b[0] * se ** b[1], [(-5, 5), (0, 3)])
+    >>> power = am.Rule(lambda b, se, cost, x: cost + b[0] * se ** b[1], [(-5, 5), (0, 3)])
+    >>> results = am.assure("estimate ~ rule(se) | cost=0.361", tracts, rule=power).fit()
     """
 
     def __init__(
@@ -74,7 +77,7 @@ class UserRule(RuleClass):
         return self.function.name
 
     @classmethod
-    def build(cls, family: Family, units: Units, **options: Any) -> "UserRule":
+    def build(cls, family: Family, units: Units, **options: Any) -> UserRule:
         rule = options["rule"]
         made = cls(family, Foreign(rule.name, live=rule.threshold), rule.bounds, tuple(rule.names))
         rise = family.error(units)

@@ -1,5 +1,7 @@
 """Units' estimates, with what welfare needs of the rows behind them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -43,7 +45,16 @@ class Measured:
         return self._frame.copy()
 
     def to_pandas(self) -> pd.DataFrame:
-        """The same as `frame`."""
+        """The same as `frame`.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> frame = effects.to_pandas()
+        """
         return self.frame
 
     @classmethod
@@ -66,6 +77,12 @@ class Measured:
             `se_own` is the regression's standard error, recentred. So is `se` if that is the
             classical one. A robust or clustered one is too noisy and too small in a unit with few
             rows or clusters, so `se` then comes from the residuals, as in `am.estimates`.
+
+        Examples
+        --------
+        >>> import statsmodels.formula.api as smf
+        >>> fit = smf.ols("score ~ lag + C(teacher)", pupils).fit()
+        >>> effects = am.Estimates.from_fit(fit, "C(teacher)")
         """
         effect, covariance, df, classical, rows = read_fit(fit, term, data)
         within, variance = Within(rows), np.diag(covariance).clip(0)
@@ -125,6 +142,14 @@ class Measured:
         table
             One row a unit, labelled by a column named as `unit` was, or by an index with that
             name or none. Units that it lacks get missing values.
+
+        Returns
+        -------
+        Estimates
+
+        Examples
+        --------
+        >>> joined = effects.join(pupils.groupby("teacher")[["years"]].first())
         """
         units = self._frame.index
         if isinstance(table, pd.Series) and table.name is None:

@@ -1,0 +1,155 @@
+"""The models, from a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Never
+
+from assuremodels.data import ModelData, caller_scope, from_formula
+from assuremodels.errors import FormulaError
+from assuremodels.families import Family, get_family
+from assuremodels.model import Assure, EmpiricalBayes
+from assuremodels.procedures.posing import options_for, pose
+from assuremodels.rules import RULES, Rule
+
+
+def _formula_data(
+    formula: str, data: Any, family: Family, rule: Rule | None, misplaced: Any, **reading: Any
+) -> ModelData:
+    for name in misplaced:
+        raise TypeError(
+            f"{name}= is not an argument here. Options such as cost= and weights= go in the "
+            'formula, after a bar: "y ~ shrink(se) | cost=0.1, weights=w".'
+        )
+    if rule is not None and not isinstance(rule, Rule):
+        raise FormulaError("With a formula, the rule term names the class. rule= takes an am.Rule.")
+    names = list(dict.fromkeys([*RULES, *([rule.name] if rule else [])]))
+    return from_formula(formula, data, names, options_for(family), caller_scope(2), **reading)
+
+
+def assure(
+    formula: str,
+    data: Any,
+    family: str = "gaussian",
+    select: str = "above",
+    missing: str = "drop",
+    *,
+    check_noise: bool = True,
+    members: list[Any] | Mapping[str, Any] | None = None,
+    rule: Rule | None = None,
+    **misplaced: Never,
+) -> Assure:
+    """A rule for choosing among noisy estimates, from a formula. Call `fit` to tune it.
+
+    Parameters
+    ----------
+    formula
+        ``"estimate ~ rule term + covariates | options"``, such as
+        ``"y ~ auto(se) + x | cost=0.1"``. A formula runs code. See the notes.
+    data
+        A pandas or polars data frame, a dict of columns, or `Estimates`.
+    family
+        ``"gaussian"``, ``"poisson"`` or ``"binomial"``.
+    select
+        ``"above"`` selects high estimates and pays mu - K. ``"below"`` does the opposite.
+    missing
+        ``"drop"`` leaves out, and counts, rows with a missing value. ``"raise"`` refuses them.
+    check_noise
+        False overrides the refusal of standard errors that contradict the estimates, and the
+        summary then says so.
+    members
+        What ``ensemble()`` mixes: a list, or a dict by name, of ``"close-gauss"``,
+        ``"close-npmle"``, ``"npmle"``, ``"normal"``, ``"plugin"``, ``"regression"`` and objects
+        with scikit-learn's ``fit`` and ``predict``.
+    rule
+        Your own class, whose name is then the formula's rule term.
+    **misplaced
+        Refused: options belong in the formula.
+
+    Returns
+    -------
+    Assure
+
+    Notes
+    -----
+    The rule term names the standard errors, or a count's exposure or trials, and the rule:
+
+    ======================= ==============================================================
+    ``auto(se)``            The best rule that can be found, with nothing to choose
+    ``shrink(se)``          Select where estimate > cost + b se^2: the paper's main class
+    ``tstat(se)``           Select where estimate > cost + b se
+    ``cutoff(se)``          Select where estimate > cost + b
+    ``close(se)``           A threshold that bends with se, after CLOSE
+    ``among(se, d1, d2)``   The best of your own thresholds
+    ``ensemble(se)``        A mix of predictions
+    ======================= ==============================================================
+
+    Covariates make b a linear function of them. The options are:
+
+    ======================= ==============================================================
+    ``cost=``               The true mean at which a unit breaks even: 0 by default
+    ``weights=``            Each unit's weight in welfare
+    ``cluster=``            Groups whose noise is correlated
+    ``df=``                 The degrees of freedom behind the standard errors
+    ``top=``, ``at_most=``  Select exactly, or at most, this number or share
+    ``budget=``, ``spend=`` A ceiling on the selected units' total spend
+    ``by=``                 Groups within each of which that limit applies
+    ``shared=``             The standard error of a group's common control
+    ``fdr=``                A ceiling on the expected share of mistakes
+    ======================= ==============================================================
+
+    Examples
+    --------
+    >>> results = am.assure("estimate ~ auto(se) + predictor | cost=0.361", tracts).fit()
+    >>> chosen = tracts[results.selected]
+    >>> summary = results.summary()
+    """
+    chosen = get_family(family, select)
+    reading = {"missing": missing, "check_noise": check_noise}
+    data = _formula_data(formula, data, chosen, rule, misplaced, **reading)
+    return Assure._of(*pose(data, chosen, rule, members))
+
+
+def empirical_bayes(
+    formula: str,
+    data: Any,
+    prior: str | None = None,
+    family: str = "gaussian",
+    select: str = "above",
+    missing: str = "drop",
+    *,
+    check_noise: bool = True,
+    **misplaced: Never,
+) -> EmpiricalBayes:
+    """An empirical Bayes model, from a formula.
+
+    Parameters
+    ----------
+    formula
+        As for `assure`. With ``shrink()`` the prior is the same at every standard error. With
+        ``close()`` its mean and variance change smoothly with the standard error.
+    prior
+        ``"normal"`` or ``"npmle"``; for Poisson counts ``"gamma"``, ``"npmle"`` or
+        ``"robbins"``; for binomial ones ``"beta"`` or ``"npmle"``. The first is the default.
+    data, family, select, missing, check_noise
+        As for `assure`.
+    **misplaced
+        Refused: options belong in the formula.
+
+    Returns
+    -------
+    EmpiricalBayes
+
+    Examples
+    --------
+    >>> results = am.empirical_bayes("estimate ~ close(se) | cost=0.361", tracts).fit()
+    >>> means = results.posterior_mean
+    """
+    chosen = get_family(family, select)
+    reading = {"missing": missing, "check_noise": check_noise}
+    data = _formula_data(formula, data, chosen, None, misplaced, **reading)
+    return EmpiricalBayes.__new__(EmpiricalBayes)._with_prior(data, chosen, prior)
+
+
+Assure.from_formula = staticmethod(assure)
+EmpiricalBayes.from_formula = staticmethod(empirical_bayes)

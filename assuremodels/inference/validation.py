@@ -1,0 +1,64 @@
+"""Rules scored on a second, independent measurement, in which there is no winner's curse."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data import Floats, Units
+from assuremodels.errors import DataError
+from assuremodels.families import Family
+from assuremodels.inference.clusters import Clusters, critical
+from assuremodels.inference.comparison import COLUMNS, DEFAULT_RIVALS, EVERYONE, FITTED
+from assuremodels.inference.findings import Findings
+
+_OTHER_UNITS = 3.0  # times the estimates' average: beyond it, counts are told from rates
+
+
+def _check(family: Family, units: Units, later: Floats) -> None:
+    rates, (low, high) = family.estimate(units), family.mean_range
+    if np.allclose(later, rates, rtol=1e-9, atol=0):
+        raise DataError(
+            "later is the fitted estimates themselves. It must be a second measurement."
+        )
+    sizes = np.array([later.mean(), units.y.mean(), rates.mean()])
+    like_counts = abs(sizes[0] - sizes[1]) < abs(sizes[0] - sizes[2]) / _OTHER_UNITS
+    if later.min() < low or later.max() > high or (like_counts and np.all(later % 1 == 0)):
+        raise DataError(
+            f"later must be in the units of the cost: divide each count by its {family.scale_name}."
+        )
+
+
+def validate(
+    findings: Findings, later: Floats, others: Mapping[str, Findings], alpha: float
+) -> pd.DataFrame:
+    """`compare`'s table, over the units that were measured again."""
+    problem, scorer, seen = findings.problem, findings.scorer(), np.isfinite(later)
+    _check(problem.family, problem.units.take(seen), later[seen])
+    if not (mass := scorer.mean(seen)):
+        raise DataError("later has values only for rows of no weight.")
+    seen &= scorer.share > 0
+    share, clusters = scorer.share[seen] / mass, scorer.clusters
+    payoffs = problem.family.sign * (later - problem.units.cost)[seen]
+    if clusters:
+        codes = np.unique(clusters.codes[seen], return_inverse=True)[1]
+        if not codes.any():
+            raise DataError("later covers a single cluster, from which no error can be estimated.")
+        clusters = Clusters(codes, share, clusters.apart)
+
+    def estimate(selected: Floats) -> tuple[float, float]:
+        value = share @ (paid := selected[seen] * payoffs)
+        pieces = share * (paid - value)
+        return value, float(np.linalg.norm(clusters.totals(pieces) if clusters else pieces))
+
+    rules = {FITTED: findings} | {name: findings.rival(name) for name in DEFAULT_RIVALS}
+    chosen: dict[str, Any] = {name: rule.fit.selected * 1.0 for name, rule in rules.items()}
+    chosen[EVERYONE] = problem.constraint.chance * np.ones(len(later))
+    chosen |= {name: rule.fit.selected * 1.0 for name, rule in others.items()}
+    rows, reach, counted = [], critical(clusters, alpha), np.isfinite(later)
+    for selected in chosen.values():
+        gain, error = estimate(chosen[FITTED] - selected)
+        limits = gain - reach * error, gain + reach * error
+        rows.append((round(selected @ counted), *estimate(selected), gain, error, *limits))
+    return pd.DataFrame(rows, pd.Index(list(chosen), name="rule"), COLUMNS)
