@@ -32,21 +32,23 @@ bench: $(VENV)/.installed-test
 	$(call table,calls)
 
 evidence: $(VENV)/.installed
-	$(BIN)/python benchmarks/regret.py
-	$(BIN)/python benchmarks/auto.py
+	$(call table,regret)
+	$(call table,auto,--tables regret)
+	$(BIN)/python benchmarks/auto.py --tables check figure12 real top coverage speed
 	$(BIN)/python benchmarks/posterior.py
 	$(BIN)/python benchmarks/rates.py
-	$(BIN)/python benchmarks/intervals.py
-	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts --largest 1000 --runs 100
-	$(BIN)/python benchmarks/sweep.py --runs 20 --again 100
+	$(call table,intervals)
+	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts
+	$(call table,sweep,--runs 20 --again 100)
 	$(BIN)/python benchmarks/constants.py
 	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py
-	$(BIN)/python benchmarks/groups.py
+	$(call table,groups)
 	$(BIN)/python benchmarks/assumptions.py
-	$(BIN)/python benchmarks/estimated.py
-	$(BIN)/python benchmarks/rows.py
+	$(call table,questions,--runs 30)
+	$(call table,estimated)
+	$(call table,rows)
 	$(BIN)/python benchmarks/npmle_stress.py
 
 $(BIN)/python:

@@ -112,10 +112,15 @@ def atlas_simulation(v):
 
 
 def experiments_simulation(v):
-    yield "Method", *(f"{name}, {cost:.4g}" for name, cost in v.costs.items())
-    for method in v.methods:
-        runs = [each.runs[each.runs["method"] == method] for each in v.simulations.values()]
-        yield method, *(f"{r['pct_oracle'].mean():.1f} ({r['pct_oracle'].std():.1f})" for r in runs)
+    yield "Method", "% of oracle"
+    for method, runs in v.simulation.runs.groupby("method", sort=False)["pct_oracle"]:
+        yield method, f"{runs.mean():.1f} ({runs.std():.1f})"
+
+
+def experiments_calibration(v):
+    yield HEADER
+    yield "Half of the median absolute effect", v.cost, f"{v.mu.abs().median() / 2:.4g}"
+    yield "The oracle's total payoff", 1.3875, f"{v.simulation.oracle * len(v.mu):.4f}"
 
 
 TABLES = {
@@ -124,5 +129,8 @@ TABLES = {
     "firms": {"firms": firms},
     "counts": {"kidney": kidney},
     "atlas_simulation": {"figure-12": figure_12, "atlas-simulation": atlas_simulation},
-    "experiments_simulation": {"experiments-simulation": experiments_simulation},
+    "experiments_simulation": {
+        "experiments-simulation": experiments_simulation,
+        "experiments-calibration": experiments_calibration,
+    },
 }

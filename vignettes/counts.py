@@ -17,12 +17,9 @@ results.plot_decisions().set_label("counts")
 # so the later payoff is not quite the quantity that `welfare` estimates.
 
 # %%
-names = ["plugin", "naive", "p<0.05", "stable", "npmle"]
-frame = results.to_frame(*names)
-chosen = {"fitted": frame["selected"], "all": True} | {n: frame[f"selected_{n}"] for n in names}
-payoff = counties["dc.2"] / counties["pop.2"] - 5e-5
-
+names = ["stable", "npmle"]
+later = results.validate(counties["dc.2"] / counties["pop.2"], *names)
 scores = results.compare(*names)[["n_selected", "welfare", "welfare_se"]]
-scores["later"] = [(payoff * chosen[name]).mean() for name in scores.index]
-scores["later_se"] = [(payoff * chosen[name]).sem() for name in scores.index]
+scores = scores.assign(later=later["welfare"], later_se=later["welfare_se"])
 print(scores)
+print(results.sensitivity([1, 1.1, 1.25]))

@@ -2,7 +2,8 @@
 # # The calibrated simulation of A/B tests (section 5.2, Figure 3)
 #
 # The NPMLE's posterior means stand in for the true effects, and estimates are simulated from them.
-# The paper sets the cost to the median absolute effect. Ours is twice theirs, so both are run.
+# As in the authors' notebook, the tests are those with standard errors under 0.045, and the cost is
+# 0.001807. That is half of the median absolute effect, where the paper's text says the median.
 
 # %%
 import os
@@ -13,10 +14,10 @@ import numpy as np
 import assuremodels as am
 
 RUNS = int(os.environ.get("RUNS", 100))
-tests = am.datasets.load("experiments")
+tests = am.datasets.load("experiments").query("standard_errors < 0.045")
 bayes = am.empirical_bayes("treatment_effects ~ shrink(standard_errors)", tests, prior="npmle")
 mu, se = bayes.fit().posterior_mean, tests["standard_errors"]
-costs = {"Authors' cost": 0.001807, "Median effect": mu.abs().median()}
+cost = 0.001807
 x = mu + se * np.random.default_rng(0).standard_t(10, len(tests))
 
 # %%
@@ -36,9 +37,6 @@ methods = {
     "Stable shrinkage": "stable",
     "Stable FH": {"method": "stable", "exog": x},
 }
-simulations = {
-    name: am.simulate(mu, se, cost, methods, runs=RUNS, n_jobs=-1) for name, cost in costs.items()
-}
-for name, simulation in simulations.items():
-    print(f"{name}: {costs[name]:.4g}", simulation, sep="\n")
-simulations["Authors' cost"].plot(plt.figure("figure-03", (8, 5), layout="constrained").subplots())
+simulation = am.simulate(mu, se, cost, methods, runs=RUNS, n_jobs=-1)
+print(simulation)
+simulation.plot(plt.figure("figure-03", (8, 5), layout="constrained").subplots())
