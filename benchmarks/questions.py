@@ -20,6 +20,8 @@ FITS = {
     "auto": ("auto", ""),
     "assure, top tenth": ("shrink", ", top=0.1"),
 }
+COUNTS = ("poisson", "binomial", "binomial, few trials")
+FAMILIES = {"gaussian": FITS} | {family: ["assure"] for family in COUNTS}
 
 
 def draw(rng, family, n, factor=1.0):
@@ -35,6 +37,8 @@ def draw(rng, family, n, factor=1.0):
             0.6 / (1 + np.exp(0.7 - 0.35 * signal)),
             0.22,
         )
+        if family == "binomial, few trials":
+            scale = 4 + np.ceil(scale / 20)
         extra = max(factor**2 - 1, 1e-9)
         if family == "poisson":
             y = rng.poisson(rng.gamma(mu * scale / extra, extra))
@@ -49,7 +53,7 @@ def fitted(name, family, data, cost):
     term, limit = FITS[name]
     covariates = " + x + v0 + v1 + v2 + v3 + v4" * ("covariate" in name)
     formula = f"y ~ {term}(s){covariates} | cost={cost}{limit}"
-    return am.assure(formula, data, family).fit(name.partition(",")[0])
+    return am.assure(formula, data, family.partition(",")[0]).fit(name.partition(",")[0])
 
 
 def understated(name, family, n, factor, run):
@@ -65,7 +69,7 @@ def understated(name, family, n, factor, run):
 
 def noise(runs):
     print_header("Family", "Fit", "Units", "Factor", "Bias of `welfare`", "Of its row", "Covered")
-    for family, names in (("gaussian", FITS), ("poisson", ["assure"]), ("binomial", ["assure"])):
+    for family, names in FAMILIES.items():
         for name in names:
             for n, factor in ((300, 1.25), (300, 1.5), (3000, 1.25)):
                 count = 5 * runs // (1 + (n > 300))
@@ -90,7 +94,7 @@ def next_year(runs):
     print_header(
         "Family", "Fit", "Units", "These units", "The population", "As many new", "Widened"
     )
-    for family, names in (("gaussian", FITS), ("poisson", ["assure"]), ("binomial", ["assure"])):
+    for family, names in FAMILIES.items():
         for name in names:
             for n in (300, 3000):
                 jobs = (delayed(ahead)(name, family, n, k) for k in range(5 * runs))

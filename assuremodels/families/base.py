@@ -193,6 +193,10 @@ class Family(ABC):
         """The variance of each estimate, at a mean that was itself estimated."""
         return self.variance(mean, scale) / self.exposure(scale) ** 2
 
+    def curse_ratio(self, units: Units, factor: float) -> Floats | float:
+        """Each unit's winner's curse over the one taken out, at `factor` times the noise."""
+        return factor**2
+
     def estimate_name(self, labels: Labels) -> str:
         """The estimate, in the user's words."""
         return labels.estimate

@@ -17,6 +17,7 @@ from assuremodels.families.counts import Counts
 # logit-normal and heavy-tailed distributions of the means.
 _DOUBT = 0.75
 _MOST_SPREAD = 0.5  # of mean (1 - mean), for a prior that is widened to allow for its own error
+_MOST_ALIKE = 0.8  # the correlation between a unit's trials, where too few hold the extra noise
 
 
 def _shapes(mean: Floats, spread: Floats) -> tuple[Floats, Floats]:
@@ -53,6 +54,12 @@ class Binomial(Counts):
 
     def variance(self, mean: Floats, scale: Floats) -> Floats:
         return mean * (1 - mean) * scale
+
+    def curse_ratio(self, units: Units, factor: float) -> Floats:
+        """Trials that are alike add noise, and also leave less of it for the summand to see."""
+        others = units.scale - 1
+        alike = np.minimum((factor**2 - 1) / np.maximum(others, 1), _MOST_ALIKE) * (others > 0)
+        return (1 + others * alike) / (1 - alike)
 
     def jumps(self, units: Units) -> tuple[Floats, Floats]:
         """p (1 - K) a(Y - 1) - (1 - p) K a(Y): unbiased for the rule on t - 1 trials."""
