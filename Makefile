@@ -38,7 +38,7 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/posterior.py
 	$(BIN)/python benchmarks/rates.py
 	$(call table,intervals)
-	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts
+	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts --largest 1000 --runs 100
 	$(call table,sweep,--runs 20 --again 100)
 	$(BIN)/python benchmarks/constants.py
 	$(BIN)/python benchmarks/refusals.py

@@ -19,7 +19,8 @@ def _formula_data(
     for name in misplaced:
         raise TypeError(
             f"{name}= is not an argument here. Options such as cost= and weights= go in the "
-            'formula, after a bar: "y ~ shrink(se) | cost=0.1, weights=w".'
+            'formula, after a bar: "y ~ shrink(se) | cost=0.1, weights=w". Those such as tau2= and '
+            "n_boot= go to fit()."
         )
     if rule is not None and not isinstance(rule, Rule):
         raise FormulaError("With a formula, the rule term names the class. rule= takes an am.Rule.")

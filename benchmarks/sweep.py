@@ -91,7 +91,7 @@ CLUSTERS = {
     "one dominant": lambda r, n: np.where(np.arange(n) < 0.6 * n, 0, np.arange(n) % 15),
 }
 CORRELATION = 0.5
-FACTORS = ["family", "world", "rule", "constraint", "clusters"]
+FACTORS = ["family", "world", "rule", "limit", "clusters"]
 
 
 def cells():
@@ -160,7 +160,7 @@ def one_cell(cell, options):
 def report(table):
     """The cells' coverage by each factor, then the cells that fell short twice."""
     print_header("Cells", "Number", "Welfare covered", "Gain covered", "s.e.", "Run again", "Least")
-    for factor in ("world", "rule", "constraint", "clusters"):
+    for factor in ("world", "rule", "limit", "clusters"):
         keys = table["family"] + ": " if factor == "world" else f"{factor}: "
         for name, part in table.groupby(keys + table[factor], sort=False):
             shares = (f"{part[column].mean():.1%}" for column in ("covered", "gain_covered"))

@@ -4,6 +4,7 @@ import doctest
 import inspect
 import pydoc
 import re
+from contextlib import nullcontext
 
 import matplotlib.pyplot as plt
 import pytest
@@ -57,4 +58,8 @@ def test_completion_offers_nothing_internal_and_nothing_that_raises():
     fits += [am.empirical_bayes("events ~ shrink() | cost=5", data, "robbins", "poisson").fit()]
     for item in [model, *fits, *(fit.prior for fit in fits if "prior" in dir(fit))]:
         assert all(hasattr(item, name) for name in dir(item))
+    for fit in fits:
+        for name in "welfare_curve", "cost_path", "by_group":
+            with nullcontext() if name in dir(fit) else pytest.raises(ValueError):
+                getattr(fit, name)(*[[0.1]] * (name == "cost_path"))
     assert ["by_group" in dir(fit) for fit in fits] == [False, False, False, True, False]

@@ -1,11 +1,13 @@
 """Each unit's posterior and rank, against closed forms, simulation and means that are known."""
 
 import pickle
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from helpers import make_units
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
@@ -124,6 +126,19 @@ def test_robust_intervals_are_ebcis(reference, public_data):
     assert halves.mean() == pytest.approx(expected["mean_half_length"], abs=1e-6)
     for cz, centre, half in (zone.values() for zone in expected["first_zones"]):
         assert (table["mean"][cz], halves[cz]) == pytest.approx((centre, half), abs=1e-6)
+
+
+def test_robust_intervals_follow_the_published_formulas():
+    """On simulated units. The critical values are held to ebci's above."""
+    data = pd.read_csv(Path(__file__).parent / "programs" / "simulated.csv")
+    fit, noise = smf.wls("y ~ x", data, weights=data["se"] ** -2).fit(), data["se"] ** 2
+    second = np.average(fit.resid**2 - noise, weights=1 / noise)
+    fourth = np.average(fit.resid**4 - 6 * noise * fit.resid**2 + 3 * noise**2, weights=1 / noise)
+    kept = second / (second + noise)
+    halves = kept * data["se"] * critical_values(noise.values / second, fourth / second**2, 0.1)
+    table = am.assure("y ~ shrink(se) + x", data).fit("plugin").posterior(0.1, robust=True)
+    assert_allclose(table["mean"], fit.fittedvalues + kept * fit.resid)
+    assert_allclose(table["upper"] - table["mean"], halves)
 
 
 def test_the_plot_names_units_where_they_fit():

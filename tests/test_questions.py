@@ -90,7 +90,11 @@ def test_later_estimates_must_be_in_the_models_units():
     ("later", "message"),
     [
         (DATA["events"] / DATA["t"], "themselves"),
+        ((DATA["events"] / DATA["t"]).round(3).astype("float32"), "themselves"),
         (DATA["events"] + 1, "divide each count"),
+        (DATA["events"] // 2, "divide each count"),
+        (100 * DATA["events"] / DATA["t"], "units of the estimates"),
+        ((DATA["events"] + 1).div(DATA["t"]).set_axis(DATA.index[::-1]), "given order"),
         (LATER.abs().reset_index(drop=True), "same index"),
         ([0.1, 0.2], "one number for each"),
         ("nothing", "no column"),
@@ -100,6 +104,63 @@ def test_what_is_no_second_measurement_is_refused(later, message):
     fit = am.assure("events ~ shrink(t) | cost=0.13", DATA, "poisson").fit()
     with pytest.raises(am.DataError, match=message):
         fit.validate(later)
+
+
+def test_later_finds_its_units_however_they_are_labelled():
+    pupils = am.datasets.simulated_pupils(200)
+    first, second = (am.estimates("score ~ lag", pupils[k::2], unit="teacher") for k in (0, 1))
+    fit, frame = am.assure("estimate ~ shrink(se)", first).fit("plugin"), second.frame[::-1]
+    column, expected = frame["estimate"], fit.validate(second)
+    for later, data in (
+        ("estimate", frame.reset_index()),
+        ("z", {"z": column}),
+        (dict(column), None),
+    ):
+        pd.testing.assert_frame_equal(fit.validate(later, data=data), expected)
+    with pytest.raises(am.DataError, match="repeat"):
+        fit.validate("score", data=pupils)
+    for later in pupils["score"], pupils["score"].rename_axis(None):
+        with pytest.raises(am.DataError, match="labelled by"):
+            fit.validate(later)
+    with pytest.raises(am.DataError, match="cannot compare rules"):
+        fit.validate(column[fit.selected])
+    bare = am.Assure(*first.frame[["estimate", "se"]].to_numpy()[::-1].T).fit("plugin")
+    with pytest.raises(am.DataError, match="had no labels"):
+        bare.validate(column)
+
+
+def test_later_is_matched_by_the_names_of_the_index_levels():
+    index = pd.MultiIndex.from_product([range(20), range(15)], names=["a", "b"])
+    fit, later = am.assure("y ~ shrink(se)", DATA.set_axis(index)).fit(), LATER.set_axis(index)
+    pd.testing.assert_frame_equal(fit.validate(later.swaplevel()), fit.validate(later))
+
+
+@pytest.mark.parametrize("trials", [5, 10])
+def test_sensitivity_is_right_for_a_few_trials_that_are_alike(trials):
+    rng, strength = np.random.default_rng(0), (trials - 1) / (1.5**2 - 1) - 1
+    mu = rng.beta(3, 7, 100_000)
+    counts = rng.binomial(trials, rng.beta(mu * strength, (1 - mu) * strength))
+    fit = am.Assure(counts, np.full(len(mu), trials), cost=0.35, family="binomial").evaluate(
+        "naive"
+    )
+    welfare, se = fit.sensitivity(1.5).iloc[0]
+    assert abs(welfare - np.mean((mu - 0.35) * fit.selected)) < 2.5 * se < 0.006
+
+
+def test_a_quota_without_a_cost_is_held_against_a_lottery():
+    fit = am.assure("I(y + 20) ~ shrink(se) | top=30", DATA, select="below").fit()
+    answer, table = " ".join(fit.summary().tables[0].as_text().split()), fit.compare("lottery")
+    assert f"{300 * table.at['lottery', 'gain']:#.4g} more than a lottery" in answer
+    assert "Not counted" in answer and "above cost" not in answer
+    assert "all" not in [*table.index, *fit.validate(LATER + 20).index]
+    for limit in "top=300", "top=250, fdr=0.01":
+        summary = am.assure(f"I(y + 1) ~ shrink(se) | {limit}", DATA).fit().summary()
+        assert "lottery" not in summary.tables[0].as_text()
+
+
+def test_an_expression_is_bracketed_where_it_is_multiplied():
+    summary = str(am.assure("y ~ shrink(se + 0.1)", DATA).fit("plugin").summary())
+    assert summary.count("(se + 0.1)^2") == 2
 
 
 @pytest.mark.parametrize(("name", "level"), [("p<0.01", 0.01), ("p < .2", 0.2), ("p<1e-3", 0.001)])

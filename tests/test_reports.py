@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import make_units
+from matplotlib.text import Text
 from scipy import stats
 from stargazer.stargazer import Stargazer
 from statsmodels.iolib.summary import Summary
@@ -141,6 +143,20 @@ def test_latex_compiles(awkward, tmp_path, journal):
     assert run.returncode == 0, run.stdout.decode()[-1000:]
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("points", [10, 12])
+def test_a_whole_summary_fits_a_page(tmp_path, points):
+    fit = am.assure("I(y / 1000) ~ auto(se / 1000) + x | top=0.1", make_units()).fit()
+    tables = fit.summary(), fit.summary().tables[-1]
+    body = tables[0].as_latex("Age ≥ 65 \N{MINUS SIGN} δ", "t:1", True)
+    body += tables[1].as_latex("Rules") * (points == 10)
+    preamble = rf"\documentclass[{points}pt]{{article}}\usepackage{{booktabs}}"
+    (tmp_path / "t.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+    run = subprocess.run(["pdflatex", "t.tex"], cwd=tmp_path, capture_output=True, input=b"")
+    assert run.returncode == 0 and b"Overfull" not in run.stdout and b"too large" not in run.stdout
+    assert not re.search(r"[ (]-\d|\de-\d", body)
+
+
 def test_latex_takes_a_caption_a_label_and_booktabs(results):
     plain, latex = results.summary().as_latex(), results.summary().as_latex("5% up", "t:1", True)
     assert latex.startswith("\\begin{table}[htbp]\n\\caption{5\\% up}\n\\label{t:1}")
@@ -161,8 +177,27 @@ def test_a_journal_table_keeps_and_drops_rows():
     assert set(rows()) - set(rows(drop=["C(g)", "N"])) == {*levels, "N"}
     for report in am.summary_col([fit], digits=2), fit.summary(digits=2):
         assert f" {fit.welfare:#.2g} " in flat(report) and f"{fit.welfare:#.4g}" not in flat(report)
+    assert "Coefficients" not in rows(drop="Coefficients")
     with pytest.raises(ValueError, match="not among"):
         rows(keep="z")
+
+
+def test_a_binned_covariate_is_dropped_whole():
+    data = make_units().assign(band=lambda d: pd.qcut(d["x"], 3).astype(str))
+    table = am.summary_col([am.assure("y ~ shrink(se) + band", data).fit("plugin")], drop="band")
+    assert "band" not in str(table) and "Intercept" in str(table)
+
+
+def test_names_in_a_plot_do_not_overlap():
+    fit = am.assure("y ~ shrink(se) | top=25", make_units(200)).fit("plugin")
+    figure = fit.plot_decisions(labels=fit.selected)
+    figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(text).padded(-1) for text in figure.axes[0].texts]
+    assert len(boxes) == 25 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_welfares_axis_says_what_the_coefficient_multiplies(results):
+    assert results.plot_welfare("x").axes[0].get_xlabel() == "Slope on se^2: x"
 
 
 def test_objects_show_as_html_in_a_notebook(results):

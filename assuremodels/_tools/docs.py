@@ -66,12 +66,12 @@ def _with_setup(example: str) -> str:
 def _completed(item: Any) -> str:
     summary, *rest = _HEADING.split(text := inspect.cleandoc(item.__doc__))
     sections = dict(zip(rest[::2], rest[1::2], strict=True))
-    entries = [sections["Parameters"]] if "Parameters" in sections else []
-    listed = re.findall(r"^\S.*", "".join(entries), re.MULTILINE)
-    for parameter in inspect.signature(item).parameters.values():
-        name = re.split("[:=]", str(parameter))[0]
-        if name in _PARAMETERS and name not in ", ".join(listed).split(", "):
-            entries.append(f"{name}\n{_wrapped(_PARAMETERS[name], '    ')}")
+    names = [re.split("[:=]", str(each))[0] for each in inspect.signature(item).parameters.values()]
+    entries = re.findall(r"^\S.*(?:\n .*)*", sections.get("Parameters", ""), re.MULTILINE)
+    listed = [name for entry in entries for name in entry.partition("\n")[0].split(", ")]
+    shared = (name for name in names if name in _PARAMETERS and name not in listed)
+    entries += [f"{name}\n{_wrapped(_PARAMETERS[name], '    ')}" for name in shared]
+    entries.sort(key=lambda entry: names.index(re.split("[,\n]", entry)[0]))
     works = [_PAPER, *(work for word, work in _WORKS.items() if re.search(word, text))]
     sections |= {"Parameters": "\n".join(entries), "Examples": _with_setup(sections["Examples"])}
     sections["References"] = "\n\n".join(_wrapped(work, "") for work in works)

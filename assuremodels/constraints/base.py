@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from assuremodels._tools import operand
 from assuremodels._tools.folds import DEFAULT_SEED
 from assuremodels.data import Bools, Fault, Floats, Ints, Labels, Units
 from assuremodels.families import Family
@@ -184,7 +185,7 @@ class Constraint(ABC):
 
     def lever_text(self, labels: Labels) -> str:
         """What multiplies the shift in a threshold."""
-        return f" / {labels.weights}" * bool(labels.weights)
+        return f" / {operand(labels.weights)}" if labels.weights else ""
 
     def notes(self, selected: Bools, shift: Shift) -> Iterable[str]:
         """What a summary should add about a selection."""

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from assuremodels._tools import operand
 from assuremodels._tools.order import around
 from assuremodels.constraints.base import Allocation, Constraint
 from assuremodels.data import NUMBERS, SETTING, Bools, Fault, Floats, Ints, Labels, Units
@@ -200,7 +201,8 @@ class Budget(Total):
         return f"{self.total:,.10g} of {labels.extras['spend']} ({spent:,.10g} spent)"
 
     def lever_text(self, labels: Labels) -> str:
-        return f" * {labels.extras['spend']}{super().lever_text(labels)}"
+        spend = labels.extras["spend"]
+        return f" * {operand(spend)}{super().lever_text(labels)}" * (spend != labels.weights)
 
     def notes(self, selected: Bools, shift: Any) -> Iterator[str]:
         if not self.eligible.all():

@@ -11,9 +11,14 @@ from assuremodels.errors import DataError
 from assuremodels.inference.findings import Findings
 from assuremodels.procedures import Problem
 
-FITTED, EVERYONE = "fitted", "all"
+FITTED = "fitted"
 DEFAULT_RIVALS = ("plugin", "naive", "p<0.05")
 COLUMNS = ["n_selected", "welfare", "welfare_se", "gain", "gain_se", "gain_lower", "gain_upper"]
+
+
+def regardless(problem: Problem) -> str:
+    """The name of the row that ignores the estimates."""
+    return "all" if np.all(problem.constraint.chance == 1) else "lottery"
 
 
 def check_comparable(ours: Problem, theirs: Problem, name: str) -> None:
@@ -54,7 +59,7 @@ def compare(findings: Findings, others: Mapping[str, Findings], alpha: float) ->
     critical = scorer.critical(alpha)
     rows = {FITTED: own}
     rows |= {name: findings.rival(name).welfare for name in DEFAULT_RIVALS}
-    rows[EVERYONE] = findings.everyone
+    rows[regardless(findings.problem)] = findings.everyone
     rows |= {name: other.paired_with(findings.draws) for name, other in others.items()}
     table = []
     for row in rows.values():
@@ -64,10 +69,3 @@ def compare(findings: Findings, others: Mapping[str, Findings], alpha: float) ->
         error = findings.welfare_se if row is own else row.se(scorer)
         table.append((round(row.selected.sum()), row.value, error, gain, se, *interval))
     return pd.DataFrame(table, index=pd.Index(list(rows), name="rule"), columns=COLUMNS)
-
-
-def as_shown(table: pd.DataFrame, problem: Problem) -> pd.DataFrame:
-    """For a reader, to whom a row that selects only some units is not "all"."""
-    if table.at[EVERYONE, "n_selected"] == len(problem.units):
-        return table
-    return table.rename(index={EVERYONE: "lottery"})

@@ -17,21 +17,32 @@ from assuremodels.rules.axis import POINTS, Axis
 _BUCKETS = 1024
 _TAIL = 0.02  # the share of the units that lie beyond each end of a curve along the cost
 _SIMULATIONS = 4000  # of the curve's error, for critical values
+_ONE_CURVE = (
+    "This rule has no parameters. Its one curve moves the bar for the posterior mean, and needs a "
+    "fit without a binding limit. See plot_comparison() instead."
+)
+
+
+def without_curve(findings: Findings) -> str | None:
+    """Why the fit has no curve, if it has none."""
+    policy = findings.fit.policy
+    if len(policy.params) and np.isfinite(policy.params).all():
+        return None
+    if len(policy.params) or not cross_fitted(findings.fit):
+        return "This rule has no finite parameters to vary, and so no curve."
+    return _ONE_CURVE if findings.binds or policy.cutoff is not None else None
 
 
 def axis_of(findings: Findings, param: str | int, names: list[str]) -> Axis:
     """The line through the fit along a parameter or, for a prior that has none, along the cost."""
     policy, problem = findings.fit.policy, findings.problem
-    if len(policy.params) and np.isfinite(policy.params).all():
+    if reason := without_curve(findings):
+        raise ValueError(reason)
+    if len(policy.params):
         index = arguments.position(param, names)
         return findings.local_rule.axis(policy.params, index, problem.units, names)
-    if len(policy.params) or not cross_fitted(findings.fit):
-        raise ValueError("This rule has no finite parameters to vary, and so no curve.")
-    if findings.binds or policy.cutoff is not None or param != 0:
-        raise ValueError(
-            "This rule has no parameters. Its one curve moves the bar for the posterior mean, "
-            "and needs a fit without a binding limit. See plot_comparison() instead."
-        )
+    if param != 0:
+        raise ValueError(_ONE_CURVE)
     ends = np.quantile(np.append(policy.surplus(problem.units), 0.0), [_TAIL, 1 - _TAIL])
     lo, hi = min(ends[0], -np.ptp(ends) / 4), max(ends[1], np.ptp(ends) / 4)
     return Axis("Posterior mean needed, less the cost", 0.0, np.linspace(lo, hi, POINTS), None)

@@ -7,7 +7,6 @@ import pandas as pd
 
 from assuremodels.data import Ints, ModelData
 from assuremodels.inference.clusters import Clusters
-from assuremodels.inference.comparison import as_shown
 from assuremodels.inference.covariance import covariance
 from assuremodels.inference.findings import Findings
 from assuremodels.inference.influence import dominant_units, swaying_units
@@ -18,6 +17,7 @@ from assuremodels.priors import gross_outliers
 from assuremodels.procedures import Fit, Method, Problem
 
 _REFIT_RANGE = (0.05, 0.95)
+_BULK = (0.05, 0.95)  # of the estimates. A cost of 0 outside them is no one's break-even point
 
 
 class Facts(NamedTuple):
@@ -36,8 +36,10 @@ class Facts(NamedTuple):
     cross_fitted: bool
     refit_range: tuple[float, ...]  # of the number selected, if there are refits
     outcome: tuple[float, ...]  # the selected units' mean inside its interval, and all units'
-    mistakes: tuple[float, ...]  # the share of selected units that do not pay, and its interval
-    break_even: float  # how many times its stated size the noise must be to undo the payoff
+    mistakes: tuple[float, ...]  # the share that do not pay, and its interval, if paying is defined
+    # How many times its stated size the noise must be to undo the payoff. It is NaN where a payoff
+    # that is in doubt shows no winner's curse, for want of units near the threshold.
+    break_even: float
     ranks_only: bool  # whether a quota has no cost, so that payoff is measured against a lottery
     unidentified: str | None  # why some coefficients have no standard error
     clusters: Clusters | None
@@ -57,7 +59,12 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
     reach = scorer.critical(alpha) * findings.welfare_se / share
     outcome = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
     taken = np.zeros(0) if units.cluster is None else np.bincount(units.cluster[fit.selected])
-    ranks_only = problem.constraint.exact and not units.cost.any()
+    priced = units.cost.any() or problem.discoveries or fit.selected.all()
+    ranks_only = problem.constraint.exact and not priced
+    against, interval = findings.everyone.value if ranks_only else 0.0, findings.interval(alpha)
+    factor = break_even(findings, against)
+    low, high = np.quantile(family.estimate(units), _BULK) if ranks_only else (-1, 1)
+    wrong = (mistakes(findings)[0], *mistakes_interval(findings, alpha)) if low < 0 < high else ()
     group = units.extras.get("by")
     return Facts(
         data=data,
@@ -67,14 +74,14 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
         fit=fit,
         binds=findings.binds,
         alpha=alpha,
-        rules=as_shown(rules, problem),
-        welfare=(own.value, findings.welfare_se, *findings.interval(alpha)),
+        rules=rules,
+        welfare=(own.value, findings.welfare_se, *interval),
         insample=findings.insample,
         cross_fitted=cross_fitted(fit),
         refit_range=tuple(np.quantile(own.refits.n_selected, _REFIT_RANGE)) if own.refits else (),
         outcome=(*outcome, scorer.mean(family.estimate(units))),
-        mistakes=(mistakes(findings)[0], *mistakes_interval(findings, alpha)),
-        break_even=break_even(findings, findings.everyone.value if ranks_only else 0.0),
+        mistakes=wrong,
+        break_even=np.nan if np.isinf(factor) and interval[0] <= against else factor,
         ranks_only=ranks_only,
         unidentified=covariance(findings)[1],
         clusters=scorer.clusters,

@@ -6,28 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assuremodels.data import Floats, Units
+from assuremodels.data import Floats
 from assuremodels.errors import DataError
-from assuremodels.families import Family
 from assuremodels.inference.clusters import Clusters, critical
-from assuremodels.inference.comparison import COLUMNS, DEFAULT_RIVALS, EVERYONE, FITTED
+from assuremodels.inference.comparison import COLUMNS, DEFAULT_RIVALS, FITTED, regardless
 from assuremodels.inference.findings import Findings
-
-_OTHER_UNITS = 3.0  # times the estimates' average: beyond it, counts are told from rates
-
-
-def _check(family: Family, units: Units, later: Floats) -> None:
-    rates, (low, high) = family.estimate(units), family.mean_range
-    if np.allclose(later, rates, rtol=1e-9, atol=0):
-        raise DataError(
-            "later is the fitted estimates themselves. It must be a second measurement."
-        )
-    sizes = np.array([later.mean(), units.y.mean(), rates.mean()])
-    like_counts = abs(sizes[0] - sizes[1]) < abs(sizes[0] - sizes[2]) / _OTHER_UNITS
-    if later.min() < low or later.max() > high or (like_counts and np.all(later % 1 == 0)):
-        raise DataError(
-            f"later must be in the units of the cost: divide each count by its {family.scale_name}."
-        )
 
 
 def validate(
@@ -35,7 +18,6 @@ def validate(
 ) -> pd.DataFrame:
     """`compare`'s table, over the units that were measured again."""
     problem, scorer, seen = findings.problem, findings.scorer(), np.isfinite(later)
-    _check(problem.family, problem.units.take(seen), later[seen])
     if not (mass := scorer.mean(seen)):
         raise DataError("later has values only for rows of no weight.")
     seen &= scorer.share > 0
@@ -54,7 +36,7 @@ def validate(
 
     rules = {FITTED: findings} | {name: findings.rival(name) for name in DEFAULT_RIVALS}
     chosen: dict[str, Any] = {name: rule.fit.selected * 1.0 for name, rule in rules.items()}
-    chosen[EVERYONE] = problem.constraint.chance * np.ones(len(later))
+    chosen[regardless(problem)] = problem.constraint.chance * np.ones(len(later))
     chosen |= {name: rule.fit.selected * 1.0 for name, rule in others.items()}
     rows, reach, counted = [], critical(clusters, alpha), np.isfinite(later)
     for selected in chosen.values():

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from assuremodels._tools import Floats
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -15,6 +17,8 @@ _PLAIN_POWERS = (-3, 5)  # tick labels beyond these powers of ten would run toge
 _LEGEND_MARKER = 5  # points, however small the markers in a crowded plot are
 _LONGEST = 40  # characters in a unit's name
 _HEADROOM = 0.07  # of the axes' height, added for each row of the legend
+_GAPS = (4, 12, 20, 30, 42, 56)  # points, between a unit and the places tried for its name
+_ANGLES = np.pi / 6 * np.array([0, 6, 3, 9, 1, 5, 11, 7, 2, 4, 10, 8])
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -42,6 +46,34 @@ def name_rows(ax: "Axes", labels: Sequence[str]) -> None:
     ax.set_yscale("linear")
     ax.set_yticks(-np.arange(len(labels)), labels)
     ax.set_ylim(0.5 - len(labels), 0.5)
+
+
+def name_points(ax: "Axes", points: Floats, names: Sequence[str]) -> None:
+    """Put each name in the nearest free place, with a line to its point if that is far."""
+    if not names:
+        return
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font, scale = FontProperties(size="x-small"), 72 / ax.figure.dpi
+    spots, (low, high) = ax.transData.transform(points) * scale, ax.bbox.get_points() * scale
+    gaps, angles = (each.ravel() for each in np.meshgrid(_GAPS, _ANGLES, indexing="ij"))
+    ways = np.c_[np.cos(angles), np.sin(angles)]
+    centres, halves = spots, np.full(spots.shape, _GAPS[0] / 2)  # of the boxes that are taken
+    for point, spot, name in zip(points, spots, names, strict=True):
+        width = text_to_path.get_text_width_height_descent(name, font, False)[0]
+        half = np.array([width + 2, font.get_size()]) / 2
+        offsets = ways * (gaps[:, None] + half)
+        places = spot + offsets
+        clashes = np.all(np.abs(places[:, None] - centres) < half + halves, axis=2).sum(axis=1)
+        outside = np.any((places - half < low) | (places + half > high), axis=1)
+        best = np.argmin(clashes + 2 * outside)
+        centres, halves = np.vstack([centres, places[best]]), np.vstack([halves, half])
+        line = {"arrowstyle": "-", "lw": 0.4, "color": "0.4", "shrinkA": 0, "shrinkB": 2}
+        style: dict[str, Any] = {"ha": "center", "va": "center", "fontproperties": font}
+        style |= {"arrowprops": line if gaps[best] > _GAPS[0] else None}
+        style |= {"bbox": {"pad": 0, "visible": False}, "in_layout": False}
+        ax.annotate(plain(name), tuple(point), offsets[best], textcoords="offset points", **style)
 
 
 def finish(

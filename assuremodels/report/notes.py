@@ -98,6 +98,11 @@ def _estimators(facts: Facts) -> Iterator[str]:
         )
     elif caveat := facts.problem.family.caveat:
         yield f"The two welfare rows are different estimators: the second {caveat}."
+    if facts.break_even == 1 and not facts.ranks_only and 0 < sum(facts.mistakes[:1]) < 0.5:
+        yield (
+            "Mistakes rests on a prior, by which most selected units pay. Welfare and the true "
+            "mean do not, and are noisier: read their intervals."
+        )
     others = facts.rules.iloc[1:]
     if len(
         same := others.index[(others["gain_se"] == 0) & (others["welfare"] != facts.welfare[0])]

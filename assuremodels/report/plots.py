@@ -9,7 +9,7 @@ import pandas as pd
 
 from assuremodels.data import Floats, Labels
 from assuremodels.procedures import Fit, Problem
-from assuremodels.report.axes import Axes, Figure, axes, finish, name_rows, plain
+from assuremodels.report.axes import Axes, Figure, axes, finish, name_points, name_rows, plain
 
 _STYLES: tuple[Any, ...] = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)), (0, (2, 1)))
 # From Okabe and Ito's palette for colour-blind readers. The dashes tell them apart in grey.
@@ -65,7 +65,7 @@ def _view(values: Floats) -> tuple[float, float]:
 def _boundary(scale: Floats, thresholds: Floats, spread: float) -> tuple[Floats, Floats, bool]:
     """Points along thresholds sorted by scale, and whether they are medians of unequal ones."""
     jumps = np.abs(np.diff(thresholds))
-    if jumps.sum() <= 4 * spread:  # a function of the standard error alone varies little in all
+    if jumps.sum() < 4 * spread:  # a function of the standard error alone varies little in all
         kept = np.flatnonzero(np.diff(np.cumsum(np.append(0, jumps)) // (spread / _SLICES)))
         even = np.linspace(0, len(scale) - 1, _SLICES, dtype=int)
         kept = np.union1d(np.append(kept, kept + 1), even)
@@ -116,19 +116,13 @@ def decisions(
         thresholds = (fit.thresholds / family.exposure(units.scale))[order]
         if not np.isnan(thresholds).any():
             near = np.clip(thresholds, lo - (hi - lo) / 4, hi + (hi - lo) / 2)
-            x, y, typical = _boundary(scale, near, 2 * (hi - lo))
+            spread = 0.0 if np.ndim(fit.shift) and np.ptp(fit.shift) else 2 * (hi - lo)
+            x, y, typical = _boundary(scale, near, spread)
             if scale[-1] == scale[0]:
                 x, y = ends, np.full(2, np.median(near))
             y = np.where((y > lo - (hi - lo) / 4) & (y <= hi), y, np.nan)
             label = plain(name) + ", median" * typical + f" ({fit.selected.sum():,})"
             ax.plot(x, y, linestyle=dashes, color=colour, linewidth=1.8, label=label)
-    for k in np.flatnonzero(named):
-        beside: dict[str, Any] = {
-            "textcoords": "offset points",
-            "va": "center",
-            "fontsize": "x-small",
-        }
-        ax.annotate(plain(names[order[k]]), (scale[k], estimates[k]), (4, 0), **beside)
     if np.ptp(units.cost) == 0:
         ax.plot(ends, [units.cost[0]] * 2, ":", color="black", linewidth=1, label="Cost")
     if scale[-1] > _WIDE * scale[0] and ax.get_xscale() == "linear":
@@ -138,7 +132,9 @@ def decisions(
     remarks = [f"{shown.sum():,} of {len(units):,} units drawn"] * (not shown.all())
     remarks += [f"{hidden:,} out of view"] * bool(hidden)
     xlabel = labels.scale or family.scale_name
-    return finish(ax, xlabel, family.estimate_name(labels), "; ".join(remarks) or None)
+    figure = finish(ax, xlabel, family.estimate_name(labels), "; ".join(remarks) or None)
+    name_points(ax, np.c_[scale, estimates][named], [names[k] for k in order[named]])
+    return figure
 
 
 def gains(ax: "Axes | None", rules: pd.DataFrame, unit: str, alpha: float) -> "Figure":

@@ -39,7 +39,7 @@ def _matching(names: list[str], given: str | Sequence[str], argument: str) -> li
     """The rows that are named, in that order. A term such as C(zone) names all its levels."""
     found = []
     for term in [given] if isinstance(given, str) else given:
-        own = [name for name in names if term in (name, re.sub(r"\[[^]]*\](?=:|$)", "", name))]
+        own = [name for name in names if term in (name, re.sub(r"\[.*?\](?=:|$)", "", name))]
         if not own:
             raise ValueError(f"{argument}= names {term!r}, which is not among {names}.")
         found += own
@@ -53,11 +53,11 @@ def summary_col(
     *,
     digits: int = 4,
     keep: str | Sequence[str] | None = None,
-    drop: str | Sequence[str] = (),
+    drop: str | Sequence[str] | None = None,
 ) -> Report:
     """Fits side by side, with their welfare.
 
-    statsmodels' function of this name accepts the results too. This one keeps four significant
+    statsmodels' function of this name accepts the results too. This one keeps its significant
     digits at any scale, and escapes names in LaTeX, HTML and CSV.
 
     Parameters
@@ -94,15 +94,15 @@ def summary_col(
     cells, rows = [_cells(fit, stars, arguments.digits(digits)) for fit in results], []
     below = footer(digits)
     every = [*dict.fromkeys(name for column in cells for name in column)]
-    dropped = _matching([*every, *below], drop, "drop")
+    dropped = [] if drop is None else _matching([*every, "Coefficients", *below], drop, "drop")
     for name in every if keep is None else _matching(every, keep, "keep"):
         if name in dropped:
             continue
         values, errors = zip(*(column.get(name, ("", "")) for column in cells), strict=True)
         rows += [[name, *values], ["", *errors]]
-    below = {label: figure for label, figure in below.items() if label not in dropped}
     if rows:
         below = {"Coefficients": lambda fit: fit._role if len(fit.params) else ""} | below
+    below = {k: figure for k, figure in below.items() if k in every or k not in dropped}
     rows += [[label, *map(figure, results)] for label, figure in below.items()]
     notes = ["Standard errors in parentheses. Welfare is per unit, and corrected for tuning."]
     notes += ["* p<0.1, ** p<0.05, *** p<0.01"] * stars

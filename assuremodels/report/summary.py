@@ -13,7 +13,6 @@ from assuremodels.inference import Facts
 from assuremodels.report.notes import notes
 from assuremodels.report.tables import Report, ReportTable
 
-_BEYOND_BELIEF = 10  # times the stated noise
 _METHODS = {
     "assure": "ASSURE",
     "stable": "Stable (this package's lower-regret variant of ASSURE)",
@@ -97,18 +96,28 @@ def _answer(facts: Facts, digits: int) -> ReportTable:
     if facts.refit_range and not (facts.binds or facts.cross_fitted):
         count += "; 90% of refits select {:,.0f} to {:,.0f}".format(*facts.refit_range)
     if not selected.any():
-        return ReportTable([["Selected:", count]])
+        unmoved = "With no unit selected, welfare is 0 whatever the noise"
+        return ReportTable([["Selected:", count], ["Sensitivity:", unmoved]])
     side = "above" if family.below else "below"
-    if wrong := np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0)):
-        count += f". Selected with an estimate {side} cost: {wrong:,}"
-    totals = np.take(facts.welfare, [0, 2, 3]) * units.weight.sum()
-    total = f"{{}} {interval}".format(*(number(value, digits) for value in totals))
-    total += f", weighted by {facts.data.labels.weights}" * bool(facts.data.labels.weights)
+    wrong = np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0))
+    count += f". Selected with an estimate {side} cost: {wrong:,}" * bool(wrong and facts.mistakes)
+
+    def total(figures: Any, words: str = "") -> str:
+        value, *limits = (number(each * units.weight.sum(), digits) for each in figures)
+        return f"{value}{words} {interval.format(*limits)}"
+
+    weighted = f", weighted by {facts.data.labels.weights}" * bool(facts.data.labels.weights)
+    paid = total(np.take(facts.welfare, [0, 2, 3])) + weighted
+    if facts.ranks_only:
+        gain = facts.rules.loc["lottery", ["gain", "gain_lower", "gain_upper"]]
+        paid += f". That is {total(gain, ' more than a lottery')}"
     lo, mean, hi, everyone = (number(value, digits) for value in facts.outcome)
     means = f"{mean} for selected units {interval.format(lo, hi)}, against {everyone} for all"
     fault = f"have a true mean {side} 0" if facts.ranks_only else "do not pay their cost"
-    mistakes = f"About {{}} {fault} {interval}".format(*map(_percent, facts.mistakes))
-    rows = [["Selected:", count], ["Total welfare:", total], ["True mean:", means]]
+    mistakes = "Not counted, since no cost was given"
+    if facts.mistakes:
+        mistakes = f"About {{}} {fault} {interval}".format(*map(_percent, facts.mistakes))
+    rows = [["Selected:", count], ["Total welfare:", paid], ["True mean:", means + weighted]]
     if not units.weight[selected].any():
         rows.pop()
     return ReportTable([*rows, ["Mistakes:", mistakes], ["Sensitivity:", _sensitivity(facts)]])
@@ -118,10 +127,10 @@ def _sensitivity(facts: Facts) -> str:
     outcome = "do no better than a lottery" if facts.ranks_only else "pay nothing"
     if facts.break_even == 1:
         return f"Even with the noise as stated, they are estimated to {outcome}"
-    if facts.break_even > _BEYOND_BELIEF:
-        return (
-            f"The noise would have to be over {_BEYOND_BELIEF} times as large for them to {outcome}"
-        )
+    if np.isnan(facts.break_even):
+        return "Too few units lie near the threshold to tell what more noise would do"
+    if np.isinf(facts.break_even):
+        return f"The noise would have to be over ten times as large for them to {outcome}"
     return f"They would {outcome} if the noise were {facts.break_even:.2f} times as large"
 
 
@@ -134,10 +143,11 @@ def _rule(facts: Facts) -> list[list[str]]:
     rule = f"Select where {policy.describe(labels)}"
     if _unfilled(facts) and not facts.groups:
         rule = f"Select where {rule.rpartition(', and ')[2]}"
-    rule += "; each group's shift meets its limit" * ("shift" in rule and bool(facts.groups))
+    if facts.groups and "shift" in rule:
+        rule += "; shift is set in each group to meet its limit"
     if len(policy.params) and not facts.binds and policy.cutoff is None and policy.prior is None:
         level = facts.problem.rule.significance(policy.params, labels)
-        rule += "" if level is None else f", which is a one-sided test at about p < {level:.2g}"
+        rule += "" if level is None else f", which is a one-sided z test at about p < {level:.2g}"
     findings = policy.findings(facts.data.labels)
     return [["Rule:", rule], *([f"{name}:", text] for name, text in findings.items())]
 

@@ -5,7 +5,6 @@ import html
 import io
 import re
 import textwrap
-import unicodedata
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
@@ -14,34 +13,12 @@ import numpy as np
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
+from assuremodels.report import latex
+
 WIDTH = 78
+_PAGE = 64  # characters across a line of LaTeX's article class
 _GAP = 2  # spaces between columns, where there is room
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a row's end these two would be read as its options
-    "*": "{*}",
-    '"': r"\texttt{\char34}",
-    "\n": " ",
-}
-_CAPITALS = ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "phi", "psi", "omega")
-for _letter in map(chr, range(0x3B1, 0x3CA)):  # pdfLaTeX has the Greek letters only in maths
-    _name = unicodedata.name(_letter).removeprefix("GREEK SMALL LETTER ").lower()
-    _name = {"lamda": "lambda", "final sigma": "varsigma"}.get(_name, _name)
-    _LATEX[_letter] = "o" if _name == "omicron" else f"$\\{_name}$"
-    if _name in _CAPITALS:
-        _LATEX[_letter.upper()] = f"$\\{_name.title()}$"
 _NUMBER = re.compile(r"-?(\d[\d.,]*(e[-+]\d+)?|inf)\**")
-
-
-def _latex(text: str) -> str:
-    if _NUMBER.fullmatch(text):
-        return text.replace("-", "$-$")
-    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
 
 
 def _inert(text: str) -> str:
@@ -71,8 +48,16 @@ class ReportTable(SimpleTable):
     def _rows(self) -> list[list[str]]:
         return [self.head] * bool(self.head) + self.body
 
+    def _widths(self) -> Any:
+        return np.array([max(map(len, column)) for column in zip(*self._rows(), strict=True)])
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it could overrun a page in type of the usual size."""
+        return bool(np.sum(self._widths() + _GAP) > _PAGE)
+
     def as_text(self, **options: Any) -> str:
-        widths = np.array([max(map(len, column)) for column in zip(*self._rows(), strict=True)])
+        widths = self._widths()
         if not self.head:
             first = widths[0] + _GAP
             return "\n".join(
@@ -108,16 +93,14 @@ class ReportTable(SimpleTable):
         return "\n".join([opening, *rows, "</table>"])
 
     def as_latex_tabular(self, center: bool = True, booktabs: bool = False, **options: Any) -> str:
-        columns = "l" + ("r" * (len(self.head) - 1) if self.head else r"p{0.75\linewidth}")
-        top, middle, bottom = (
-            (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
-        )
-        rows = [" & ".join(map(_latex, cells)) + r" \\" for cells in self._rows()]
-        if self.footer:
-            rows.insert(-self.footer, middle)
-        rows[1:1] = [middle] * bool(self.head)
-        lines = [rf"\begin{{tabular}}{{{columns}}}", top, *rows, bottom, r"\end{tabular}"]
-        return "\n".join([r"\begin{center}", *lines, r"\end{center}"] if center else lines)
+        text = latex.tabular(self.head, self.body, self.footer, booktabs, panel=False)
+        return f"\\begin{{center}}\n{text}\n\\end{{center}}" if center else text
+
+    def as_latex(
+        self, caption: str | None = None, label: str | None = None, booktabs: bool = False
+    ) -> str:
+        """This table alone, with the arguments of the whole report's `as_latex`."""
+        return Report("", [self], []).as_latex(caption, label, booktabs)
 
     def as_csv(self, **options: Any) -> str:
         text = io.StringIO()
@@ -168,21 +151,9 @@ class Report(Summary):
         -------
         str
         """
-        if label is not None and not re.fullmatch(r"[\w:./ -]+", label):
-            raise ValueError(f"label={label!r} may hold letters, digits and : . / _ - alone.")
-        floating = caption is not None or label is not None
-        parts = [rf"\centerline{{\textbf{{{_latex(self.title)}}}}}"] * bool(
-            self.title and not floating
-        )
-        parts += [table.as_latex_tabular(booktabs=booktabs) for table in self.tables]
-        parts += [rf"{{\footnotesize\noindent {_latex(note)}\par}}" for note in self._notes()]
-        if floating:
-            opening = [
-                r"\begin{table}[htbp]",
-                rf"\caption{{{_latex(self.title if caption is None else caption)}}}",
-            ]
-            parts = [*opening, *[rf"\label{{{label}}}"] * bool(label), *parts, r"\end{table}"]
-        return "\n".join(parts)
+        panel = len(self.tables) > 1 or self.tables[0].is_wide
+        tables = [latex.tabular(t.head, t.body, t.footer, booktabs, panel) for t in self.tables]
+        return latex.framed(latex.centred(tables, panel), self._notes(), self.title, caption, label)
 
     def as_csv(self) -> str:
         """The tables one under another, then the notes."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from assuremodels import storage
+from assuremodels.inference.curves import without_curve
 from assuremodels.report.side_by_side import footer
 from assuremodels.results.comparisons import Comparisons
 from assuremodels.results.paths import Paths
@@ -40,6 +41,22 @@ class Results(Comparisons, Paths):
     """A selection, the rule behind it, and what it pays.
 
     It is what `Assure.fit`, `Assure.evaluate` and `EmpiricalBayes.fit` return.
+
+    Attributes
+    ----------
+    selected, n_selected, thresholds
+        The decisions.
+    welfare, welfare_se, welfare_total
+        What they pay, corrected for tuning.
+    mistakes
+        The expected share of selected units that do not pay.
+    params, bse, pvalues
+        The rule's coefficients.
+
+    Notes
+    -----
+    Start with `summary`. `compare`, `sensitivity` and `validate` test the payoff, `posterior` and
+    `to_frame` describe each unit, and `predict` decides on new ones.
 
     Examples
     --------
@@ -85,6 +102,8 @@ class Results(Comparisons, Paths):
         """Without the members that do not apply to these results."""
         absent = ["prior", "posterior_mean", "posterior_sd"] * (self._fit.policy.prior is None)
         absent += ["by_group"] * ("by" not in self._data.units.extras)
+        absent += ["cost_path", "implied_cost", "plot_cost_path"] * bool(self._without_costs())
+        absent += ["welfare_curve", "plot_welfare"] * bool(without_curve(self._findings))
         return [name for name in super().__dir__() if name not in absent]
 
     def _repr_html_(self) -> str:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from assuremodels._tools import arguments
-from assuremodels.data import read_later
+from assuremodels.data import on_rows, read_later
 from assuremodels.errors import DataError
 from assuremodels.inference import comparison
 from assuremodels.inference.facts import gather
 from assuremodels.inference.findings import Findings
+from assuremodels.inference.remeasured import check_later
 from assuremodels.inference.validation import validate
 from assuremodels.procedures import simple_name
 from assuremodels.report import plots
@@ -30,8 +31,9 @@ class Comparisons(UnitPosteriors):
     def _rivals(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Findings]:
         """The findings about each of `others`, under a label that no other row has."""
         listed = [o for item in others for o in (item if isinstance(item, list) else [item])]
-        listed = [o for o in listed if not isinstance(o, str) or o != comparison.EVERYONE]
-        defaults = (comparison.FITTED, *comparison.DEFAULT_RIVALS, comparison.EVERYONE)
+        regardless = ("all", comparison.regardless(self._problem))
+        listed = [o for o in listed if not isinstance(o, str) or o not in regardless]
+        defaults = (comparison.FITTED, *comparison.DEFAULT_RIVALS, *regardless)
         rivals: dict[str, Findings] = {}
         for given, other in [*((None, other) for other in listed), *named.items()]:
             if isinstance(other, str):
@@ -58,7 +60,7 @@ class Comparisons(UnitPosteriors):
         """This rule beside "plugin", "naive", "p<0.05", "all" and any `others`.
 
         `gain` is this rule's welfare less the row's, paired by unit and corrected for tuning.
-        Under a limit every row meets it, and "all" is a lottery.
+        Under a limit every row meets it, and "lottery" takes the place of "all".
 
         Returns
         -------
@@ -96,7 +98,10 @@ class Comparisons(UnitPosteriors):
         >>> again = tracts["true_mean"]  # in real use, next year's estimates
         >>> table = results.validate(again, "auto")
         """
-        values = read_later(self._data, later, data)
+        if any(isinstance(other, pd.DataFrame) for other in others):
+            raise TypeError("Give the frame by name, as in validate('y2', data=frame).")
+        values, unmatched = read_later(self._data, later, data)
+        check_later(self._problem, self._fit.selected, values, unmatched)
         return validate(self._findings, values, self._rivals(others, named), alpha)
 
     def summary(
@@ -175,7 +180,8 @@ class Comparisons(UnitPosteriors):
         Parameters
         ----------
         labels
-            Units to name, by their labels in the data's index. True names the selected ones.
+            Units to name: a list of labels in the data's index, or a boolean for each row. True
+            names the selected ones.
 
         Returns
         -------
@@ -197,14 +203,14 @@ class Comparisons(UnitPosteriors):
         index = self._data.index[self._data.used]
         if labels is None or isinstance(labels, bool):
             picked = self._fit.selected & bool(labels)
+        elif np.ndim(labels) == 1 and pd.api.types.infer_dtype(labels) == "boolean":
+            picked = on_rows(labels, "labels", self._data.index).to_numpy(bool)[self._data.used]
         else:
-            labels = [labels] if isinstance(labels, str) or np.ndim(labels) == 0 else list(labels)
-            if unknown := [
-                label for label in labels if label not in index or isinstance(label, bool)
-            ]:
+            labels = list(labels) if pd.api.types.is_list_like(labels) else [labels]
+            if unknown := [label for label in labels if label not in index]:
                 raise DataError(
-                    f"{unknown[0]!r} labels no fitted row. labels= takes True, or a list of "
-                    "labels from the data's index."
+                    f"{unknown[0]!r} labels no fitted row. labels= takes True, a boolean for each "
+                    "row, or a list of labels from the data's index."
                 )
             picked = index.isin(labels)
         if picked.sum() > _MOST_NAMES:
@@ -224,5 +230,4 @@ class Comparisons(UnitPosteriors):
         --------
         >>> figure = results.plot_comparison("auto")
         """
-        table = comparison.as_shown(self.compare(*others, alpha=alpha, **named), self._problem)
-        return plots.gains(ax, table, self._unit, alpha)
+        return plots.gains(ax, self.compare(*others, alpha=alpha, **named), self._unit, alpha)

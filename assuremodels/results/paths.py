@@ -52,13 +52,17 @@ class Paths(Choice):
         alone = len(self.params) == 1 and name == "Intercept"
         return self._role if alone else f"{self._role}: {name}"
 
-    def _costs(self, given: ArrayLike | None) -> np.ndarray:
+    def _without_costs(self) -> str | None:
+        """Why the rule cannot be refitted at other costs, if it cannot."""
         if not self._findings.adapts:
-            raise ValueError("This rule is fixed. Ask a fitted one: fitted.implied_cost(rule).")
+            return "This rule is fixed. Ask a fitted one: fitted.implied_cost(rule)."
         if (constraint := self._problem.constraint).exact and not self._problem.discoveries:
-            raise ValueError(
-                f"Under {constraint.name}= the number selected is the same at every cost."
-            )
+            return f"Under {constraint.name}= the number selected is the same at every cost."
+        return None
+
+    def _costs(self, given: ArrayLike | None) -> np.ndarray:
+        if reason := self._without_costs():
+            raise ValueError(reason)
         if given is None:
             return default_costs(self._findings)
         return arguments.vector(numbers(given, "costs"), "costs")

@@ -33,4 +33,4 @@ def along(params: Floats, index: int, name: str, thresholds: Callable, noise: Fl
     half = _SWEEP / np.median(speed[speed > 0]) if speed.any() else 1.0
     centre = value if len(params) > 1 else 0.0
     lo, hi = min(centre - half, value - half / 4), max(centre + half, value + half / 4)
-    return Axis(f"Coefficient: {name}", value, np.linspace(lo, hi, POINTS), moved)
+    return Axis(name, value, np.linspace(lo, hi, POINTS), moved)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from assuremodels._tools import operand
 from assuremodels.data import Bools, Floats, Labels, Units
 from assuremodels.families import Family, Summand
 from assuremodels.priors import ParametricClosePrior
@@ -48,12 +49,13 @@ class CloseRule(RuleClass):
         return names + [f"{name} ({role})" if name in names else name for name, role in added]
 
     def describe(self, params: Floats, labels: Labels) -> str:
-        index = index_text(params[:-1], [*self.linear.param_names(labels), labels.scale])
-        index = f"(x'b + c * {labels.scale})" if index == "x'b" else index
-        return f"{labels.cost} + {index} * {labels.scale}^{params[-1]:.4g}"
+        scale = operand(labels.scale)
+        index = index_text(params[:-1], [*self.linear.param_names(labels), scale])
+        index = f"(x'b + c * {scale})" if index == "x'b" else index
+        return f"{labels.cost} + {index} * {scale}^{params[-1]:.4g}"
 
     def role(self, labels: Labels) -> str:
-        return f"Slope on {labels.scale}^power"
+        return f"Slope on {operand(labels.scale)}^power"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         index = np.dot(self.linear.design(units), params[:-2]) + params[-2] * units.scale

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
+from assuremodels._tools import operand
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family, Summand
 from assuremodels.priors import linear_text
@@ -60,7 +61,8 @@ class LinearRule(RuleClass):
 
     def describe(self, params: Floats, labels: Labels) -> str:
         index = index_text(params, self.param_names(labels))
-        text = self.family.threshold_text(self.power, labels.cost, labels.scale or "1", index)
+        scale = operand(labels.scale) or "1"
+        text = self.family.threshold_text(self.power, labels.cost, scale, index)
         text = text if labels.scale else re.sub(r" \* 1(?=[ )]|$)", "", text)
         return text.replace("+ -", "- ")
 
@@ -69,7 +71,7 @@ class LinearRule(RuleClass):
         return float(special.ndtr(-self.family.sign * params[0])) if plain else None
 
     def role(self, labels: Labels) -> str:
-        text = self.family.threshold_text(self.power, "cost", labels.scale or "1", "\0")
+        text = self.family.threshold_text(self.power, "cost", operand(labels.scale) or "1", "\0")
         factor = re.sub(r" \* 1(?=\)|$)", "", text.partition("\0")[2]).removeprefix(" * ")
         return f"Slope on {factor}" if factor else "Added to the threshold"
 

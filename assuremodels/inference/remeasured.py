@@ -1,0 +1,74 @@
+"""Refuse values that cannot be a second measurement of the fitted units, in the same units."""
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from assuremodels.data import Bools, Floats
+from assuremodels.errors import DataError
+from assuremodels.procedures import Problem
+
+_COPY = 0.1  # in standard errors. A real second measurement is at least 1 from the first
+_APART = 3.0  # standard deviations of the estimates, between the two measurements' averages
+_WIDER = 20.0  # times the estimates' standard deviation
+_RISE = (1.25, 2.0)  # from the rates' average to whole numbers': the least and the most tolerated
+_LOPSIDED = 5.0  # times as likely to be measured again on one side of the decision
+_SURE = 4.0  # standard errors
+
+
+def check_later(problem: Problem, selected: Bools, later: Floats, unmatched: Floats | None) -> None:
+    """`unmatched` has the values in the order given, if their labels changed it."""
+    family, units, seen = problem.family, problem.units, np.isfinite(later)
+    rates, (low, high), values = family.estimate(units), family.mean_range, later[seen]
+    noise = family.error_variance(np.full(len(rates), rates.mean()), units.scale)
+    if np.mean(((later - rates) ** 2 / np.maximum(noise, 1e-300))[seen]) < _COPY**2:
+        raise DataError(
+            "later is the fitted estimates themselves. It must be a second measurement."
+        )
+    if values.min() < low or values.max() > high or _like_counts(problem, later, seen):
+        raise DataError(
+            f"later must be in the units of the cost: divide each count by its {family.scale_name}."
+        )
+    spread = np.sqrt(rates.var() + np.median(noise)) or np.inf
+    if abs(values.mean() - rates[seen].mean()) > _APART * spread or values.std() > _WIDER * spread:
+        raise DataError(
+            f"later must be in the units of the estimates. They run from {rates.min():.4g} to "
+            f"{rates.max():.4g}, and it runs from {values.min():.4g} to {values.max():.4g}."
+        )
+    if unmatched is not None and _agreement(unmatched, rates) > _agreement(later, rates) + _SURE:
+        raise DataError(
+            "later follows the estimates far better in its given order than matched by label. "
+            "Correct its index, or give later.to_numpy() to match by position."
+        )
+    _check_follow_up(selected, seen)
+
+
+def _like_counts(problem: Problem, later: Floats, seen: Bools) -> bool:
+    """Whether they are whole numbers, and off from the rates towards the counts."""
+    units, values = problem.units.take(seen), later[seen]
+    rate, count = problem.family.estimate(units).mean(), units.y.mean()
+    if np.any(values % 1) or rate == count or not values.any():
+        return False
+    exposure, ratio = np.log([count / rate, values.mean() / rate])
+    return bool(ratio * np.sign(exposure) > np.clip(abs(exposure) / 2, *np.log(_RISE)))
+
+
+def _agreement(values: Floats, rates: Floats) -> float:
+    """The rank correlation, in standard errors of the difference of two."""
+    pairs = pd.DataFrame({"values": values, "rates": rates}).dropna()
+    return float(np.nan_to_num(pairs.corr("spearman").iat[0, 1]) * np.sqrt(len(pairs) / 2))
+
+
+def _check_follow_up(selected: Bools, seen: Bools) -> None:
+    if seen.all() or selected.all() or not selected.any():
+        return
+    shares = seen[selected].mean(), seen[~selected].mean()
+    draw = scipy.stats.hypergeom(len(seen), selected.sum(), seen.sum())
+    count = np.sum(seen & selected)
+    unlikely = min(draw.cdf(count), draw.sf(count - 1)) < scipy.special.ndtr(-_SURE)
+    if unlikely and max(shares) > _LOPSIDED * min(shares):
+        raise DataError(
+            f"later covers {shares[0]:.0%} of the selected units and {shares[1]:.0%} of the "
+            "others, so it cannot compare rules. For the selected units' mean alone, take "
+            "later[results.selected].mean()."
+        )
