@@ -75,6 +75,11 @@ class Case:
         draw = getattr(self.inferred(), f"plot_{name}")
         return lambda: draw().savefig(io.BytesIO())
 
+    def validated(self):
+        rates = self.data[self.y] / (1 if self.family == "gaussian" else self.data[self.scale])
+        later = rates * np.random.default_rng(0).uniform(0.3, 1, len(rates)) ** 0.8
+        return partial(self.inferred().validate, later.sample(frac=1, random_state=0))
+
     def saved(self, path):
         self.model().fit().save(path)
         return partial(am.load, path)
@@ -108,6 +113,8 @@ def calls(case, path):
     yield "among(): fit", lambda: case.model(among).fit
     yield "evaluate", lambda: partial(case.model().evaluate, f"0.2 * {case.scale}")
     yield "to_frame()", lambda: case.inferred().to_frame
+    yield "sensitivity()", lambda: case.inferred().sensitivity
+    yield "validate, matched by label", case.validated
     yield "implied_cost", lambda: case.model().fit().implied_cost
     for name in ("npmle", "stable", "close-gauss", "close-npmle", "sure", "cb")[
         : 6 if gaussian else 2
