@@ -67,14 +67,16 @@ def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
 def _clustering(findings: Findings) -> float:
     """How many times the variance of a mean of residuals is that of independent ones."""
     family, units = findings.problem.family, findings.problem.units
-    if (codes := units.extras["by"] if "shared" in units.extras else units.cluster) is None:
+    groups = units.extras["by"] if "shared" in units.extras else None
+    if not (kinds := [codes for codes in (groups, units.cluster) if codes is not None]):
         return 1.0
     prior = findings.problem.conjugate(units)
     residuals = (units.y - prior.mean(units) * family.exposure(units.scale)) / prior.marginal_sd(
         units
     )
-    totals = np.bincount(codes, residuals := residuals - residuals.mean())
-    return max(float(totals @ totals / (residuals @ residuals or 1.0)), 1.0)
+    residuals = residuals - residuals.mean()
+    between = max(np.sum(np.bincount(codes, residuals) ** 2) for codes in kinds)
+    return max(float(between / (residuals @ residuals or 1.0)), 1.0)
 
 
 def mistakes_interval(findings: Findings, alpha: float) -> tuple[float, float]:
