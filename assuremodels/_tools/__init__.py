@@ -21,3 +21,8 @@ def operand(text: str) -> str:
     """An expression's text, in brackets if it needs them beside an operator."""
     outside = re.sub(r"(?<=\w)\([^()]*\)|^\([^()]*\)$", "", text)
     return f"({text})" if re.search(r"[-+*/%]", outside) else text
+
+
+def term_of(column: str) -> str:
+    """A column's name without its levels: C(zone) for C(zone)[T.b]."""
+    return re.sub(r"\[.*?\](?=:|$)", "", column)

@@ -25,12 +25,13 @@ def check_later(problem: Problem, selected: Bools, later: Floats, unmatched: Flo
         raise DataError(
             "later is the fitted estimates themselves. It must be a second measurement."
         )
-    if values.min() < low or values.max() > high or _like_counts(problem, later, seen):
+    rate, count = rates[seen].mean(), units.y[seen].mean()
+    if values.min() < low or values.max() > high or _like_counts(values, rate, count):
         raise DataError(
             f"later must be in the units of the cost: divide each count by its {family.scale_name}."
         )
     spread = np.sqrt(rates.var() + np.median(noise)) or np.inf
-    if abs(values.mean() - rates[seen].mean()) > _APART * spread or values.std() > _WIDER * spread:
+    if abs(values.mean() - rate) > _APART * spread or values.std() > _WIDER * spread:
         raise DataError(
             f"later must be in the units of the estimates. They run from {rates.min():.4g} to "
             f"{rates.max():.4g}, and it runs from {values.min():.4g} to {values.max():.4g}."
@@ -43,10 +44,8 @@ def check_later(problem: Problem, selected: Bools, later: Floats, unmatched: Flo
     _check_follow_up(selected, seen)
 
 
-def _like_counts(problem: Problem, later: Floats, seen: Bools) -> bool:
-    """Whether they are whole numbers, and off from the rates towards the counts."""
-    units, values = problem.units.take(seen), later[seen]
-    rate, count = problem.family.estimate(units).mean(), units.y.mean()
+def _like_counts(values: Floats, rate: float, count: float) -> bool:
+    """Whether they are whole numbers, and off from the average rate towards the average count."""
     if np.any(values % 1) or rate == count or not values.any():
         return False
     exposure, ratio = np.log([count / rate, values.mean() / rate])

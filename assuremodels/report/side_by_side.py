@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from assuremodels._tools import arguments, number
+from assuremodels._tools import arguments, number, term_of
 from assuremodels.report.tables import Report, ReportTable
 
 _STARS = (0.1, 0.05, 0.01)
@@ -39,7 +38,7 @@ def _matching(names: list[str], given: str | Sequence[str], argument: str) -> li
     """The rows that are named, in that order. A term such as C(zone) names all its levels."""
     found = []
     for term in [given] if isinstance(given, str) else given:
-        own = [name for name in names if term in (name, re.sub(r"\[.*?\](?=:|$)", "", name))]
+        own = [name for name in names if term in (name, term_of(name))]
         if not own:
             raise ValueError(f"{argument}= names {term!r}, which is not among {names}.")
         found += own

@@ -1,6 +1,5 @@
 """What a prior may follow: the log of the scale, the cost, numeric covariates, and categories."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 import scipy
 from scipy import special
 
+from assuremodels._tools import term_of
 from assuremodels._tools.order import quantile
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.priors.weighted import all_equal, sums
@@ -54,8 +54,7 @@ class Variable:
         """What the user calls it."""
         if self.source != "x":
             return labels.scale if self.source == "scale" else labels.cost
-        names = (labels.covariates[j] for j in self.columns)
-        return ", ".join(dict.fromkeys(re.sub(r"\[.*?\](?=:|$)", "", name) for name in names))
+        return ", ".join(dict.fromkeys(term_of(labels.covariates[j]) for j in self.columns))
 
 
 @dataclass(frozen=True, eq=False)
