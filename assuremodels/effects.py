@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from assuremodels.data import Measured, caller_scope
+from assuremodels.errors import FormulaError
 from assuremodels.families import working_moments
 from assuremodels.report.summary import summarise_estimates
 from assuremodels.report.tables import Report
+
+_LOGIT = (
+    "Risk is adjusted by a logit, so the coefficients are log-odds of the outcome's higher value. "
+    "An estimate is the unit's mean predicted outcome if it had all of the sample's rows."
+)
 
 
 class Estimates(Measured):
@@ -42,7 +48,8 @@ class Estimates(Measured):
             "S.d. of true effects": spread**0.5,
             "Reliability": float(np.mean(spread / (spread + se**2))),
         }
-        return summarise_estimates(facts, self._controls, self._notes)
+        notes = (_LOGIT,) * ("Link" in facts) + self._notes
+        return summarise_estimates(facts, self._controls, notes)
 
     def _repr_html_(self) -> str:
         return self.summary().as_html() + self._frame.to_html(max_rows=10, show_dimensions=True)
@@ -60,8 +67,9 @@ def estimates(
     block: str | None = None,
     effect: str | None = None,
     weights: str | None = None,
+    link: Literal["logit", "linear"] | None = None,
 ) -> Estimates:
-    """Each unit's effect, from its rows: least squares with dummies, without building them.
+    """Each unit's effect, from its rows: a regression with dummies, without building them.
 
     Parameters
     ----------
@@ -77,7 +85,11 @@ def estimates(
     effect
         A regressor. A unit's effect is then its own coefficient on it, beside its own intercept.
     weights
-        The column of least-squares weights.
+        The column of the rows' weights in the regression.
+    link
+        "linear" is least squares. "logit" is the default for an outcome with two values, such as
+        0 and 1, unless there is an `effect`. A unit's effect is then its standardised rate: its
+        mean predicted outcome if it had all of the sample's rows.
 
     Returns
     -------
@@ -88,6 +100,8 @@ def estimates(
     >>> effects = am.estimates("score ~ lag + C(grade)", pupils, "teacher", block="classroom")
     >>> results = am.assure("estimate ~ shrink(se) | cost=0.1", effects).fit()
     """
+    if not (link is None or (isinstance(link, str) and link in ("logit", "linear"))):
+        raise FormulaError(f'link= must be "logit", "linear" or None, not {link!r}.')
     optional = {"block": block, "effect": effect, "weights": weights}
     roles = {"unit": unit} | {role: name for role, name in optional.items() if name is not None}
-    return Estimates._from_rows(formula, data, roles, caller_scope(1))
+    return Estimates._from_rows(formula, data, roles, link, caller_scope(1))

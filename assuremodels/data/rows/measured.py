@@ -12,6 +12,7 @@ import pandas as pd
 from assuremodels.data.columns import as_frame, listing, names_in, refuse, show
 from assuremodels.data.recipe import fetch
 from assuremodels.data.rows.fits import OMITTED, read_fit
+from assuremodels.data.rows.logit import adjust, uses_logit
 from assuremodels.data.rows.noise import Noise, Views, measure
 from assuremodels.data.rows.reading import Rows, read_rows
 from assuremodels.data.rows.shared import covariance_loadings, factor_loadings
@@ -40,7 +41,9 @@ class Measured:
 
         `se` is the standard error that rules use, which borrows from other units and is never
         zero. `se_own` is the textbook one, missing where the unit has no degrees of freedom `df`
-        for it. `n` counts the unit's rows. Joined columns follow.
+        for it. `n` counts the unit's rows. After a logit, `observed` counts its events, and
+        `expected` those that its rows would have at one intercept for all units. Both are weighted,
+        if there are weights. Joined columns follow.
         """
         return self._frame.copy()
 
@@ -102,16 +105,22 @@ class Measured:
 
     @classmethod
     def _from_rows(
-        cls, formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[str, Any]
+        cls, formula: str, data: Any, roles: Mapping[str, Any], link: str | None, scope: Mapping[str, Any]
     ) -> Self:
         rows = read_rows(formula, data, roles, scope)
         within = Within(rows)
-        fit = regress(rows, within)
+        by_logit = uses_logit(rows, link)
+        fit = regress(rows, within)  # which also refuses controls that a logit could not estimate
+        logit = adjust(rows, within) if by_logit else None
+        fit = logit.fit if logit else fit
         controls = pd.DataFrame({"coef": fit.coefficients, "std err": fit.errors}, [*rows.controls])
         rows.controls.clear()  # they are most of the memory in use
-        noise, kept = measure(rows, within, fit), np.flatnonzero(within.has_effect)
+        noise = logit.noise(rows, within) if logit else measure(rows, within, fit)
+        kept = np.flatnonzero(within.has_effect)
         effect = f"slope on {roles['effect']}" if "effect" in roles else "mean"
         facts: dict[str, Any] = {"Formula": formula, "Effect": effect}
+        if logit:
+            facts |= {"Effect": "standardised rate", "Link": "logit"}
         facts |= _counts(rows) | {"Units": len(kept), "Rows dropped": rows.dropped}
         if "effect" in roles:
             facts["Units without an estimate"] = within.count - len(kept)
@@ -125,6 +134,8 @@ class Measured:
             factor_loadings(fit.factor[kept], noise.se[kept]),
             _notes(rows, within, noise),
         )
+        if logit:
+            frame, notes = frame.assign(**logit.columns), logit.notes + notes
         return cls(
             frame,
             noise.views.take(slice(None) if within.has_effect.all() else kept),

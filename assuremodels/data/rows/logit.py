@@ -1,0 +1,282 @@
+"""Risk adjustment of a two-valued outcome: a logit with an intercept, but no column, for each unit.
+
+The model is P(event) = expit(intercept of the unit + index), where the index is controls times
+coefficients. A unit's estimate is its directly standardised rate: the mean of that probability
+over the whole sample's rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+from scipy import linalg, sparse
+from scipy.special import expit, logit
+
+from assuremodels.data.columns import listing
+from assuremodels.data.rows.noise import Noise, measure
+from assuremodels.data.rows.reading import Rows
+from assuremodels.data.rows.within import _MANY_UNITS, Regression, Within
+from assuremodels.data.units import Floats, Ints
+from assuremodels.errors import DataError
+
+_BATCH = 4096  # rows at a time, which stay in the processor's cache
+_STEPS = 200  # at most. Newton's method takes about 6, and 25 if a control separates
+_CONVERGED = 1e-14  # the squared length of Newton's step, in standard errors
+_ROUNDING = 1e-13  # of a sum over rows
+_SEPARATED = 1e-9  # the mean p (1 - p) along a combination of controls with no finite estimate
+_NEGLIGIBLE = 1e-4  # a control's part in such a combination, or the residual of a perfect fit
+_MATERIAL, _EVIDENT = 0.05, 2.0  # a bias to correct: of the coefficients, and in standard errors
+_GRID = 0.004  # in log-odds. Binning and interpolating then each move a rate by under 3e-7
+_WIDEST = 0.25  # the largest variance of anything between 0 and 1
+
+
+class Adjusted(NamedTuple):
+    """The logit as a linear regression, in the outcome's units.
+
+    Attributes
+    ----------
+    fit
+        The rates, with the rows' linearised residuals and the coefficients' error.
+    scale, level
+        At the common intercept, each unit's standard error relative to that of a unit with as many
+        rows and the sample's case mix; and `fit` with its noise divided by that.
+    columns, notes
+        For the frame and the summary.
+    """
+
+    fit: Regression
+    scale: Floats
+    level: Regression
+    columns: dict[str, Floats]
+    notes: tuple[str, ...]
+
+    def noise(self, rows: Rows, within: Within) -> Noise:
+        """The rates' noise, whose pooled part follows each unit's case mix and not its outcomes."""
+        noise, scale = measure(rows, within, self.level), self.scale
+        # A unit's influence on the pool acts through the other units' variances, not its own.
+        views = noise.views.times(scale)._replace(lent=noise.views.lent * np.mean(scale**2))
+        return noise._replace(views=views, se=scale * noise.se, se_own=scale * noise.se_own)
+
+
+def uses_logit(rows: Rows, link: str | None) -> bool:
+    """Whether to fit the logit. Without controls, its rates would be the units' means."""
+    y = rows.outcome
+    applies = rows.regressor is None and bool(np.all((y == y.min()) != (y == y.max())))
+    if link == "logit" and not applies:
+        raise DataError(
+            'link="logit" needs an outcome with two values, such as 0 and 1, and no effect=. '
+            "Leave link= out to adjust by least squares."
+        )
+    return applies and link != "linear" and bool(rows.controls)
+
+
+def adjust(rows: Rows, within: Within) -> Adjusted:
+    """Fit the logit and standardise. The controls must have full rank within units."""
+    low, span, unit = rows.outcome.min(), np.ptp(rows.outcome), rows.unit
+    model = _Profile(rows, within)
+    point, notes = model.maximise(0.0), []
+    # With T rows a unit, maximum likelihood overstates the coefficients by about 1 / T.
+    bias = point.root.T @ model.score(point, model.modifier)
+    size = np.linalg.norm(np.linalg.pinv(point.root) @ point.coefficients)
+    if np.linalg.norm(bias) > max(_MATERIAL * size, _EVIDENT * model.dispersion**0.5):
+        point = model.maximise(1.0)
+        notes.append(
+            "With so few rows in a unit, maximum likelihood overstates the coefficients. They "
+            "maximise a modified profile likelihood, and differ from those of a logit on dummies."
+        )
+    residual = (model.event - point.risk) * model.mixed[unit]
+    if np.abs(residual).max() < _NEGLIGIBLE:
+        raise DataError(
+            "The outcome never varies within a unit, beyond what the controls predict without "
+            'fail, so a logit cannot be fitted. Use fewer controls, or link="linear".'
+        )
+    # As for least squares, the larger of the clustered and the classical variance, by direction.
+    scores = model.totals(residual) - point.means * within.total(residual)[:, None]
+    values, vectors = np.linalg.eigh(point.root.T @ (scores.T @ scores) @ point.root)
+    values = np.maximum(values * (within.count >= _MANY_UNITS), model.dispersion)
+    root = point.root @ vectors * np.sqrt(values)
+    parts = np.linalg.norm(model.basis @ point.separated, axis=1)
+    infinite = parts > _NEGLIGIBLE * np.linalg.norm(model.basis, axis=1)
+    errors = np.where(infinite, np.inf, np.linalg.norm(model.basis @ root, axis=1))
+    if infinite.any():
+        notes.append(
+            f"No finite coefficient can be estimated for {listing(np.array([*rows.controls])[infinite])}"
+            ", as when a category has no events, or occurs only in units without any. The figure "
+            "shown is arbitrary, and its error is left out. Merge rare categories."
+        )
+
+    offset = model.between @ point.coefficients
+    index, events = model.x @ point.coefficients + offset[unit], within.total(model.event)
+    shares = model.weight / within.mass.sum()
+    common = _intercepts(index, 0 * unit, shares, np.array([shares @ model.event]))[0]
+    risk = expit(common + index)
+    own = np.where(model.mixed, point.intercepts - offset, common)
+    table = _standardise(np.append(own, common), index, shares, model)
+
+    def derivatives(at: Floats, p: Floats) -> tuple[Floats, Floats]:
+        """Of the standardised rates: in the unit's own rate, and in the coefficients' errors."""
+        information, means = model.moments(p)
+        tilt = at[:, 2:] - at[:, 1:2] * (means + model.between)
+        return at[:, 1] * within.mass / information, span * tilt @ root
+
+    slope, factor = derivatives(table[:-1], point.risk)
+    largest = np.sqrt(_WIDEST / np.bincount(unit, (model.weight * residual) ** 2).clip(1e-300))
+    residual *= span * np.minimum(slope, largest * within.mass)[unit]
+    slope, typical = derivatives(table[-1:], risk)
+    squares = within.total(model.weight)
+    variance = slope**2 * within.total(model.weight * (risk * (1 - risk)).clip(_SEPARATED))
+    scale = np.sqrt(np.minimum(variance, _WIDEST * within.mass**2) / squares / table[-1, 1])
+    rate = np.where(model.mixed, table[:-1, 0].clip(0, 1), events > 0)
+    coefficients = model.basis @ point.coefficients
+    fit = Regression(low + span * rate, residual, factor * model.mixed[:, None], coefficients, errors)
+    level = fit._replace(residual=residual / scale[unit], factor=typical / scale[:, None])
+    columns = {"observed": events, "expected": within.total(risk)}
+    return Adjusted(fit, scale, level, columns, tuple(notes))
+
+
+class _Point(NamedTuple):
+    """The fit at some coefficients.
+
+    `information` is each unit's sum of p (1 - p), and `means` its controls' means with those
+    weights. `root` times its transpose inverts the coefficients' information, except along the
+    columns of `separated`, where there is none.
+    """
+
+    coefficients: Floats
+    intercepts: Floats
+    risk: Floats
+    information: Floats
+    means: Floats
+    root: Floats
+    separated: Floats
+
+
+class _Profile:
+    """The log-likelihood of the coefficients, with each unit's intercept at its best.
+
+    Attributes
+    ----------
+    x, between, basis
+        The controls less their units' means, and those means less the sample's. Both are multiplied
+        by `basis`, which makes `x` orthonormal, whatever the controls' units and origins.
+    mixed
+        Whether a unit has both outcomes. The others say nothing about the coefficients.
+    dispersion
+        The ratio of the score's variance to the information: 1 without weights.
+    modifier
+        Each unit's multiple of the log of its information, in the modified profile likelihood.
+    """
+
+    def __init__(self, rows: Rows, within: Within) -> None:
+        self.within, self.unit, count = within, rows.unit, len(rows.unit)
+        self.event = (rows.outcome > rows.outcome.min()).astype(float)
+        self.weight = within.weighted(np.ones(count))
+        self.batches = [slice(start, start + _BATCH) for start in range(0, count, _BATCH)]
+        means = np.array([within.fit(values)[0] for values in rows.controls.values()]).T.copy()
+        self.x = np.empty((count, len(rows.controls)))
+        for part in self.batches:
+            self.x[part] = np.array([v[part] for v in rows.controls.values()]).T
+            self.x[part] -= means[self.unit[part]]
+        triangles = [np.linalg.qr(self.x[part], "r") for part in self.batches]
+        triangle = np.linalg.qr(np.vstack(triangles), "r")
+        self.basis = linalg.solve_triangular(triangle, np.eye(len(triangle)))
+        for part in self.batches:
+            self.x[part] = self.x[part] @ self.basis
+        self.between = (means - np.average(means, 0, within.mass)) @ self.basis
+        events, squares = np.bincount(self.unit, self.event), within.total(self.weight)
+        self.mixed = (events > 0) & (events < within.rows)
+        self.rates = np.where(self.mixed, within.total(self.event) / within.mass, 0.5)
+        self.dispersion = squares.sum() / within.mass.sum()
+        # T / (T - 1) for T rows, which makes the modified likelihood the conditional one for small
+        # coefficients. With weights, T is Kish's effective number.
+        self.gain = 1 / (1 - np.minimum(squares / within.mass**2, 0.5))
+        self.modifier = self.mixed * self.gain * squares / within.mass / 2
+
+    def totals(self, values: Floats, groups: Ints | None = None) -> Floats:
+        """Weighted sums of the values times `x`, by unit or by other groups."""
+        cells = self.weight * values, self.unit if groups is None else groups
+        return np.asarray(sparse.csc_array((*cells, np.arange(len(values) + 1))) @ self.x)
+
+    def moments(self, risk: Floats) -> tuple[Floats, Floats]:
+        """`information` and `means`, as in `_Point`."""
+        variance = (risk * (1 - risk)).clip(_ROUNDING)
+        information = self.within.total(variance)
+        return information, self.totals(variance) / information[:, None]
+
+    def score(self, point: _Point, modifier: Floats) -> Floats:
+        """The gradient of the (modified) profile log-likelihood."""
+        p, residual = point.risk, (self.event - point.risk) * self.mixed[self.unit]
+        if modifier.any():
+            residual += (modifier / point.information)[self.unit] * p * (1 - p) * (1 - 2 * p)
+        return (self.weight * residual) @ self.x - self.within.total(residual) @ point.means
+
+    def maximise(self, modified: float) -> _Point:
+        """Newton's method with step-halving, for the modified likelihood if `modified` is 1."""
+        coefficients, step = np.zeros((2, self.x.shape[1]))
+        modifier, gain = modified * self.modifier, self.mixed * self.gain**modified
+        best, start = -np.inf, logit(self.rates)
+        counted, sign = self.weight * self.mixed[self.unit], 2 * self.event - 1
+        shares = self.weight / self.within.mass[self.unit]
+        for _ in range(_STEPS):
+            index = self.x @ (coefficients + step)
+            intercepts = _intercepts(index, self.unit, shares, self.rates, start)
+            index += intercepts[self.unit]
+            risk = expit(index)
+            information, means = self.moments(risk)
+            value = counted @ scipy.special.log_expit(sign * index) + modifier @ np.log(information)
+            if value < best - _ROUNDING * (abs(best) + counted.sum()):
+                step, start = step / 2, (start + intercepts) / 2
+                continue
+            coefficients, best = coefficients + step, value
+            weight = self.weight * gain[self.unit] * (risk * (1 - risk)).clip(_ROUNDING)
+            hessian = sum((self.x[part].T * weight[part]) @ self.x[part] for part in self.batches)
+            values, vectors = np.linalg.eigh(hessian - (means.T * (gain * information)) @ means)
+            finite = values > _SEPARATED * self.weight.mean()
+            root, separated = vectors[:, finite] / np.sqrt(values[finite]), vectors[:, ~finite]
+            point = _Point(coefficients, intercepts, risk, information, means, root, separated)
+            distance = root.T @ self.score(point, modifier)
+            if distance @ distance < _CONVERGED * self.dispersion:
+                return point
+            step = root @ distance
+            start = intercepts - means @ step
+        raise DataError('The logit did not converge. Use fewer controls, or link="linear".')
+
+
+def _intercepts(
+    index: Floats, unit: Ints, shares: Floats, rates: Floats, start: Floats | None = None
+) -> Floats:
+    """The intercepts at which units' mean risks equal their rates: Newton's method, or bisection
+    where that would leave the bracket. `shares` sum to 1 in each unit.
+    """
+    low, high = logit(rates) - index.max() - 1, logit(rates) - index.min() + 1
+    intercepts = np.clip(logit(rates) if start is None else start, low, high)
+    for _ in range(_STEPS):
+        risk = expit(intercepts[unit] + index)
+        weighted = shares * risk
+        gap, slope = rates - np.bincount(unit, weighted), np.bincount(unit, weighted * (1 - risk))
+        low, high = np.where(gap > 0, intercepts, low), np.where(gap < 0, intercepts, high)
+        step = gap / slope.clip(_ROUNDING)
+        done = (np.abs(step) < _CONVERGED**0.5) | (np.abs(gap) < _ROUNDING * rates)
+        inside = (low <= intercepts + step) & (intercepts + step <= high)
+        intercepts = np.where(inside | done, intercepts + step, (low + high) / 2)
+        if done.all():
+            break
+    return intercepts
+
+
+def _standardise(intercepts: Floats, index: Floats, shares: Floats, model: _Profile) -> Any:
+    """At each intercept, the sample's means of p, of p (1 - p), and of that times each control.
+
+    The index is binned, and the means are interpolated between the nearest intercepts on a grid.
+    """
+    bins = pd.factorize(np.rint(index / (2 * _GRID)))[0]
+    mass = np.bincount(bins, shares)
+    centres = np.bincount(bins, shares * index) / mass
+    controls = model.totals(shares / model.weight, bins)
+    controls += sparse.coo_array((shares, (bins, model.unit))) @ model.between
+    nodes, table = _GRID * np.unique(np.floor(intercepts / _GRID)[:, None] + [0, 1]), []
+    for part in np.array_split(nodes, 1 + len(nodes) // 64):
+        risk = expit(part[:, None] + centres)
+        table.append(np.c_[risk @ mass, (risk * (1 - risk)) @ np.c_[mass, controls]])
+    return scipy.interpolate.make_interp_spline(nodes, np.vstack(table), k=1)(intercepts)
