@@ -1,13 +1,21 @@
 """Time and peak memory of `estimates` beside pyfixest's feols with fixef(), and fits' times.
 
 python benchmarks/rows_speed.py [rows [units]]
+python benchmarks/rows_speed.py logit [rows [units]]
 
 Each call on the rows runs in a process of its own, after a
 small warm-up. The peak includes the data.
+
+`logit` times the risk adjustment of simulated deaths beside pyfixest's feglm and, if Rscript is on
+the path, R's fixest and lme4. A peer that is not installed is skipped.
 """
 
+import importlib.util
 import resource
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
 import timeit
 from concurrent.futures import ProcessPoolExecutor
@@ -85,6 +93,70 @@ def fits():
             print_row(name, f"{n:,}", f"{1e3 * base:.0f}", *figures)
 
 
+RISKS = [f"x{j}" for j in range(20)]
+LOGIT = "y ~ " + " + ".join(RISKS)
+PATIENCE = 300  # seconds, after which an R program is stopped
+R_CALLS = {
+    "fixest": f"fixest::fixef(fixest::feglm({LOGIT} | unit, d, binomial, notes = FALSE))",
+    "lme4": f"lme4::ranef(lme4::glmer({LOGIT} + (1 | unit), d, binomial, nAGQ = 0))",
+}
+R_SCRIPT = """
+if (!requireNamespace("{package}", quietly = TRUE)) quit()
+d <- as.data.frame(matrix(readBin("{path}", "double", {size}), ncol = {width}, byrow = TRUE))
+names(d) <- c({names})
+spent <- system.time({call})
+cat(spent[["elapsed"]], spent[["user.self"]] + spent[["sys.self"]])
+"""
+
+
+def draw_patients(rows, units):
+    rng = np.random.default_rng(0)
+    unit = rng.integers(units, size=rows)
+    data = {name: rng.normal(rng.normal(0, 0.5, units)[unit]) for name in RISKS}
+    index = 0.2 * sum(data.values()) + rng.normal(-2.5, 0.3, units)[unit]
+    return pd.DataFrame(data | {"y": 1 * (rng.logistic(size=rows) < index), "unit": unit})
+
+
+def time_logit(package, rows, units):
+    def call(data):
+        if package == "assuremodels":
+            return am.estimates(LOGIT, data, "unit")
+        import pyfixest
+
+        return pyfixest.feglm(LOGIT + " | unit", data, family="logit")
+
+    call(draw_patients(5_000, 50))
+    data, start, processor = draw_patients(rows, units), time.perf_counter(), time.process_time()
+    call(data)
+    return time.perf_counter() - start, time.process_time() - processor
+
+
+def logit(rows=1_000_000, units=5_000):
+    """Whole calls, without the time to start a program or to read the data."""
+    print_header("Logit", "Seconds", "Processor seconds")
+    for package in filter(importlib.util.find_spec, ("assuremodels", "pyfixest")):
+        with ProcessPoolExecutor(1) as pool:
+            figures = pool.submit(time_logit, package, rows, units).result()
+        print_row(package, *(f"{figure:.1f}" for figure in figures))
+    if not shutil.which("Rscript"):
+        return
+    data = draw_patients(rows, units)
+    shape = {"size": data.size, "width": data.shape[1], "names": ", ".join(map(repr, data))}
+    with tempfile.NamedTemporaryFile() as file:
+        data.to_numpy(float).tofile(file.name)
+        for package, call in R_CALLS.items():
+            script = R_SCRIPT.format(package=package, call=call, path=file.name, **shape)
+            try:
+                printed = subprocess.check_output(
+                    ["Rscript", "-"], input=script, text=True, timeout=PATIENCE
+                )
+            except subprocess.TimeoutExpired:
+                print_row(f"R's {package}", f"over {PATIENCE}", "")
+                continue
+            if printed:
+                print_row(f"R's {package}", *(f"{float(word):.1f}" for word in printed.split()))
+
+
 def main(rows=10_000_000, units=100_000):
     print_header("Call", "Seconds", "Peak memory, GB")
     for name in CALLS:
@@ -95,4 +167,7 @@ def main(rows=10_000_000, units=100_000):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    if sys.argv[1:2] == ["logit"]:
+        logit(*map(int, sys.argv[2:]))
+    else:
+        main(*map(int, sys.argv[1:]))

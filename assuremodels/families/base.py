@@ -182,8 +182,12 @@ class Family(ABC):
         return 0.0
 
     def estimate(self, units: Units) -> Floats:
-        """The unbiased estimate of each mean: Y, or Y / t for counts."""
+        """The estimate of each mean: Y, or Y / t for counts."""
         return units.y / self.exposure(units.scale)
+
+    def unbiased(self, units: Units) -> Floats:
+        """The estimate of each mean that welfare counts: `estimate`, unless that has a bias."""
+        return self.estimate(units)
 
     def error(self, units: Units) -> Floats:
         """`noise`, in the units of the mean."""
@@ -238,4 +242,4 @@ class Family(ABC):
 
     def sided(self, units: Units, above: Floats) -> Floats:
         """Summands for the selected side, from those for selecting above."""
-        return above - (self.estimate(units) - units.cost) if self.below else above
+        return above - (self.unbiased(units) - units.cost) if self.below else above

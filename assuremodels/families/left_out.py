@@ -48,8 +48,13 @@ class LeftOut(Gaussian):
     def prepared(self, units: Units) -> Units:
         noise = units.noise
         x = np.column_stack([units.x, units.cost, np.log(noise["pooled"])])
-        centre, spread = working_moments(units.y, noise["variance"], noise["pooled"], x)
+        centre, spread = working_moments(
+            self.unbiased(units), noise["variance"], noise["pooled"], x
+        )
         return replace(units, noise=noise | {"centre": centre, "spread": spread})
+
+    def unbiased(self, units: Units) -> Floats:
+        return units.y + units.noise.get("gap", 0.0)  # which older saved results lack
 
     def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
         return None
@@ -101,10 +106,11 @@ def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tu
     They estimate the payoff of the threshold itself or, if `blurred`, of one blurred by the kernel.
     """
     noise, none = units.noise, np.zeros(len(units))
-    centre, spread, y = noise["centre"], noise["spread"], units.y
+    gap = noise.get("gap", none)
+    centre, spread, y = noise["centre"], noise["spread"], units.y + gap
     shift, share, lift = (np.vstack([none, noise[k].T]) for k in ("shift", "share", "lift"))
     scale, loss = np.vstack([units.scale, noise["seen"].T]), np.zeros_like(shift)
-    loss[1:] = noise["loss"]
+    loss[1:], shift[0] = noise["loss"], gap
 
     # Each view's estimate is drawn toward the centre until, with the kernel's blur, it varies as
     # the unit's own estimate does.

@@ -79,7 +79,7 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
         insample=findings.insample,
         cross_fitted=cross_fitted(fit),
         refit_range=tuple(np.quantile(own.refits.n_selected, _REFIT_RANGE)) if own.refits else (),
-        outcome=(*outcome, scorer.mean(family.estimate(units))),
+        outcome=(*outcome, scorer.mean(family.unbiased(units))),
         mistakes=wrong,
         break_even=np.nan if np.isinf(factor) and interval[0] <= against else factor,
         ranks_only=ranks_only,

@@ -69,7 +69,7 @@ class Scorer:
     @cached_property
     def payoffs(self) -> Floats:
         """The unbiased estimate of each unit's payoff, at that cost."""
-        return self.family.sign * (self.family.estimate(self.priced) - self.priced.cost)
+        return self.family.sign * (self.family.unbiased(self.priced) - self.priced.cost)
 
     @cached_property
     def loudness(self) -> Floats:

@@ -17,6 +17,11 @@ def with_rows(data: ModelData, source: Measured) -> ModelData:
     """The formula may shift the estimates, and multiply them and their standard errors alike."""
     check_unshared(data.recipe)
     units, table, roles = data.units, data.table, data.recipe.roles
+    if "Link" in source._facts and "observed" in column_names(data.recipe.expressions()):
+        raise FormulaError(
+            "The formula uses observed, which shares the estimate's noise. Use expected or n. To "
+            "model the counts themselves, pass the estimates' .frame with a count family."
+        )
     wrong = FormulaError(
         "With an Estimates as data, write estimate ~ shrink(se), or another rule term. The two may "
         "be shifted or multiplied alike. To use the table without its rows, pass its .frame."

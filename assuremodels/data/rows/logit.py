@@ -25,38 +25,22 @@ _STEPS = 200  # at most. Newton's method takes about 6, and 25 if a control sepa
 _CONVERGED = 1e-14  # the squared length of Newton's step, in standard errors
 _ROUNDING = 1e-13  # of a sum over rows
 _SEPARATED = 1e-9  # the mean p (1 - p) along a combination of controls with no finite estimate
-_NEGLIGIBLE = 1e-4  # a control's part in such a combination, or the residual of a perfect fit
+_NEGLIGIBLE = 1e-4  # a control's part in such a combination
 _MATERIAL, _EVIDENT = 0.05, 2.0  # a bias to correct: of the coefficients, and in standard errors
 _GRID = 0.004  # in log-odds. Binning and interpolating then each move a rate by under 3e-7
+_PRIOR_INFORMATION = 10.0  # 1 / variance of intercepts that differ typically, by 0.3 in log-odds
+_CURVED = 0.2  # the standard errors between curve and tangent, from which a note tells of the bias
+_STEEPEST = 20.0  # the most that a rate moves with the unit's own, as inverse weights are trimmed
 _WIDEST = 0.25  # the largest variance of anything between 0 and 1
 
 
 class Adjusted(NamedTuple):
-    """The logit as a linear regression, in the outcome's units.
-
-    Attributes
-    ----------
-    fit
-        The rates, with the rows' linearised residuals and the coefficients' error.
-    scale, level
-        At the common intercept, each unit's standard error relative to that of a unit with as many
-        rows and the sample's case mix; and `fit` with its noise divided by that.
-    columns, notes
-        For the frame and the summary.
-    """
+    """The rates and their noise in the outcome's units, with columns and notes for the reader."""
 
     fit: Regression
-    scale: Floats
-    level: Regression
+    noise: Noise
     columns: dict[str, Floats]
     notes: tuple[str, ...]
-
-    def noise(self, rows: Rows, within: Within) -> Noise:
-        """The rates' noise, whose pooled part follows each unit's case mix and not its outcomes."""
-        noise, scale = measure(rows, within, self.level), self.scale
-        # A unit's influence on the pool acts through the other units' variances, not its own.
-        views = noise.views.times(scale)._replace(lent=noise.views.lent * np.mean(scale**2))
-        return noise._replace(views=views, se=scale * noise.se, se_own=scale * noise.se_own)
 
 
 def uses_logit(rows: Rows, link: str | None) -> bool:
@@ -72,25 +56,92 @@ def uses_logit(rows: Rows, link: str | None) -> bool:
 
 
 def adjust(rows: Rows, within: Within) -> Adjusted:
-    """Fit the logit and standardise. The controls must have full rank within units."""
+    """Fit the logit and standardise. The controls must have full rank within units.
+
+    A standardised rate is a curved function of the unit's own rate, so with few rows it is biased.
+    Noise and welfare are therefore measured on a tangent to that curve, which is linear in the
+    outcomes. It touches at the common intercept for a unit with little information, and nears the
+    unit's own intercept as information grows.
+    """
     low, span, unit = rows.outcome.min(), np.ptp(rows.outcome), rows.unit
-    model = _Profile(rows, within)
+    model = _ProfileLikelihood(rows, within)
+    point, root, errors, notes = _coefficients(model, np.array([*rows.controls]))
+    offset = model.between @ point.coefficients
+    index, events = model.x @ point.coefficients + offset[unit], within.total(model.event)
+    shares, squares = model.weight / within.mass.sum(), within.total(model.weight)
+    common = _intercepts(index, 0 * unit, shares, np.array([shares @ model.event]))
+    risk = expit(common + index)
+    expected, information = within.total(risk), within.total(risk * (1 - risk))
+    trust = information / (information + _PRIOR_INFORMATION * squares / within.mass)
+    drawn = ((expected + trust * (events - expected)) / within.mass).clip(_ROUNDING, 1 - _ROUNDING)
+    touching = _intercepts(index, unit, model.shares, drawn, common + 0 * drawn)
+    own = np.where(model.mixed, point.intercepts - offset, common)
+    tables = _standardise(np.array([own, common + 0 * own, touching]), index, shares, model)
+
+    def tangent(table: Floats, p: Floats) -> tuple[Floats, Floats, Floats]:
+        """The rates' slopes in the units' own rates, their variances, and their `factor`."""
+        information, means = model.moments(p)
+        variance = within.total(model.weight * (p * (1 - p)).clip(_ROUNDING)) / within.mass**2
+        slope = np.minimum(table[:, 1] * within.mass / information, np.sqrt(_WIDEST / variance))
+        tilt = table[:, 2:] - (slope * information / within.mass)[:, None] * (means + model.between)
+        return np.minimum(slope, _STEEPEST), slope**2 * variance, span * tilt @ root
+
+    rate = np.where(model.mixed, tables[0, :, 0].clip(0, 1), events > 0)
+    residual = (span * tangent(tables[0], point.risk)[0] * model.mixed)[unit]
+    residual *= model.event - point.risk
+    _, variance, typical = tangent(tables[1], risk)
+    risk, level = expit(touching[unit] + index), tables[2, :, 0]
+    slope, _, factor = tangent(tables[2], risk)
+    fit = Regression(low + span * rate, residual, factor, model.basis @ point.coefficients, errors)
+
+    # Noise is pooled over units as a multiple of its variance at the common intercept, which does
+    # not depend on the rows' weights.
+    scale = np.sqrt(variance * within.mass**2 / squares / tables[1, 0, 1])
+    excess = events / within.mass - drawn
+    residual = (span * slope / scale)[unit] * (model.event - risk - excess[unit])
+    noise = measure(
+        rows, within, fit._replace(residual=residual, factor=typical / scale[:, None]), 0.0
+    )
+    # A unit's influence on the pool acts through the other units' variances, not its own.
+    views = noise.views.times(scale)._replace(lent=noise.views.lent * np.mean(scale**2))
+    # A decision without a piece follows the curve, which is nearly straight in log-odds.
+    without = ((drawn + excess)[:, None] - views.shift / (span * slope)[:, None]).clip(0, 1)
+    level, linear = level.clip(_ROUNDING, 1 - _ROUNDING), level + slope * excess
+    power = slope * drawn * (1 - drawn) / (level * (1 - level))
+    without = expit(logit(level) + power * (logit(without.T) - logit(drawn)))
+    views = views._replace(gap=span * (linear - rate), shift=span * (linear - without).T)
+    if np.mean(views.gap**2 / views.pooled) > _CURVED**2:
+        notes.append(
+            "With so little information in a unit, its estimate keeps some of its case mix: it "
+            "tends to be too low if its rows are of low risk, and too high if they are of high "
+            "risk. Welfare allows for that. To judge one unit, compare observed with expected."
+        )
+
+    se_own = measure(rows, within, fit, 0.0).se_own
+    noise = noise._replace(views=views, se=scale * noise.se, se_own=se_own)
+    return Adjusted(fit, noise, {"observed": events, "expected": expected}, tuple(notes))
+
+
+def _coefficients(
+    model: "_ProfileLikelihood", names: Any
+) -> tuple["_Iterate", Floats, Floats, list[str]]:
+    """The fit, a root of its coefficients' covariance, the controls' standard errors, and notes."""
+    within = model.within
     point, notes = model.maximise(0.0), []
+    if np.all(((point.risk > 0.5) == model.event)[model.mixed[model.unit]]):
+        raise DataError(
+            "The outcome never varies within a unit, beyond what the controls predict without "
+            'fail, so a logit cannot be fitted. Use fewer controls, or link="linear".'
+        )
     # With T rows a unit, maximum likelihood overstates the coefficients by about 1 / T.
     bias = point.root.T @ model.score(point, model.modifier)
-    size = np.linalg.norm(np.linalg.pinv(point.root) @ point.coefficients)
-    if np.linalg.norm(bias) > max(_MATERIAL * size, _EVIDENT * model.dispersion**0.5):
+    if np.linalg.norm(bias) > max(_MATERIAL * point.size, _EVIDENT * model.dispersion**0.5):
         point = model.maximise(1.0)
         notes.append(
             "With so few rows in a unit, maximum likelihood overstates the coefficients. They "
             "maximise a modified profile likelihood, and differ from those of a logit on dummies."
         )
-    residual = (model.event - point.risk) * model.mixed[unit]
-    if np.abs(residual).max() < _NEGLIGIBLE:
-        raise DataError(
-            "The outcome never varies within a unit, beyond what the controls predict without "
-            'fail, so a logit cannot be fitted. Use fewer controls, or link="linear".'
-        )
+    residual = (model.event - point.risk) * model.mixed[model.unit]
     # As for least squares, the larger of the clustered and the classical variance, by direction.
     scores = model.totals(residual) - point.means * within.total(residual)[:, None]
     values, vectors = np.linalg.eigh(point.root.T @ (scores.T @ scores) @ point.root)
@@ -101,46 +152,20 @@ def adjust(rows: Rows, within: Within) -> Adjusted:
     errors = np.where(infinite, np.inf, np.linalg.norm(model.basis @ root, axis=1))
     if infinite.any():
         notes.append(
-            f"No finite coefficient can be estimated for {listing(np.array([*rows.controls])[infinite])}"
+            f"No finite coefficient can be estimated for {listing(names[infinite])}"
             ", as when a category has no events, or occurs only in units without any. The figure "
             "shown is arbitrary, and its error is left out. Merge rare categories."
         )
-
-    offset = model.between @ point.coefficients
-    index, events = model.x @ point.coefficients + offset[unit], within.total(model.event)
-    shares = model.weight / within.mass.sum()
-    common = _intercepts(index, 0 * unit, shares, np.array([shares @ model.event]))[0]
-    risk = expit(common + index)
-    own = np.where(model.mixed, point.intercepts - offset, common)
-    table = _standardise(np.append(own, common), index, shares, model)
-
-    def derivatives(at: Floats, p: Floats) -> tuple[Floats, Floats]:
-        """Of the standardised rates: in the unit's own rate, and in the coefficients' errors."""
-        information, means = model.moments(p)
-        tilt = at[:, 2:] - at[:, 1:2] * (means + model.between)
-        return at[:, 1] * within.mass / information, span * tilt @ root
-
-    slope, factor = derivatives(table[:-1], point.risk)
-    largest = np.sqrt(_WIDEST / np.bincount(unit, (model.weight * residual) ** 2).clip(1e-300))
-    residual *= span * np.minimum(slope, largest * within.mass)[unit]
-    slope, typical = derivatives(table[-1:], risk)
-    squares = within.total(model.weight)
-    variance = slope**2 * within.total(model.weight * (risk * (1 - risk)).clip(_SEPARATED))
-    scale = np.sqrt(np.minimum(variance, _WIDEST * within.mass**2) / squares / table[-1, 1])
-    rate = np.where(model.mixed, table[:-1, 0].clip(0, 1), events > 0)
-    coefficients = model.basis @ point.coefficients
-    fit = Regression(low + span * rate, residual, factor * model.mixed[:, None], coefficients, errors)
-    level = fit._replace(residual=residual / scale[unit], factor=typical / scale[:, None])
-    columns = {"observed": events, "expected": within.total(risk)}
-    return Adjusted(fit, scale, level, columns, tuple(notes))
+    return point, root, errors, notes
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     """The fit at some coefficients.
 
     `information` is each unit's sum of p (1 - p), and `means` its controls' means with those
     weights. `root` times its transpose inverts the coefficients' information, except along the
-    columns of `separated`, where there is none.
+    columns of `separated`, where there is none. `size` is the coefficients' length in that
+    information's metric.
     """
 
     coefficients: Floats
@@ -150,9 +175,10 @@ class _Point(NamedTuple):
     means: Floats
     root: Floats
     separated: Floats
+    size: float
 
 
-class _Profile:
+class _ProfileLikelihood:
     """The log-likelihood of the coefficients, with each unit's intercept at its best.
 
     Attributes
@@ -160,18 +186,23 @@ class _Profile:
     x, between, basis
         The controls less their units' means, and those means less the sample's. Both are multiplied
         by `basis`, which makes `x` orthonormal, whatever the controls' units and origins.
+    standard
+        `basis` for controls scaled to equal spread.
     mixed
         Whether a unit has both outcomes. The others say nothing about the coefficients.
     dispersion
         The ratio of the score's variance to the information: 1 without weights.
-    modifier
-        Each unit's multiple of the log of its information, in the modified profile likelihood.
+    modifier, floor
+        The modified profile likelihood adds `modifier` times log(information + `floor`) for each
+        unit. The floor is 1 without weights. It keeps a unit whose outcomes are well predicted
+        from pulling the coefficients to zero.
     """
 
     def __init__(self, rows: Rows, within: Within) -> None:
         self.within, self.unit, count = within, rows.unit, len(rows.unit)
         self.event = (rows.outcome > rows.outcome.min()).astype(float)
         self.weight = within.weighted(np.ones(count))
+        self.shares = self.weight / within.mass[self.unit]
         self.batches = [slice(start, start + _BATCH) for start in range(0, count, _BATCH)]
         means = np.array([within.fit(values)[0] for values in rows.controls.values()]).T.copy()
         self.x = np.empty((count, len(rows.controls)))
@@ -181,6 +212,7 @@ class _Profile:
         triangles = [np.linalg.qr(self.x[part], "r") for part in self.batches]
         triangle = np.linalg.qr(np.vstack(triangles), "r")
         self.basis = linalg.solve_triangular(triangle, np.eye(len(triangle)))
+        self.standard = np.linalg.norm(triangle, axis=0)[:, None] * self.basis
         for part in self.batches:
             self.x[part] = self.x[part] @ self.basis
         self.between = (means - np.average(means, 0, within.mass)) @ self.basis
@@ -191,7 +223,9 @@ class _Profile:
         # T / (T - 1) for T rows, which makes the modified likelihood the conditional one for small
         # coefficients. With weights, T is Kish's effective number.
         self.gain = 1 / (1 - np.minimum(squares / within.mass**2, 0.5))
-        self.modifier = self.mixed * self.gain * squares / within.mass / 2
+        self.floor = squares / within.mass
+        restored = 1 + self.floor / (within.mass * self.rates * (1 - self.rates))
+        self.modifier = self.mixed * self.gain * restored * self.floor / 2
 
     def totals(self, values: Floats, groups: Ints | None = None) -> Floats:
         """Weighted sums of the values times `x`, by unit or by other groups."""
@@ -199,32 +233,35 @@ class _Profile:
         return np.asarray(sparse.csc_array((*cells, np.arange(len(values) + 1))) @ self.x)
 
     def moments(self, risk: Floats) -> tuple[Floats, Floats]:
-        """`information` and `means`, as in `_Point`."""
+        """`information` and `means`, as in `_Iterate`."""
         variance = (risk * (1 - risk)).clip(_ROUNDING)
         information = self.within.total(variance)
         return information, self.totals(variance) / information[:, None]
 
-    def score(self, point: _Point, modifier: Floats) -> Floats:
+    def score(self, point: _Iterate, modifier: Floats) -> Floats:
         """The gradient of the (modified) profile log-likelihood."""
         p, residual = point.risk, (self.event - point.risk) * self.mixed[self.unit]
         if modifier.any():
-            residual += (modifier / point.information)[self.unit] * p * (1 - p) * (1 - 2 * p)
+            residual += (
+                (modifier / (point.information + self.floor))[self.unit] * p * (1 - p) * (1 - 2 * p)
+            )
         return (self.weight * residual) @ self.x - self.within.total(residual) @ point.means
 
-    def maximise(self, modified: float) -> _Point:
+    def maximise(self, modified: float) -> _Iterate:
         """Newton's method with step-halving, for the modified likelihood if `modified` is 1."""
         coefficients, step = np.zeros((2, self.x.shape[1]))
         modifier, gain = modified * self.modifier, self.mixed * self.gain**modified
         best, start = -np.inf, logit(self.rates)
         counted, sign = self.weight * self.mixed[self.unit], 2 * self.event - 1
-        shares = self.weight / self.within.mass[self.unit]
         for _ in range(_STEPS):
             index = self.x @ (coefficients + step)
-            intercepts = _intercepts(index, self.unit, shares, self.rates, start)
+            intercepts = _intercepts(index, self.unit, self.shares, self.rates, start)
             index += intercepts[self.unit]
             risk = expit(index)
             information, means = self.moments(risk)
-            value = counted @ scipy.special.log_expit(sign * index) + modifier @ np.log(information)
+            value = counted @ scipy.special.log_expit(sign * index) + modifier @ np.log(
+                information + self.floor
+            )
             if value < best - _ROUNDING * (abs(best) + counted.sum()):
                 step, start = step / 2, (start + intercepts) / 2
                 continue
@@ -234,7 +271,12 @@ class _Profile:
             values, vectors = np.linalg.eigh(hessian - (means.T * (gain * information)) @ means)
             finite = values > _SEPARATED * self.weight.mean()
             root, separated = vectors[:, finite] / np.sqrt(values[finite]), vectors[:, ~finite]
-            point = _Point(coefficients, intercepts, risk, information, means, root, separated)
+            # Where the data are silent, move the controls' own coefficients as little as possible.
+            root -= separated @ np.linalg.pinv(self.standard @ separated) @ self.standard @ root
+            size = float(values.clip(0) @ (coefficients @ vectors) ** 2) ** 0.5
+            point = _Iterate(
+                coefficients, intercepts, risk, information, means, root, separated, size
+            )
             distance = root.T @ self.score(point, modifier)
             if distance @ distance < _CONVERGED * self.dispersion:
                 return point
@@ -265,7 +307,9 @@ def _intercepts(
     return intercepts
 
 
-def _standardise(intercepts: Floats, index: Floats, shares: Floats, model: _Profile) -> Any:
+def _standardise(
+    intercepts: Floats, index: Floats, shares: Floats, model: _ProfileLikelihood
+) -> Any:
     """At each intercept, the sample's means of p, of p (1 - p), and of that times each control.
 
     The index is binned, and the means are interpolated between the nearest intercepts on a grid.
@@ -275,7 +319,7 @@ def _standardise(intercepts: Floats, index: Floats, shares: Floats, model: _Prof
     centres = np.bincount(bins, shares * index) / mass
     controls = model.totals(shares / model.weight, bins)
     controls += sparse.coo_array((shares, (bins, model.unit))) @ model.between
-    nodes, table = _GRID * np.unique(np.floor(intercepts / _GRID)[:, None] + [0, 1]), []
+    nodes, table = _GRID * np.unique(np.floor(intercepts / _GRID)[..., None] + [0, 1]), []
     for part in np.array_split(nodes, 1 + len(nodes) // 64):
         risk = expit(part[:, None] + centres)
         table.append(np.c_[risk @ mass, (risk * (1 - risk)) @ np.c_[mass, controls]])

@@ -105,7 +105,12 @@ class Measured:
 
     @classmethod
     def _from_rows(
-        cls, formula: str, data: Any, roles: Mapping[str, Any], link: str | None, scope: Mapping[str, Any]
+        cls,
+        formula: str,
+        data: Any,
+        roles: Mapping[str, Any],
+        link: str | None,
+        scope: Mapping[str, Any],
     ) -> Self:
         rows = read_rows(formula, data, roles, scope)
         within = Within(rows)
@@ -115,7 +120,7 @@ class Measured:
         fit = logit.fit if logit else fit
         controls = pd.DataFrame({"coef": fit.coefficients, "std err": fit.errors}, [*rows.controls])
         rows.controls.clear()  # they are most of the memory in use
-        noise = logit.noise(rows, within) if logit else measure(rows, within, fit)
+        noise = logit.noise if logit else measure(rows, within, fit)
         kept = np.flatnonzero(within.has_effect)
         effect = f"slope on {roles['effect']}" if "effect" in roles else "mean"
         facts: dict[str, Any] = {"Formula": formula, "Effect": effect}

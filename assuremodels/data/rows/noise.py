@@ -38,6 +38,9 @@ class Views(NamedTuple):
     variance, pooled
         An unbiased estimate of the estimate's variance, which may be zero, and that of a typical
         unit with the same rows.
+    gap
+        What to add to an estimate that is not linear in its rows, to get one that is. `shift` and
+        `lift` are measured from that sum, and `variance` is its variance. Only a logit has one.
     """
 
     seen: Floats
@@ -50,6 +53,7 @@ class Views(NamedTuple):
     lent: Floats
     variance: Floats
     pooled: Floats
+    gap: Floats
 
     def take(self, units: Ints | Bools | slice) -> "Views":
         """The given units."""
@@ -62,6 +66,7 @@ class Views(NamedTuple):
             seen=np.abs(factor)[:, None] * self.seen,
             shift=factor[:, None] * self.shift,
             lift=factor[:, None] * self.lift,
+            gap=factor * self.gap,
             **{name: factor**2 * getattr(self, name) for name in squares},
         )
 
@@ -83,10 +88,10 @@ class Noise(NamedTuple):
     power: float
 
 
-def measure(rows: Rows, within: Within, fit: Regression) -> Noise:
+def measure(rows: Rows, within: Within, fit: Regression, power: float | None = None) -> Noise:
     """The noise in the units' effects.
 
-    Noise that leaving out does not remove is taken as normal.
+    Noise that leaving out does not remove is taken as normal. `power` is as in `Noise`, if known.
     """
     count, kept, block = within.count, within.has_effect, rows.block
     if kept.sum() < 2:
@@ -105,7 +110,7 @@ def measure(rows: Rows, within: Within, fit: Regression) -> Noise:
     owner = np.zeros(0 if block is None else block.max() + 1, dtype=np.intp)
     if block is not None:
         owner[block] = within.unit
-    power = variance_power(within, residual, block)
+    power = variance_power(within, residual, block) if power is None else power
     excess = None if rows.weight is None or power == 1 else rows.weight ** (1 - power)
     pool = components(within, residual, block, owner, excess)
     shock = pool.variances[1] / (pool.variances[0] + _ROUNDING * pool.variances[1])
@@ -133,7 +138,7 @@ def measure(rows: Rows, within: Within, fit: Regression) -> Noise:
     scale = np.sqrt(np.vstack([moderator(seen, df), moderator(without, df)]) + shared)
     nodes = scale[1:].T, shift.T, share.T, lift.T
     loss, sway = loss * moderator.pooled / pooled, sway * (scale[0] ** 2 - shared)
-    views = Views(*nodes, overlap, loss, sway, lent, seen + overlap, pooled)
+    views = Views(*nodes, overlap, loss, sway, lent, seen + overlap, pooled, np.zeros(count))
     se_own = np.sqrt(np.where((own_df > 0) & (within.df > 0), own, np.nan))
     return Noise(views, scale[0], se_own, own_df, pool.variances, by_block, by_row, power)
 
