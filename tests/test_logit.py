@@ -145,6 +145,22 @@ def test_a_far_outlier_in_a_control_is_fitted():
     assert found._controls.loc["x", "coef"] == pytest.approx(fit.params["x"])
 
 
+def test_well_predicted_units_do_not_shrink_the_corrected_coefficient():
+    rng, h = np.random.default_rng(0), np.arange(30_000) // 5
+    x = rng.lognormal(0, 1.5, len(h))
+    found = am.estimates("y ~ x", {"y": rng.logistic(size=len(h)) < x - 1, "x": x, "h": h}, "h")
+    assert found._controls.loc["x", "coef"] == pytest.approx(1, abs=0.1)
+
+
+def test_an_event_at_almost_no_risk_leaves_welfare_and_errors_in_range():
+    rows = patients(300, 10)[0]
+    rows.loc[:9, "x"] -= 25
+    rows.loc[:9, "y"] = [1] + 9 * [0]
+    found = am.estimates("y ~ x", rows, "h")
+    assert found.frame["se"].median() < 0.2 < found.frame["se"].iloc[0] < 0.75
+    assert abs(am.assure("estimate ~ shrink(se) | cost=0.25", found).fit("plugin").welfare) < 0.05
+
+
 def test_with_few_rows_the_coefficients_are_near_the_conditional_logits():
     rows = patients(1000, 4, level=-0.5)[0]
     found = am.estimates("y ~ x", rows, "h")

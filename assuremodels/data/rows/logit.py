@@ -23,6 +23,7 @@ from assuremodels.errors import DataError
 _BATCH = 4096  # rows at a time, which stay in the processor's cache
 _STEPS = 200  # at most. Newton's method takes about 6, and 25 if a control separates
 _CONVERGED = 1e-14  # the squared length of Newton's step, in standard errors
+_CLOSE = 1e-4  # what will do after half of the steps, where the likelihood is nearly flat
 _ROUNDING = 1e-13  # of a sum over rows
 _SEPARATED = 1e-9  # the mean p (1 - p) along a combination of controls with no finite estimate
 _NEGLIGIBLE = 1e-4  # a control's part in such a combination
@@ -253,7 +254,7 @@ class _ProfileLikelihood:
         modifier, gain = modified * self.modifier, self.mixed * self.gain**modified
         best, start = -np.inf, logit(self.rates)
         counted, sign = self.weight * self.mixed[self.unit], 2 * self.event - 1
-        for _ in range(_STEPS):
+        for count in range(_STEPS):
             index = self.x @ (coefficients + step)
             intercepts = _intercepts(index, self.unit, self.shares, self.rates, start)
             index += intercepts[self.unit]
@@ -278,7 +279,9 @@ class _ProfileLikelihood:
                 coefficients, intercepts, risk, information, means, root, separated, size
             )
             distance = root.T @ self.score(point, modifier)
-            if distance @ distance < _CONVERGED * self.dispersion:
+            if distance @ distance / self.dispersion < (
+                _CONVERGED if 2 * count < _STEPS else _CLOSE
+            ):
                 return point
             step = root @ distance
             start = intercepts - means @ step
