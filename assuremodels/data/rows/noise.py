@@ -100,8 +100,7 @@ def measure(rows: Rows, within: Within, fit: Regression) -> Noise:
             "The outcome never varies within a unit, beyond what the controls explain, so its "
             "noise cannot be measured. If it is a unit's estimate, give it to am.assure."
         )
-    # The controls' coefficients have taken some of the noise out of the residuals.
-    residual = fit.residual / np.sqrt(1 - len(fit.coefficients) / within.df.sum())
+    residual = fit.restored(within, block)
     owner = np.zeros(0 if block is None else block.max() + 1, dtype=np.intp)
     if block is not None:
         owner[block] = within.unit

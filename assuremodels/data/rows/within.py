@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from assuremodels.data.columns import listing
+from assuremodels.data.rows.rank import inverse_root
 from assuremodels.data.rows.reading import Rows
 from assuremodels.data.units import Floats, Ints
 from assuremodels.errors import DataError
 
 _CELLS = 500_000  # of the controls at a time, so that they are never copied whole
 _FLAT = 1e-22  # of a sum of squares: what rounding leaves of a constant
-_COLLINEAR = 1e-11  # the least eigenvalue of the controls' correlations
+_PASSES = 3  # of iterative refinement, at most: only ill-conditioned controls need a second
+_NO_DF = 0.5  # degrees of freedom too few to measure a variance
 _MANY_UNITS = 30  # from which the coefficients' covariance is clustered by unit
 
 
@@ -71,7 +72,17 @@ class Within:
 class Regression(NamedTuple):
     """Units' effects, rows' residuals, and the controls' coefficients with their standard errors.
 
-    The coefficients' error gives the effects the covariance `factor` times its transpose.
+    A control that repeats earlier ones has the coefficient 0 and a missing standard error.
+
+    Attributes
+    ----------
+    factor
+        The coefficients' error gives the effects the covariance `factor` times its transpose.
+    classical
+        That factor if rows are independent, with variances of 1 over their weights.
+    retained
+        The shares of the expected sums of squares within and between blocks that the controls
+        leave in the residuals, or None if blocks do not divide them.
     """
 
     effect: Floats
@@ -79,65 +90,116 @@ class Regression(NamedTuple):
     factor: Floats
     coefficients: Floats = np.empty(0)
     errors: Floats = np.empty(0)
+    classical: Floats = np.empty(0)
+    retained: Floats | None = None
+
+    def restored(self, within: Within, block: Ints | None) -> Floats:
+        """The residuals, scaled up for the noise that the controls' coefficients took from them."""
+        if block is None or self.retained is None:
+            return self.residual / np.sqrt(1 - np.isfinite(self.errors).sum() / within.df.sum())
+        means = (within.total(self.residual, block) / np.bincount(block, within.weight))[block]
+        scaled = self.retained**-0.5 @ [self.residual - means, means]
+        return within.residual(scaled, within.fit(scaled))
 
 
 def regress(rows: Rows, within: Within) -> Regression:
     """The regression, by Frisch-Waugh-Lovell. Means are taken at the average controls."""
     fitted = within.fit(rows.outcome)
     effect, residual = fitted[-1], within.residual(rows.outcome, fitted)
-    width, df = len(rows.controls), within.df.sum() - len(rows.controls)
-    if df < 1:
+    if within.df.sum() <= (width := len(rows.controls)):
         raise DataError(
             f"{len(residual):,} rows in {within.count:,} units leave nothing from which to measure "
             "noise. Some units need more rows. If each row is an estimate, give them to am.assure."
         )
     if not width:
-        return Regression(effect, residual, np.empty((within.count, 0)))
+        return Regression(effect, residual, none := np.empty((within.count, 0)), classical=none)
     fits = np.array([within.fit(values) for values in rows.controls.values()])
 
     def batches() -> Iterator[tuple[slice, Floats]]:
-        step = max(_CELLS // width, within.count)
+        step = max(_CELLS // width, within.count, width)
         for part in (slice(start, start + step) for start in range(0, len(residual), step)):
             pairs = zip(rows.controls.values(), fits, strict=True)
             yield part, np.array([within.residual(*pair, part) for pair in pairs])
+
+    def triangle() -> Floats:
+        """The R of the weighted controls' QR, once their means are corrected for rounding."""
+        for fit, values in zip(fits, rows.controls.values(), strict=True):
+            fit += within.fit(within.residual(values, fit))
+        upper = np.zeros((width, width))
+        for part, x in batches():
+            x *= 1.0 if within.weight is None else np.sqrt(within.weight[part])
+            upper = np.asarray(np.linalg.qr(np.vstack([upper, x.T]), mode="r"))
+        return upper
 
     gram, moments = np.zeros((width, width)), np.zeros(width)
     for part, x in batches():
         weighted = within.weighted(x, part)
         gram += weighted @ x.T
         moments += weighted @ residual[part]
-    root = _inverse_root(gram, fits[:, 0] ** 2 @ within.mass, rows)
-    coefficients, scores = root @ (moments @ root), np.zeros((within.count, width))
-    for part, x in batches():
-        residual[part] -= coefficients @ x
-        cells = within.weighted(residual[part], part), within.unit[part], np.arange(x.shape[1] + 1)
-        scores += sparse.csc_array(cells, shape=(within.count, x.shape[1])) @ x.T
+    sizes = np.array([within.mass, np.where(within.has_effect, within.information, 0.0)])
+    root = inverse_root(rows.controls, gram, fits, sizes[: len(fitted)], triangle)
+    coefficients = np.zeros(width)
+    for _ in range(_PASSES):
+        step, scores = root @ (moments @ root), np.zeros((within.count, width))
+        for part, x in batches():
+            residual[part] -= step @ x
+            columns = np.arange(x.shape[1] + 1)
+            cells = within.weighted(residual[part], part), within.unit[part], columns
+            scores += sparse.csc_array(cells, shape=(within.count, x.shape[1])) @ x.T
+        coefficients, moments = coefficients + step, scores.sum(axis=0)
+        if ((moments @ root) ** 2).sum() <= _FLAT * (within.weighted(residual) @ residual):
+            break
     # Clustering by unit allows for shocks, but collapses for a control that varies in few units.
-    values, vectors = np.linalg.eigh(root.T @ (scores.T @ scores) @ root)
-    classical = within.weighted(residual) @ residual / df
-    root = root @ vectors * np.sqrt(np.maximum(values * (within.count >= _MANY_UNITS), classical))
-    exposure = fits[:, -1].T
+    # So in no direction may the coefficients' variance fall below that of the model.
+    model, retained = _model_covariance(rows, within, residual, fits, root)
+    scores = scores @ root * (within.count >= _MANY_UNITS)
+    values, vectors = np.linalg.eigh(scores.T @ scores - model)
+    values, vectors = np.linalg.eigh(model + vectors * values.clip(0) @ vectors.T)
+    spread, exposure = root @ vectors * np.sqrt(values.clip(0)), fits[:, -1].T
     if within.centred is None:
         exposure = exposure - np.average(exposure, axis=0, weights=within.mass)
-    factor, errors = exposure @ root, np.linalg.norm(root, axis=1)
-    return Regression(effect - exposure @ coefficients, residual, factor, coefficients, errors)
+    errors = np.where(root.any(axis=1), np.linalg.norm(spread, axis=1), np.nan)
+    effect, factor = effect - exposure @ coefficients, exposure @ spread
+    return Regression(effect, residual, factor, coefficients, errors, exposure @ root, retained)
 
 
-def _inverse_root(gram: Floats, between: Floats, rows: Rows) -> Floats:
-    """R such that R R' inverts the controls' cross products within units, or else an error."""
-    names, squares = np.array(list(rows.controls)), np.diag(gram)
-    remedy = (
-        "cannot be told from the units' effects. Remove it here, and use it as a covariate of "
-        "the rule: .join() it to the estimates, and add it to am.assure's formula."
-    )
-    if (flat := squares <= _FLAT * (squares + between)).any():
-        how = "within a unit" if rows.regressor is None else "within a unit apart from effect="
-        raise DataError(f"The control {listing(names[flat])} never varies {how}, so it {remedy}")
-    sizes = np.sqrt(np.outer(squares, squares))
-    values, vectors = np.linalg.eigh(gram / sizes)
-    if values[0] < _COLLINEAR:
+def _model_covariance(
+    rows: Rows, within: Within, residual: Floats, fits: Floats, root: Floats
+) -> tuple[Floats, Floats | None]:
+    """The covariance of the coefficients on the controls times `root`, and `Regression.retained`.
+
+    Let P be those controls' cross products between blocks. If the mean square of the noise is w
+    within blocks and w + d between them, the covariance is w I + d P. Both come from the
+    residuals' sums of squares by Henderson's third method, with blocks taken as of equal weight.
+    """
+    squares, df, rank = within.weighted(residual) @ residual, within.df.sum(), root.shape[1]
+    independent = np.eye(rank) * squares / (df - rank), None
+    if (block := rows.block) is None:
+        return independent
+    mass, owner = np.bincount(block, within.weight), np.empty(block.max() + 1, dtype=np.intp)
+    owner[block] = within.unit
+    tilt = 0.0 if within.centred is None else within.total(within.centred, block)
+    blocks_df = len(mass) - within.count - (tilt**2 / mass / within.information[owner]).sum()
+    if blocks_df < _NO_DF:
+        return independent
+    sums = np.array([within.total(values, block) for values in rows.controls.values()])
+    for k, column in enumerate([mass, tilt][: fits.shape[1]]):
+        sums -= fits[:, k].take(owner, axis=1) * column
+    between = (means := root.T @ sums / np.sqrt(mass)) @ means.T
+    if (left := blocks_df - np.trace(between)) < _NO_DF:
         raise DataError(
-            f"The controls {listing(names[np.abs(vectors[:, 0]) > 1e-4])} are collinear within "
-            f"units. One of them repeats the others, or {remedy}"
+            "The controls explain every difference between a unit's blocks, so the blocks' shocks "
+            "cannot be measured. Use fewer controls that are constant within blocks."
         )
-    return vectors / np.sqrt(np.outer(squares, values))
+    if df - rank - left < _NO_DF:  # as when each block is one row
+        return independent
+    # The multiples of w and of d in the expected sums of squares within and between blocks.
+    leaked = max(np.trace(between) - (between**2).sum(), 0.0)
+    expected = np.array([[df - rank - left, leaked], [left, left - leaked]])
+    seen = (within.total(residual, block) ** 2 / mass).sum()
+    w, d = np.linalg.lstsq(expected, [squares - seen, seen], rcond=None)[0]
+    if d <= 0:
+        return independent
+    w = max(w, _FLAT * d)
+    whole = [w * (df - blocks_df), (w + d) * blocks_df]
+    return w * np.eye(rank) + d * between, expected @ [w, d] / whole
