@@ -1,153 +1,159 @@
-"""Units' effects from another package's regression. None of those packages is imported here."""
+"""The rows behind another library's regression, as `am.estimates` would have read them.
+
+Names only say which regressors belong to the term. What those mean is read from the design.
+"""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from assuremodels.data.columns import as_frame, listing, names_in, sorted_codes
+from assuremodels.data.columns import listing, names_in, refuse, show, sorted_codes
 from assuremodels.data.recipe import fetch
+from assuremodels.data.rows.libraries import INSTEAD, Fitted, fitted
 from assuremodels.data.rows.reading import Rows, nested
+from assuremodels.data.rows.within import Regression, Within
 from assuremodels.data.units import Floats, Ints
 from assuremodels.errors import DataError, FormulaError
 
 OMITTED = "(omitted)"
-_CLASSICAL = ("nonrobust", "fixed scale", "unadjusted", "homoskedastic", "iid")
-_ROBUST = ("hc", "hetero", "robust", "cluster", "crv")  # how the other allowed kinds begin
-_INSTEAD = "Give the rows to am.estimates instead"
-_ROUNDING = 1e-6
+_MOST_LEVELS = 2_000  # of absorbed effects: each becomes a control, and time goes as their cube
+_MOST_CELLS = 500_000_000  # rows times those levels, at a byte each
+_ORTHOGONAL = 1e-4  # the largest cosine that an iterative solver leaves between residual and column
+_SAME_FIT = 1e-6  # of the residual sum of squares
 
 
-class _Reported(NamedTuple):
-    """A regression, whoever fitted it. `frame`, `design` and the rest have the rows used."""
+def read_fit(fit: Any, term: str, data: Any) -> tuple[Rows, Fitted, Floats]:
+    """The rows that have weight, the fit with their residuals, and recentred effects' variances."""
+    found = fitted(fit, data)
+    y, residual, weight = (np.asarray(a, float).ravel() for a in found[:3])
+    weight = np.broadcast_to(weight, y.shape)
+    kept: Any = slice(None) if weight.all() else weight > 0
+    x, names = found.design.to_numpy(float)[kept], [str(name) for name in found.design.columns]
+    varying = {int(j): names[j] for j in np.flatnonzero(np.ptp(x, axis=0))}
+    inner = re.fullmatch(r"\s*[Ci]\(\s*(Q\(.*?\)|`.*?`|[^,]*?)\s*(,.*)?\)\s*", str(term))
+    variable = inner[1] if inner else str(term).strip()
+    variable = re.sub(r"""^Q\(['"](.*)['"]\)$""", r"\1", variable).strip("`")
+    unit, labels, levels = _units(variable, x, names, varying, found.frame.iloc[kept])
+    coding = _coding(x, names, levels, unit, labels)
 
-    params: pd.Series
-    covariance: Any
-    df: float
-    kind: str
-    residual: Any
-    weight: Any
-    clusters: Any
-    frame: pd.DataFrame
-    design: pd.DataFrame | None
-    free: Floats | None = None  # combinations of coefficients that the data do not determine
-    omits: int = 1  # the most levels that may lack a coefficient
-
-
-class Effects(NamedTuple):
-    """Effects and their covariance, recentred. The rows' outcomes are the fit's residuals."""
-
-    effect: Floats
-    covariance: Floats
-    df: float
-    classical: bool
-    rows: Rows
-
-
-def read_fit(fit: Any, term: str, data: Any) -> Effects:
-    """The effects of `term`'s levels, with the omitted one restored."""
-    readers = {"statsmodels": _statsmodels, "linearmodels": _linearmodels, "pyfixest": _pyfixest}
-    reader = readers.get(type(fit).__module__.partition(".")[0])
-    if (found := reader and reader(fit)) is None:
+    at = found.covariance.index.astype(str).get_indexer([names[j] for j in levels])
+    if (estimated := ((coding == 1).any(axis=0) & (at >= 0)).sum()) < len(labels) - 1:
         raise DataError(
-            "from_fit takes one fitted linear regression, by ordinary or weighted least squares, "
-            "from statsmodels, linearmodels or pyfixest, with its data stored. This "
-            f"{type(fit).__name__} is not one. {_INSTEAD}."
-        )
-    if not found.kind.lower().startswith((*_CLASSICAL, *_ROBUST)):
-        raise DataError(
-            f"from_fit needs rows, or clusters of them, that are independent, and the regression's "
-            f"{found.kind} covariance says that they are not. {_INSTEAD}, with block= for long "
-            "stretches of time."
-        )
-    variable, levels, summed = _levels(found.params.index, term)
-    if data is not None and found.design is not None:
-        found = found._replace(frame=_rows_of(as_frame(data), found.design.index))
-    unit, labels, named = _units(found, variable, levels)
-    contrast = np.zeros((len(labels), len(levels)))
-    contrast[np.setdiff1d(np.arange(len(labels)), named)] = -float(summed)
-    contrast[named, np.arange(len(levels))] = 1.0
-    contrast -= contrast.mean(axis=0)
-    at = found.params.index.get_indexer(list(levels))
-    if len(labels) - len(levels) > found.omits or (
-        found.free is not None and (np.abs(contrast @ found.free[at]) > _ROUNDING).any()
-    ):
-        raise DataError(
-            f"The regression cannot tell the effects of {term} from a control that never varies "
+            f"The regression has {estimated:,} coefficients for the {len(labels):,} levels of "
+            f"{variable}. A library drops a dummy if a control or absorbed effect never varies "
             "within a unit. Remove that control, and use it as a covariate of the rule."
         )
-    covariance = contrast @ np.asarray(found.covariance)[np.ix_(at, at)] @ contrast.T
-    residual, weight = (np.asarray(a, dtype=float).ravel() for a in (found.residual, found.weight))
-    block = None if found.clusters is None else _blocks(unit, found.clusters)
-    kept = (weight := weight * np.ones(len(unit))) > 0
-    df = found.df - np.sum(~kept)  # the packages count rows of no weight
-    if not (np.isfinite(covariance).all() and covariance.any() and df >= 1):
-        raise DataError("The regression fits every row exactly, so it has no standard errors.")
-    if classical := found.kind.lower() in _CLASSICAL:
-        covariance *= found.df / df
-    block = None if block is None else pd.factorize(block[kept])[0]
-    rows = Rows(residual[kept], {}, None, weight[kept], unit[kept], block, labels, 0)
-    effect = contrast @ found.params.to_numpy()[at]
-    return Effects(effect, covariance, df, classical, rows)
+    contrast, at = (coding - coding.mean(axis=0))[:, at >= 0], at[at >= 0]
+    covariance = np.asarray(found.covariance, float)[np.ix_(at, at)]
+    covariance[np.isinf(covariance)] = np.nan  # as HC3 is, if a row fits itself
+    variance = (contrast @ covariance * contrast).sum(axis=1).clip(0)
+
+    controls = {name: x[:, j].copy() for j, name in varying.items() if j not in levels}
+    controls |= _dummies({name: np.asarray(v)[kept] for name, v in found.absorbed.items()})
+    block = None if found.clusters is None else _blocks(unit, np.asarray(found.clusters)[kept])
+    weights = weight[kept] if np.ptp(weight[kept]) else None
+    rows = Rows(y[kept], controls, None, weights, unit, block, labels, 0)
+    return rows, found._replace(residual=residual[kept]), variance
 
 
-def _levels(names: pd.Index, term: str) -> tuple[str, dict[str, str], bool]:
-    """The term's variable, each of its coefficients' level as text, and whether they sum to 0."""
-    inner = re.fullmatch(r"\s*[Ci]\(\s*(Q\(.*?\)|[^,]*?)\s*(,.*)?\)\s*", str(term))
-    variable = inner[1] if inner else str(term).strip()
-    head = rf"(?:C\(\s*{re.escape(variable)}\s*(?:,.*?)?\)|{re.escape(variable)})"
-    mine = [name for name in names if re.search(rf"(?:^|:){head}(?:\[|::|\.Linear)", str(name))]
-    if not mine:
-        terms = dict.fromkeys(re.split(r"\[|::", str(name))[0] for name in names)
-        raise FormulaError(
-            f"The regression reports no coefficients for the levels of {term}. Its terms are "
-            f"{listing(terms)}. Absorbed effects have no standard errors: write C({variable}) "
-            f"among the regressors. Or: {_INSTEAD.lower()}."
+def check_reproduced(found: Fitted, rows: Rows, within: Within, again: Regression) -> None:
+    """Refuse a fit that is not least squares on these rows' controls and a dummy for each unit.
+
+    Its residuals must be orthogonal to all of those, and no smaller than least squares leaves.
+    Coefficients are not compared, since the library's are inexact if its design is ill-conditioned.
+    """
+    weighted = within.weighted(found.residual)
+    squares = weighted @ found.residual
+    explained = [
+        (weighted @ x) ** 2 / (within.weighted(1.0 * x) @ x) for x in rows.controls.values()
+    ]
+    explained += list(within.total(found.residual) ** 2 / within.mass)
+    least = within.weighted(again.residual) @ again.residual
+    if not (max(explained) <= _ORTHOGONAL**2 * squares and least <= (1 + _SAME_FIT) * squares):
+        raise DataError(
+            f"Least squares on the regression's rows, with a dummy for each {rows.labels.name}, "
+            "does not give its residuals. It lacks a constant, constrains a coefficient, absorbs "
+            f"slopes, or lost its precision to controls that need centring. {INSTEAD}."
         )
-    levels, codings = {}, set()
-    for name in mine:
-        match = re.fullmatch(rf"{head}(?:\[(?:([TSHD])\.)?(.*)\]|::([^:]*))", name)
-        if not match or "]:" in name or match[1] in ("H", "D"):
-            raise FormulaError(
-                f"from_fit reads a term that stands alone, in treatment or sum coding, and {name} "
-                f"is not one. {_INSTEAD}, with effect= for each unit's own slope."
-            )
-        levels[name] = match[3] if match[2] is None else match[2]
-        codings.add(match[1])
-    return re.sub(r"""^Q\(['"](.*)['"]\)$""", r"\1", variable).strip("`"), levels, "S" in codings
 
 
-def _units(fit: _Reported, variable: str, levels: dict[str, str]) -> tuple[Ints, pd.Index, Ints]:
-    """Each row's unit, the units' labels, and the unit of each coefficient."""
-    if variable in names_in(fit.frame):
-        column = fetch(variable, fit.frame, {}, literal=True)
-        unit, labels = sorted_codes(column, variable, fit.frame.index)
-        position = {_plain(str(label)): i for i, label in enumerate(labels)}
-        named = np.array([position.get(_plain(text), -1) for text in levels.values()])
-        if named.min() >= 0:
-            if fit.design is not None:
-                _check_dummies(fit.design, levels, named, unit)
-            return unit, labels, named
-    elif fit.design is not None:
-        dummies = fit.design[list(levels)].to_numpy() == 1
-        names = [*map(_plain, levels.values()), OMITTED]
+def _units(
+    variable: str, x: Floats, names: list[str], varying: dict[int, str], frame: pd.DataFrame
+) -> tuple[Ints, pd.Index, dict[int, str]]:
+    """Each row's unit, the units' labels, and by position how the term's columns' names end."""
+    if given := variable in names_in(frame):
+        column = fetch(variable, frame, {}, literal=True)
+        if (absent := column.isna().to_numpy()).any():
+            remedy = "Drop these rows, and fit the regression again."
+            refuse(variable, "is missing", remedy, absent, column.array, frame.index)
+        unit, labels = sorted_codes(column, variable, frame.index)
+    bare = rf"""(?:Q\(['"])?`?{re.escape(variable)}`?(?:['"]\))?"""
+    call = rf"C\(\s*{bare}\s*(?:,.*?)?\)"
+    levels = _endings(rf"(?:.*:)??(?:(?:{call}|{bare})(?:\[(.*?)\]?|::(.*))|{call}\.(.*))", varying)
+    if not levels:  # dummies made by linearmodels or pandas, which a control's name may resemble
+        known = _spellings(labels) if given else None
+        levels = {
+            j: text
+            for j, text in _endings(rf"{bare}[._](.*)", varying).items()
+            if np.isin(x[:, j], (0, 1)).all() and (known is None or _plain(text) in known)
+        }
+    if not levels:
+        terms = dict.fromkeys(re.split(r"\[|::", name)[0] for name in names)
+        raise FormulaError(
+            f"The regression reports no coefficients for the levels of {variable}. Its terms are "
+            f"{listing(terms) or 'none'}. Absorbed effects have no standard errors: write "
+            f"C({variable}) among the regressors. Or: {INSTEAD.lower()}."
+        )
+    if not given:
+        dummies, texts = (x == 1)[:, list(levels)], list(levels.values())
         code = np.where(dummies.any(axis=1), dummies.argmax(axis=1), -1)
-        unit, labels = sorted_codes(pd.Index(names)[code], variable, fit.design.index)
-        if dummies.any(axis=0).all():
-            return unit, labels.infer_objects(), labels.get_indexer(names[:-1])
-    raise DataError(
-        f"The coefficients of {variable} do not match the labels in the rows that were used. Use "
-        f"treatment coding, and remove categories without rows. Or: {_INSTEAD.lower()}."
-    )
+        if code.min() < 0 and {text[:2] for text in texts} in ({"T."}, {"S."}):
+            texts = [text[2:] for text in texts]  # the mark of treatment or sum coding
+        column = pd.Index([*map(_plain, texts), OMITTED], dtype=object)[code]
+        unit, labels = sorted_codes(column, variable, frame.index)
+    return unit, labels if given else labels.infer_objects(), levels
 
 
-def _check_dummies(design: pd.DataFrame, levels: dict[str, str], named: Ints, unit: Ints) -> None:
-    column = np.full(unit.max() + 1, -1)
-    column[named] = design.columns.get_indexer(list(levels))
-    rows = np.flatnonzero(column[unit] >= 0)
-    if not np.all(design.to_numpy()[rows, column[unit[rows]]] == 1):
-        raise DataError("The data were sorted or changed after the regression. Fit it again.")
+def _endings(pattern: str, names: dict[int, str]) -> dict[int, str]:
+    """What the pattern's groups capture of each name that it matches."""
+    matches = {j: re.fullmatch(pattern, name, re.DOTALL) for j, name in names.items()}
+    return {j: "".join(match.groups("")) for j, match in matches.items() if match}
+
+
+def _coding(
+    x: Floats, names: list[str], levels: dict[int, str], unit: Ints, labels: pd.Index
+) -> Floats:
+    """Each unit's row of the term's columns, which must be the same in all of the unit's rows."""
+    at, first = list(levels), np.unique(unit, return_index=True)[1]
+    coding, probe = x[first[:, None], at], np.zeros(len(names))
+    probe[at] = np.random.default_rng(0).random(len(at))  # compares rows without copying them
+    gaps, ones = np.abs(x @ probe - (coding @ probe[at])[unit]), coding == 1
+    odd = ~np.isin(coding, (-1, 0, 1)) | ones & ((ones.cumsum(0) > 1) | (ones.cumsum(1) > 1))
+    odd = odd.any(axis=0) | (x[gaps.argmax(), at] != coding[unit[gaps.argmax()]])
+    if odd.any():
+        j = at[odd.argmax()]
+        raise (DataError if np.isin(x[:, j], (0, 1)).all() else FormulaError)(
+            f"{names[j]} is not the dummy of one {labels.name}. from_fit reads a term that stands "
+            "alone, in treatment or sum coding. If the data were sorted or changed after the "
+            f"regression, fit it again. Or: {INSTEAD.lower()}, with effect= for units' own slopes."
+        )
+    known = _spellings(labels)
+    for (j, text), own in zip(levels.items(), ones.T, strict=True):
+        spellings = map(_plain, (text, re.sub(r"^[TS]\.", "", text)))
+        named = [known[key] for key in spellings if key in known]
+        if named and own.any() and not own[named].any():
+            raise DataError(
+                f"{names[j]} is the dummy of the rows labelled {show(labels[own.argmax()])}. The "
+                "data were sorted or changed after the regression. Fit it again."
+            )
+    return coding
+
+
+def _spellings(labels: pd.Index) -> dict[Any, int]:
+    """The position of each label, by the ways in which a coefficient's name may print it."""
+    return {_plain(write(label)): i for write in (repr, str) for i, label in enumerate(labels)}
 
 
 def _plain(text: str) -> int | str:
@@ -156,15 +162,22 @@ def _plain(text: str) -> int | str:
     return int(text.removesuffix(".0")) if re.fullmatch(r"(0|-?[1-9]\d*)(\.0)?", text) else text
 
 
-def _rows_of(frame: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
-    if not frame.index.is_unique or (rows := frame.index.get_indexer(index)).min() < 0:
-        raise DataError("data= must be the regression's own data, with no repeated index labels.")
-    return frame.iloc[rows]
+def _dummies(absorbed: dict[str, Any]) -> dict[str, Any]:
+    """A control for each level but the first of each set of absorbed effects."""
+    codes = {name: pd.factorize(labels)[0] for name, labels in absorbed.items()}
+    count = sum(c.max() + 1 for c in codes.values())
+    if any(count > min(_MOST_LEVELS, _MOST_CELLS / len(c)) for c in codes.values()):
+        raise DataError(
+            f"The regression absorbs {count:,} effects, in {listing(map(str, codes))}. That is too "
+            "many for from_fit to find the error that they add to the units' estimates. Absorb "
+            "fewer or coarser effects."
+        )
+    return {f"{name}[{k}]": c == k for name, c in codes.items() for k in range(1, c.max() + 1)}
 
 
 def _blocks(unit: Ints, clusters: Any) -> Ints:
     """The regression's clusters, which must divide its units."""
-    table = np.asarray(clusters).reshape(len(unit), -1)
+    table = clusters.reshape(len(unit), -1)
     codes = pd.factorize(table[:, 0])[0]
     block = nested(unit, codes)
     if block.max() == unit.max():
@@ -176,65 +189,6 @@ def _blocks(unit: Ints, clusters: Any) -> Ints:
     if table.shape[1] > 1 or block.max() > codes.max():
         raise DataError(
             "The regression's clusters span several units, so its covariance has too few degrees "
-            f"of freedom for each. {_INSTEAD}, with block=, and give am.assure cluster=."
+            f"of freedom for each. {INSTEAD}, with block=, and give am.assure cluster=."
         )
     return block
-
-
-def _statsmodels(fit: Any) -> _Reported | None:
-    model = getattr(fit, "model", None)
-    linear = any(base.__name__ == "WLS" for base in type(model).__mro__)  # as OLS is
-    if model is None or not linear or model.exog is None or not hasattr(fit, "cov_type"):
-        return None
-    design = pd.DataFrame(model.exog, model.data.row_labels, model.exog_names, copy=False)
-    frame = as_frame(getattr(model.data, "frame", pd.DataFrame()))
-    used = np.delete(np.arange(len(frame)), getattr(model.data, "missing_row_idx", None) or [])
-    free = None
-    if (lost := design.shape[1] - model.rank) > 0:
-        free = np.linalg.eigh(model.wexog.T @ model.wexog)[1][:, :lost]
-    return _Reported(
-        pd.Series(np.asarray(fit.params), model.exog_names),
-        *(fit.cov_params(), fit.df_resid, fit.cov_type, fit.resid, getattr(model, "weights", 1)),
-        getattr(fit, "cov_kwds", {}).get("groups"),
-        frame.iloc[used] if len(used) == len(design) else pd.DataFrame(),
-        *(design, free),
-    )
-
-
-def _linearmodels(fit: Any) -> _Reported | None:
-    model = getattr(fit, "model", None)
-    if model is None or not hasattr(model, "exog"):
-        return None
-    if hasattr(fit, "cov_config"):
-        design, weight = model.exog.pandas, model.weights.ndarray
-        kind, clusters = fit.cov_type, fit.cov_config.get("clusters")
-    elif type(model).__name__ in ("PanelOLS", "PooledOLS"):
-        design, weight = model.exog.dataframe, model.weights.values2d
-        kind, clusters = fit._cov_type, getattr(fit._deferred_cov.__self__, "_clusters", None)
-    else:
-        return None
-    return _Reported(
-        fit.params, fit.cov, fit.df_resid, kind, fit.resids, weight, clusters, design, design
-    )
-
-
-def _pyfixest(fit: Any) -> _Reported | None:
-    if not getattr(fit, "_method", "").startswith("feols") or not hasattr(fit, "_data"):
-        return None
-    if fit._weights_type == "fweights" and fit._has_weights:
-        raise DataError("from_fit needs each row's own residual. Expand the frequency weights.")
-    constant = "Intercept" in fit.coef().index or fit._has_fixef
-    clusters = fit._cluster_df if fit._is_clustered else None
-    df = fit._N - fit._k if fit._is_clustered else fit._df_t
-    return _Reported(
-        fit.coef(),
-        fit._vcov,
-        df,
-        fit._vcov_type,
-        fit.resid(),
-        fit._weights,
-        clusters,
-        fit._data,
-        None,
-        omits=int(constant or not fit._collin_vars),
-    )

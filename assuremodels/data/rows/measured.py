@@ -11,11 +11,11 @@ import pandas as pd
 
 from assuremodels.data.columns import as_frame, listing, names_in, refuse, show
 from assuremodels.data.recipe import fetch
-from assuremodels.data.rows.fits import OMITTED, read_fit
+from assuremodels.data.rows.fits import OMITTED, check_reproduced, read_fit
 from assuremodels.data.rows.noise import Noise, Views, measure
 from assuremodels.data.rows.reading import Rows, read_rows
-from assuremodels.data.rows.shared import covariance_loadings, factor_loadings
-from assuremodels.data.rows.within import Regression, Within, regress
+from assuremodels.data.rows.shared import MAX_RANK, factor_loadings, recentred
+from assuremodels.data.rows.within import Within, regress
 from assuremodels.data.units import Floats
 from assuremodels.errors import DataError
 
@@ -74,9 +74,11 @@ class Measured:
         Returns
         -------
         Estimates
-            `se_own` is the regression's standard error, recentred. So is `se` if that is the
-            classical one. A robust or clustered one is too noisy and too small in a unit with few
-            rows or clusters, so `se` then comes from the residuals, as in `am.estimates`.
+            `se_own` is the regression's standard error, recentred, and on the residual degrees of
+            freedom if it is classical. So is `se` if the regression reports that classical one,
+            absorbs no effects and has at most 20 controls. Otherwise `se` is that of
+            `am.estimates`: a robust or clustered one is too noisy and too small in a unit with
+            few rows or clusters.
 
         Examples
         --------
@@ -84,20 +86,27 @@ class Measured:
         >>> fit = smf.ols("score ~ lag + C(teacher)", pupils).fit()
         >>> effects = am.Estimates.from_fit(fit, "C(teacher)")
         """
-        effect, covariance, df, classical, rows = read_fit(fit, term, data)
-        within, variance = Within(rows), np.diag(covariance).clip(0)
-        least = within.total(rows.outcome**2).sum() / len(rows.unit) / within.mass
-        se = np.sqrt(variance if classical else np.maximum(variance, least))
-        loadings = covariance_loadings(covariance, se)
-        residual = within.residual(rows.outcome, within.fit(rows.outcome))
-        noise = measure(rows, within, Regression(effect, residual, loadings))
+        rows, found, variance = read_fit(fit, term, data)
+        within = Within(rows)
+        again = regress(rows, within)
+        noise = measure(rows, within, again)
+        check_reproduced(found, rows, within, again)
+        own = (noise.se**2 - (again.factor**2).sum(axis=1)).clip(0)
+        loadings = recentred(own, factor_loadings(again.factor, noise.se))[1]
+        df = within.df.sum() - again.factor.shape[1]
+        if found.classical:
+            scale = within.total(again.residual**2).sum() / df
+            variance, classical = recentred(scale / within.mass, scale**0.5 * again.classical)
         noise, notes = noise._replace(se_own=np.sqrt(variance)), _notes(rows, within, noise)
-        if classical and noise.power == 1:  # which no one row moves
-            views = noise.views._replace(seen=se[:, None] + 0 * noise.views.seen)
-            noise = noise._replace(views=views, se=se, df=np.full(len(se), df))
+        few = not found.absorbed and again.factor.shape[1] <= MAX_RANK
+        if found.classical and found.debiased and few and noise.power == 1:
+            # No one row moves the classical standard error, so it serves without each of them.
+            views = noise.views._replace(seen=noise.se_own[:, None] + 0 * noise.views.seen)
+            noise = noise._replace(views=views, se=noise.se_own, df=np.full(within.count, df))
+            loadings = classical
         if OMITTED in rows.labels:
             notes += (f"One unit is labelled {OMITTED}. Pass data= to from_fit to name it.",)
-        frame = _frame(effect, noise, within, rows)
+        frame = _frame(again.effect - again.effect.mean(), noise, within, rows)
         return cls(frame, noise.views, loadings, {"Term": term} | _counts(rows), notes)
 
     @classmethod

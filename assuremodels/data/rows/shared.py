@@ -1,9 +1,8 @@
 """The covariance between units' estimates, as a few loadings for each unit."""
 
 import numpy as np
-from scipy import linalg
 
-from assuremodels.data.units import Floats, Ints
+from assuremodels.data.units import Floats
 from assuremodels.errors import DataError
 
 MAX_RANK = 20
@@ -16,26 +15,22 @@ def factor_loadings(factor: Floats, se: Floats) -> Floats:
     if factor.shape[1] <= MAX_RANK:
         return factor
     values, vectors = np.linalg.eigh((factor.T / se**2) @ factor)
-    return factor @ vectors[:, _leading(values)]
-
-
-def covariance_loadings(covariance: Floats, se: Floats) -> Floats:
-    """Loadings for what lies off the diagonal. Directions that lower a variance are left out."""
-    between, count = covariance / np.outer(se, se), len(se)
-    np.fill_diagonal(between, 0.0)
-    values, vectors = linalg.eigh(
-        between, subset_by_index=(max(count - MAX_RANK - 1, 0), count - 1)
-    )
-    kept = _leading(values)
-    return se[:, None] * vectors[:, kept] * np.sqrt(values[kept])
-
-
-def _leading(values: Floats) -> Ints:
-    """The positions of the eigenvalues to keep, which are given in rising order."""
-    if len(values) > MAX_RANK and values[-MAX_RANK - 1] > _TOLERATED:
+    if values[-MAX_RANK - 1] > _TOLERATED:
         raise DataError(
             f"The units' estimates share their errors in more than {MAX_RANK} ways, which "
             "welfare's standard error cannot allow for. Many controls that vary little within "
             "units do that, such as a second set of fixed effects. Use fewer or coarser controls."
         )
-    return np.flatnonzero(values > _NEGLIGIBLE)[::-1][:MAX_RANK]
+    return factor @ vectors[:, np.flatnonzero(values > _NEGLIGIBLE)[::-1][:MAX_RANK]]
+
+
+def recentred(own: Floats, factor: Floats) -> tuple[Floats, Floats]:
+    """The variances and loadings of estimates from which their mean is subtracted.
+
+    Before that, their covariance is diag(v) + F F', for v = `own` and F = `factor`. With n units
+    and S = sum(v), it becomes diag(v) + L L' - v v' / S, where L is F less its mean, beside the
+    column sqrt(S) / n - v / sqrt(S). The last term only lowers variances, and has no loading.
+    """
+    size = np.sqrt(own.sum())
+    loadings = np.column_stack([factor - factor.mean(axis=0), size / len(own) - own / size])
+    return own + (loadings**2).sum(axis=1) - (own / size) ** 2, loadings

@@ -1,0 +1,151 @@
+"""What statsmodels, linearmodels and pyfixest keep of a regression. None is imported here."""
+
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from assuremodels.data.columns import as_frame
+from assuremodels.errors import DataError
+
+INSTEAD = "Give the rows to am.estimates instead"
+# How the libraries' names for covariances begin, in lower case.
+_CLASSICAL = ("nonrobust", "unadjusted", "homo", "iid")
+_OTHER_INDEPENDENT = ("fixed", "hc", "hetero", "robust", "cluster", "crv", "one")
+
+
+class Fitted(NamedTuple):
+    """A regression on the rows that it used, whoever fitted it.
+
+    Attributes
+    ----------
+    design
+        The regressors before any weighting or absorbing, with those that the library dropped.
+    absorbed
+        The rows' labels in each set of absorbed effects.
+    covariance, kind, debiased
+        That of the coefficients that were estimated; the library's name for it; and whether it
+        allows for the degrees of freedom that they took.
+    frame
+        What the library kept of the data.
+    """
+
+    outcome: Any
+    residual: Any
+    weight: Any
+    design: pd.DataFrame
+    absorbed: dict[str, Any]
+    clusters: Any
+    covariance: pd.DataFrame
+    kind: str
+    debiased: bool
+    frame: pd.DataFrame
+
+    @property
+    def classical(self) -> bool:
+        """Whether the covariance is one estimated variance times the inverse of X'WX."""
+        return self.kind.lower().startswith(_CLASSICAL)
+
+
+def fitted(fit: Any, data: Any) -> Fitted:
+    """A least-squares fit whose rows, or clusters of them, are independent. `data` may be None."""
+    readers = {"statsmodels": _statsmodels, "linearmodels": _linearmodels, "pyfixest": _pyfixest}
+    refusal = DataError(
+        "from_fit takes one fitted linear regression, by ordinary or weighted least squares with "
+        "no penalty or instruments, from statsmodels, linearmodels or pyfixest, with its data "
+        f"stored. This {type(fit).__name__} is not one. {INSTEAD}."
+    )
+    try:
+        found = readers[library := type(fit).__module__.partition(".")[0]](fit)
+    except Exception as error:  # each library fails in its own way where it has not kept a part
+        raise refusal from error
+    if found is None:
+        raise refusal
+    if library == "pyfixest" and fit._has_weights and fit._weights_type == "fweights":
+        raise DataError("from_fit needs each row's own residual. Expand the frequency weights.")
+    if not found.kind.lower().startswith(_CLASSICAL + _OTHER_INDEPENDENT):
+        raise DataError(
+            f"from_fit needs rows, or clusters of them, that are independent, and the regression's "
+            f"{found.kind} covariance says that they are not. {INSTEAD}, with block= for long "
+            "stretches of time."
+        )
+    if data is None or library == "pyfixest":  # which renumbers the rows of its own copy
+        return found
+    if not (frame := as_frame(data)).index.equals(index := found.design.index):
+        if not frame.index.is_unique or (rows := frame.index.get_indexer(index)).min() < 0:
+            raise DataError(
+                "data= must be the regression's own data, with no repeated index labels."
+            )
+        frame = frame.iloc[rows]
+    return found._replace(frame=frame)
+
+
+def _statsmodels(fit: Any) -> Fitted | None:
+    model, names = fit.model, fit.model.exog_names
+    linear = any(base.__name__ == "WLS" for base in type(model).__mro__)  # as OLS is
+    if not linear or hasattr(fit, "regularized") or model.endog.ndim > 1:
+        return None
+    design = pd.DataFrame(model.exog, model.data.row_labels, names, copy=False)
+    frame = as_frame(getattr(model.data, "frame", pd.DataFrame()))
+    used = np.delete(np.arange(len(frame)), getattr(model.data, "missing_row_idx", None) or [])
+    return Fitted(
+        *(model.endog, fit.resid, model.weights, design, {}),
+        getattr(fit, "cov_kwds", {}).get("groups"),
+        pd.DataFrame(np.asarray(fit.cov_params()), names, names),
+        *(fit.cov_type, True, frame.iloc[used] if len(used) == len(design) else design),
+    )
+
+
+def _linearmodels(fit: Any) -> Fitted | None:
+    model, absorbed = fit.model, {}
+    if type(model).__name__ in ("PanelOLS", "PooledOLS"):
+        y, weight, design = model.dependent.values2d, model.weights.values2d, model.exog.dataframe
+        kind, clusters = fit._cov_type, getattr(fit._deferred_cov.__self__, "_clusters", None)
+        if getattr(model, "_has_effect", False):
+            absorbed = {
+                f"absorbed effect {j + 1}": c for j, c in enumerate(model._collect_effects().T)
+            }
+        if model._x.shape[1] > design.shape[1]:  # drop_absorbed= keeps no names of what it drops
+            whole = (
+                model._x if model._singleton_index is None else model._x[~model._singleton_index]
+            )
+            kept = {column.tobytes() for column in design.to_numpy().T}
+            lost = {
+                f"dropped column {j + 1}": c
+                for j, c in enumerate(whole.T)
+                if c.tobytes() not in kept
+            }
+            design = pd.concat([design, pd.DataFrame(lost, design.index)], axis=1)
+    else:
+        y, weight, design = model.dependent.ndarray, model.weights.ndarray, model.exog.pandas
+        kind, clusters = fit.cov_type, fit.cov_config.get("clusters")
+        if type(model).__name__ == "AbsorbingLS":
+            absorbed, numbers = dict(model._absorb_inter.cat.items()), model._absorb_inter.cont
+            design = design.assign(**{f"absorbed {k}": v.to_numpy() for k, v in numbers.items()})
+        elif model.endog.shape[1]:
+            return None
+    return Fitted(
+        y, fit.resids, weight, design, absorbed, clusters, fit.cov, kind, fit._debiased, design
+    )
+
+
+def _pyfixest(fit: Any) -> Fitted | None:
+    if fit._method != "feols" or fit._is_iv:
+        return None
+    design, absorbed = fit._Xd, {}
+    if fit._has_fixef:  # the fit keeps only demeaned regressors, so a copy builds them again
+        again = copy(fit)
+        again._data = fit._data.copy()
+        again.prepare_model_matrix()
+        design = again._X.reindex(columns=design.columns, fill_value=0.0)
+        absorbed = {k.removeprefix("__fixed_effect__"): v for k, v in fit._fe.items()}
+    names = fit._coefnames
+    return Fitted(
+        *(fit._Y_untransformed, fit.resid(), fit._weights, design, absorbed),
+        fit._cluster_df if fit._is_clustered else None,
+        pd.DataFrame(fit._vcov.reshape(len(names), len(names)), names, names),
+        fit._vcov_type or "iid",  # a fit without regressors has none
+        fit._ssc_dict.get("k_adj", True),
+        fit._data,
+    )
