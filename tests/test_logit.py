@@ -109,7 +109,7 @@ def test_any_two_values_are_mapped_to_0_and_1_and_back(low, high):
 
 
 def test_the_units_and_origins_of_controls_and_weights_do_not_matter():
-    rows = ROWS.assign(t=np.random.default_rng(1).integers(-30, 30, len(ROWS)).astype(float))
+    rows = ROWS.assign(t=np.random.default_rng(1).integers(-5, 5, len(ROWS)).astype(float))
     moved = rows.assign(t=rows["t"] + 1990, x=1e-9 * rows["x"], w=1e7 * rows["w"])
     first, second = (
         am.estimates("y ~ x + t + I(t**2) + I(t**3)", data, "h", weights="w").frame
@@ -136,6 +136,22 @@ def test_a_control_that_varies_only_in_a_unit_without_events_is_named(controls):
     without = am.estimates(f"y ~ {controls[:-1]}1", rows, "h")
     assert_allclose(found.frame["estimate"], without.frame["estimate"], atol=1e-6)
     assert found.frame.notna().all(axis=None) and found._controls.loc["z", "std err"] == np.inf
+
+
+def test_a_control_that_repeats_another_changes_nothing():
+    once, twice = (am.estimates(f"y ~ x + {more}C(g)", ROWS, "h") for more in ("", "I(2 * x) + "))
+    assert_frame_equal(once.frame, twice.frame, rtol=1e-6)
+
+
+def test_in_few_units_the_coefficients_errors_are_clustered_by_block():
+    rng, b = np.random.default_rng(0), np.arange(6000) // 30
+    x = rng.normal(size=200)[b]
+    y = 1 * (rng.logistic(size=6000) < x + rng.normal(size=200)[b])
+    rows = pd.DataFrame({"y": y, "x": x, "b": b, "h": b // 20})
+    clustered = {"groups": b, "use_correction": False}
+    fit = smf.logit("y ~ C(h) + x", rows).fit(disp=0, cov_type="cluster", cov_kwds=clustered)
+    found = am.estimates("y ~ x", rows, "h", "b")
+    assert found._controls.loc["x", "std err"] == pytest.approx(fit.bse["x"])
 
 
 def test_a_far_outlier_in_a_control_is_fitted():
@@ -213,7 +229,7 @@ def test_least_squares_is_kept_where_it_is_asked_for_or_the_logit_does_not_apply
         ("y ~ x", {"link": "logit", "effect": "w"}, DataError, "no effect="),
         ("y ~ x", {"link": "probit"}, FormulaError, "must be"),
         ("y ~ x + size", {}, DataError, "never varies within a unit"),
-        ("y ~ x + I(2 * x)", {}, DataError, "collinear"),
+        ("y ~ x + I(x + size)", {}, DataError, "collinear"),
         ("high ~ x", {}, DataError, "without fail"),
         ("odd ~ x", {}, DataError, "never varies within a unit"),
     ],

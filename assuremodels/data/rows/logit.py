@@ -5,6 +5,7 @@ coefficients. A unit's estimate is its directly standardised rate: the mean of t
 over the whole sample's rows.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class Adjusted(NamedTuple):
     notes: tuple[str, ...]
 
 
-def uses_logit(rows: Rows, link: str | None) -> bool:
+def uses_logit(rows: Rows, linear: Regression, link: str | None) -> bool:
     """Whether to fit the logit. Without controls, its rates would be the units' means."""
     y = rows.outcome
     applies = rows.regressor is None and bool(np.all((y == y.min()) != (y == y.max())))
@@ -53,11 +54,11 @@ def uses_logit(rows: Rows, link: str | None) -> bool:
             'link="logit" needs an outcome with two values, such as 0 and 1, and no effect=. '
             "Leave link= out to adjust by least squares."
         )
-    return applies and link != "linear" and bool(rows.controls)
+    return applies and link != "linear" and bool(np.isfinite(linear.errors).any())
 
 
-def adjust(rows: Rows, within: Within) -> Adjusted:
-    """Fit the logit and standardise. The controls must have full rank within units.
+def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
+    """Fit the logit and standardise. Controls that the `linear` fit left out are left out.
 
     A standardised rate is a curved function of the unit's own rate, so with few rows it is biased.
     Noise and welfare are therefore measured on a tangent to that curve, which is linear in the
@@ -65,14 +66,20 @@ def adjust(rows: Rows, within: Within) -> Adjusted:
     unit's own intercept as information grows.
     """
     low, span, unit = rows.outcome.min(), np.ptp(rows.outcome), rows.unit
-    model = _ProfileLikelihood(rows, within)
-    point, root, errors, notes = _coefficients(model, np.array([*rows.controls]))
+    kept = np.isfinite(linear.errors)
+    controls = {name: x for (name, x), use in zip(rows.controls.items(), kept, strict=True) if use}
+    model = _ProfileLikelihood(replace(rows, controls=controls), within)
+    coefficients, errors = linear.coefficients.copy(), linear.errors.copy()
+    point, root, errors[kept], notes = _coefficients(model, np.array([*controls]), rows.block)
+    coefficients[kept] = model.basis @ point.coefficients
+
     offset = model.between @ point.coefficients
     index, events = model.x @ point.coefficients + offset[unit], within.total(model.event)
     shares, squares = model.weight / within.mass.sum(), within.total(model.weight)
     common = _intercepts(index, 0 * unit, shares, np.array([shares @ model.event]))
     risk = expit(common + index)
     expected, information = within.total(risk), within.total(risk * (1 - risk))
+    # The tangent touches where the unit has the rate `drawn`, between its expected one and its own.
     trust = information / (information + _PRIOR_INFORMATION * squares / within.mass)
     drawn = ((expected + trust * (events - expected)) / within.mass).clip(_ROUNDING, 1 - _ROUNDING)
     touching = _intercepts(index, unit, model.shares, drawn, common + 0 * drawn)
@@ -87,13 +94,16 @@ def adjust(rows: Rows, within: Within) -> Adjusted:
         tilt = table[:, 2:] - (slope * information / within.mass)[:, None] * (means + model.between)
         return np.minimum(slope, _STEEPEST), slope**2 * variance, span * tilt @ root
 
+    # The tables are at the own, the common and the touching intercepts, in that order.
     rate = np.where(model.mixed, tables[0, :, 0].clip(0, 1), events > 0)
     residual = (span * tangent(tables[0], point.risk)[0] * model.mixed)[unit]
     residual *= model.event - point.risk
     _, variance, typical = tangent(tables[1], risk)
     risk, level = expit(touching[unit] + index), tables[2, :, 0]
     slope, _, factor = tangent(tables[2], risk)
-    fit = Regression(low + span * rate, residual, factor, model.basis @ point.coefficients, errors)
+    fit = Regression(
+        low + span * rate, residual, factor, coefficients, errors, retained=linear.retained
+    )
 
     # Noise is pooled over units as a multiple of its variance at the common intercept, which does
     # not depend on the rows' weights.
@@ -107,10 +117,10 @@ def adjust(rows: Rows, within: Within) -> Adjusted:
     views = noise.views.times(scale)._replace(lent=noise.views.lent * np.mean(scale**2))
     # A decision without a piece follows the curve, which is nearly straight in log-odds.
     without = ((drawn + excess)[:, None] - views.shift / (span * slope)[:, None]).clip(0, 1)
-    level, linear = level.clip(_ROUNDING, 1 - _ROUNDING), level + slope * excess
+    level, straight = level.clip(_ROUNDING, 1 - _ROUNDING), level + slope * excess
     power = slope * drawn * (1 - drawn) / (level * (1 - level))
     without = expit(logit(level) + power * (logit(without.T) - logit(drawn)))
-    views = views._replace(gap=span * (linear - rate), shift=span * (linear - without).T)
+    views = views._replace(gap=span * (straight - rate), shift=span * (straight - without).T)
     if np.mean(views.gap**2 / views.pooled) > _CURVED**2:
         notes.append(
             "With so little information in a unit, its estimate keeps some of its case mix: it "
@@ -124,7 +134,7 @@ def adjust(rows: Rows, within: Within) -> Adjusted:
 
 
 def _coefficients(
-    model: "_ProfileLikelihood", names: Any
+    model: "_ProfileLikelihood", names: Any, block: Ints | None
 ) -> tuple["_Iterate", Floats, Floats, list[str]]:
     """The fit, a root of its coefficients' covariance, the controls' standard errors, and notes."""
     within = model.within
@@ -144,9 +154,13 @@ def _coefficients(
         )
     residual = (model.event - point.risk) * model.mixed[model.unit]
     # As for least squares, the larger of the clustered and the classical variance, by direction.
-    scores = model.totals(residual) - point.means * within.total(residual)[:, None]
+    cluster = model.unit if block is None or within.count >= _MANY_UNITS else block
+    owner = np.zeros(cluster.max() + 1, dtype=np.intp)
+    owner[cluster] = model.unit
+    scores = model.totals(residual, cluster)
+    scores -= point.means[owner] * within.total(residual, cluster)[:, None]
     values, vectors = np.linalg.eigh(point.root.T @ (scores.T @ scores) @ point.root)
-    values = np.maximum(values * (within.count >= _MANY_UNITS), model.dispersion)
+    values = np.maximum(values * (len(owner) >= _MANY_UNITS), model.dispersion)
     root = point.root @ vectors * np.sqrt(values)
     parts = np.linalg.norm(model.basis @ point.separated, axis=1)
     infinite = parts > _NEGLIGIBLE * np.linalg.norm(model.basis, axis=1)

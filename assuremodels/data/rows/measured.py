@@ -123,9 +123,8 @@ class Measured:
     ) -> Self:
         rows = read_rows(formula, data, roles, scope)
         within = Within(rows)
-        by_logit = uses_logit(rows, link)
         fit = regress(rows, within)  # which also refuses controls that a logit could not estimate
-        logit = adjust(rows, within) if by_logit else None
+        logit = adjust(rows, within, fit) if uses_logit(rows, fit, link) else None
         fit = logit.fit if logit else fit
         controls = pd.DataFrame({"coef": fit.coefficients, "std err": fit.errors}, [*rows.controls])
         rows.controls.clear()  # they are most of the memory in use
