@@ -5,12 +5,16 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from llvmlite.binding import add_symbol
-from numba import cfunc, njit, typeof, types
-from numba.core import event
+from numba import config, njit, typeof, types
+from numba.core import caching, ccallback, event
+
+if vars(config)["DISABLE_JIT"]:
+    raise ImportError("assuremodels runs only as compiled code. Unset NUMBA_DISABLE_JIT.")
 
 # Fused and reordered arithmetic lets the loops use vector instructions. Infinities keep their
 # meaning, because thresholds can be infinite.
@@ -29,7 +33,8 @@ class _Notice(event.Listener):
         if not self.given and module.startswith("assuremodels.") and sys.stderr:
             self.given = True
             text = "assuremodels is compiling for this machine. Later runs skip these few seconds."
-            print(text, file=sys.stderr, flush=True)
+            with suppress(OSError):  # a log on a full disk
+                print(text, file=sys.stderr, flush=True)
 
     def on_end(self, ended: Any) -> None:
         return None
@@ -46,19 +51,37 @@ def _fingerprint() -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:10]
 
 
-def _cached(decorator: Any, function: Callable[..., Any], **options: Any) -> Any:
+class _OptionalCache(caching.FunctionCache):
+    """numba's cache, except that a file that cannot be read or written only costs a compilation."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(Exception):  # unpickling damaged bytes can raise anything
+            return super().load_overload(sig, target_context)
+        return self._empty()
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # saving reads the index too
+            return super().save_overload(sig, data)
+        return self._empty()  # the index is written first, and may now name another entry's file
+
+    def _empty(self) -> None:
+        with suppress(OSError):
+            self.flush()
+
+
+def _cached(loop: Any, function: Callable[..., Any]) -> Any:
+    """`loop`, numba's wrapper of `function`, with a cache if there is a place for one."""
     # numba names a cache after the function and watches only its own file, though the cache also
     # holds the code that it calls.
     function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
-    try:
-        return decorator(cache=True, **options)(function)
-    except RuntimeError:  # nowhere to write a cache: neither the install nor the home folder
-        return decorator(**options)(function)
+    with suppress(RuntimeError):  # neither the install nor the home folder can be written to
+        loop._cache = _OptionalCache(function)  # as its enable_caching() does
+    return loop
 
 
 def _compile(function: Callable[..., Any], fastmath: set[str], inline: bool = False) -> Any:
     name = function.__qualname__
-    loop = _cached(njit, function, fastmath=fastmath, **_OPTIONS)
+    loop = _cached(njit(function, fastmath=fastmath, **_OPTIONS), function)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
@@ -105,9 +128,9 @@ def linked(function: Callable[[int, Any, int], None]) -> Any:
 
     def link() -> None:
         options = {"fastmath": {"contract"}, "error_model": "numpy"}
-        vars(function)["loop"] = loop = _cached(
-            functools.partial(cfunc, signature), function, **options
-        )
+        loop = ccallback.CFunc(function, (signature.args, signature.return_type), {}, options)
+        vars(function)["loop"] = _cached(loop, function)
+        loop.compile()
         add_symbol(name, loop.address)
 
     _unlinked.append(link)
