@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -94,7 +95,7 @@ def _fetch(url: str, path: str) -> None:
 
 
 def _cached(url: str, path: Path, source: _Source) -> pd.DataFrame:
-    """The cached file, or a download if there is no sound one. Only a sound one is kept."""
+    """The cached file, or a download if there is no sound one. Only a sound download is kept."""
     import pooch
 
     def checked(address: str, partial: str, cache: object) -> None:
@@ -102,15 +103,19 @@ def _cached(url: str, path: Path, source: _Source) -> pd.DataFrame:
         _read(Path(partial), source)
 
     receipt = path.with_suffix(".sha256")  # of the download; a file put here by hand has none
-    if source.sha256 is None:  # with a known checksum, pooch itself replaces a damaged file
-        with suppress(FileNotFoundError, ValueError):
-            if not receipt.exists() or receipt.read_text("ascii") == pooch.file_hash(path):
+    if path.exists():
+        digest = pooch.file_hash(path)
+        expected = source.sha256 or (receipt.read_text("latin-1") if receipt.exists() else digest)
+        with suppress(ValueError):
+            if digest == expected:
                 return _read(path, source)
-        path.unlink(missing_ok=True)
-        receipt.unlink(missing_ok=True)
+        # It may be the user's own file, or their edit of a download.
+        kept = path.replace(path.with_suffix(f".{digest[:8]}.csv"))
+        message = f"{path} is not the data set as published. It was renamed {kept.name}."
+        warnings.warn(message, stacklevel=3)
+    receipt.unlink(missing_ok=True)
     pooch.retrieve(url, source.sha256, path.name, path.parent, downloader=checked)
-    if source.sha256 is None:
-        receipt.write_text(pooch.file_hash(path), "ascii")
+    receipt.write_text(pooch.file_hash(path), "ascii")
     return _read(path, source)
 
 
@@ -125,7 +130,8 @@ def load(name: str) -> pd.DataFrame:
 
     It is read from ``<name>.csv`` in the folder that the environment variable
     ``ASSUREMODELS_DATA`` names. Without that variable it is downloaded once and cached. Either way
-    its columns and number of rows are checked, and a download's checksum where one is known.
+    its columns and number of rows are checked, and a download's checksum where one is known. A
+    cached file that fails these checks is renamed, with a warning, and downloaded again.
 
     Parameters
     ----------

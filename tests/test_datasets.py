@@ -92,11 +92,13 @@ def test_failures_that_last_end_the_download(served, faults, monkeypatch, fault,
 
 
 @pytest.mark.parametrize("damage", [b"", b"\xff\x00\xfe", FIRMS.to_csv().encode()[:-4]])
-def test_a_damaged_cached_file_is_replaced(served, tmp_path, damage):
+def test_a_changed_cached_file_is_set_aside_and_replaced(served, tmp_path, damage):
     FIRMS.to_csv(served)
     datasets.load("firms")
     (tmp_path / "cache" / "firms.csv").write_bytes(damage)
-    assert datasets.load("firms").equals(FIRMS)
+    with pytest.warns(UserWarning, match="renamed"):
+        assert datasets.load("firms").equals(FIRMS)
+    assert [path.read_bytes() for path in tmp_path.glob("cache/firms.*.csv")] == [damage]
 
 
 def test_a_file_put_in_the_cache_by_hand_is_used_if_it_is_sound(served, tmp_path):
@@ -105,10 +107,12 @@ def test_a_file_put_in_the_cache_by_hand_is_used_if_it_is_sound(served, tmp_path
     assert datasets.load("firms").equals(FIRMS)
     FIRMS[:50].to_csv(tmp_path / "cache" / "firms.csv")
     FIRMS.to_csv(served)
-    assert datasets.load("firms").equals(FIRMS)
+    with pytest.warns(UserWarning, match="renamed"):
+        assert datasets.load("firms").equals(FIRMS)
+    assert [len(pd.read_csv(path)) for path in tmp_path.glob("cache/firms.*.csv")] == [50]
 
 
-def test_a_known_checksum_is_verified(served, monkeypatch):
+def test_a_known_checksum_is_verified(served, monkeypatch, tmp_path):
     digest = hashlib.sha256(FIRMS.to_csv().encode()).hexdigest()
     monkeypatch.setitem(
         datasets._SOURCES, "firms", datasets._SOURCES["firms"]._replace(sha256=digest)
@@ -117,7 +121,10 @@ def test_a_known_checksum_is_verified(served, monkeypatch):
     with pytest.raises(am.DataError, match="SHA256"):
         datasets.load("firms")
     served.write_bytes(FIRMS.to_csv().encode())
-    assert datasets.load("firms").equals(FIRMS)
+    (tmp_path / "cache" / "firms.csv").write_text("my own")
+    with pytest.warns(UserWarning, match="renamed"):
+        assert datasets.load("firms").equals(FIRMS)
+    assert [path.read_text() for path in tmp_path.glob("cache/firms.*.csv")] == ["my own"]
 
 
 @pytest.mark.parametrize("rows", [10_056, 13_600])
