@@ -1,6 +1,7 @@
 """The user's containers and column types, brought to a few plain ones."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ _NUMBER_TEXT = re.compile(
     r"[-+\u2212\u2013(<>=~'\"\s$€£¥.,]*\d[-+\u2212\d\s.,'\u2019_/:]*"
     r"([eET][-+]?\d[-+\d:.Z]*)?[-\s%‰)*$€£¥\"]*"
 )
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphens and the like
+_EXACT = {np.float64: 2**53, np.float32: 2**24}  # from here on, a float cannot hold every integer
 _MISSING_TEXT = re.compile(r"\s*(\.[a-z]?|-*|\?|#?n/?a|nan|null|none)\s*", re.IGNORECASE)
 
 
@@ -77,20 +80,33 @@ def refuse(name: str, problem: str, remedy: str, bad: Bools, values: Any, index:
     raise error
 
 
+def _to_pandas(data: Any) -> Any:
+    """Arrow, on which polars is built, would otherwise turn integers with gaps into floats."""
+    arrow = type(data).__module__.startswith(("polars", "pyarrow"))
+    return data.to_pandas(integer_object_nulls=True) if arrow else data.to_pandas()
+
+
 def as_series(values: Any, name: str) -> pd.Series:
     """One column of any library as a Series, without a copy where possible."""
     if isinstance(values, pd.Series):
         return values
     try:
         if hasattr(values, "to_pandas"):
-            values = values.to_pandas()
+            values = _to_pandas(values)
         if getattr(values, "shape", ())[1:] == (1,):
             values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values[:, 0]
         if isinstance(values, np.ndarray) and not values.dtype.isnative:
             values = values.astype(values.dtype.newbyteorder())
-        return pd.Series(values, copy=False)
+        column = pd.Series(values, copy=False)
+        rounded = isinstance(values, list | tuple) and column.dtype == float and _is_long(column)
+        return pd.Series(values, dtype=object) if rounded else column
     except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"'{name}' must be one column, with one value a row: {error}") from None
+
+
+def _is_long(column: pd.Series) -> bool:
+    """Whether it holds numbers so large that floats skip integers there."""
+    return bool((np.abs(column.dropna().astype(float)) >= _EXACT[np.float64]).any())
 
 
 def is_single(value: Any) -> bool:
@@ -103,7 +119,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, Mapping):
         data = _join(data)
     elif hasattr(data, "to_pandas"):
-        data = data.to_pandas()
+        data = _to_pandas(data)
     elif isinstance(data, pd.Series):
         data = data.to_frame().T
     elif isinstance(data, np.ndarray) and data.dtype.names:
@@ -191,7 +207,10 @@ def marked_missing(column: pd.Series) -> pd.Series:
 
 
 def tidy(column: pd.Series) -> Any:
-    """A copy as a float64, int64 or bool ndarray if it holds numbers, else as a pandas array."""
+    """A copy as a float64, int64 or bool ndarray if it holds numbers, else as a pandas array.
+
+    Integers that neither int64 nor float64 can hold may be labels, so they stay Python's own.
+    """
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
         column = column.astype(object).astype("category")
@@ -203,6 +222,9 @@ def tidy(column: pd.Series) -> Any:
     small = kind == "boolean" or dtype.kind == "i" or column.empty
     if complete and (small or int(column.abs().max()) < 2**63):
         return np.array(column.to_numpy(), dtype=_WHOLE[kind])
+    with suppress(OverflowError):  # which is dealt with below
+        if kind in ("integer", "decimal") and _is_long(column):
+            return np.array([np.nan if pd.isna(v) else int(v) for v in column], dtype=object)
     if isinstance(dtype, np.dtype) and dtype.kind in "fu":
         return np.array(column.to_numpy(), dtype=float)  # pandas 2.2 would not copy a Series
     if dtype.kind in kinds:
@@ -308,20 +330,53 @@ def distinct_values(column: Any, name: str) -> tuple[Ints, pd.Index]:
     return codes, pd.Index(values, tupleize_cols=False)
 
 
-def check_spacing(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> None:
-    """Refuse labels that stray spaces, or their type, have split from another label."""
-    values = labels.tolist()
-    padded = [i for i, v in enumerate(values) if isinstance(v, str) and v != v.strip()]
-    known = set(values) if padded else set()
-    if twins := [i for i in padded if values[i].strip() in known]:
-        problem = "has labels that differ from others only by spaces"
-        remedy = "Remove the spaces with .str.strip()."
-        refuse(name, problem, remedy, np.isin(codes, twins), labels[codes], index)
-    if labels.inferred_type.startswith("mixed"):
-        typed = {str(v) for v in values if isinstance(v, Real)}
-        if twins := [i for i, v in enumerate(values) if isinstance(v, str) and v in typed]:
-            problem, remedy = "has the same labels as text and as numbers", "Use .astype(str)."
-            refuse(name, problem, remedy, np.isin(codes, twins), labels[codes], index)
+def _spelling(text: str) -> str:
+    """A label without its case, its kinds of space, or its choice among Unicode's equivalents."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return " ".join(text.casefold().split())
+
+
+def check_labels(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> None:
+    """Refuse one label that is written in two ways, and long ones that a float may have merged.
+
+    `labels` are distinct, and `codes` has each row's position among them.
+    """
+    values = np.asarray(labels)
+    if values.dtype.kind == "f" and (rounded := _are_rounded(values)).any():
+        problem = "has labels that are too long for a float, which may have merged them"
+        remedy = 'Read the column from its source as text, or with dtype="Int64".'
+        refuse(name, problem, remedy, rounded[codes], labels[codes], index)
+    if values.dtype != object:
+        return
+    spelled = pd.Index([_spelling(v) if isinstance(v, str) else str(v) for v in values], object)
+    if spelled.has_duplicates:
+        first, second = (ascii(v) for v in values[spelled == spelled[spelled.duplicated()][0]][:2])
+        problem = "has labels that differ from others only by spaces, case or Unicode form"
+        problem += ", or as text and as numbers" * (labels.inferred_type != "string")
+        remedy = (
+            f"If {first} and {second} are one label, write it one way, as with .astype(str)"
+            '.str.normalize("NFKC").str.strip().str.lower(). If they are truly distinct, number '
+            "the labels with pd.factorize."
+        )
+        refuse(name, problem, remedy, spelled.duplicated()[codes], labels[codes], index)
+
+
+def _are_rounded(labels: Floats) -> Bools:
+    """Those beyond a float's integers. A float32 shows in labels that are its neighbours."""
+    size = np.abs(labels, dtype=float)
+    single = np.sort(size[(size >= _EXACT[np.float32]) & (size < _EXACT[np.float64])])
+    adjacent = np.diff(single) == np.spacing(single[:-1].astype(np.float32))
+    narrow = adjacent.any() and np.array_equal(single, single.astype(np.float32))
+    return np.isfinite(size) & (size >= _EXACT[np.float32 if narrow else np.float64])
+
+
+def check_matchable(fitted: pd.Index, labels: pd.Index, name: str) -> None:
+    """Refuse `labels` that would miss the `fitted` ones for the way in which they are written."""
+    missed = fitted[~fitted.isin(labels)] if fitted.dtype.kind == "O" else fitted[:0]
+    if labels.dtype.kind == "f" or (len(missed) and labels.nlevels == fitted.nlevels == 1):
+        both = (missed.append(labels) if len(missed) else labels).dropna()
+        check_labels(*distinct_values(both, name), name, both)
 
 
 def sort_order(values: pd.Index) -> Ints:
@@ -336,7 +391,7 @@ def sort_order(values: pd.Index) -> Ints:
 def sorted_codes(column: Any, name: str, index: pd.Index) -> tuple[Ints, pd.Index]:
     """Each row's position among the column's sorted labels, and those labels."""
     codes, labels = distinct_values(column, name)
-    check_spacing(codes, labels, name, index)
+    check_labels(codes, labels, name, index)
     order = sort_order(labels)
     return np.argsort(order)[codes], labels[order].rename(name)
 

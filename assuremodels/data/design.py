@@ -12,8 +12,8 @@ import patsy
 from assuremodels.data.columns import (
     Table,
     as_series,
+    check_labels,
     check_names,
-    check_spacing,
     distinct_values,
     floats,
     is_single,
@@ -130,7 +130,8 @@ class _Factor:
         codes, seen = distinct_values(column, label)
         if self.levels is None:
             check_width(len(seen), f"{label}, with {len(seen):,} categories,")
-            check_spacing(codes, seen, label, table.index)
+            if not self.checked:
+                check_labels(codes, seen, label, table.index)
             self.levels = self._ordered(seen[sort_order(seen)].tolist(), marked.levels)
             self.contrast, self.width = self._contrast(marked, self.levels), len(self.levels)
         position = {level: i for i, level in enumerate(self.levels)}

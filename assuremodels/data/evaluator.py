@@ -22,7 +22,7 @@ from assuremodels.errors import DataError, FormulaError
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant)
 _LOGIC = (ast.BitAnd, ast.BitOr, ast.Invert)
 # The kinds of NumPy column that an expression sees as they are. It sees the others as floats.
-EXACT, BOOLEANS, FLOATS = "bi", "b", ""
+EXACT, BOOLEANS, FLOATS = "biO", "b", ""
 
 
 class Evaluator:
@@ -203,7 +203,7 @@ class Evaluator:
         for name in self.expression.columns:
             column = table.columns[name]
             check_names(column, name, table.index)
-            if isinstance(column, np.ndarray) and (bad := np.isinf(column)).any():
+            if isinstance(column, np.ndarray) and (bad := np.abs(column) == np.inf).any():
                 refuse(name, "is infinite", "Correct these values.", bad, column, table.index)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assuremodels.data.columns import as_frame, as_series, numbers
+from assuremodels.data.columns import as_frame, as_series, check_matchable, numbers
 from assuremodels.data.model_data import ModelData
 from assuremodels.data.rows.measured import Measured
 from assuremodels.data.units import Floats
@@ -54,19 +54,20 @@ def _places(fitted: ModelData, labels: pd.Index) -> Any:
             "The model's arrays had no labels to match later's by. Give later.to_numpy() if it is "
             "in their order, or later.sort_index() if its labels are their positions."
         )
+    check_matchable(index, labels, "later.index")
     return labels.get_indexer(index)
 
 
 def read_later(fitted: ModelData, later: Any, data: Any) -> tuple[Floats, Floats | None]:
     """One for each unit, or NaN; and the same by position, if labels put them in another order."""
+    if data is not None and not isinstance(later, str):
+        raise TypeError("data= goes with a column's name, as in validate('y2', data=frame).")
     if isinstance(later, Measured):
         if (left := fitted.labels.estimate) not in fitted.table.columns:
             raise DataError(f"The model is of {left}. Give later as a Series in those units.")
         later, data = "estimate", later
     if isinstance(later, str):
         later = _column(fitted, later, data)
-    elif data is not None:
-        raise TypeError("data= goes with a column's name, as in validate('y2', data=frame).")
     column = as_series(later, "later")
     values = given = numbers(column, "later")
     if isinstance(later, _LABELLED):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from assuremodels.data.columns import as_frame, listing, names_in, refuse, show
+from assuremodels.data.columns import as_frame, check_matchable, listing, names_in, refuse, show
 from assuremodels.data.recipe import fetch
 from assuremodels.data.rows.fits import OMITTED, read_fit
 from assuremodels.data.rows.noise import Noise, Views, measure
@@ -172,6 +172,7 @@ class Measured:
                 f"No label in the table is a unit's: it has {listing(map(show, labels[:3]))}, and "
                 f"the units are {listing(map(show, units[:3]))} and so on. Check their types."
             )
+        check_matchable(units, labels, name)
         if taken := [column for column in frame.columns if column in self._frame.columns]:
             raise DataError(f"The estimates already have {listing(taken)}. Rename the table's.")
         added = frame.reindex(units).set_axis(units)
