@@ -83,14 +83,23 @@ class Constraint(ABC):
         """What single rows can get wrong in the columns that it reads."""
         return []
 
+    def check_room(self, labels: Labels) -> None:
+        """Refuse units, fitted or new, of which it could take none."""
+        return None
+
     def check(self, labels: Labels) -> None:
         """Refuse a sample to which it cannot be fitted."""
-        return None
+        self.check_room(labels)
 
     @property
     def always(self) -> bool:
-        """Whether it shapes the rule and its welfare, even if a free selection would meet it."""
+        """Whether, once it applies, it shapes the rule and its welfare even at a shift of zero."""
         return self.exact
+
+    @property
+    def spares_free_fit(self) -> bool:
+        """Whether a free fit to the whole sample stands, if its selection already meets it."""
+        return not self.always
 
     @property
     def absorbs(self) -> bool:
@@ -153,7 +162,8 @@ class Constraint(ABC):
 
     def binds(self, shift: Shift) -> bool:
         """Whether it had a part in a fit with this shift."""
-        return self.always or bool(np.any(shift))
+        applied = not self.spares_free_fit or np.ndim(shift) > 0  # a free fit's shift is one zero
+        return (self.always and applied) or bool(np.any(shift))
 
     def price(self, shift: Shift) -> Floats:
         """What a shift adds to the cost of each of its own units, for scoring them."""

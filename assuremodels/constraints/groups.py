@@ -16,12 +16,12 @@ from assuremodels.constraints.base import Allocation, Pressure, Shift
 from assuremodels.constraints.total import (
     NUDGE,
     ROUNDING,
-    SHARE_ROUNDING,
     TIED,
     AtMost,
     Budget,
     Top,
     Total,
+    rows_in,
     unspent,
 )
 from assuremodels.data import (
@@ -116,7 +116,7 @@ class ByGroup(Total):
             share = bool(np.any(given % 1 > 0) or self.settings.get("shares"))
         self._share = bool(share and self.counts)
         self._given = given
-        return np.floor(given * self.sizes + SHARE_ROUNDING) if self._share else given
+        return rows_in(given, self.sizes) if self._share else given
 
     def on(self, units: Units, seed: int) -> Self:
         """A column of shares stays one, though these units' may all be 1."""
@@ -148,12 +148,15 @@ class ByGroup(Total):
             faults.append(Fault("shared", shared >= units.scale, above, remedy))
         return faults
 
-    def check(self, labels: Labels) -> None:
+    def check_room(self, labels: Labels) -> None:
         if not self.eligible.any():
             raise DataError(
                 f"{self.name}= allows no unit in any group of {labels.extras['by']}, the largest "
                 f"of which has {self.sizes.max():,}. Raise it, or use larger groups."
             )
+
+    def check(self, labels: Labels) -> None:
+        super().check(labels)
         if columns := self._own_coefficients(self._unsplit):
             raise DataError(
                 f"Groups of {labels.extras['by']} have coefficients to themselves, among "
@@ -188,6 +191,10 @@ class ByGroup(Total):
     def always(self) -> bool:
         contested = np.any(self._small & ~self._roomy)
         return bool(self.exact or contested or "shared" in self.units.extras)
+
+    @property
+    def spares_free_fit(self) -> bool:
+        return not self.exact and "shared" not in self.units.extras
 
     @property
     def absorbs(self) -> bool:

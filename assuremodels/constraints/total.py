@@ -20,8 +20,16 @@ from assuremodels.errors import DataError, FormulaError
 TIED = 1e-13  # priorities this close, relatively, are equal
 NUDGE = 1e-9  # the most by which a tie is broken, relatively
 ROUNDING = 1e-12  # a total may be passed by this share, so that 0.1 + 0.1 + 0.1 fits 0.3
-SHARE_ROUNDING = 1e-9  # so that a third of 9 rows is 3
+_SHARE_ROUNDING = 1e-9  # in rows, so that a third of 9 rows is 3
+_SINGLE_ROUNDING = 2.0**-24, 0.1  # of a share that was held as a float32: relative, and in rows
 _UNSPENT = 0.1  # of a budget: more than this gets a note
+
+
+def rows_in(share: Any, rows: Any) -> Any:
+    """A share of so many rows, rounded down, but not for an error in the share's last digit."""
+    single = np.minimum(_SINGLE_ROUNDING[0] * share * rows, _SINGLE_ROUNDING[1])
+    single = single * (np.float32(share).astype(float) == share)
+    return np.floor(share * rows + _SHARE_ROUNDING + single)
 
 
 def unspent(spent: float, budget: float) -> Iterator[str]:
@@ -65,7 +73,7 @@ class Total(Constraint):
             raise DataError(f"{given} asks for more units than the {rows:,} rows used.")
         if value >= 1 or not self.counts:
             return value
-        if not (count := math.floor(value * rows + SHARE_ROUNDING)):
+        if not (count := int(rows_in(value, rows))):
             raise DataError(f"{given} of {rows:,} rows is no rows at all. Raise the share.")
         return count
 

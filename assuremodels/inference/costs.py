@@ -70,12 +70,18 @@ def cost_path(findings: Findings, costs: Floats, labels: Labels) -> pd.DataFrame
 def implied_cost(
     findings: Findings, given: Callable[[Problem], Fit], costs: Floats
 ) -> pd.DataFrame:
-    """The ranges of cost at which the best rule selects no more units than the given one."""
+    """The ranges of cost at which the best rule selects no more units than the given one.
+
+    A cost justifies nothing if the best rule takes every unit that a ceiling lets it, or if the two
+    select equally many because the ceiling cuts the given one back.
+    """
 
     def justified(cost: float) -> bool:
         problem = problem_at(findings, cost)
-        best = _refit(findings, problem).selected
-        return bool(best.sum() <= given(problem).selected.sum() and not best.all())
+        best, other, limit = _refit(findings, problem), given(problem), problem.constraint
+        barred = ~limit.contested | (limit.lever == 0) | (limit.price(best.shift) != 0)
+        most = other.selected.sum() - np.any(other.shift)
+        return bool(best.selected.sum() <= most and not np.all(best.selected | barred))
 
     def edge(k: int) -> float:
         inside, outside = (costs[k], costs[k - 1]) if verdicts[k] else (costs[k - 1], costs[k])

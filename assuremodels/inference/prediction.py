@@ -36,7 +36,8 @@ def predict(
     if constraint.relative:
         policy = policy.for_ranking(units) if not findings.binds else policy
         policy = _as_safe(findings, policy)
-        taken = constraint.on(units, findings.seed).allocate(policy.surplus(units), None)
+        (limit := constraint.on(units, findings.seed)).check_room(data.labels)
+        taken = limit.allocate(policy.surplus(units), None)
         if which == "selected":
             return spread(taken.selected & policy.admits(units), complete, index, which)
         return spread(policy.thresholds(units, taken.extra), complete, index, which)

@@ -13,6 +13,7 @@ from itertools import islice
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from assuremodels.constraints import Unconstrained
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import tiled
 from assuremodels.priors import AutoPrior
@@ -97,7 +98,19 @@ class Checked(Bayes):
         return belief.prior, belief.peers
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
-        problem, means = self.problem, prior.posterior_mean(self.problem.units)
+        problem, limit = self.problem, self.problem.constraint
+        if weights is None and limit.restricts and limit.spares_free_fit:
+            free = self._checked(
+                replace(problem, constraint=Unconstrained(problem.family, problem.units, {})),
+                prior,
+                None,
+            )
+            if limit.met_by(free.decide(problem.units).selected, None):
+                return free
+        return self._checked(problem, prior, weights)
+
+    def _checked(self, problem: Problem, prior: AutoPrior, weights: Floats | None) -> Policy:
+        means = prior.posterior_mean(problem.units)
         counted = np.ones(len(means)) if weights is None else weights
         degree = int(np.clip(counted.sum() ** (1 / 5), *_DEGREES))
         moves = np.zeros((1 + len(prior.variables), 1 + degree))

@@ -23,13 +23,20 @@ class Constrained:
 
     def fit(self, weights: Floats | None = None, whole: bool = False) -> Fit:
         """The constraint is on the weighted sample or, with `whole`, on all units as they are."""
-        return self.gated(self.limited(weights, whole), weights, whole)
+        problem, fit = self.free.problem, self.limited(weights, whole)
+        cut_back = weights is None and problem.discoveries and fit.bars is not None
+        if cut_back and problem.constraint.spares_free_fit:  # `fdr=` may leave room to spare
+            free = self.gated(self.free.fit(), None, whole)
+            if problem.constraint.met_by(free.selected, None):
+                return free
+        return self.gated(fit, weights, whole)
 
     def limited(self, weights: Floats | None = None, whole: bool = False) -> Fit:
         """The same without `fdr=`."""
         problem, counted, policy = self.free.problem, None if whole else weights, None
         constraint = problem.constraint
-        if not (constraint.always and (self.free.adapts or constraint.relative)):
+        imposed = constraint.always and (self.free.adapts or constraint.relative)
+        if not imposed or (weights is None and constraint.spares_free_fit):
             fit = self.free.fit(weights)
             if constraint.met_by(fit.selected, counted):
                 return fit

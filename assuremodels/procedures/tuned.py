@@ -59,7 +59,7 @@ class Tuned(Procedure):
     def _fitter(self, kind: type[Prior], weights: Floats | None, **options: Any) -> Guide:
         return cache(lambda: kind.fit(self.problem.family, self.problem.units, weights, **options))
 
-    def steady(self, weights: Floats | None) -> tuple[Guide, WorkingPrior]:
+    def steady(self, weights: Floats | None, rivals: bool = False) -> tuple[Guide, WorkingPrior]:
         """A guide and a working prior that no wild unit can set."""
         family, units, own = self.problem.family, self.problem.units, self.problem.rule.prior
         kept = without_wild_units(family, units, self.problem.thinned(weights))
@@ -67,7 +67,7 @@ class Tuned(Procedure):
         conjugate: Any = self._fitter(kind, kept, **kind.presets.get("stable", {}))
         guide = self._fitter(own, kept) if own else conjugate
         prior, tuned = conjugate(), max(units.x.shape[1] - 1, 0)
-        if "by" in units.extras and np.ptp(moved := Peers.fit(prior, units, kept).forecast(units)):
+        if rivals and np.ptp(moved := Peers.fit(prior, units, kept).forecast(units)):
             # A unit is scored given its rivals, so its prior takes in what they say of it.
             units = replace(units, x=np.column_stack([units.x, moved / np.ptp(moved)]))
             prior = kind.fit(family, units, kept, **kind.presets.get("stable", {}))
