@@ -13,6 +13,7 @@ from assuremodels.data import ModelData, caller_scope, from_arrays, numbers
 from assuremodels.data.attributes import ModelAttributes
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, get_family
+from assuremodels.families.checks.names import without_stale_name
 from assuremodels.inference import Findings, Scorer
 from assuremodels.priors import conjugate_of, priors_for
 from assuremodels.procedures.base import Fixed, Problem
@@ -29,6 +30,7 @@ def array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: A
     if not isinstance(rule, Rule) and (not isinstance(rule, str) or rule not in RULES):
         raise FormulaError(f"rule={rule!r} is unknown. Use one of {list(RULES)}, or an am.Rule.")
     name = rule.name if isinstance(rule, Rule) else rule
+    se = without_stale_name(se, caller_scope(2))
     return from_arrays(y, se, x, name, options_for(family), **given)
 
 

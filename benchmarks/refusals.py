@@ -1,6 +1,7 @@
 """How often the checks refuse valid data, how often they catch invalid data, and their time.
 
-python benchmarks/refusals.py [--runs 400] [--parts valid real noise columns time]
+python benchmarks/refusals.py [--runs 400] [--parts valid ties rows later real noise columns
+    tables time]
 
 The real tables are read from the folder that ASSUREMODELS_DATA names.
 """
@@ -8,7 +9,7 @@ The real tables are read from the folder that ASSUREMODELS_DATA names.
 import argparse
 import os
 import timeit
-from collections import Counter
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -19,8 +20,10 @@ from scipy import special, stats
 
 import assuremodels as am
 from assuremodels.data import Labels
+from assuremodels.data.repeats import check_repeated_rows
 from assuremodels.data.units import Units
 from assuremodels.families import check_model, get_family
+from assuremodels.inference.remeasured import check_later
 
 VALID_SIZES = (2, 3, 5, 10, 20, 50, 200, 1_000, 10_000)
 POWER_SIZES = (10, 20, 50, 100, 300, 1_000, 3_000)
@@ -34,11 +37,7 @@ def refusal(y, scale, columns=(), family="gaussian", cluster=None):
     units = Units(**vars(units) | {"cluster": cluster})
     names = tuple(f"x{j}" for j in range(units.x.shape[1]))
     labels = Labels(None, "y", "se", names, "0", None, None, (), {}, {})
-    try:
-        check_model(units, labels, pd.RangeIndex(len(y)), get_family(family), True)
-    except am.DataError as error:
-        return str(error)
-    return None
+    return message_of(check_model, units, labels, pd.RangeIndex(len(y)), get_family(family), True)
 
 
 def group_mean(values, group):
@@ -101,25 +100,198 @@ VALID = {
 }
 
 
-def valid(options):
-    print_header("Valid data: refusals", *(f"n = {n:,}" for n in VALID_SIZES))
-    messages, total = Counter(), 0
-    for row, (name, draw) in enumerate(VALID.items()):
-        cells = []
-        for n in VALID_SIZES:
-            rng = np.random.default_rng([options.seed, row, n])
-            found = [refusal(*draw(rng, n)) for _ in range(options.runs)]
-            messages.update(message[-150:] for message in found if message)
-            cells.append(sum(map(bool, found)))
-            total += options.runs
+def message_of(check, *arguments):
+    try:
+        check(*arguments)
+    except am.DataError as error:
+        return str(error)
+    return None
+
+
+def count_refusals(title, kinds, test, options, sizes=VALID_SIZES):
+    print_header(title, *(f"n = {n:,}" for n in sizes))
+    refused = 0
+    for row, (name, draw) in enumerate(kinds.items()):
+        rngs = {n: np.random.default_rng([options.seed, row, n]) for n in sizes}
+        cells = [
+            sum(bool(test(*draw(rng, n))) for _ in range(options.runs)) for n, rng in rngs.items()
+        ]
+        refused += sum(cells)
         print_row(name, *cells)
-    print(f"\n{messages.total()} of {total:,} data sets, {options.runs:,} in each cell.")
+    total = options.runs * len(sizes) * len(kinds)
+    print(f"\n{refused} of {total:,} data sets, {options.runs:,} in each cell.")
+
+
+def valid(options):
+    count_refusals("Valid data: refusals", VALID, refusal, options)
     rng, runs = np.random.default_rng(options.seed), max(options.runs // 40, 1)
     wide = (rng.normal(size=(1_000, 1_500)) for _ in range(runs))
     refused = sum(bool(refusal(x[0], np.ones(1_500), x[1:])) for x in wide)
     print(f"1,000 columns on 1,500 rows: {refused} of {runs}.")
     refused = sum(bool(refusal(*draw(rng, 1_000_000))) for draw in VALID.values())
     print(f"A million rows: {refused} of {len(VALID)}.")
+
+
+def shaped(rng, n, kind):
+    """Normal estimates whose true means are far from normal, saved with some number of digits."""
+    se = np.exp(rng.choice([0, 0.1, 0.5]) * rng.normal(size=n))
+    size, sign = rng.choice([2, 4, 8, 30]), rng.choice([-1, 1], n)
+    if kind == "clumps":
+        se = se * np.where(rng.random(n) < rng.choice([0.1, 0.5]), rng.choice([30, 2e3, 1e6]), 1)
+    mu = {
+        "skewed": size * rng.lognormal(0, 1, n) * (rng.random(n) < rng.choice([0.1, 1])),
+        "bimodal": size * sign,
+        "strong": se
+        * (size + rng.choice([0, 1, 5]) * rng.exponential(size=n))
+        * sign ** rng.integers(2),
+        "clumps": rng.normal(size=n),
+    }[kind]
+    digits = rng.choice([1, 2, 4, 15])
+    return rng.normal(mu, se).round(digits), np.maximum(se.round(digits), 0.1)
+
+
+def sizes_of(rng, n, typical):
+    """Numbers of trials: equal, nearly equal, of a few kinds, varied, or each used five times."""
+    varied = typical * np.exp(rng.choice([0, 0.02, 0.2, 0.7, 2]) * rng.random(n))
+    kinds = rng.choice(varied, rng.choice([2, 3, 10]))
+    return np.ceil(rng.choice([varied, rng.choice(kinds, n), varied[np.arange(n) // 5]]))
+
+
+def counted(rng, n):
+    """Proportions with standard errors from the same counts, so that both tie at once."""
+    t, rate = sizes_of(rng, n, rng.choice([100, 1_000])), rng.choice([0.1, 0.3, 0.5])
+    p = rng.binomial(t.astype(int), rate * np.exp(rng.choice([0, 0.2]) * rng.random(n))) / t
+    p = p.clip(1 / t)
+    se = np.sqrt(p * (1 - p) / (t - rng.integers(2)))
+    forms = [(p, se), (100 * p, 100 * se), (p - p.mean(), se), (p, np.sqrt(p / t))]
+    forms += [(special.logit(p), se / (p * (1 - p))), (p, np.sqrt(rate * (1 - rate) / t))]
+    return np.round(forms[rng.integers(len(forms))], rng.choice([3, 6, 15]))
+
+
+def tied_counts(rng, n):
+    """Counts, often of a few events, whose exposures and covariate recur as in a panel."""
+    t, family = sizes_of(rng, n, rng.choice([1, 5, 100])), rng.choice(["poisson", "binomial"])
+    x = rng.normal(size=n)[np.arange(n) // 5]
+    mu = special.expit(rng.choice([-6, -3, 0, 3]) + rng.choice([0, 1, 3]) * x)
+    return get_family(family).draw(rng, mu, t), t, [x] * rng.integers(2), family
+
+
+def table_refusal(*data):
+    """Only the tests for copies and cuts, since many of these tables have few events."""
+    message = refusal(*data) or ""
+    return "repeats earlier" in message or "against that edge" in message
+
+
+SHAPES = {
+    "Skewed or mostly zero means": lambda rng, n: shaped(rng, n, "skewed"),
+    "Two separate groups of means": lambda rng, n: shaped(rng, n, "bimodal"),
+    "Strong signals, every t large": lambda rng, n: shaped(rng, n, "strong"),
+    "Standard errors in two clumps": lambda rng, n: shaped(rng, n, "clumps"),
+    "Counts in a panel": tied_counts,
+}
+
+
+def ties(options):
+    count_refusals("Other valid tables: refusals", SHAPES, refusal, options)
+    kinds = {"Proportions and log-odds": counted}
+    count_refusals("Refused as copied or cut", kinds, table_refusal, options)
+
+
+def valid_rows(rng, n, kind):
+    """The outcomes of n units, and each row's unit."""
+    most = rng.choice([2, 4, 6, 30, 100])
+    unit = np.repeat(np.arange(n), rng.integers(rng.choice([1, most]), most + 1, n))
+    latent = rng.choice([0, 0.5, 3]) * rng.normal(size=n)[unit] + rng.normal(size=len(unit))
+    return {
+        "binary": 1.0 * (latent > rng.choice([0, 1.5])),
+        "scores": np.rint(latent * rng.choice([1, 10, 1000])).clip(-2 * rng.choice([1, 1e4])) / 0.7,
+        "zeros": np.exp(latent) * (rng.random(len(unit)) < rng.choice([0.1, 0.6, 1])),
+        "prices": rng.lognormal(size=n)[unit] * rng.poisson(rng.choice([0.5, 2]), len(unit)),
+    }[kind], unit
+
+
+def rows_refusal(outcome, unit):
+    return message_of(check_repeated_rows, outcome, unit, "y", pd.RangeIndex(len(unit)))
+
+
+ROWS = {
+    "0 or 1": lambda rng, n: valid_rows(rng, n, "binary"),
+    "Ratings and scores": lambda rng, n: valid_rows(rng, n, "scores"),
+    "Lognormal, often zero": lambda rng, n: valid_rows(rng, n, "zeros"),
+    "A count times the unit's price": lambda rng, n: valid_rows(rng, n, "prices"),
+}
+
+
+def measured_twice(rng, n, family, events=None, first=0.0, copied=0.0):
+    """Two measurements. The second has a share `first` of the first, or some `copied` from it."""
+    faulty, noise = bool(first or copied), get_family(family)
+    if family == "gaussian":
+        scale, mu = rng.lognormal(0, 0.4, n), rng.choice([0, 1, 5]) * rng.normal(size=n)
+    else:
+        scale = sizes_of(rng, n, 100 if faulty else rng.choice([1, 10, 1_000]))
+        level = events / scale.sum() if events else rng.choice([0.1, 0.3])
+        mu = np.minimum(level * rng.gamma(4, 0.25, n), 0.9)
+    y = noise.draw(rng, mu, scale)
+    larger = (1 - first) / first if first else 1 if faulty else rng.choice([1, 1, 4, 1_000])
+    again = scale / larger**0.5 if family == "gaussian" else np.ceil(scale * larger)
+    later = noise.draw(rng, mu, again) / noise.exposure(again)
+    if family == "gaussian" and not faulty:
+        y, later = np.round([y, later], rng.choice([0, 1, 2, 15]))
+    estimate = y / noise.exposure(scale)
+    later = np.where(rng.random(n) < copied, estimate, first * estimate + (1 - first) * later)
+    return y, scale, later, family
+
+
+def proportions_twice(rng, n):
+    t = sizes_of(rng, n, rng.choice([10, 100]))
+    p, later = rng.binomial(t.astype(int), rng.beta(15, 35, n), (2, n)) / t
+    whole = rng.choice([1, 100])
+    return whole * p, whole * np.sqrt(0.21 / t), whole * later, "gaussian"
+
+
+def later_refusal(y, scale, later, family):
+    problem = mock.Mock(family=get_family(family), units=Units.of(y, scale))
+    return message_of(check_later, problem, np.ones(len(y), bool), later, None, True)
+
+
+def rows_twice(rng, n):
+    """Estimates from skewed or 0/1 rows, and the means of as many new rows or of far more."""
+    unit = np.repeat(np.arange(n), rng.integers(3, rng.choice([6, 40]), n))
+    mean, shape = rng.lognormal(0, 0.2, n)[unit], (1 + rng.choice([1, 30]), len(unit))
+    spread, rate = rng.choice([1, 2]), rng.choice([0.05, 0.3])
+    skewed = rng.random() < 0.5
+    rows = mean * rng.lognormal(0, spread, shape) if skewed else rng.random(shape) < rate * mean
+    effects = am.estimates("y ~ 1", {"y": 1.0 * rows[0], "u": unit}, "u")
+    fit = am.assure("estimate ~ shrink(se)", effects).evaluate("naive")
+    return fit.validate, np.bincount(unit, rows[1:].mean(axis=0)) / np.bincount(unit)
+
+
+LATER = {
+    "Normal": lambda rng, n: measured_twice(rng, n, "gaussian"),
+    "Proportions, as normal": proportions_twice,
+    "Poisson": lambda rng, n: measured_twice(rng, n, "poisson"),
+    "Binomial": lambda rng, n: measured_twice(rng, n, "binomial"),
+    "Counts, about two events in all": lambda rng, n: measured_twice(
+        rng, n, rng.choice(["poisson", "binomial"]), rng.choice([0.5, 2, 4])
+    ),
+}
+NOT_LATER = {
+    f"{family.title()}: {words}": partial(measured_twice, family=family, **fault)
+    for family in ("gaussian", "poisson")
+    for words, fault in {
+        "half is the first sample": {"first": 0.5},
+        "a quarter is the first sample": {"first": 0.25},
+        "half of the units copied": {"copied": 0.5},
+        "a fifth of the units copied": {"copied": 0.2},
+    }.items()
+}
+
+
+def later(options):
+    count_refusals("Valid second measurements", LATER, later_refusal, options, VALID_SIZES[2:-1])
+    kinds = {"Skewed or 0/1 rows": rows_twice}
+    count_refusals("The same, for Estimates", kinds, message_of, options, VALID_SIZES[5:-1])
+    power("Second measurements: refused", NOT_LATER, options, later_refusal)
 
 
 def real_tables(folder):
@@ -154,6 +326,30 @@ def real_tables(folder):
     yield "z ~ shrink() | cost=0.3", claims.loc[claims.index.repeat(claims["count"])], "poisson"
     for rest in ("|", "+ C(year) + np.log(at_bats) + hits2 + at_bats2 |", "| cluster=player,"):
         yield f"hits ~ shrink(at_bats) {rest} cost=0.27", read("baseball"), "binomial"
+    for rest in ("", "+ age"):
+        for count in ("hits", "home_runs"):
+            seasons = read("batting_seasons").query("at_bats > 0")
+            yield f"{count} ~ shrink(at_bats) {rest} | cost=0.1", seasons, "binomial"
+    for rest in ("", "+ C(period)"):
+        yield f"observed ~ shrink(expected) {rest} | cost=1", read("glasgow"), "poisson"
+        formula = f"math_proficient ~ shrink(math_tested) {rest} | cost=0.5"
+        yield formula, read("charters"), "binomial"
+
+
+REAL_ROWS = [
+    ("chem97", "score", "school"),
+    ("chem97", "gcsescore", "school"),
+    ("firm_audit", "callback", "firm_id"),
+    ("firm_audit", "callback", "job_id"),
+    ("star", "math", "unit"),
+    ("star", "read", "school"),
+    ("stroke_trial", "dead_14d", "unit"),
+    ("stroke_trial", "systolic", "unit"),
+    ("stroke_trial", "risk_6m", "unit"),
+    ("batting_seasons", "hits", "unit"),
+    ("charters", "math_proficient", "school"),
+    ("glasgow", "observed", "unit"),
+]
 
 
 def real(options):
@@ -167,6 +363,11 @@ def real(options):
             refused += 1
             print(f"{formula}: {error}")
     print(f"\nReal tables: {refused} of {len(models)} models refused.")
+    refused = 0
+    for name, outcome, unit in REAL_ROWS:
+        rows = pd.read_csv(Path(folder) / f"{name}.csv")
+        refused += bool(message_of(am.estimates, f"{outcome} ~ 1", rows, unit))
+    print(f"Real rows: {refused} of {len(REAL_ROWS)} outcomes refused.")
 
 
 def table(rng, n):
@@ -268,11 +469,89 @@ COLUMNS = {
 }
 
 
-def power(title, kinds, options):
+def copied(draw, times):
+    """The rows of a table, or of its units, each repeated as often as `times` says."""
+
+    def spoiled(rng, n):
+        first, second, *rest = draw(rng, n)
+        rows = np.repeat(np.arange(len(first)), times(rng, len(first)))
+        return first[rows], second[rows], *rest
+
+    return spoiled
+
+
+def kept(test):
+    def draw(rng, n):
+        y, se, _ = table(rng, 100 * n)
+        rows = np.flatnonzero(test(y / se))[:n]
+        return y[rows], se[rows]
+
+    return draw
+
+
+def plain(digits):
+    return lambda rng, n: np.round(table(rng, n)[:2], digits)
+
+
+def counts(rng, n):
+    k, t = events(rng, n, 8)
+    return k, t.round(1) + 0.1, (), "poisson"
+
+
+def normal_rows(rng, n):
+    return rng.normal(size=20 * n), np.arange(20 * n) // 20
+
+
+def binary_rows(rng, n):
+    return 1.0 * (rng.random(20 * n) < 0.3), np.arange(20 * n) // 20
+
+
+def twice(rng, n):
+    return 2
+
+
+def one_to_five(rng, n):
+    return rng.integers(1, 6, n)
+
+
+def a_third_twice(rng, n):
+    return 1 + (rng.random(n) < 1 / 3)
+
+
+def a_tenth_twice(rng, n):
+    return 1 + (rng.random(n) < 0.1)
+
+
+TABLES = {
+    "Every row twice": copied(plain(15), twice),
+    "Every row twice, to 2 decimals": copied(plain(2), twice),
+    "Each row 1 to 5 times": copied(plain(15), one_to_five),
+    "Each row 1 to 5 times, to 3 decimals": copied(plain(3), one_to_five),
+    "A third of the rows twice, to 4 decimals": copied(plain(4), a_third_twice),
+    "A tenth of the rows twice": copied(plain(15), a_tenth_twice),
+    "Counts: every row twice": copied(counts, twice),
+    "Counts: each row 1 to 5 times": copied(counts, one_to_five),
+    "Only p < 0.05": kept(lambda t: np.abs(t) > 1.96),
+    "Only p < 0.01": kept(lambda t: np.abs(t) > 2.58),
+    "Only p < 0.1, one-sided": kept(lambda t: t > 1.28),
+    "Only positive estimates": kept(lambda t: t > 0),
+}
+COPIED_ROWS = {
+    "Normal rows: a tenth twice": copied(normal_rows, a_tenth_twice),
+    "0/1 rows: every row twice": copied(binary_rows, twice),
+}
+
+
+def tables(options):
+    power("Copies and cuts: refused", TABLES, options)
+    power("Copies among 20 rows a unit: refused", COPIED_ROWS, options, rows_refusal)
+
+
+def power(title, kinds, options, test=refusal):
     print_header(title, *(f"n = {n:,}" for n in POWER_SIZES))
     for row, (name, draw) in enumerate(kinds.items()):
         rng, runs = np.random.default_rng([options.seed, row]), max(options.runs // 4, 1)
-        caught = ([bool(refusal(*draw(rng, n))) for _ in range(runs)] for n in POWER_SIZES)
+        caught = ([bool(test(*draw(rng, n))) for _ in range(runs)] for n in POWER_SIZES)
         print_row(name, *(f"{np.mean(found):.0%}" for found in caught))
 
 
@@ -297,9 +576,15 @@ def time(options):
 
 PARTS = {
     "valid": valid,
+    "ties": ties,
+    "rows": lambda options: count_refusals(
+        "Valid rows of n units", ROWS, rows_refusal, options, VALID_SIZES[:-1]
+    ),
+    "later": later,
     "real": real,
     "noise": lambda options: power("Standard errors: refused", NOISE, options),
     "columns": lambda options: power("Columns: refused", COLUMNS, options),
+    "tables": tables,
     "time": time,
 }
 

@@ -113,7 +113,7 @@ def test_the_top_third_of_a_calibrated_atlas_beats_linear_shrinkage(public_data)
 def test_whole_weights_are_repeated_rows(formula, family):
     data, bandwidth = make_units(), 0.3 if family == "gaussian" else None
     weighted = am.assure(f"{formula}, weights=w", data, family)
-    repeated = am.assure(formula, data.loc[data.index.repeat(data.w)], family)
+    repeated = am.assure(formula, data.loc[data.index.repeat(data.w)], family, check_noise=False)
     assert weighted.welfare(0.2, bandwidth) == pytest.approx(repeated.welfare(0.2, bandwidth))
     fits = [model.fit(bandwidth=bandwidth) for model in (weighted, repeated)]
     assert fits[0].welfare_insample == pytest.approx(fits[1].welfare_insample)

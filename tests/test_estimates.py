@@ -230,7 +230,7 @@ def teachers():
     [
         ("shrink(se) + years + np.log(se) | cost=0.05, weights=n", {}),
         ("close(se) | top=0.1", {"select": "below"}),
-        ("among(se, 0, se, convex=True) | cluster=years, df=df", {}),
+        ("among(se, 0, se, convex=True) | cluster=years", {}),
         ("ensemble(se) + years | at_most=40", {}),
     ],
 )

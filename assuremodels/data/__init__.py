@@ -3,7 +3,7 @@
 from assuremodels.data.arrays import from_arrays
 from assuremodels.data.building import from_formula
 from assuremodels.data.checks import Fault, by_role, determined_alone, named_columns
-from assuremodels.data.columns import Table, listing, numbers, on_rows, refuse, show
+from assuremodels.data.columns import Table, as_series, listing, numbers, on_rows, refuse, show
 from assuremodels.data.later import read_later
 from assuremodels.data.model_data import ModelData, spread
 from assuremodels.data.moderation import each_distinct, mean_log

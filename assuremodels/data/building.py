@@ -100,8 +100,11 @@ def from_formula(
     try:
         parsed = parse(formula, rule_terms, list(options))
         roles = {"y": parsed.estimate, "scale": parsed.scale, "cost": "0"} | parsed.options
-        if isinstance(data, Measured):  # whose rows say more than any degrees of freedom
-            roles.pop("df", None)
+        if isinstance(data, Measured) and "df" in roles:
+            raise FormulaError(
+                f"df={roles['df']} has no effect on an Estimates, whose rows say more than degrees "
+                "of freedom do. Leave it out."
+            )
         products = parsed.covariates
         recipe = Recipe(
             {role: bind(text) for role, text in roles.items() if text is not None},

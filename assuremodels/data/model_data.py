@@ -1,5 +1,6 @@
 """A model's data: the units, their names and rows, and how to read more rows like them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,6 +31,10 @@ from assuremodels.data.syntax import quoting_hint
 from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
 
+DECISIONS = (
+    "A rule is scored by its thresholds. Give those, or np.where(chosen, -np.inf, np.inf) for a "
+    "choice that ignored the estimates. If 0 and 1 are the thresholds, subtract 1e-9 from them."
+)
 _NOT_FOR_NEW_ROWS = (
     "{} cannot be applied to new rows. Either it depends on other rows or other data, as ranks, "
     "lags and df.x do (make it a column of the data), or a function that it calls has changed "
@@ -156,6 +161,12 @@ class ModelData:
             or (not source.is_column and ordered.intersection(source.expression.columns))
         ]
 
+    @property
+    def has_cost(self) -> bool:
+        """Whether the user gave a cost. With arrays, the one number 0 is the default."""
+        written = re.search(r"[|,]\s*cost\s*=(?!=)", self.labels.formula or "")
+        return bool(written or self.recipe.roles["cost"].columns or self.units.cost.any())
+
     def has_column(self, name: str) -> bool:
         """Whether the data has a column of this name."""
         return name in self.table.columns or name in names_in(self.frame)
@@ -221,10 +232,7 @@ def _check_present(column: Any, name: str, index: pd.Index) -> None:
 
 def _check_not_decisions(values: Any) -> None:
     if pd.api.types.infer_dtype(np.ravel(values)) == "boolean":
-        raise DataError(
-            "These are decisions, True or False, and a rule is scored by its thresholds. Give "
-            "those, or np.where(chosen, -np.inf, np.inf) for a choice that ignored the estimates."
-        )
+        raise DataError(f"These are decisions, True or False. {DECISIONS}")
 
 
 def constants_in(expressions: Sequence[Expression]) -> dict[str, float]:

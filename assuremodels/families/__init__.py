@@ -6,6 +6,7 @@ from assuremodels.families.atoms import Observations
 from assuremodels.families.base import Family
 from assuremodels.families.binomial import Binomial
 from assuremodels.families.checks import check_model, check_thresholds
+from assuremodels.families.checks.second import check_independent
 from assuremodels.families.counts import Counts
 from assuremodels.families.gaussian import Gaussian
 from assuremodels.families.kernels import NORMAL, SINC, enough, kernel

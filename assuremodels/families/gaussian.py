@@ -96,7 +96,7 @@ class Gaussian(Family):
             "estimates' units. If the estimates were shrunk, give the raw ones. If they are means "
             "of a few observations, start from the rows with am.estimates, or give their degrees "
             "of freedom as df=. If they share noise, as arms with one control do, give by= and "
-            "shared=, or cluster=. "
+            "shared=, or cluster=. If rows that were not significant are missing, give them all. "
             "If they come from few events, model the counts, as "
             f"{_COUNT_FORMULAS}. To fit regardless, pass check_noise=False."
         )

@@ -6,36 +6,35 @@ import scipy
 
 from assuremodels.data import Bools, Floats
 from assuremodels.errors import DataError
+from assuremodels.families import check_independent
 from assuremodels.procedures import Problem
 
-_COPY = 0.1  # in standard errors. A real second measurement is at least 1 from the first
 _APART = 3.0  # standard deviations of the estimates, between the two measurements' averages
 _WIDER = 20.0  # times the estimates' standard deviation
 _RISE = (1.25, 2.0)  # from the rates' average to whole numbers': the least and the most tolerated
+_EVENTS = 10  # with fewer, chance alone can move the average that far
 _LOPSIDED = 5.0  # times as likely to be measured again on one side of the decision
 _SURE = 4.0  # standard errors
 
 
-def check_later(problem: Problem, selected: Bools, later: Floats, unmatched: Floats | None) -> None:
+def check_later(
+    problem: Problem, selected: Bools, later: Floats, unmatched: Floats | None, check_noise: bool
+) -> None:
     """`unmatched` has the values in the order given, if their labels changed it."""
     family, units, seen = problem.family, problem.units, np.isfinite(later)
     rates, (low, high), values = family.estimate(units), family.mean_range, later[seen]
-    noise = family.error_variance(np.full(len(rates), rates.mean()), units.scale)
-    if np.mean(((later - rates) ** 2 / np.maximum(noise, 1e-300))[seen]) < _COPY**2:
-        raise DataError(
-            "later is the fitted estimates themselves. It must be a second measurement."
-        )
     rate, count = rates[seen].mean(), units.y[seen].mean()
     if values.min() < low or values.max() > high or _like_counts(values, rate, count):
         raise DataError(
             f"later must be in the units of the cost: divide each count by its {family.scale_name}."
         )
-    spread = np.sqrt(rates.var() + np.median(noise)) or np.inf
+    spread = np.sqrt(rates.var() + np.mean(family.error(units.at_cost(rates)) ** 2))
     if abs(values.mean() - rate) > _APART * spread or values.std() > _WIDER * spread:
         raise DataError(
             f"later must be in the units of the estimates. They run from {rates.min():.4g} to "
             f"{rates.max():.4g}, and it runs from {values.min():.4g} to {values.max():.4g}."
         )
+    check_independent(units, family, later, check_noise)
     if unmatched is not None and _agreement(unmatched, rates) > _agreement(later, rates) + _SURE:
         raise DataError(
             "later follows the estimates far better in its given order than matched by label. "
@@ -46,7 +45,7 @@ def check_later(problem: Problem, selected: Bools, later: Floats, unmatched: Flo
 
 def _like_counts(values: Floats, rate: float, count: float) -> bool:
     """Whether they are whole numbers, and off from the average rate towards the average count."""
-    if np.any(values % 1) or rate == count or not values.any():
+    if np.any(values % 1) or rate == count or values.sum() < _EVENTS:
         return False
     exposure, ratio = np.log([count / rate, values.mean() / rate])
     return bool(ratio * np.sign(exposure) > np.clip(abs(exposure) / 2, *np.log(_RISE)))

@@ -42,6 +42,11 @@ class Comparisons(UnitPosteriors):
                 if given in defaults:
                     raise ValueError(f"The label '{given}' is taken by a default row.")
                 continue
+            if pd.api.types.is_list_like(other) or (not given and np.isscalar(other)):
+                raise DataError(
+                    "A rule to compare with is results or a name, and not a list of decisions or "
+                    "thresholds. Pass model.evaluate(thresholds)."
+                )
             if not isinstance(other, Comparisons):
                 raise TypeError(
                     f"{given or 'An argument'} is taken for a rule to compare with, so it must be "
@@ -101,7 +106,7 @@ class Comparisons(UnitPosteriors):
         if any(isinstance(other, pd.DataFrame) for other in others):
             raise TypeError("Give the frame by name, as in validate('y2', data=frame).")
         values, unmatched = read_later(self._data, later, data)
-        check_later(self._problem, self._fit.selected, values, unmatched)
+        check_later(self._problem, self._fit.selected, values, unmatched, self._data.check_noise)
         return validate(self._findings, values, self._rivals(others, named), alpha)
 
     def summary(

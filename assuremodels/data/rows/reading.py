@@ -15,6 +15,7 @@ from assuremodels.data.design import Design, grouped
 from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
 from assuremodels.data.expressions import Expression, no_column
 from assuremodels.data.recipe import complete_rows, read_numbers
+from assuremodels.data.repeats import check_repeated_rows
 from assuremodels.data.syntax import parse, quoted, quoting_hint
 from assuremodels.data.units import Floats, Ints
 from assuremodels.errors import DataError, FormulaError
@@ -90,7 +91,9 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
     effect = named["effect"].label if "effect" in named else None
     controls = _controls(factors, terms, table, scope)
     controls = {k: v for k, v in controls.items() if effect is None or not _is_term(k, effect)}
-    given = numbers("outcome"), controls, numbers("effect"), weight
+    outcomes, label = numbers("outcome"), named["outcome"].label
+    check_repeated_rows(outcomes, unit if block is None else block, label, table.index)
+    given = outcomes, controls, numbers("effect"), weight
     return Rows(*given, unit, block, labels, len(frame) - len(unit))
 
 

@@ -7,8 +7,11 @@ import pandas as pd
 
 from assuremodels.data import Labels, Units, by_role, listing, named_columns, own_estimate, refuse
 from assuremodels.data.codes import PROBLEM, REMEDY, missing_codes
+from assuremodels.data.model_data import DECISIONS
 from assuremodels.errors import DataError
 from assuremodels.families.base import Family
+from assuremodels.families.checks.copies import check_copies
+from assuremodels.families.checks.cuts import check_uncut
 from assuremodels.families.checks.leaks import find_leak, is_copy
 
 _DISTRUSTED = 0.01  # the share of the stated noise that check_noise=False still relies on
@@ -21,6 +24,9 @@ def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, n
     if message := family.contradiction(units, labels, noise):
         raise DataError(message)
     check_thresholds(units, labels, family, noise)
+    if noise and "shift" not in units.noise:  # an Estimates had its rows checked instead
+        check_copies(units, labels, index, family)
+        check_uncut(units, labels, family)
 
 
 def _check_codes(
@@ -45,6 +51,9 @@ def _check_codes(
 
 def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) -> None:
     """Refuse a covariate, cost, weight, spend or threshold that was made from the estimate."""
+    for name, values in zip(labels.candidates, units.candidates.T, strict=True):
+        if np.array_equal(values, values == 1) and np.ptp(values) > 0:
+            raise DataError(f"'{name}' holds only 0 and 1, which look like decisions. {DECISIONS}")
     named = named_columns(units, labels, skip=("y", "scale", "shared", *family.options))
     if (shared := units.extras.get("shared")) is not None:  # which a group's columns may predict
         cluster = units.extras["by"] if units.cluster is None else units.cluster

@@ -67,7 +67,7 @@ def standard(values: Floats) -> Floats:
     return values / (np.sqrt(values @ values / len(values)) or 1.0)
 
 
-def residual(y: NoisyValues, basis: Floats) -> Residual:
+def residual(y: NoisyValues, basis: Floats, unexplained: float = UNEXPLAINED) -> Residual:
     """Whatever the means, a basis that is known apart from the noise leaves a chi-squared."""
     weights = np.clip(y.scale.min() / y.scale, 1 / RANGE, None)
     target = np.clip(y.value / y.scale, -RANGE, RANGE)
@@ -82,7 +82,7 @@ def residual(y: NoisyValues, basis: Floats) -> Residual:
     ratio = (np.sum((target - u @ along) ** 2) + hidden @ (y.size > 0)) / free.sum()
     # Halved, since a valid column can hold other units' estimates, and so count each pair twice.
     freedom = free.sum() ** 2 / (free @ y.size**2) / 2
-    chance = special.chdtr(freedom, freedom * ratio) if ratio < UNEXPLAINED else 1.0
+    chance = special.chdtr(freedom, freedom * ratio) if ratio < unexplained else 1.0
     return Residual(chance, ratio, b)
 
 

@@ -64,7 +64,7 @@ def shortfall(y: Floats, se: Floats, cluster: Ints | None) -> Shortfall | None:
     # A rounded standard error vouches only for the least value that rounds to it.
     step = rounding_step(se)
     steps = sample_of(se) / (step or np.inf)
-    slack = step / 2 * (np.abs(steps - np.rint(steps)).max() < _ON_GRID)
+    slack = step / 2 * (np.abs(steps - np.rint(steps).clip(1)).max() < _ON_GRID)
     # Rounding makes estimates tie, and hides this much of their variance.
     hidden = min(rounding_step(y) / unit or _COARSE, _FAR) ** 2 / 12
     values = codes, np.clip(y / unit, -_FAR, _FAR), (se - slack) / unit, hidden

@@ -1,0 +1,100 @@
+"""Whether units occur several times in a table.
+
+Among units with the same standard error or exposure, noise limits how often estimates can tie,
+whatever the true means are. That limit fails for a standard error that is computed from the same
+counts as its estimate. So unless that can be ruled out, the ties must also have a pattern that
+independent rows cannot give.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from assuremodels.data import Floats, Ints, Labels, Units, refuse
+from assuremodels.data.repeats import LEVEL, MATERIAL, REMEDY, Cells
+from assuremodels.families.base import Family
+from assuremodels.families.checks.allowances import denominators
+from assuremodels.families.checks.residuals import NoisyValues
+
+_READ = 50_000  # units, about
+_FEWEST = 5  # units that are repeated: fewer may be a floor, a ceiling or a default value
+_CONFIRMED = 1e-3  # the level for the pattern of ties that are already too many
+_MODAL = 0.45  # a value that is likelier than this can fill all of a unit's periods
+_PAIRED = 0.15  # the least that is allowed for ties of m rows, for each tie of m - 1
+_EXAMINED = 3, 3_000  # repeated estimates, and those that each is compared with in its arithmetic
+_ACROSS = 10  # repeated units for each estimate that recurs with another standard error
+_ALONG = 0.05  # the change in log(se) between neighbouring estimates, if it is their function
+
+
+def tie_chance(y: NoisyValues) -> Floats:
+    """About the greatest chance that an estimate has of taking any one value."""
+    with np.errstate(all="ignore"):
+        return special.erf(y.step / (np.sqrt(8) * y.scale * y.size))
+
+
+def check_copies(units: Units, labels: Labels, index: pd.Index, family: Family) -> None:
+    """Refuse copies of units, unless they are in one cluster, which allows for their noise."""
+    # Of a large table, all the units with some of the standard errors are read.
+    part = pd.util.hash_array(units.stated) % (len(units) // _READ + 1)
+    some = units.take(np.flatnonzero(part == part[0]))
+    if some.cluster is not None:
+        some = some.take(Cells.of(some.cluster, some.y).first)
+    scale, least = some.stated, max(MATERIAL * len(some), _FEWEST)
+    if any(np.sum(np.diff(np.sort(values)) == 0) < least for values in (scale, some.y)):
+        return
+    y = NoisyValues.of(some, family)
+    # Covariates tell far more units apart. But a valid one, such as the mean of a group's other
+    # units, can agree just where the estimates do, so then too the pattern must show the copies.
+    x = np.einsum("ij,j", some.x, np.sqrt(2.0 + np.arange(some.x.shape[1])))
+    for key in (scale, scale + x)[: 1 + (np.ptp(x) > 0)]:
+        cells = Cells.of(pd.factorize(key)[0], y.value)
+        if cells.later.sum() < least or np.sum(cells.size > 1) < _FEWEST:
+            continue
+        own = y.take(cells.first)
+        pattern = _pattern_chance(cells.size, chance := tie_chance(own))
+        if not _too_many(cells, chance):
+            copied = pattern < LEVEL and bool(np.ptp(cells.size))  # a designed grid is regular
+        elif not (copied := pattern < _CONFIRMED) and key is scale:
+            copied = family.discrete or not _may_be_counted(cells, own.value, scale[cells.first])
+        if copied:
+            bad = Cells.of(pd.factorize(units.stated)[0], units.y).later
+            problem = f"repeats an earlier row, with its {family.scale_name}, too often for chance"
+            remedy = f"{REMEDY} If these units are distinct, pass check_noise=False."
+            refuse(labels.estimate, problem, remedy, bad, units.y, index)
+
+
+def _too_many(cells: Cells, chance: Floats) -> bool:
+    """Each row of a group but the first can tie with any of the group's values."""
+    others = np.bincount(cells.group, cells.size) - 1
+    expected = others @ np.minimum(np.bincount(cells.group, chance), 1)
+    return special.bdtrc(cells.later.sum() - 1, int(others.sum()), expected / others.sum()) < LEVEL
+
+
+def _pattern_chance(sizes: Ints, chance: Floats) -> float:
+    """The chance of so sharp a drop from the ties of m rows to those of m + 1, at the worst m.
+
+    With independent rows, the sizes of ties are mixtures of binomials. So unless ties of m rows are
+    rare beside those of m - 1, the next ratio is at least a third of that one.
+    """
+    every, unlikely = np.bincount(sizes, minlength=sizes.max() + 2), chance < _MODAL
+    ties = np.bincount(sizes[unlikely], minlength=len(every))[2:-1]
+    ratio = ties / (every[1:-2] + 1)
+    common = ratio > _PAIRED + chance[unlikely & (sizes > 1)].max(initial=0)
+    tails = special.bdtrc(ties - 1, ties + every[3:], 1 / (1 + np.minimum(ratio / 3, 0.5)))
+    return float(tails[common].min(initial=1))
+
+
+def _may_be_counted(cells: Cells, y: Floats, se: Floats) -> bool:
+    """Whether the cells' estimates and standard errors may both be functions of a few counts.
+
+    Those have simple fractions among their differences, ratios or exponentials, until rounded.
+    """
+    repeated, steps = np.flatnonzero(cells.size > 1), np.abs(np.diff(np.log(se[np.argsort(y)])))
+    if _ACROSS * cells.across > len(repeated) or 0 < np.quantile(steps, 0.25) < _ALONG:
+        return True
+    own = y[repeated[: _EXAMINED[0]], None]
+    others = y[np.argsort(np.abs(se - se[repeated[0]]))[: _EXAMINED[1]]]
+    with np.errstate(all="ignore"):
+        rounded = all(v in (float(f"{v:.13g}"), float(np.float32(v))) for v in own[:, 0])
+        forms = (others - own, np.abs(y).max()), (others / own, 2.0), (np.exp(others), 2.0)
+        return rounded or any(np.sum(1 / denominators(*form) % 1 > 0) > 3 for form in forms)

@@ -1,0 +1,64 @@
+"""Whether a second measurement is free of the first one's noise.
+
+If it is, it cannot predict that noise, even if it is the true mean itself. So it leaves all of the
+noise unexplained, and it equals the first estimate only as often as chance allows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from assuremodels.data import Floats, Units
+from assuremodels.errors import DataError
+from assuremodels.families.base import Family
+from assuremodels.families.checks.allowances import denominators, independent_rows
+from assuremodels.families.checks.copies import tie_chance
+from assuremodels.families.checks.residuals import NoisyValues, residual, standard
+
+_LEVEL = 1e-4
+_COPY = 0.1  # in standard errors. A real second measurement is at least 1 from the first
+_SAME = 0.02  # in standard errors: one value, but for the digits that it was saved with
+_TIED = 0.1  # the share of estimates that may tie because they come from counts, unrecognised
+_EXAMINED = 100  # tied estimates, whose arithmetic is looked at
+# Of the noise's variance. A measurement of which the first is a share w leaves 1 - w, or less.
+_UNEXPLAINED = 0.85
+
+
+def check_independent(units: Units, family: Family, later: Floats, noise: bool) -> None:
+    """Refuse a copy, a partial copy or, if the `noise` is trusted, a cumulative figure."""
+    first, rows = NoisyValues.of(units, family), np.flatnonzero(np.isfinite(later))
+    if (pooled := units.noise.get("pooled")) is not None:
+        # With skewed rows, the standard error that rules use moves with the estimate's noise.
+        first = replace(first, scale=pooled**0.5, size=(units.noise["variance"] / pooled) ** 0.5)
+    random = rows[first.size[rows] > 0]  # a count of none, for one, says nothing by recurring
+    y = first.take(random)
+    gaps = np.abs(later[random] - y.value) / (y.scale * y.size)
+    tied, chance, least = gaps < _SAME, tie_chance(y), 0.0
+    if not family.discrete and len(random):
+        # Means of whole numbers, and percentages, lie on a grid that is each unit's own.
+        some = y.take(np.flatnonzero(tied | (gaps == gaps.min()))[:_EXAMINED])
+        size = np.abs(y.value).max()
+        steps = np.max([w / denominators(some.value / w, size / w) for w in (1, 100)], axis=0)
+        least, chance = max(chance.mean(), _TIED), tie_chance(replace(some, step=steps))
+    if np.prod(chance) < _LEVEL and np.sqrt(np.mean(gaps**2)) < _COPY:
+        raise DataError(
+            "later is the fitted estimates themselves. It must be a second measurement."
+        )
+    each = min(np.mean(chance.clip(least)) + _SAME, 1) if tied.any() else 1.0
+    if special.bdtrc(tied.sum() - 1, len(tied), each) < _LEVEL:
+        raise DataError(
+            f"later equals the fitted estimate in {tied.mean():.0%} of the units, such as those at "
+            f"{', '.join(f'{v:.4g}' for v in y.value[tied][:3])}, so it repeats their luck. "
+            "Leave NaN for units that were not measured again."
+        )
+    y = first.take(rows := independent_rows(units, rows))
+    line = np.column_stack([np.ones(len(rows)), standard(later[rows])])
+    centred = replace(y, value=y.value - np.median(y.value))
+    if noise and np.ptp(y.value) and (fit := residual(centred, line, _UNEXPLAINED)).chance < _LEVEL:
+        raise DataError(
+            f"later predicts the fitted estimates' noise: it leaves {fit.ratio:.0%} of its "
+            "variance, where an independent measurement leaves all of it. So later includes the "
+            "first sample, as a running total does, and repeats its luck. Compute it from the new "
+            "observations alone. If the noise is overstated instead, fit with check_noise=False."
+        )
