@@ -17,7 +17,6 @@ from assuremodels.priors import gross_outliers
 from assuremodels.procedures import Fit, Method, Problem
 
 _REFIT_RANGE = (0.05, 0.95)
-_BULK = (0.05, 0.95)  # of the estimates. A cost of 0 outside them is no one's break-even point
 
 
 class Facts(NamedTuple):
@@ -59,12 +58,10 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
     reach = scorer.critical(alpha) * findings.welfare_se / share
     outcome = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
     taken = np.zeros(0) if units.cluster is None else np.bincount(units.cluster[fit.selected])
-    priced = units.cost.any() or problem.discoveries or fit.selected.all()
-    ranks_only = problem.constraint.exact and not priced
+    ranks_only = problem.constraint.exact and not (data.has_cost or problem.discoveries)
     against, interval = findings.everyone.value if ranks_only else 0.0, findings.interval(alpha)
     factor = break_even(findings, against)
-    low, high = np.quantile(family.estimate(units), _BULK) if ranks_only else (-1, 1)
-    wrong = (mistakes(findings)[0], *mistakes_interval(findings, alpha)) if low < 0 < high else ()
+    wrong = () if ranks_only else (mistakes(findings)[0], *mistakes_interval(findings, alpha))
     group = units.extras.get("by")
     return Facts(
         data=data,

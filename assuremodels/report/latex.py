@@ -37,7 +37,8 @@ _POWER = re.compile(r"(?<![^\s($])(\d(?:\.\d+)?)e\+?(-?)0*(\d+)(?!\w)")
 
 def escaped(text: str) -> str:
     """The text as it is, but with real minus signs, at which no line can break."""
-    text = _MINUS.sub("$-$", text.translate(_TABLE))
+    # pdfLaTeX knows accented letters, and not a letter followed by a combining accent.
+    text = _MINUS.sub("$-$", unicodedata.normalize("NFC", text).translate(_TABLE))
     return re.sub("-(?=-)", "-{}", text)
 
 

@@ -44,7 +44,7 @@ def _problem(facts: Facts) -> ReportTable:
         ["Method:", text],
         ["Units:", counted],
         ["Noise:", family.describe(units, labels)],
-        ["Cost:", cost],
+        ["Cost:", "None was given, so the tables below use 0" if facts.ranks_only else cost],
         ["Limit:", "; ".join(filter(None, [_constraint(facts), _discoveries(facts)]))],
     ]
     return ReportTable([row for row in rows if row[1]] + _rule(facts))
@@ -102,25 +102,26 @@ def _answer(facts: Facts, digits: int) -> ReportTable:
     wrong = np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0))
     count += f". Selected with an estimate {side} cost: {wrong:,}" * bool(wrong and facts.mistakes)
 
-    def total(figures: Any, words: str = "") -> str:
-        value, *limits = (number(each * units.weight.sum(), digits) for each in figures)
-        return f"{value}{words} {interval.format(*limits)}"
-
     weighted = f", weighted by {facts.data.labels.weights}" * bool(facts.data.labels.weights)
-    paid = total(np.take(facts.welfare, [0, 2, 3])) + weighted
-    if facts.ranks_only:
-        gain = facts.rules.loc["lottery", ["gain", "gain_lower", "gain_upper"]]
-        paid += f". That is {total(gain, ' more than a lottery')}"
+    heading, words, figures = "Total welfare:", "", np.take(facts.welfare, [0, 2, 3])
+    if facts.ranks_only:  # the row after the default rules is the one that ignores the estimates
+        heading, words = "Total gain:", " more than a lottery"
+        figures = facts.rules[["gain", "gain_lower", "gain_upper"]].to_numpy()[4]
+    value, *limits = (number(each * units.weight.sum(), digits) for each in figures)
+    paid = f"{value}{words} {interval.format(*limits)}{weighted}"
     lo, mean, hi, everyone = (number(value, digits) for value in facts.outcome)
     means = f"{mean} for selected units {interval.format(lo, hi)}, against {everyone} for all"
-    fault = f"have a true mean {side} 0" if facts.ranks_only else "do not pay their cost"
     mistakes = "Not counted, since no cost was given"
     if facts.mistakes:
-        mistakes = f"About {{}} {fault} {interval}".format(*map(_percent, facts.mistakes))
-    rows = [["Selected:", count], ["Total welfare:", paid], ["True mean:", means + weighted]]
+        mistakes = f"About {{}} do not pay their cost {interval}".format(
+            *map(_percent, facts.mistakes)
+        )
+    rows = [["Selected:", count], [heading, paid], ["True mean:", means + weighted]]
     if not units.weight[selected].any():
         rows.pop()
-    return ReportTable([*rows, ["Mistakes:", mistakes], ["Sensitivity:", _sensitivity(facts)]])
+    rows += [["Mistakes:", mistakes], ["Sensitivity:", _sensitivity(facts)]]
+    unchosen = facts.ranks_only and selected.all()  # so there is no lottery to do better than
+    return ReportTable([rows[0], *rows[2:-1]] if unchosen else rows)
 
 
 def _sensitivity(facts: Facts) -> str:
