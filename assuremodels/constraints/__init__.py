@@ -12,6 +12,11 @@ CONSTRAINTS: dict[str, type[Constraint]] = {k.name: k for k in (Unconstrained, T
 CONSTRAINTS |= {f"{k.name} by": k for k in (TopByGroup, AtMostByGroup, BudgetByGroup)}
 
 
+def lifted(constraint: Constraint) -> Constraint:
+    """No constraint, on the same units."""
+    return Unconstrained(constraint.family, constraint.units, {})
+
+
 def constraint_in(data: ModelData) -> type[Constraint]:
     """The kind of constraint that the data's options ask for."""
     known = {name for kind in CONSTRAINTS.values() for name in kind.options}

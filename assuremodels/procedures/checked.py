@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from assuremodels.constraints import Unconstrained
+from assuremodels.constraints import lifted
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import tiled
 from assuremodels.priors import AutoPrior
@@ -101,7 +101,7 @@ class Checked(Bayes):
         problem, limit = self.problem, self.problem.constraint
         if weights is None and limit.restricts and limit.spares_free_fit:
             free = self._checked(
-                replace(problem, constraint=Unconstrained(problem.family, problem.units, {})),
+                replace(problem, constraint=lifted(limit)),
                 prior,
                 None,
             )
