@@ -79,7 +79,8 @@ def fits():
         for rest, method in FITS:
             formula = f"estimate ~ shrink(se){rest}"
             base = seconds(formula, known, method)
-            others = [seconds(formula + ", df=df", data, method) for data in (two, mixed, effects)]
+            others = [seconds(formula + ", df=df", data, method) for data in (two, mixed)]
+            others.append(seconds(formula, effects, method))
             figures = (f"{other / base:.1f}" for other in others)
             name = f"{method}, `shrink(se){rest.replace(' | cost=0.4', '')}`"
             print_row(name, f"{n:,}", f"{1e3 * base:.0f}", *figures)
