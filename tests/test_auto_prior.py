@@ -11,7 +11,7 @@ from assuremodels.data import Units
 from assuremodels.families import get_family
 from assuremodels.priors import AutoPrior, NormalPrior
 from assuremodels.priors.auto import loops
-from assuremodels.priors.auto.conjugates import parts_for
+from assuremodels.priors.auto.conjugates import KINDS
 from assuremodels.priors.auto.mixture import Mixture, Placed
 
 GAUSSIAN = get_family("gaussian")
@@ -31,7 +31,7 @@ def placed_units(name, centre=0.0, spread=1.0):
     scale = np.ceil(rng.lognormal(2, 1, 25)) / (10 if name == "gaussian" else 1)
     units = Units.of(family.draw(rng, rng.uniform(0.1, 0.6, 25), scale), scale)
     rows = centre + rng.normal(-1, 0.3, 25), spread * rng.uniform(0.2, 0.4, 25), rng.normal(size=25)
-    return family, units, Placed.of(parts_for(family), units, *rows[:2], rows[2] / 3)
+    return family, units, Placed.of(KINDS[family.conjugate], units, *rows[:2], rows[2] / 3)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "poisson", "binomial"])

@@ -78,9 +78,10 @@ def test_units_of_measurement_do_not_matter(case, factor):
     units = case.units
     if case.family.name == "gaussian":
         moved = replace(units, y=(units.y + 50) * factor, scale=units.scale * factor)
+        moved = moved.at_cost((units.cost + 50) * factor)
         assert_allclose(case.means(moved) / factor - 50, case.means(), atol=1e-5)
     elif case.family.name == "poisson":
-        moved = replace(units, scale=units.scale / factor)
+        moved = replace(units, scale=units.scale / factor, cost=units.cost * factor)
         assert_allclose(case.means(moved) / factor, case.means(), atol=1e-5)
 
 

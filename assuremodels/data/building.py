@@ -119,4 +119,8 @@ def from_formula(
         hint = quoting_hint(str(formula), known)
         raise FormulaError(f"{error}{hint}") from error.__cause__
     built = replace(built, frame=detached(frame, data, built.table.columns))
-    return with_rows(built, data) if isinstance(data, Measured) else built
+    if not isinstance(data, Measured):
+        return built
+    assert built.reader is not None
+    units = with_rows(built.units, data, built.used, built.table, built.reader, [])
+    return replace(built, units=units)

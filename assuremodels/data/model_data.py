@@ -27,6 +27,8 @@ from assuremodels.data.design import as_column
 from assuremodels.data.evaluator import Evaluator
 from assuremodels.data.expressions import Expression, no_column
 from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch, rows_of
+from assuremodels.data.rows.attach import with_rows
+from assuremodels.data.rows.measured import Measured
 from assuremodels.data.syntax import quoting_hint
 from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
@@ -74,7 +76,7 @@ class ModelData:
     ) -> tuple[Units, pd.Index, Bools]:
         """The units of the complete rows of `new`, the index of all, and which are complete.
 
-        Without `need_estimate`, y is NaN.
+        Without `need_estimate`, y is NaN. An `Estimates` brings its rows, if the fitted ones did.
         """
         if self.recipe.candidates is None:
             raise DataError(
@@ -82,7 +84,8 @@ class ModelData:
                 "Give them as a column's name or an expression."
             )
         unread = ["cluster"] + ["weights"] * (not need_weights)
-        skip = unread + ["y"] * (not need_estimate)
+        has_rows = isinstance(new, Measured) and "shift" in self.units.noise
+        skip = unread + ["y"] * (not need_estimate and not has_rows)
         expressions = self.recipe.expressions(skip)
         if isinstance(new, np.ndarray) and not new.dtype.names:
             raise DataError(
@@ -103,6 +106,8 @@ class ModelData:
         for source in self._in_doubt(reader, skip):
             if not batches.mixes_well(source, source.expression.columns, witnesses, table):
                 raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
+        if has_rows:
+            units = with_rows(units, new, complete, table, reader, skip)
         return units, frame.index, complete
 
     @cached_property

@@ -154,7 +154,7 @@ class Reader:
     """
 
     def __init__(self, recipe: Recipe, scope: Mapping[str, Any], checked: bool = False) -> None:
-        self._grouping = recipe.grouping
+        self.recipe, self._grouping = recipe, recipe.grouping
         self._roles = {
             role: Evaluator(e, scope, EXACT if role in recipe.grouping else FLOATS)
             for role, e in recipe.roles.items()

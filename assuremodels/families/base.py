@@ -189,6 +189,10 @@ class Family(ABC):
         """The estimate of each mean that welfare counts: `estimate`, unless that has a bias."""
         return self.estimate(units)
 
+    def free_scale(self, units: Units) -> Floats:
+        """Each unit's scale, without any part that moves with the noise in its estimate."""
+        return units.scale
+
     def error(self, units: Units) -> Floats:
         """`noise`, in the units of the mean."""
         return self.noise(units) / self.exposure(units.scale)

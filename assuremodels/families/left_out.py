@@ -11,8 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from assuremodels.data import Floats, Labels, Units, stacked
+from assuremodels.families.dispersion import working_table
 from assuremodels.families.gaussian import Gaussian, default_bandwidth
 from assuremodels.families.kernels import NORMAL, STEP
+from assuremodels.families.quasi import FREE, Quasi
 from assuremodels.families.summand import Summand
 
 _AS_SINC = np.sqrt(np.pi) / 2  # the normal kernel of this width is as noisy as the paper's
@@ -48,13 +50,23 @@ class LeftOut(Gaussian):
     def prepared(self, units: Units) -> Units:
         noise = units.noise
         x = np.column_stack([units.x, units.cost, np.log(noise["pooled"])])
-        centre, spread = working_moments(
-            self.unbiased(units), noise["variance"], noise["pooled"], x
-        )
-        return replace(units, noise=noise | {"centre": centre, "spread": spread})
+        y = self.unbiased(units)
+        centre, spread = working_moments(y, noise["variance"], noise["pooled"], x)
+        learned = {"centre": centre, "spread": spread, "quasi": tuple(Quasi.of(y, units))}
+        return self.like(units := replace(units, noise=noise | learned), units)
+
+    def like(self, units: Units, fitted: Units) -> Units:
+        if "shift" not in units.noise:  # a table, without its rows
+            return units
+        quasi, spread = Quasi(*fitted.noise["quasi"]), fitted.noise["spread"]
+        found = working_table(quasi, self.unbiased(units), units, spread)
+        return replace(units, noise=units.noise | found)
 
     def unbiased(self, units: Units) -> Floats:
-        return units.y + units.noise.get("gap", 0.0)  # which older saved results lack
+        return units.y + units.noise["gap"][:, 0]
+
+    def free_scale(self, units: Units) -> Floats:
+        return units.noise["working"][:, 0, FREE]
 
     def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
         return None
@@ -66,7 +78,9 @@ class LeftOut(Gaussian):
         return units.noise["notes"]
 
     def views(self, units: Units) -> Units:
-        return stacked(units, units.noise["seen"])
+        views, noise = stacked(units, units.noise["seen"]), units.noise
+        working = noise["working"].transpose(1, 0, 2).reshape(len(views), 1, -1)
+        return replace(views, noise=views.noise | {"working": working})
 
     def shared_error(self, units: Units, amounts: Floats) -> float:
         return float(np.linalg.norm(amounts @ units.noise["loadings"]))
@@ -106,7 +120,7 @@ def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tu
     They estimate the payoff of the threshold itself or, if `blurred`, of one blurred by the kernel.
     """
     noise, none = units.noise, np.zeros(len(units))
-    gap = noise.get("gap", none)
+    gap = noise["gap"][:, 0]
     centre, spread, y = noise["centre"], noise["spread"], units.y + gap
     shift, share, lift = (np.vstack([none, noise[k].T]) for k in ("shift", "share", "lift"))
     scale, loss = np.vstack([units.scale, noise["seen"].T]), np.zeros_like(shift)

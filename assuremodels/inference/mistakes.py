@@ -1,12 +1,14 @@
 """The share of selected units that do not pay their cost."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
 from assuremodels.data import Floats, Ints
 from assuremodels.inference.findings import Findings
 from assuremodels.priors import AutoPrior
-from assuremodels.priors.belief import Belief, Posteriors, risk
+from assuremodels.priors.belief import Belief, Posteriors
 
 _PROBED = 400  # selected units, on which the prior's error is measured
 # The prior may come from a part of the units: at least so many, so many a column, and one in ten.
@@ -59,9 +61,15 @@ def _moments(findings: Findings) -> tuple[float, float]:
 def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
     """Each unit's chance of not paying, and the error that the prior leaves in their mean."""
     risks, prior = posteriors.risks(), posteriors.prior
-    some = posteriors.units.take(np.argsort(risks)[_evenly(len(risks), _PROBED)])
-    others = [risk(prior.family, each, some.cost).mean() for each in prior.alternatives(some)]
-    return risks, float(np.std(others, ddof=1))
+    some, below = (
+        posteriors.take(np.argsort(risks)[_evenly(len(risks), _PROBED)]),
+        prior.family.below,
+    )
+    others = [each.pays(below).mean() for each in prior.alternatives(some.units)]
+    # An error that units have in common acts as a move in all of their costs.
+    own = prior.posterior(some.units)
+    ends = (replace(own, cost=own.cost + k * some.common**0.5).pays(below).mean() for k in (1, -1))
+    return risks, float(np.hypot(np.std(others, ddof=1), np.subtract(*ends) / 2))
 
 
 def _clustering(findings: Findings) -> float:

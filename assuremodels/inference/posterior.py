@@ -10,7 +10,6 @@ from assuremodels.inference.findings import Findings
 from assuremodels.inference.ranks import ranks
 from assuremodels.inference.robust import robust_intervals
 from assuremodels.priors.auto.mixed import Mixed
-from assuremodels.priors.belief import risk
 
 _FIGURES, _RANKS = (
     ["mean", "sd", "lower", "upper", "prob_pays"],
@@ -19,10 +18,9 @@ _FIGURES, _RANKS = (
 _TOLERANCE = 1e-5  # of an interval's end, in posterior standard deviations
 
 
-def _figures(family: Family, distribution: Mixed, cost: Floats, alpha: float) -> Floats:
-    ends = (distribution.ppf(share, _TOLERANCE) for share in (alpha / 2, 1 - alpha / 2))
-    lower, upper = (np.clip(end, *family.mean_range) for end in ends)
-    pays = 1 - risk(family, distribution, cost)
+def _figures(family: Family, distribution: Mixed, alpha: float) -> Floats:
+    lower, upper = distribution.interval(alpha, _TOLERANCE)
+    pays = distribution.pays(family.below)
     return np.array([distribution.mean(), distribution.std(), lower, upper, pays])
 
 
@@ -42,7 +40,7 @@ def posterior_table(data: ModelData, findings: Findings, alpha: float) -> pd.Dat
     blocks_of = posteriors.prior.blocks
 
     def figures(block: slice) -> Floats:
-        return _figures(family, posteriors.of(block), units.cost[block], alpha)
+        return _figures(family, posteriors.of(block), alpha)
 
     def draw(rows: Ints, count: int) -> Floats:
         parts = (rows[block] for block in blocks_of(len(rows)))
@@ -58,7 +56,7 @@ def posterior_table(data: ModelData, findings: Findings, alpha: float) -> pd.Dat
     if data.unmeasured:
         rows, blank = data.unmeasured
         for block, prior in findings.belief.before(blank, units):
-            frame.iloc[rows[block]] = _figures(family, prior, blank.cost[block], alpha).T
+            frame.iloc[rows[block]] = _figures(family, prior, alpha).T
     for name, row in zip(_RANKS, places, strict=True):
         frame[name] = row if data.used.all() else data.on_rows(row, name).array
     return frame

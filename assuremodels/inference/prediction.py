@@ -51,7 +51,7 @@ def _as_safe(findings: Findings, policy: Policy) -> Policy:
     """New groups get new shifts, so `fdr=` needs a bar for them even if the fit met it without."""
     if (ceiling := findings.problem.discoveries) is None or policy.cutoff is not None:
         return policy
-    judge, fit = findings.problem.belief(for_rules=True).prior, findings.fit
+    judge, fit = findings.problem.belief().prior, findings.fit
     bar = ceiling.admitting(scores(judge, policy.seen(findings.problem.units))[fit.selected])
     return policy.wrapped(lambda own: GatedPolicy.around(own, judge, bar))
 

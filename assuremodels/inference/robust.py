@@ -59,8 +59,9 @@ def critical_values(second: Floats, kurtosis: float, alpha: float) -> Floats:
 def robust_intervals(problem: Problem, alpha: float) -> Floats:
     """Rows of their centres and ends. A count's noise is that at the mean of all units."""
     family, units = problem.family, problem.units
-    y, exposure = family.estimate(units), family.exposure(units.scale)
-    noise = family.error_variance(np.full(len(y), np.average(y, weights=exposure)), units.scale)
+    y, exposure = family.unbiased(units), family.exposure(units.scale)
+    mean = np.full(len(y), np.average(y, weights=exposure))
+    noise = family.error_variance(mean, family.free_scale(units))
     unit = np.median(noise)  # so that no power overflows
     noise, rows = noise / unit, WeightedRows.of(units, None)
     weights = 1 / noise / np.sum(1 / noise)

@@ -22,8 +22,8 @@ class Belief:
     peers: Peers | None
 
     @classmethod
-    def fit(cls, family: Family, units: Units, weights: Floats | None, source: str) -> "Belief":
-        return cls(*fit_among_peers(AutoPrior, family, units, weights, source=source))
+    def fit(cls, family: Family, units: Units, weights: Floats | None) -> "Belief":
+        return cls(*fit_among_peers(AutoPrior, family, units, weights))
 
     def seen(self, units: Units) -> Units:
         """The units as the prior reads them."""
@@ -31,7 +31,8 @@ class Belief:
 
     def posteriors(self, units: Units) -> "Posteriors":
         """Of the fitted units."""
-        return Posteriors(self.prior, self.seen(units), self.prior.family.blur(units))
+        common = self.peers.unknown(units) if self.peers else np.zeros(len(units))
+        return Posteriors(self.prior, self.seen(units), self.prior.family.blur(units), common)
 
     def before(self, rows: Units, fitted: Units) -> Iterator[tuple[slice, Mixed]]:
         """The prior of some `rows` at a time. One without a scale may have any fitted unit's."""
@@ -50,24 +51,18 @@ class Posteriors:
 
     prior: AutoPrior
     units: Units
-    blur: Floats | None
+    blur: Floats | None  # as in `Family.blur`
+    common: Floats  # the variance of an error that many of them have in common
 
     def take(self, rows: Ints | slice) -> "Posteriors":
-        return Posteriors(
-            self.prior, self.units.take(rows), None if self.blur is None else self.blur[rows]
-        )
+        blur = None if self.blur is None else self.blur[rows]
+        return Posteriors(self.prior, self.units.take(rows), blur, self.common[rows])
 
     def of(self, rows: Ints | slice) -> Mixed:
         some = self.take(rows)
-        return self.prior.cautious(some.units, some.blur)
+        return self.prior.cautious(some.units, some.blur, some.common)
 
     def risks(self) -> Floats:
         """Each unit's chance of not paying its cost."""
-        blocks, cost = self.prior.blocks(len(self.units)), self.units.cost
-        return np.concatenate([risk(self.prior.family, self.of(k), cost[k]) for k in blocks])
-
-
-def risk(family: Family, distribution: Mixed, cost: Floats) -> Floats:
-    """The chance that a mean is not on the paying side of its cost."""
-    under = distribution.cdf(cost)
-    return 1 - under if family.below else under
+        blocks, below = self.prior.blocks(len(self.units)), self.prior.family.below
+        return 1 - np.concatenate([self.of(block).pays(below) for block in blocks])

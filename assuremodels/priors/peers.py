@@ -14,6 +14,7 @@ from assuremodels.data import Floats, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
 from assuremodels.priors.outliers import without_wild_units
+from assuremodels.priors.weighted import WeightedRows, cross_products, solve
 
 P = TypeVar("P", bound=Prior)
 _MOST = 0.95  # of the means' variance that may be put down to their groups
@@ -58,19 +59,26 @@ class Peers:
     @classmethod
     def fit(cls, pilot: LinearPrior, units: Units, weights: Floats | None) -> "Peers":
         """By moments of pairs. The share is a standard error less, so that chance gives none."""
-        group, (residual, noise, spread) = units.extras["by"], _moments(pilot, units)
-        weight = (1.0 if weights is None else np.sqrt(weights)) / (noise + spread)
+        share, error = _group_share(pilot, units, weights)
+        return cls(pilot, float(np.clip(share - error, 0.0, _MOST)))
 
-        def pairs(values: Floats) -> float:
-            return float(np.sum(np.bincount(group, values) ** 2) - values @ values)
+    def unknown(self, units: Units) -> Floats:
+        """The variance that `isolate` leaves out of each posterior, which is large with few groups.
 
-        root = np.sqrt(spread)
-        if (mass := pairs(weight * spread)) <= 0:
-            return cls(pilot, 0.0)
-        weight = weight * root
-        excess = pairs(weight * residual) - pairs(weight * units.extras.get("shared", 0.0))
-        error = np.sqrt(2 * max(pairs(weight**2 * (noise + spread)), 0.0))
-        return cls(pilot, float(np.clip((excess - error) / mass, 0.0, _MOST)))
+        A prior's mean has taken in the groups' shared noise, and `common` ignores as much of the
+        groups' true differences as chance could explain.
+        """
+        group, (_, noise, spread) = units.extras["by"], _moments(self.pilot, units)
+        followed = replace(units, x=np.c_[units.x, np.log(units.scale)])
+        shared, basis = units.extras["shared"], WeightedRows.of(followed, None).basis
+        hat = solve(cross_products(basis, 1 / (noise + spread)), basis)
+        totals = np.array([np.bincount(group, row * shared / (noise + spread)) for row in basis])
+        in_mean = np.einsum("jn,jn->n", hat, totals @ totals.T @ hat)
+        ignored = spread * np.clip(_group_share(self.pilot, units, None)[0] - self.common, 0, 1)
+        ignored *= shared**2 / (shared**2 + ignored + np.finfo(float).tiny)
+        # What the group's mean estimate leaves unsettled of a move in all of its means.
+        together = noise + (np.bincount(group)[group] - 1) * shared**2
+        return np.minimum(in_mean + ignored, shared**2) * (together / (together + spread)) ** 2
 
     def _evidence(self, units: Units) -> _Evidence:
         group, (residual, noise, spread) = units.extras["by"], _moments(self.pilot, units)
@@ -102,6 +110,21 @@ class Peers:
         cross = [(shared, by_own + by_all * (others + weight)), (weight * own, by_all)]
         seen = replace(units, y=y, scale=np.sqrt(joint), noise={})
         return Isolated(seen, by_own + by_all * weight, by_own * own, cross)
+
+
+def _group_share(pilot: LinearPrior, units: Units, weights: Floats | None) -> tuple[float, float]:
+    """The share of the means' variance that a group has in common, and its standard error."""
+    group, (residual, noise, spread) = units.extras["by"], _moments(pilot, units)
+    weight = (1.0 if weights is None else np.sqrt(weights)) / (noise + spread)
+
+    def pairs(values: Floats) -> float:
+        return float(np.sum(np.bincount(group, values) ** 2) - values @ values)
+
+    if (mass := pairs(weight * spread)) <= 0:
+        return 0.0, 0.0
+    weight = weight * np.sqrt(spread)
+    excess = pairs(weight * residual) - pairs(weight * units.extras.get("shared", 0.0))
+    return excess / mass, np.sqrt(2 * max(pairs(weight**2 * (noise + spread)), 0.0)) / mass
 
 
 def peers_of(family: Family, units: Units, weights: Floats | None) -> Peers:

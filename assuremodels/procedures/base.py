@@ -42,19 +42,14 @@ class Problem:
         return Discoveries.among(self.constraint.settings, self.units)
 
     @cached_property
-    def _beliefs(self) -> dict[tuple[bytes, str], Belief]:
+    def _beliefs(self) -> dict[bytes, Belief]:
         return {}
 
-    def belief(self, weights: Floats | None = None, for_rules: bool = False) -> Belief:
-        """What a sample says of the means. All the rules of a comparison share it.
-
-        A standard error from a unit's own rows can give its estimate away, as with outcomes of 0
-        and 1. A rule may follow it, but a posterior would count that evidence twice.
-        """
-        source = "pooled" if "pooled" in self.units.noise and not for_rules else "scale"
-        key = b"" if weights is None else blake2b(weights.tobytes()).digest(), source
+    def belief(self, weights: Floats | None = None) -> Belief:
+        """What a sample says of the means. `auto`, `fdr=` and each unit's posterior share it."""
+        key = b"" if weights is None else blake2b(weights.tobytes()).digest()
         if key not in self._beliefs:
-            self._beliefs[key] = Belief.fit(self.family, self.units, weights, source)
+            self._beliefs[key] = Belief.fit(self.family, self.units, weights)
         return self._beliefs[key]
 
     def on(self, units: Units) -> "Problem":

@@ -43,7 +43,7 @@ class Standing:
         self.shrinkage = noise**2 / (noise**2 + spread**2)
         self.reach = self.shrinkage * spread
         self._margin = np.tanh((mean - units.cost) / spread)
-        self._units, self._variables = units, prior.variables
+        self._units, self._variables = prior.read(units), prior.variables
 
     def positions(self) -> Iterator[Floats]:
         """From -1 to 1: the prior mean against the cost, and then about each variable's rank."""
@@ -94,7 +94,7 @@ class Checked(Bayes):
     """With `shared=` the prior reads other units' estimates, and there is no check."""
 
     def _fitted(self, weights: Floats | None) -> tuple[AutoPrior, Peers | None]:
-        belief = self.problem.belief(weights, for_rules=True)
+        belief = self.problem.belief(weights)
         return belief.prior, belief.peers
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]

@@ -55,11 +55,8 @@ class Constrained:
         risks = belief.posteriors(units).risks()
         if ceiling.met_by(fit.selected, risks, counted):
             return fit
-        judge = problem.belief(weights, for_rules=True).prior
-        found, surplus = (
-            scores(judge, fit.policy.seen(units)),
-            fit.policy.local.surplus(units),
-        )
+        judge = belief.prior
+        found, surplus = scores(judge, fit.policy.seen(units)), fit.policy.local.surplus(units)
 
         def selected_at(bar: float) -> Bools:
             if fit.bars is None:

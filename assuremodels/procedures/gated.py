@@ -8,6 +8,7 @@ from scipy import special
 
 from assuremodels.data import Bools, Floats, Ints, Labels, Units
 from assuremodels.priors import AutoPrior
+from assuremodels.priors.auto.mixed import normal_score
 from assuremodels.priors.base import crossings
 from assuremodels.procedures.policy import Policy
 from assuremodels.rules import Extra
@@ -18,7 +19,8 @@ _TOLERANCE = 1e-9  # of a threshold, in standard errors
 def scores(judge: AutoPrior, units: Units) -> Floats:
     """The normal score of each unit's chance of paying. It moves one way with the estimate."""
     blocks = map(units.take, judge.blocks(len(units)))
-    return -judge.family.sign * np.concatenate([judge.posterior(b).score(b.cost) for b in blocks])
+    chances = [judge.posterior(block).pays(judge.family.below) for block in blocks]
+    return normal_score(np.concatenate(chances))
 
 
 @dataclass(frozen=True, eq=False)

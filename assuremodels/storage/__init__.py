@@ -12,11 +12,11 @@ from assuremodels.data import ModelData
 from assuremodels.families import FAMILIES, family_for
 from assuremodels.inference import Findings
 from assuremodels.procedures import Problem
-from assuremodels.storage import format1
+from assuremodels.storage import format1, format2
 from assuremodels.storage.model_data import data_state, restore_data
 from assuremodels.storage.schema import UnreadableError, decode, encode, registered
 
-FORMAT = 2
+FORMAT = 3
 _RUN = ("method", "seed", "refits", "n_jobs", "figures")  # what results add to their model
 
 
@@ -66,6 +66,7 @@ def restore(state: dict[str, Any]) -> Any:
     family = registered(FAMILIES, "family", state["family"])(below=state["below"])
     data = restore_data(state["data"])
     family = family_for(family, data.units)
+    data = format2.completed(data, family) if state["format"] == 2 else data
     rule = decode(state["rule"], family)
     registered(CONSTRAINTS, "constraint", state["constraint"])
     constraint = constraint_in(data)

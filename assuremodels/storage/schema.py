@@ -80,7 +80,10 @@ RECORDS: dict[str, tuple[type, str]] = {
     "prior.npmle": (PRIORS["npmle"], _MIXTURE),
     "prior.close-npmle": (PRIORS["close-npmle"], _MIXTURE),
     "prior.robbins": (PRIORS["robbins"], "coef counts frequencies exposure fallback"),
-    "prior.auto": (PRIORS["auto"], "coef centre spread lean table doubt others normal wild"),
+    "prior.auto": (
+        PRIORS["auto"],
+        "coef centre spread lean table doubt others normal wild strays quasi",
+    ),
     "auto.trend": (Trend, "level curves"),
     "auto.curve": (Curve, "variable values variances chance spread by factors"),
     "auto.variable": (Variable, "source knots columns keys"),

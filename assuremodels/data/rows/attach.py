@@ -5,19 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from assuremodels.data.columns import Table
-from assuremodels.data.model_data import ModelData
-from assuremodels.data.recipe import Recipe, column_names
+from assuremodels.data.recipe import Reader, Recipe, column_names
 from assuremodels.data.rows.measured import Measured
+from assuremodels.data.units import Bools, Units
 from assuremodels.errors import FormulaError
 
 _CLOSE = 1e-6  # in standard errors
 
 
-def with_rows(data: ModelData, source: Measured) -> ModelData:
-    """The formula may shift the estimates, and multiply them and their standard errors alike."""
-    check_unshared(data.recipe)
-    units, table, roles = data.units, data.table, data.recipe.roles
-    if "Link" in source._facts and "observed" in column_names(data.recipe.expressions()):
+def with_rows(
+    units: Units, source: Measured, used: Bools, table: Table, reader: Reader, skip: list[str]
+) -> Units:
+    """The `units` that the `reader` made of the `used` estimates, leaving out the roles in `skip`.
+
+    The formula may shift the estimates, and multiply them and their standard errors alike.
+    """
+    check_unshared(recipe := reader.recipe)
+    roles, named = recipe.roles, column_names(recipe.expressions())
+    if "Link" in source._facts and "observed" in named:
         raise FormulaError(
             "The formula uses observed, which shares the estimate's noise. Use expected or n. To "
             "model the counts themselves, pass the estimates' .frame with a count family."
@@ -26,21 +31,22 @@ def with_rows(data: ModelData, source: Measured) -> ModelData:
         "With an Estimates as data, write estimate ~ shrink(se), or another rule term. The two may "
         "be shifted or multiplied alike. To use the table without its rows, pass its .frame."
     )
-    if "estimate" not in roles["y"].columns or "se" not in column_names(data.recipe.expressions()):
+    if "estimate" not in roles["y"].columns or "se" not in named:
         raise wrong
-    y, se = table.columns["estimate"], table.columns["se"]
-    assert data.reader is not None
-    slopes = []
+    y, se, slopes = table.columns["estimate"], table.columns["se"], []
     for step in (se, -2 * se):
-        moved = data.reader(Table(table.index, table.columns | {"estimate": y + step})).y
+        moved = reader(Table(table.index, table.columns | {"estimate": y + step}), skip).y
         slopes.append((moved - units.y) / step)
     factor = np.sign(slopes[0]) * units.scale / se
     if "scale" not in roles or not np.allclose(slopes, factor, _CLOSE, 0) or not factor.all():
         raise wrong
-    views = source._views if data.used.all() else source._views.take(data.used)
+    views = source._views if used.all() else source._views.take(used)
     noise = (views if np.all(factor == 1) else views.times(factor))._asdict()
-    noise |= {"loadings": factor[:, None] * source._loadings[data.used], "notes": source._notes}
-    return replace(data, units=replace(units, noise=noise))
+    noise |= {"loadings": factor[:, None] * source._loadings[used], "notes": source._notes}
+    ends = [units.y + factor * (end - y) for end in source._outcomes.support]
+    alike = all(np.ptp(end) <= _CLOSE * units.scale.min() for end in ends)
+    outcomes = source._outcomes._replace(support=tuple(sorted(end[0] for end in ends)) * alike)
+    return replace(units, noise=noise | outcomes._asdict())
 
 
 def check_unshared(recipe: Recipe) -> None:

@@ -120,8 +120,9 @@ def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
     level, straight = level.clip(_ROUNDING, 1 - _ROUNDING), level + slope * excess
     power = slope * drawn * (1 - drawn) / (level * (1 - level))
     without = expit(logit(level) + power * (logit(without.T) - logit(drawn)))
-    views = views._replace(gap=span * (straight - rate), shift=span * (straight - without).T)
-    if np.mean(views.gap**2 / views.pooled) > _CURVED**2:
+    shift = span * (straight - without).T
+    views = views._replace(gap=np.c_[span * (straight - rate), shift - views.shift], shift=shift)
+    if np.mean(views.gap[:, 0] ** 2 / views.pooled) > _CURVED**2:
         notes.append(
             "With so little information in a unit, its estimate keeps some of its case mix: it "
             "tends to be too low if its rows are of low risk, and too high if they are of high "

@@ -13,7 +13,7 @@ from assuremodels.data.columns import as_frame, check_matchable, listing, names_
 from assuremodels.data.recipe import fetch
 from assuremodels.data.rows.fits import OMITTED, check_reproduced, read_fit
 from assuremodels.data.rows.logit import adjust, uses_logit
-from assuremodels.data.rows.noise import Noise, Views, measure
+from assuremodels.data.rows.noise import Noise, Outcomes, Views, measure
 from assuremodels.data.rows.reading import Rows, read_rows
 from assuremodels.data.rows.shared import MAX_RANK, factor_loadings, recentred
 from assuremodels.data.rows.within import Within, regress
@@ -31,6 +31,7 @@ class Measured:
     _views: Views
     # The error that units share adds |a' loadings|^2 to the variance of a sum a' estimate.
     _loadings: Floats
+    _outcomes: Outcomes
     _facts: dict[str, Any]
     _notes: tuple[str, ...]  # what had to be assumed
     _controls: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -110,7 +111,8 @@ class Measured:
         if OMITTED in rows.labels:
             notes += (f"One unit is labelled {OMITTED}. Pass data= to from_fit to name it.",)
         frame = _frame(again.effect - again.effect.mean(), noise, within, rows)
-        return cls(frame, noise.views, loadings, {"Term": term} | _counts(rows), notes)
+        outcomes = Outcomes.of(rows, again.residual, again.effect.mean())
+        return cls(frame, noise.views, loadings, outcomes, {"Term": term} | _counts(rows), notes)
 
     @classmethod
     def _from_rows(
@@ -153,6 +155,7 @@ class Measured:
             frame,
             noise.views.take(slice(None) if within.has_effect.all() else kept),
             loadings,
+            Outcomes.of(rows, fit.residual),
             facts,
             notes,
             controls,

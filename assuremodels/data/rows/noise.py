@@ -14,6 +14,7 @@ from assuremodels.data.units import Bools, Floats, Ints
 from assuremodels.errors import DataError
 
 _ROUNDING = 1e-12
+_ENOUGH = 1_000_000  # rows, to see how skewed they are
 
 
 class Views(NamedTuple):
@@ -38,9 +39,12 @@ class Views(NamedTuple):
     variance, pooled
         An unbiased estimate of the estimate's variance, which may be zero, and that of a typical
         unit with the same rows.
+    rest
+        Units by nodes: `variance` as it is estimated without the piece.
     gap
-        What to add to an estimate that is not linear in its rows, to get one that is. `shift` and
-        `lift` are measured from that sum, and `variance` is its variance. Only a logit has one.
+        What to add to an estimate that is not linear in its rows, to get one that is: first for
+        the whole unit, then without each node. `shift` and `lift` are measured from the first sum,
+        and `variance` is its variance. Only a logit has one.
     """
 
     seen: Floats
@@ -53,6 +57,7 @@ class Views(NamedTuple):
     lent: Floats
     variance: Floats
     pooled: Floats
+    rest: Floats
     gap: Floats
 
     def take(self, units: Ints | Bools | slice) -> "Views":
@@ -66,7 +71,8 @@ class Views(NamedTuple):
             seen=np.abs(factor)[:, None] * self.seen,
             shift=factor[:, None] * self.shift,
             lift=factor[:, None] * self.lift,
-            gap=factor * self.gap,
+            rest=factor[:, None] ** 2 * self.rest,
+            gap=factor[:, None] * self.gap,
             **{name: factor**2 * getattr(self, name) for name in squares},
         )
 
@@ -116,7 +122,7 @@ def measure(rows: Rows, within: Within, fit: Regression, power: float | None = N
     own, own_df = squares / within.df.clip(1) / within.information, within.df
     if block is not None:
         own, own_df = _sandwich(within, block, owner, fit.residual), np.bincount(owner) - 1
-    shift, share, lift, seen, loss, sway, by_block, by_row = leave_out(
+    shift, share, lift, rest, seen, loss, sway, by_block, by_row = leave_out(
         within, residual, block, owner, excess, shock
     )
 
@@ -137,9 +143,37 @@ def measure(rows: Rows, within: Within, fit: Regression, power: float | None = N
     scale = np.sqrt(np.vstack([moderator(seen, df), moderator(without, df)]) + shared)
     nodes = scale[1:].T, shift.T, share.T, lift.T
     loss, sway = loss * moderator.pooled / pooled, sway * (scale[0] ** 2 - shared)
-    views = Views(*nodes, overlap, loss, sway, lent, seen + overlap, pooled, np.zeros(count))
+    variances = seen + overlap, pooled, rest.T + overlap[:, None]
+    views = Views(*nodes, overlap, loss, sway, lent, *variances, 0 * scale.T)
     se_own = np.sqrt(np.where((own_df > 0) & (within.df > 0), own, np.nan))
     return Noise(views, scale[0], se_own, own_df, pool.variances, by_block, by_row, power)
+
+
+class Outcomes(NamedTuple):
+    """What a likelihood for the estimates needs of the rows' distribution.
+
+    `support` is the least and the greatest outcome, if the estimates are means. `asymmetry` is how
+    far the size of a row's deviation follows its sign: 0 for symmetric rows, and near 1 for events.
+    `binary` says whether the outcomes have only two values.
+    """
+
+    support: tuple[float, ...]
+    asymmetry: float
+    binary: bool
+
+    @classmethod
+    def of(cls, rows: Rows, residual: Floats, origin: float = 0.0) -> "Outcomes":
+        """Two rows always have symmetric residuals, so the outcomes themselves are read too."""
+        y, some = rows.outcome, slice(None, None, len(residual) // _ENOUGH + 1)
+        deviations = residual[some], y[some] - y.mean()
+        sizes = (np.abs(each) - np.abs(each).mean() for each in deviations)
+        follows = (
+            abs(each @ size) / (np.sqrt((each @ each) * (size @ size)) or np.inf)
+            for each, size in zip(deviations, sizes, strict=True)
+        )
+        support = () if rows.regressor is not None else (y.min() - origin, y.max() - origin)
+        binary = np.all((y[some] == y.min()) | (y[some] == y.max()))
+        return cls(support, float(max(follows)), bool(binary))
 
 
 def _sandwich(within: Within, block: Ints, owner: Ints, residual: Floats) -> Floats:

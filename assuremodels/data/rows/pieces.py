@@ -16,13 +16,15 @@ _ROUNDING = 1e-7
 
 
 class Nodes(NamedTuple):
-    """Each unit's pieces in brief. The first three are nodes by units.
+    """Each unit's pieces in brief. The first four are nodes by units.
 
     Attributes
     ----------
     shift, share, lift
         The estimate less that without the piece; the piece's weight in the estimate; and that
         weight times the excess of the piece's own estimate over the unit's.
+    rest
+        The variance `seen` as it is estimated without the piece.
     seen, loss
         The variance that the pieces show, and the proportion by which losing one raises it.
     sway
@@ -34,6 +36,7 @@ class Nodes(NamedTuple):
     shift: Floats
     share: Floats
     lift: Floats
+    rest: Floats
     seen: Floats
     loss: Floats
     sway: Floats
@@ -46,7 +49,7 @@ class _Pieces(NamedTuple):
 
     `without` is the variance of the estimate without it, and `shown` the expectation of its lift
     times its shift. `shared` is the two estimates' covariance. All are relative to the
-    estimate's variance.
+    estimate's variance. `rest` is the same for the residual variance without a pair.
     """
 
     unit: Ints
@@ -57,6 +60,7 @@ class _Pieces(NamedTuple):
     without: Floats
     shown: Floats
     shared: Floats
+    rest: Floats | None = None
 
 
 def leave_out(
@@ -72,13 +76,14 @@ def leave_out(
     `owner` and `excess` are as for `components`, and `shock` is the ratio of its two variances.
     """
     everyone, waiting = np.arange(within.count), within.has_effect.copy()
-    arrays = np.zeros((3 * NODES + 3, within.count))
+    arrays = np.zeros((4 * NODES + 3, within.count))
     arrays[NODES] = 1.0
 
     def adopt(units: Ints, pieces: _Pieces) -> None:
         needed = np.bincount(pieces.unit[~(pieces.part <= _LARGEST_PART)], minlength=len(units))
         if (able := waiting[units] & (needed == 0)).any():
-            pieces = pieces if able.all() else _Pieces(*(a[able[pieces.unit]] for a in pieces))
+            if not able.all():
+                pieces = _Pieces(*(a[able[pieces.unit]] for a in pieces if a is not None))
             arrays[:, units[able]] = _compress(pieces, len(units))[:, able]
             waiting[units[able]] = False
 
@@ -93,9 +98,9 @@ def leave_out(
             adopt(units, pairs)
     if waiting.any():
         adopt(everyone, _pieces(within, within.unit, residual, within.weighted, excess, 0.0))
-    shift, share, lift, rest = np.split(arrays, NODES * np.arange(1, 4))
-    (seen, loss, sway), by_row = rest, within.has_effect & ~waiting & ~by_block
-    return Nodes(shift, share, lift, seen, loss, sway, by_block, by_row)
+    *nodes, (seen, loss, sway) = np.split(arrays, NODES * np.arange(1, 5))
+    by_row = within.has_effect & ~waiting & ~by_block
+    return Nodes._make([*nodes, seen, loss, sway, by_block, by_row])
 
 
 def _pieces(
@@ -166,6 +171,7 @@ def _pairs(
     sizes = within.rows[within.unit[rows]]
     powers = [] if excess is None else list(map(within.weighted, _powers(within, excess)))
     totals = [np.bincount(within.unit, a) for a in powers]
+    squares = within.total(residual**2)
     for size in np.unique(sizes):
         table, ends = rows[sizes == size].reshape(-1, size), np.array(np.triu_indices(size, 1))
         for batch in np.array_split(table, 1 + len(table) * ends.shape[1] // _PAIRS):
@@ -183,7 +189,12 @@ def _pairs(
             if powers:
                 noise = [a[pair].sum(axis=0) for a in powers], [a[units][unit] for a in totals]
                 without, shared = _moments(*noise, part, sums[2], whole[0] - sums[0])
-            yield units, _Pieces(unit, part, shift, *own, without, own[0] * shared, shared)
+            # The pair's own squares, and what refitting the level and the slope then takes out.
+            taken = (w * e**2).sum(axis=0) + sums[1] ** 2 / (whole[0] - sums[0])
+            taken += shift**2 * whole[1] * (1 - part)
+            rest = 1 - taken / np.where(squares[units] > 0, squares[units], np.inf)[unit]
+            rest *= (size - 2) / max(size - 4, 1)
+            yield units, _Pieces(unit, part, shift, *own, without, own[0] * shared, shared, rest)
 
 
 def _without(
@@ -214,10 +225,12 @@ def _compress(pieces: _Pieces, count: int) -> Floats:
     whole = total(pieces.share)[unit]
     share, lift = pieces.share / whole, pieces.lift / whole
     size = np.sqrt(total(share * shift**2))
-    jacobi, lifts = np.zeros((count, NODES, NODES)), np.zeros((count, NODES))
+    amounts = [lift] if pieces.rest is None else [lift, share * pieces.rest]
+    jacobi, moments = np.zeros((count, NODES, NODES)), np.zeros((len(amounts), count, NODES))
     previous, current = np.zeros(1), np.ones(1)
     for k in range(NODES):
-        jacobi[:, k, k], lifts[:, k] = total(share * current**2 * shift), total(lift * current)
+        jacobi[:, k, k] = total(share * current**2 * shift)
+        moments[:, :, k] = [total(amount * current) for amount in amounts]
         if k + 1 < NODES:
             following = (shift - jacobi[:, k, k][unit]) * current - previous
             norm = np.sqrt(total(share * following**2))
@@ -227,8 +240,13 @@ def _compress(pieces: _Pieces, count: int) -> Floats:
             previous, current = norm[unit] * current, following
     nodes, vectors = np.linalg.eigh(jacobi)
     first = vectors[:, 0].T
-    lifts = first * np.einsum("ik,ikv->vi", lifts, vectors)
+    lifts, *rests = first * np.einsum("aik,ikv->avi", moments, vectors)
     shown = total(pieces.shown / whole)
     seen = total(lift * shift).clip(0) / np.where(shown > 0, shown, 1.0)
     loss = total(share * (pieces.without - 1))
-    return np.vstack([nodes.T, first**2, lifts, seen, loss, total(share * (1 - pieces.shared))])
+    if rests:  # each node has the mean of the pairs that it stands for
+        rest = seen * rests[0] / np.where(first**2 > _ROUNDING**2, first**2, np.inf)
+    else:  # a piece takes out its own square, and one of the 1 / loss degrees of freedom
+        rest = (seen - nodes.T**2) / np.where(loss < 1 - _ROUNDING, 1 - loss, np.inf)
+    sway = total(share * (1 - pieces.shared))
+    return np.vstack([nodes.T, first**2, lifts, rest.clip(0), seen, loss, sway])

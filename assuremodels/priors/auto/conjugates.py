@@ -13,7 +13,6 @@ from scipy import special
 
 from assuremodels._tools.order import quantile
 from assuremodels.data import Floats, Units
-from assuremodels.families import Family
 from assuremodels.priors.auto.loops import FURTHEST, LEAST_VARIANCE
 
 _STRAY_WIDTH = 20.0  # times the estimates' spread, for the part that holds wild units
@@ -29,9 +28,10 @@ class Parts(ABC):
     first: Floats
     second: Floats
 
-    switches: ClassVar[tuple[bool | None, ...]]  # which kind the compiled loops take
+    switches: ClassVar[tuple[float | None, ...]]  # which kind the compiled loops take
     stride: ClassVar[float] = 2.0  # the longest safe step in a location
     link: ClassVar[str] = ""  # what locations are, if not means
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of a draw
 
     @classmethod
     @abstractmethod
@@ -72,6 +72,11 @@ class Parts(ABC):
     @abstractmethod
     def noise(units: Units, location: Floats) -> Floats:
         """About the variance of that estimate, for a unit at this location."""
+
+    @staticmethod
+    @abstractmethod
+    def linked(means: Floats) -> Floats:
+        """The locations of these means. One that no mean can have gets a location beyond reach."""
 
     @staticmethod
     def shown(units: Units) -> Floats | float:
@@ -123,6 +128,10 @@ class NormalParts(Parts):
         return units.scale**2
 
     @staticmethod
+    def linked(means: Floats) -> Floats:
+        return means
+
+    @staticmethod
     def stray(total: float) -> float:
         return _STRAY_WIDTH**2 * total
 
@@ -139,10 +148,15 @@ def _exp(location: Floats) -> Floats:
     return np.exp(np.clip(location, -FURTHEST, FURTHEST))
 
 
+def _log(values: Floats) -> Floats:
+    return np.log(np.maximum(values, np.exp(-FURTHEST)))
+
+
 class GammaParts(Parts):
     """By their shape and rate. The location is the log of the mean, the variance 1 / shape."""
 
-    switches, link = (None, True, None), "logs"
+    switches: ClassVar[tuple[float | None, ...]] = (None, True, None)
+    link, bounds = "logs", (0.0, np.inf)
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
@@ -177,11 +191,15 @@ class GammaParts(Parts):
     def noise(units: Units, location: Floats) -> Floats:
         return 1 / (units.scale * _exp(location))
 
+    @staticmethod
+    def linked(means: Floats) -> Floats:
+        return _log(means)
+
 
 class BetaParts(Parts):
     """By their shapes. The location is the mean's log-odds, the variance 1 / a + 1 / b."""
 
-    switches, link = (None, None, True), "log-odds"
+    switches, link, bounds = (None, None, 0.0), "log-odds", (0.0, 1.0)
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
@@ -222,14 +240,51 @@ class BetaParts(Parts):
         return (2 + odds + 1 / odds) / units.scale
 
     @staticmethod
+    def linked(means: Floats) -> Floats:
+        return _log(means) - _log(1 - means)
+
+    @staticmethod
     def shown(units: Units) -> Floats:
         """One trial varies alike whether the rates differ or not."""
         return np.maximum(1 - 1 / units.scale, 1e-3)
 
 
-_KINDS: dict[str, type[Parts]] = {"normal": NormalParts, "gamma": GammaParts, "beta": BetaParts}
+class BetaPrimeParts(GammaParts):
+    """The odds of a beta variable, by its shapes: conjugate to a negative binomial count's mean.
+
+    That count's size is the units' scale. As for a gamma part, the location is the log of the mean.
+    """
+
+    switches = (None, None, 1.0)
+
+    @classmethod
+    def at(cls, location: Floats, variance: Floats) -> Self:
+        beta = BetaParts.at(location, variance)
+        return cls(beta.first, beta.second + 1)
+
+    @classmethod
+    def matching(cls, mean: Floats, variance: Floats) -> Self:
+        strength = 1 + mean * (1 + mean) / variance
+        return cls(mean * strength, strength + 1)
+
+    def mean(self) -> Floats:
+        return self.first / (self.second - 1)
+
+    def variance(self) -> Floats:
+        """Where it is infinite, a large one stands in."""
+        return self.mean() * (1 + self.mean()) / np.maximum(self.second - 2, _LEAST_STRENGTH)
+
+    def cdf(self, points: Floats) -> Floats:
+        return special.betainc(self.first, self.second, 1 - 1 / (1 + np.maximum(points, 0)))
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return rng.gamma(self.first) / rng.gamma(self.second)
+
+    @staticmethod
+    def noise(units: Units, location: Floats) -> Floats:
+        return (1 + _exp(-location)) / units.scale
 
 
-def parts_for(family: Family) -> type[Parts]:
-    """The kind that is conjugate to a family's noise."""
-    return _KINDS[family.conjugate]
+# By the name of the conjugate prior.
+KINDS: dict[str, type[Parts]] = {"normal": NormalParts, "gamma": GammaParts, "beta": BetaParts}
+KINDS["beta prime"] = BetaPrimeParts

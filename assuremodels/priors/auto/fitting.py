@@ -1,13 +1,16 @@
 """Fit the centre, the spread and the shape in turn."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from assuremodels._tools.order import quantile
 from assuremodels.data import Floats, Ints, Units
-from assuremodels.priors.auto.additive import Additive
+from assuremodels.priors.auto.additive import Additive, Trend
 from assuremodels.priors.auto.conjugates import Parts
 from assuremodels.priors.auto.effects import Curve, forms_of
-from assuremodels.priors.auto.loops import LOG
+from assuremodels.priors.auto.extrapolation import doubted
+from assuremodels.priors.auto.loops import FURTHEST, LOG
 from assuremodels.priors.auto.mixture import Mixture, Placed
 from assuremodels.priors.auto.shapes import Shape, averaged
 from assuremodels.priors.auto.variables import variables_of
@@ -42,6 +45,10 @@ def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, fl
     return own, middle, min(variance, _WIDEST) if kind.link else variance, total
 
 
+def _evidence(shape: Shape) -> float:
+    return shape.evidence
+
+
 class Fitting:
     """The prior of `units`, all of positive weight. `everyone` shows which columns are levels."""
 
@@ -52,12 +59,16 @@ class Fitting:
         size, ones = np.sqrt(variance), np.ones(len(units))
         self.stray, variables = kind.stray(total), variables_of(everyone, units, weights, source)
         floor = Placed.of(kind, units, own, self.stray**0.5, 0).rows(Mixture.single(), LOG)
+        floor = np.where(units.noise.get("stray", False), -np.inf, floor)
+        # The variance of a part that leaves the furthest unit where it is.
+        furthest = float(np.abs(own - middle).max())
+        self.widest = np.exp(min(2 * furthest, FURTHEST / 2)) if kind.link else furthest**2
         forms = {b: forms_of(b) if b.variable.keys is None else None for b in variables}
         self.centre = Additive(forms, middle * ones, _CENTRE[0] * size, _CENTRE[1])
         self.spread = Additive(forms, np.log(size) * ones, *_SPREAD)
         self.lean, lean = None, 0 * ones
         if variables and (scale := variables[0]).is_scale:
-            logs = scale.fenced * (-0.5 if kind.link else 1)  # of the noise
+            logs = scale.fenced * (-0.5 if kind.link and source == "scale" else 1)  # of the noise
             self.lean = Curve(scale.variable, logs - scale.mass @ logs, 0 * logs, 1.0)
             lean = scale.at(self.lean.values)
         self.units, self.weights = units, weights
@@ -79,16 +90,21 @@ class Fitting:
             placed, weights = placed.take(rows), weights[rows]
         return [shape.improved(placed, weights, steps) for shape in shapes]
 
+    def _known(self, mixture: Mixture) -> tuple[tuple[Floats, Floats], Floats, Floats]:
+        """Each unit's information on its centre and spread, and its noise's and total variance."""
+        kind, slab = self.placed.kind, mixture.slab
+        noise = kind.noise(self.units, self.centre.fitted + slab.chances @ slab.offsets)
+        noise = noise / (shown := kind.shown(self.units))
+        centre, spread = self.placed.information(mixture, noise)
+        return (centre / shown, spread), noise, (1 - mixture.atom) / centre
+
     def _move_trends(self, search: bool, widths: bool = True) -> float:
         """One step in the centre, and in the spread too with `widths`. Returns about its gain."""
         if not self.centre.effects:
             return 0.0
         mixture, centre, spread = averaged(self.shapes, _LIKELY), self.centre, self.spread
         placed, kind, weights = self.placed, self.placed.kind, self.weights
-        noise = kind.noise(self.units, centre.fitted + mixture.chances @ mixture.offsets)
-        noise = noise / (shown := kind.shown(self.units))
-        scores, known = placed.scores(mixture), placed.information(mixture, noise)
-        total, known = 1 / known[0], (known[0] / shown, known[1])
+        scores, (known, noise, total) = placed.scores(mixture), self._known(mixture)
         tame = weights * (scores[2] + 1e-9)
         if search:
             centre.add_interactions(weights * scores[0], tame * known[0])
@@ -122,18 +138,32 @@ class Fitting:
         least = max(shape.evidence for shape in self.shapes) - 5
         bases = [shape for shape in self.shapes if shape.evidence > least]
         others = [other for base in bases for other in base.variants(self.typical_spread)]
+        if (gap := self._gap) is not None:
+            others += [base.with_atom(self.typical_spread, gap) for base in bases]
         bases = bases if rows is None else self._improve(bases, _STEPS, rows)
-        self.shapes, grown = bases + self._improve(others, _STEPS + 2, rows), 1
-        normal = max(shape.evidence for shape in bases)
+        normal, grown = max(shape.evidence for shape in bases), 1
+        # Noise that is far from its likelihood would pass for the shape of the means. An atom that
+        # such noise could explain is neither believed nor ruled out.
+        spurious = self.weights * self.units.noise.get("spurious", 0.0)
+        price, self.shapes = float(np.sum(spurious if rows is None else spurious[rows])), bases
+        for other in self._improve(others, _STEPS + 2, rows):
+            paid = np.clip(other.evidence - normal, 0, price) if other.atom else price
+            self.shapes.append(
+                replace(other, odds=other.odds - paid, evidence=other.evidence - paid)
+            )
         for turn in range(_ROUNDS):
             gain = self._move_trends(search=turn == 0) if rows is None else 0.0
-            best = max(self.shapes, key=lambda shape: shape.evidence)
+            best = max(self.shapes, key=_evidence)
             kept = [s for s in self.shapes if s.evidence > best.evidence - (7 if s.settled else 15)]
             grows = grown < best.size < _MOST_PARTS and normal < best.evidence - 8
             if grows := grows and turn < _ROUNDS - 2:
                 kept, grown = [*kept, best.split()], best.size
+            smooth = max((s for s in self.shapes if not s.atom), key=_evidence, default=best)
+            pins = turn == 0 and normal < smooth.evidence
+            if pins and (gap := self._gap) is not None:
+                kept += self._improve([smooth.pinned(self.typical_spread, gap)], _STEPS + 2, rows)
             self.shapes = self._improve(kept, _STEPS, rows)
-            if gain < 0.2 and not grows:
+            if gain < 0.2 and not grows and not pins:
                 break
 
     def _settle(self) -> None:
@@ -146,6 +176,32 @@ class Fitting:
             if gain < 1:
                 break
 
+    def centre_trend(self) -> Trend:
+        """The fitted centre, held in doubt where it is far from the units that showed it."""
+        trend, mixture = self.centre.trend(), averaged(self.shapes, _LIKELY)
+        if not trend.curves:
+            return trend
+        scores, known, curves = (
+            self.placed.scores(mixture),
+            self._known(mixture)[0],
+            [*trend.curves],
+        )
+        given = self.weights * scores[0], self.weights * (scores[2] + 1e-9) * known[0]
+        for j, binned in enumerate(self.centre.main):
+            lean = self.lean.values if self.lean and binned.is_scale else np.zeros(binned.size)
+            places = mixture.slab.about(0 * lean, self.typical_spread + 0 * lean, lean)[0]
+            if binned.variable.keys is None:
+                curves[j] = doubted(curves[j], binned, mixture.slab.chances @ places, *given)
+        return replace(trend, curves=tuple(curves))
+
+    @property
+    def _gap(self) -> float | None:
+        """How far the costs lie above the centre, unless some are values that no mean can take."""
+        costs = self.placed.data[-1]
+        if self.placed.kind.link and np.abs(costs).max() > FURTHEST / 2:
+            return None
+        return float(np.average(costs - self.centre.fitted, weights=self.weights))
+
     @property
     def typical_spread(self) -> float:
         return float(np.exp(np.average(self.spread.fitted, weights=self.weights)))
@@ -154,8 +210,9 @@ class Fitting:
     def information(self) -> float:
         """About the means' average, if they and the noise were normal."""
         mixture, kind = averaged(self.shapes, _LIKELY), self.placed.kind
-        location, variance = mixture.merged(self.typical_spread).about(*self.placed.data[2:5])
-        return float(self.weights @ (1 / (variance[0] + kind.noise(self.units, location[0]))))
+        location, variance = mixture.slab.merged(self.typical_spread).about(*self.placed.data[2:5])
+        precision = 1 / (variance[0] + kind.noise(self.units, location[0]))
+        return float(self.weights @ precision) * (1 - mixture.atom)
 
     @property
     def wild(self) -> float:

@@ -44,16 +44,20 @@ def _gamma(y: Floats, scale: Floats, location: Floats, variance: Floats, out: Fl
 
 
 @compiled_in_order
-def _beta(y: Floats, scale: Floats, location: Floats, variance: Floats, out: Floats) -> None:
+def _beta(
+    y: Floats, scale: Floats, location: Floats, variance: Floats, out: Floats, prime: float
+) -> None:
+    """Binomial counts or, if `prime` is 1 and not 0, negative binomial ones of size `scale`."""
     logs, pulls, stretches, means = out[0], out[1], out[2], out[3]
     for i in range(len(y)):
         odds = exp(min(max(location[i], -FURTHEST), FURTHEST))
         a = (1 + odds) / (variance[i] + LEAST_VARIANCE)
-        b = a / odds
-        hits, misses, both = rising(a, y[i]), rising(b, scale[i] - y[i]), rising(a + b, scale[i])
+        b, trials = a / odds, scale[i] + prime * y[i]
+        hits, misses = rising(a, y[i]), rising(b + prime, scale[i] - (1 - prime) * y[i])
+        both = rising(a + b + prime, trials)
         by_a, by_b = a * (hits[1] - both[1]), b * (misses[1] - both[1])
         logs[i], pulls[i] = hits[0] + misses[0] - both[0], (a * by_a - b * by_b) / (a + b)
-        stretches[i], means[i] = -(by_a + by_b), (a + y[i]) / (a + b + scale[i])
+        stretches[i], means[i] = -(by_a + by_b), (a + y[i]) / ((1 - prime) * a + b + scale[i])
 
 
 @compiled_in_order
@@ -129,14 +133,21 @@ def evaluate(
         y, scale, lean = data[0][lo:hi], data[1][lo:hi], data[4][lo:hi]
         for k in range(len(parts)):
             own = work[k]
+            at_cost = parts[k, 2] == 0
             _place(parts[k], data[2][lo:hi], data[3][lo:hi], lean, own)
+            if at_cost:
+                for i in range(n):
+                    own[4, i] = data[-1, lo + i]
             if gamma is not None:
                 _gamma(y, scale, own[4], own[5], own)
             if beta is not None:
-                _beta(y, scale, own[4], own[5], own)
+                _beta(y, scale, own[4], own[5], own, beta)
             if normal is not None:
                 _normal(y, scale, own[4], own[5], own)
-            if len(data) > 6:
+            if at_cost:  # no centre or spread moves it
+                for i in range(n):
+                    own[1, i], own[2, i] = 0.0, 0.0
+            elif len(data) > 7:
                 _restrict(data[6][lo:hi], data[7][lo:hi], data[8][lo:hi], own)
         _combine(parts, work, data[5][lo:hi], lean, block)
         for row in range(len(out)):

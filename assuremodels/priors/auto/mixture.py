@@ -20,7 +20,7 @@ class Mixture(NamedTuple):
     """An entry for each part. A unit's lean is the log of its noise, about the typical unit's.
 
     With s = spread x exp(power x lean), the part's location is centre + offset + place x s, and
-    its variance is s^2 times its own.
+    its variance is s^2 times its own. A part of no variance is an atom at the unit's cost instead.
     """
 
     chances: Floats
@@ -33,6 +33,19 @@ class Mixture(NamedTuple):
     def single(cls) -> "Mixture":
         """One part, at the centre, whose variance is the spread's square."""
         return cls(*np.array([[1.0], [0], [1], [0], [0]]))
+
+    @property
+    def atom(self) -> float:
+        """The chance that a mean is exactly at its cost."""
+        return float(self.chances[self.variances == 0].sum())
+
+    @property
+    def slab(self) -> "Mixture":
+        """The mixture of the means that are not at their costs."""
+        if self.variances.all():
+            return self
+        chances, *rest = (field[self.variances > 0] for field in self)
+        return Mixture(chances / chances.sum(), *rest)
 
     def about(self, centre: Floats, spread: Floats, lean: Floats) -> tuple[Floats, Floats]:
         """For each part and unit: the location and the variance."""
@@ -60,7 +73,7 @@ class Placed:
 
     They are y, the scale, the centre, the spread, the lean and the log density as a wild unit.
     While a centre is fitted there are three more: half of the unit's leverage on it, the variance
-    of its noise, and that of its residual.
+    of its noise, and that of its residual. The last row is always the location of its cost.
     """
 
     kind: type[Parts]
@@ -69,7 +82,8 @@ class Placed:
     @classmethod
     def of(cls, kind: type[Parts], units: Units, *rows: Floats | float) -> "Placed":
         """With the rows from the centre on. By default no unit is wild."""
-        data = np.full((max(len(rows) + 2, 6), len(units)), -np.inf)
+        data = np.full((max(len(rows) + 3, 7), len(units)), -np.inf)
+        data[-1] = kind.linked(units.cost)
         for row, values in zip(data, (units.y, units.scale, *rows), strict=False):
             row[:] = values
         return cls(kind, data)
@@ -96,11 +110,13 @@ class Placed:
 
     def posterior(self, mixture: Mixture, units: Units) -> Mixed:
         """Of the means of these `units`."""
-        parts = self.kind.at(*mixture.about(*self.data[2:5])).updated(units)
-        return Mixed(self.rows(mixture, slice(-len(mixture.chances), None)), parts)
+        parts = self.kind.at(*mixture.slab.about(*self.data[2:5])).updated(units)
+        chances = self.rows(mixture, slice(-len(mixture.chances), None))
+        slab, atom = chances[mixture.variances > 0], chances[mixture.variances == 0].sum(axis=0)
+        return Mixed(slab / slab.sum(axis=0), parts, np.minimum(atom, 1 - 1e-12), units.cost)
 
     def scores(self, mixture: Mixture) -> Floats:
-        """Each unit's scores in its centre and its log spread, and its chance of being tame."""
+        """Rows of scores in the centre and in the log spread, and of the chance of being tame."""
         scores, count = np.empty((3, self.data.shape[1])), len(mixture.chances)
         for rows, out in self.blocks(mixture):
             scores[:, rows] = out[loops.BY_CENTRE], out[loops.BY_SPREAD], out[-count:].sum(axis=0)
@@ -108,6 +124,7 @@ class Placed:
 
     def information(self, mixture: Mixture, noise: Floats) -> tuple[Floats, Floats]:
         """Fisher's, about each unit's centre and its log spread, if its noise were normal."""
+        slab, mixture = 1 - mixture.atom, mixture.slab
         chances, places, variances = (column[:, None] for column in mixture[:3])
         squares = self.data[3] ** 2 * np.exp(2 * mixture.chances @ mixture.powers * self.data[4])
         ratios = np.log(noise / squares)
@@ -121,4 +138,4 @@ class Placed:
         mass = (chances * _NODE_WEIGHTS / _NODE_WEIGHTS.sum()).ravel()
         tables = (np.log((shares * score).sum(axis=1) ** 2 @ mass) for score in (pulls, stretch))
         centre, spread = (np.exp(np.interp(ratios, grid, table)) for table in tables)
-        return centre / squares, spread
+        return slab * centre / squares, slab * spread

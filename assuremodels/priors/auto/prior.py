@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +11,16 @@ from scipy import special
 from assuremodels._tools.blocks import blocks
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import Family
+from assuremodels.families.quasi import FREE, Quasi
 from assuremodels.priors.auto import words
 from assuremodels.priors.auto.additive import Trend
-from assuremodels.priors.auto.conjugates import parts_for
+from assuremodels.priors.auto.conjugates import KINDS, Parts
 from assuremodels.priors.auto.effects import Curve
 from assuremodels.priors.auto.fitting import Fitting
 from assuremodels.priors.auto.loops import LOG, MEAN
 from assuremodels.priors.auto.mixed import Mixed
 from assuremodels.priors.auto.mixture import Mixture, Placed
+from assuremodels.priors.auto.own_rows import level_and_slope
 from assuremodels.priors.auto.shapes import averaged, chances_of, drawn
 from assuremodels.priors.auto.variables import Variable
 from assuremodels.priors.base import EXACT, Prior, crossings
@@ -36,7 +39,7 @@ _REACH = 6.0  # marginal standard deviations: how far out the search for a thres
 class AutoPrior(Prior):
     """A mixture about a `centre`, scaled by exp(`spread`). For counts they are in logs or log-odds.
 
-    The mixture's last part is very wide, and holds the `wild` units.
+    The mixture's last parts, which are so many `strays`, are very wide and hold the `wild` units.
     """
 
     centre: Trend
@@ -47,44 +50,64 @@ class AutoPrior(Prior):
     others: Floats  # tables that the data might as well have given
     normal: float  # the chance that one part is enough
     wild: float
+    strays: int = 1
+    quasi: tuple[Any, ...] = ()  # for estimates from rows, the fields of their `Quasi`
 
     name = rule_term = "auto"
     families = None
     flexible = checked = True
 
     @classmethod
-    def fit(
-        cls, family: Family, units: Units, weights: Floats | None, source: str = "scale"
-    ) -> Self:
-        """`source` names the `Variable` that stands for the noise."""
+    def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
         weights = np.ones(len(units)) if weights is None else weights
-        used = units if weights.all() else units.take(weights > 0)
-        found = Fitting(parts_for(family), units, used, weights[weights > 0].astype(float), source)
+        quasi = Quasi(*units.noise.get("quasi", ()))
+        read, kind = quasi.read(units, FREE), KINDS[quasi.conjugate or family.conjugate]
+        used = read if weights.all() else read.take(weights > 0)
+        source = "pooled" if quasi.conjugate else "scale"
+        found = Fitting(kind, read, used, weights[weights > 0].astype(float), source)
         mixture, typical, wild = averaged(found.shapes, _LEAST), found.typical_spread, found.wild
-        share = (wild + _UNSEEN) / (weights.sum() + 1)
-        stray = np.array([share, 0, found.stray / typical**2, mixture.chances @ mixture.offsets, 0])
+        widths = np.unique([found.stray, max(found.stray, found.widest)]) / typical**2
+        share, slab = (wild + _UNSEEN) / (weights.sum() + 1), mixture.slab
+        stray = [share / len(widths), 0, widths, slab.chances @ slab.offsets, 0]
         tame = np.array(mixture._replace(chances=mixture.chances * (1 - share)))
-        table = np.column_stack([tame, stray])
+        table = np.hstack([tame, np.array(np.broadcast_arrays(*stray))])
         pairs = list(zip(chances_of(found.shapes), found.shapes, strict=True))
         doubt = np.sum([chance * shape.doubt(typical) for chance, shape in pairs], axis=0)
         doubt *= min(_MOST_DOUBT / found.information / doubt[0, 0], 1.0)
-        normal = float(sum(chance for chance, shape in pairs if shape.size == 1))
-        trends = found.centre.trend(), found.spread.trend()
+        normal = float(sum(chance for chance, shape in pairs if shape.size - shape.atom == 1))
+        trends = found.centre_trend(), found.spread.trend(), found.lean
         tables = table, doubt, drawn(found.shapes, _OTHERS)
-        return cls(family, np.zeros(0), *trends, found.lean, *tables, normal, wild)
+        prior = cls(family, np.zeros(0), *trends, *tables, normal, wild, len(widths), tuple(quasi))
+        if not quasi.conjugate:
+            return prior
+        level, slope = level_and_slope(prior.posterior_mean, units, weights)
+        return replace(prior, quasi=tuple(quasi._replace(level=level, slope=slope)))
 
     @property
     def variables(self) -> list[Variable]:
         """All that it may follow."""
         return [curve.variable for curve in self.centre.curves if curve.by is None]
 
-    def leans(self, units: Units) -> Floats:
-        """The log of each unit's noise, about the typical unit's."""
-        return self.lean.at(units) if self.lean else np.zeros(len(units))
+    def read(self, units: Units) -> Units:
+        """The units as its likelihood and its trends take them."""
+        return self._quasi.read(units)
 
-    def _placed(self, units: Units) -> Placed:
-        trends = self.centre.at(units), np.exp(self.spread.at(units)), self.leans(units)
-        return Placed.of(parts_for(self.family), units, *trends)
+    def _placed(self, read: Units) -> Placed:
+        lean = self.lean.at(read) if self.lean else 0.0
+        trends = self.centre.at(read), np.exp(self.spread.at(read)), lean
+        return Placed.of(self._kind, read, *trends)
+
+    def _restored(self, mixed: Mixed, units: Units) -> Mixed:
+        """A distribution for the units as they were read, in the units of their estimates."""
+        return replace(mixed, cost=units.cost, origin=self._quasi.origin, span=self._quasi.span)
+
+    @property
+    def _quasi(self) -> Quasi:
+        return Quasi(*self.quasi)
+
+    @property
+    def _kind(self) -> type[Parts]:
+        return KINDS[self._quasi.conjugate or self.family.conjugate]
 
     @property
     def _mixture(self) -> Mixture:
@@ -92,60 +115,75 @@ class AutoPrior(Prior):
 
     @property
     def _tame(self) -> Mixture:
-        chances, *rest = self.table[:, :-1]
+        chances, *rest = self.table[:, : -self.strays]
         return Mixture(chances / chances.sum(), *rest)
 
-    def _centre_variance(self, units: Units) -> Floats:
+    def _centre_variance(self, read: Units, placed: Placed) -> Floats:
         """What is unknown of each unit's centre."""
-        lean, ((level, both), (_, slope)) = self.leans(units), self.doubt
-        return self.centre.variance(units) + level + (2 * both + slope * lean) * lean
+        lean, ((level, both), (_, slope)) = placed.data[4], self.doubt
+        return self.centre.variance(read) + level + (2 * both + slope * lean) * lean
+
+    @cached_property
+    def _size_variance(self) -> float:
+        """What is unknown of the log of the means' variance, apart from its trend."""
+        mixtures = (Mixture(*table) for table in self.others)
+        return float(np.var([np.log(m.slab.moments()[1] * (1 - m.atom)) for m in mixtures]))
 
     def distribution(self, units: Units, cautious: bool = False) -> Mixed:
         """If `cautious`, it allows for error in the centre."""
-        placed = self._placed(units)
-        location, variance = self._mixture.about(*placed.data[2:5])
-        parts = placed.kind.at(location, variance + cautious * self._centre_variance(units))
-        return Mixed(np.broadcast_to(self.table[0, :, None], location.shape), parts)
+        placed, slab = self._placed(read := self.read(units)), self._mixture.slab
+        location, variance = slab.about(*placed.data[2:5])
+        parts = placed.kind.at(location, variance + cautious * self._centre_variance(read, placed))
+        chances = np.broadcast_to(slab.chances[:, None], location.shape)
+        atom = np.full(len(units), self._mixture.atom)
+        return self._restored(Mixed(chances, parts, atom, read.cost), units)
 
     def posterior(self, units: Units) -> Mixed:
-        return self._placed(units).posterior(self._mixture, units)
+        read = self.read(units)
+        return self._restored(self._placed(read).posterior(self._mixture, read), units)
 
-    def cautious(self, units: Units, blur: Floats | None = None) -> Mixed:
-        """The posterior, allowing for error in the centre and for a `blur` in the log scale.
+    def cautious(self, units: Units, blur: Floats | None = None, common: Any = 0.0) -> Mixed:
+        """The posterior, allowing for error in the prior and for a `blur` in the log scale.
 
-        Each part is widened by as much of the centre's error as its shrinkage passes on.
+        Each part is widened by as much of the errors in the centre and the spread as its shrinkage
+        passes on (Morris 1983), and by the variance of any error that units have in `common`.
         """
-        placed, mixture, mixed, logs = self._placed(units), self._mixture, [], []
-        location, variance = mixture.about(*placed.data[2:5])
-        before, error = placed.kind.at(location, variance), self._centre_variance(units) / variance
+        placed, mixture, mixed, logs = self._placed(read := self.read(units)), self._mixture, [], []
+        location, variance = mixture.slab.about(*placed.data[2:5])
+        before = placed.kind.at(location, variance)
+        in_centre = self._centre_variance(read, placed) / variance
+        in_spread = self._size_variance + 4 * self.spread.variance(read)
         for node, chance in [(0, 1)] if blur is None else zip(_NODES, _NODE_CHANCES, strict=True):
-            placed.data[1] = units.scale * (1 if blur is None else np.exp(blur * (node - blur / 2)))
-            after = before.updated(replace(units, scale=placed.data[1]))
-            left = after.variance()
-            left = left * (1 + np.minimum(left / before.variance(), 1.0) * error)
-            rows = placed.rows(mixture, [LOG, *range(-len(variance), 0)])
-            mixed.append(Mixed(rows[1:], after.matching(after.mean(), left)))
-            logs.append(rows[0] + np.log(chance))
-        return Mixed.of(mixed, special.softmax(logs, axis=0))
+            placed.data[1] = read.scale * (1 if blur is None else np.exp(blur * (node - blur / 2)))
+            after = placed.posterior(mixture, replace(read, scale=placed.data[1]))
+            shrinkage = np.minimum((left := after.parts.variance()) / before.variance(), 1.0)
+            moved = (after.parts.mean() - before.mean()) * shrinkage
+            left = left * (1 + shrinkage * in_centre) + moved**2 * in_spread + common
+            mixed.append(replace(after, parts=placed.kind.matching(after.parts.mean(), left)))
+            logs.append(np.log(chance) + (0.0 if blur is None else placed.rows(mixture, LOG)))
+        return self._restored(Mixed.of(mixed, special.softmax(logs, axis=0)), units)
 
     def alternatives(self, units: Units) -> Iterator[Mixed]:
         """Posteriors under other priors that fit the data. Whole trends are out at once."""
-        placed, count = self._placed(units), len(self.others)
-        errors = np.sqrt([self.centre.variance(units), self.spread.variance(units)])
+        placed, count = self._placed(read := self.read(units)), len(self.others)
+        errors = np.sqrt([self.centre.variance(read), self.spread.variance(read)])
         scores = special.ndtri((np.arange(count) + 0.5) / count)
         moves = np.random.default_rng(0).permuted([scores, scores], axis=1).T
         for table, move in zip(self.others, moves, strict=True):
             moved = Placed(placed.kind, placed.data.copy())
             moved.data[2] += move[0] * errors[0]
             moved.data[3] *= np.exp(move[1] * errors[1])
-            yield moved.posterior(Mixture(*table[:, table[0] > 0]), units)
+            yield self._restored(moved.posterior(Mixture(*table[:, table[0] > 0]), read), units)
 
     def blocks(self, count: int) -> list[slice]:
         """So many units, in parts whose posteriors are quick to work on."""
         return blocks(count, _ENTRIES // self.table.shape[1])
 
+    def _means(self, placed: Placed) -> Floats:
+        return self._quasi.origin + self._quasi.span * placed.rows(self._mixture, MEAN)
+
     def posterior_mean(self, units: Units) -> Floats:
-        return self._placed(units).rows(self._mixture, MEAN)
+        return self._means(self._placed(self.read(units)))
 
     def posterior_sd(self, units: Units) -> Floats:
         return np.concatenate(
@@ -154,27 +192,30 @@ class AutoPrior(Prior):
 
     def moments(self, units: Units) -> Floats:
         """Rows of each unit's prior mean, prior standard deviation and noise, all roughly."""
-        return self._moments(units, self._placed(units))
+        return self._moments(units, self._placed(self.read(units)))
 
     def _moments(self, units: Units, placed: Placed) -> Floats:
-        tame = self._tame.merged(np.exp(self.spread.level))
-        location, variance = tame.about(*placed.data[2:5])
-        part = placed.kind.at(location[0], variance[0])
-        noise = np.sqrt(self.family.variance(mean := part.mean(), units.scale))
-        return np.array([mean, np.sqrt(part.variance()), noise / self.family.exposure(units.scale)])
+        slab, atom = self._tame.slab.merged(np.exp(self.spread.level)), self._tame.atom
+        part = placed.kind.at(*slab.about(*placed.data[2:5]))
+        each = Mixed(np.ones((1, len(units))), part, np.full(len(units), atom), units.cost)
+        mean, spread = (each := self._restored(each, units)).mean(), each.std()
+        noise = np.sqrt(self.family.variance(mean, self._quasi.scale(units)))
+        return np.array([mean, spread, noise / self.family.exposure(units.scale)])
 
     def thresholds(
         self, units: Units, extra: Floats | float = 0.0, tolerance: float = EXACT
     ) -> Floats:
-        mean, spread, noise = self._moments(units, placed := self._placed(units))
+        mean, spread, noise = self._moments(units, placed := self._placed(self.read(units)))
         goal, total = units.cost + extra, np.hypot(spread, noise)
         start = mean + total * np.clip((goal - mean) * total / spread**2, -_REACH, _REACH)
         start = np.clip(start, *self.family.mean_range) * self.family.exposure(units.scale)
 
+        offset = self._quasi.offset(units)
+
         def means(y: Floats, rows: Ints) -> Floats:
             some = placed if len(rows) == len(units) else placed.take(rows)
-            some.data[0] = y
-            return some.rows(self._mixture, MEAN)
+            some.data[0] = self._quasi.observed(y + offset[rows], some.data[1])
+            return self._means(some)
 
         return crossings(self.family, units.at_cost(goal), means, start, tolerance)
 
@@ -183,12 +224,18 @@ class AutoPrior(Prior):
         return {"means": means, "variances": spreads**2}
 
     def describe(self, labels: Labels) -> str:
-        mixture, trends, doubt = self._tame, (self.centre, self.spread), self.doubt[1, 1]
-        link, far = parts_for(self.family).link, "Units so far out that they do not sway the prior"
+        mixture, trends, doubt = self._tame.slab, (self.centre, self.spread), self.doubt[1, 1]
+        if self._quasi.span < 0:  # so that the words are of the means, and not of their negatives
+            mixture = mixture._replace(places=-mixture.places, offsets=-mixture.offsets)
+            curves = tuple(replace(curve, values=-curve.values) for curve in self.centre.curves)
+            trends = Trend(-self.centre.level, curves), self.spread
+        link, far = self._kind.link, "Units so far out that they do not sway the prior"
         parts = [
             words.by_scale(mixture, trends, self.lean, doubt, labels) if self.lean else "",
+            words.atom(self._tame.atom, labels),
             words.shape(mixture, np.exp(self.spread.level), self.normal, link),
             words.by_covariates(*trends, labels),
+            words.NOISE.get(self._quasi.conjugate, ""),
             f"{far}: {self.wild:,.0f}." * (self.wild >= 0.5),
         ]
         return " ".join(filter(None, parts))

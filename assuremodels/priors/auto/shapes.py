@@ -17,13 +17,11 @@ from assuremodels.priors.auto.mixture import Mixture, Placed
 _HEAD = 3  # the parameters that all parts share
 # Prior means and standard deviations. That of the log size is in effect a gentle pull upwards,
 # which keeps the spread from collapsing to zero.
-_POWER, _SIZE = (0.5, 0.4), (15.0, 3.0)
-_LINKED_SIZE = (
-    0.8,
-    1.0,
-)  # for counts: a size itself, and its log's spread, as one trial shows none
+_POWER, _SIZE = (0.6, 0.6), (15.0, 3.0)
+_LINKED_SIZE = (0.8, 1.0)  # for counts: a size itself, and its log's, as one trial shows none
+_LEANS = 1.0  # the log odds that the spread follows the noise, against its being constant
 _OFFSET, _HELD = 10.0, 1e-4  # an offset is all but free, and a parameter that is held is not
-_ANCHOR = 0.35  # of all the places together: how far the centre may follow the spread
+_ANCHOR = 0.15  # of all the places together: how far the centre may follow the spread
 _OWN = (0.7, 1.0, 0.8)  # of each part's place, log variance and log chance
 # Beside one normal part: chances, places, variances, and the template's odds against that one.
 _TEMPLATES = [
@@ -32,6 +30,15 @@ _TEMPLATES = [
     ([0.75, 0.25], [0, -1.7], [0.2, 0.8], 0.2),
     ([0.5, 0.25, 0.25], [0, -1.2, 1.2], [0.15, 0.3, 0.3], 0.2),
 ]
+# An atom at the cost: its usual chance, and its odds against the normal shape that it joins.
+_ATOM, _ATOM_ODDS = 0.85, 1.5
+_SLAB_SIZE = 0.7  # the prior standard deviation of the log size of the rest, which is the slab
+# No data can tell an atom from a narrow part beside it. Only the atom keeps `fdr=` safe, so it has
+# these odds against such a part, of whose chance it takes this share, and whose rest is widened.
+_PINNED_ODDS, _PINNED, _WIDENED = 30.0, 0.9, 4.0
+# An offset and a size, with their nearly flat priors, have more room in a slab of little chance.
+# The evidence gives that back: this power of the slab's chance.
+_ROOM = 1 + _SIZE[0] / _SIZE[1] ** 2 / 2
 _TEMPER = 0.7  # the power of the evidence, which is only approximate
 _SETTLED = 0.1  # the gain in log posterior that is not worth another step
 
@@ -41,7 +48,7 @@ class Shape:
     """A mixture whose parameters have a normal prior about a template.
 
     They are an offset in `unit`s, a power, the log of a size, and then each part's place, log
-    variance and log chance.
+    variance and log chance. With an `atom` the last part is at the cost, and has only a chance.
     """
 
     template: Floats
@@ -49,6 +56,7 @@ class Shape:
     odds: float  # the log of the template's prior chance
     unit: float
     point: Floats
+    atom: bool = False
     evidence: float = 0.0
     curvature: Any = None
     settled: bool = False
@@ -60,7 +68,7 @@ class Shape:
         size = (np.log(_LINKED_SIZE[0] / unit), _LINKED_SIZE[1]) if linked else _SIZE
         head = [(0, _OFFSET), power, size]
         template, spreads = np.transpose([*head, (0, _ANCHOR), (0, _HELD), (0, _HELD)])
-        return cls(template, np.diag(spreads**-2), 0.0, unit, np.zeros(len(template)))
+        return cls(template, np.diag(spreads**-2), leans * _LEANS, unit, np.zeros(len(template)))
 
     @property
     def size(self) -> int:
@@ -74,18 +82,21 @@ class Shape:
         table[1], table[2] = places * size, np.exp(variances + 2 * point[2])
         table[0] /= sum(table[0].tolist())
         table[3], table[4] = point[0] * self.unit, point[1]
+        if self.atom:
+            table[1:3, -1] = 0.0
         return Mixture(table[0], table[1], table[2], table[3], table[4])
 
     def doubt(self, spread: float) -> Floats:
         """The covariance of the mixture's mean at a lean of zero, and of its slope in the lean."""
-        chances, places, *_ = self.mixture()
+        chances, places, variances, *_ = self.mixture()
+        chances = chances * (variances > 0) / (chances @ (variances > 0))
         mean, by_place = chances @ places, chances * np.exp(self.point[2])
         rise = np.concatenate([[0, 0, mean], by_place, 0 * chances, chances * (places - mean)])
         changes = spread * np.outer([1, self.point[1]], rise)
         changes[[0, 1], [0, 1]] = self.unit, spread * mean
         return changes @ np.linalg.solve(self.curvature, changes.T)
 
-    def _with(self, parts: Floats, odds: float) -> "Shape":
+    def _with(self, parts: Floats, odds: float, atom: bool = False) -> "Shape":
         """Another template, whose rows are places, log variances and log chances."""
         count = parts.shape[1]
         covariance = np.diag(np.repeat(_OWN, count) ** 2)
@@ -94,7 +105,7 @@ class Shape:
         precision[:_HEAD, :_HEAD] = self.precision[:_HEAD, :_HEAD]
         precision[_HEAD:, _HEAD:] = np.linalg.inv(covariance)
         template, point = (np.append(v[:_HEAD], parts) for v in (self.template, self.point))
-        return Shape(template, precision, self.odds + odds, self.unit, point)
+        return Shape(template, precision, self.odds + odds, self.unit, point, atom)
 
     def variants(self, spread: float) -> list["Shape"]:
         """The other templates, with this one's mean and variance at a typical spread."""
@@ -108,16 +119,51 @@ class Shape:
             shapes.append(shape)
         return shapes
 
+    def with_atom(self, spread: float, gap: float) -> "Shape":
+        """This normal shape and an atom at the cost, which is `gap` above the centre.
+
+        It starts with the same mean and, as far as that is possible, the same variance.
+        """
+        (place,), (variance,), (offset,) = self.mixture()[1:4]
+        parts = np.array([[0, 0], [0, 0], np.log([1 - _ATOM, _ATOM])])
+        shape = self._with(parts, np.log(_ATOM_ODDS), True)
+        excess, variance = offset + place * spread - gap, variance * spread**2
+        slab = min(max(1 - _ATOM, excess**2 / (excess**2 + 0.8 * variance)), 0.7)
+        left = max(variance / slab - (1 - slab) * (excess / slab) ** 2, 0.1 * variance)
+        shape.point[[0, 2]] = (gap + excess / slab) / self.unit, np.log(left / spread**2) / 2
+        shape.point[-2:] = np.log([slab, 1 - slab])
+        # A slab that holds no unit would grow without end under the pull on its size. So that size
+        # gets a narrower prior, which has the same density and slope at the start.
+        old, new = self.precision[2, 2], max(self.precision[2, 2], _SLAB_SIZE**-2)
+        pull = old * (self.template[2] - shape.point[2])
+        shape.precision[2, 2], shape.template[2] = new, shape.point[2] + pull / new
+        rescaled = np.log(old / new) - pull**2 * (1 / old - 1 / new)
+        return replace(shape, odds=shape.odds + rescaled / 2)
+
     def split(self) -> "Shape":
         """With one more part: the one that holds most of the variance becomes two."""
         parts = self.point[_HEAD:].reshape(3, -1)
-        k = int(np.argmax(parts[2] + parts[1] / 2))
-        parts = parts[:, np.append(np.arange(self.size), k)]
+        k = int(np.argmax((parts[2] + parts[1] / 2)[: (end := self.size - self.atom)]))
+        parts = parts[:, np.insert(np.arange(self.size), end, k)]
         apart = 0.6 * np.exp(parts[1, k] / 2)
-        parts[:, [k, -1]] += [[-apart, apart], [-0.6, -0.3], [-0.7, -0.7]]
-        # Its template is borrowed from the data, so it pays what its parent paid to get there.
+        parts[:, [k, end]] += [[-apart, apart], [-0.6, -0.3], [-0.7, -0.7]]
+        return self._child(parts, -1.5, self.atom)
+
+    def pinned(self, spread: float, gap: float) -> "Shape":
+        """With most of the part that is densest at the cost made an atom, as in `with_atom`."""
+        chances, places, variances, offsets, _ = mixture = self.mixture()
+        widths = (variances + 0.1 * mixture.moments()[1]) * spread**2
+        squares = (offsets + places * spread - gap) ** 2 / widths
+        k = int(np.argmax(np.log(chances**2 / widths) - squares))
+        parts = self.point[_HEAD:].reshape(3, -1)[:, np.append(np.arange(self.size), k)]
+        parts[1:, [k, -1]] += np.log([[_WIDENED, 1], [1 - _PINNED, _PINNED]])
+        return self._child(parts, np.log(_PINNED_ODDS), True)
+
+    def _child(self, parts: Floats, odds: float, atom: bool) -> "Shape":
+        """With a template that is borrowed from the data: it pays what this paid to get there."""
         moved = (self.point - self.template)[_HEAD:]
-        return self._with(parts, -float(moved @ self.precision[_HEAD:, _HEAD:] @ moved) / 2 - 1.5)
+        price = float(moved @ self.precision[_HEAD:, _HEAD:] @ moved) / 2
+        return self._with(parts, odds - price, atom)
 
     def _measure(self, placed: Placed, weights: Floats, point: Floats) -> tuple[Any, ...]:
         """The log posterior, its gradient, and the scores' cross-products for its curvature."""
@@ -154,6 +200,7 @@ class Shape:
                 stride /= 3
         volume = np.linalg.slogdet(self.precision)[1] - np.linalg.slogdet(curvature)[1]
         evidence = value + volume / 2 + self.odds
+        evidence += _ROOM * np.log1p(-self.mixture(point).atom)
         return replace(self, point=point, evidence=evidence, curvature=curvature, settled=settled)
 
 

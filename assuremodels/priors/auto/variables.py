@@ -53,7 +53,7 @@ class Variable:
     def name(self, labels: Labels) -> str:
         """What the user calls it."""
         if self.source != "x":
-            return labels.scale if self.source == "scale" else labels.cost
+            return labels.cost if self.source == "cost" else labels.scale
         return ", ".join(dict.fromkeys(term_of(labels.covariates[j]) for j in self.columns))
 
 

@@ -17,6 +17,21 @@ _DIP = 0.7  # of the lower peak: how far the density must fall between two of th
 _SKEWED, _HEAVY, _LIGHT = 0.6, 1.0, -0.6  # skewness, and excess kurtosis
 _NAMED = 4  # the most covariates of no effect
 _INNER = (0.15, 0.85)  # of the knots: about the central 90% of the units
+_MANY = 0.4  # the expected share of means at the cost, from which it is mentioned
+# For estimates from rows, by the name of the conjugate prior.
+NOISE = {
+    "beta": "Their noise is read as a proportion's.",
+    "gamma": "Their noise is read as skewed, like a count's.",
+    "beta prime": "Their noise is read as skewed, like that of earnings.",
+}
+
+
+def atom(share: float, labels: Labels) -> str:
+    """How many means are exactly at the cost. What follows describes the others."""
+    text = (
+        f"About {share:.0%} of the means may be exactly {labels.cost}; what follows is of the rest."
+    )
+    return text * (share > _MANY)
 
 
 def _course(values: Floats) -> int:
@@ -92,7 +107,7 @@ def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
         return own + ("", " (+)", " (-)")[course]
 
     def given(trend: Trend) -> list[Curve]:
-        curves = (c for c in trend.curves if c.by or c.variable.source != "scale")
+        curves = (c for c in trend.curves if c.by or c.variable.source in ("x", "cost"))
         return sorted(curves, key=lambda curve: -curve.spread)
 
     def found(trend: Trend) -> list[Curve]:

@@ -1,0 +1,85 @@
+"""What a unit's own variance may add to the pooled one, in a quasi-likelihood for its estimate.
+
+A unit's ratio is its own variance over the one that the pool and the variance function expect.
+Ratios vary by chance, by true differences in dispersion, and by heavy tails. A large one says that
+the estimate rests on few rows. With skewed rows it also says something of the estimate's error.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from assuremodels.data import Floats, Units
+from assuremodels.families.quasi import Quasi, degrees_of_freedom
+
+# The constants were set on `random_row_world` of benchmarks/row_worlds.py, which is not reported.
+_LEAK = 0.2  # the most that a prior's variable may correlate with the noise, ties included
+_STRAY = 3.0  # a ratio from which a far estimate is put down to its rows, and not to its mean
+# Noise whose ratios have the excess variance x gives a non-normal prior about x / 12 of log
+# evidence for each unit, by Edgeworth's series. Such a prior must show three times that.
+_SPURIOUS = 3 / 12
+_ROUNDING = 1e-6
+
+
+def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) -> dict[str, Any]:
+    """What `auto` needs of the rows, for true means whose variance is about `spread`.
+
+    Returns
+    -------
+    working
+        Units by views by four columns. `FREE` is a standard error to which a prior may be fitted.
+        `OWN` is that of the posterior, which is larger if the unit's rows are wilder. Both are at
+        the average mean. `EXCESS` is the ratio, bounded and standardised. `GAP` is as in `Views`.
+    spurious
+        The log evidence against a normal prior that each unit's noise could give by itself.
+    stray
+        Whether the unit's rows explain an estimate that is far out.
+    """
+    noise, df = units.noise, degrees_of_freedom(units)
+    variance, pooled, shift = noise["variance"], noise["pooled"], noise["shift"].T
+    variances, gaps = np.vstack([variance, noise["rest"].T]), noise["gap"].T
+    seen_as = np.vstack([estimates, estimates - shift + gaps[1:]])
+    shapes = quasi.variance(seen_as, variances) / quasi.typical
+
+    if (
+        gaps.any() and shapes[0].any()
+    ):  # which can put an estimate out of range, where it is clipped
+        clipped = quasi.origin + quasi.span * quasi.observed(estimates, 1 + 0 * df) - estimates
+        gaps = gaps - shapes * (clipped @ (1 / pooled)) / (shapes[0] @ (1 / pooled))
+
+    # The pool is weighted as the likelihood weights squared errors. A large row then adds as much
+    # to the expected noise as to its unit's squared error, and cannot pass for a spread of means.
+    shrinkage = pooled / (pooled + spread)
+    pilot = estimates + shrinkage * (estimates.mean() - estimates)
+    weight = (pooled * quasi.variance(pilot, 0.0).clip(_ROUNDING) / quasi.typical + spread) ** -2
+    if (seen := weight @ variance) > 0 and (expected := weight @ (pooled * shapes[0])) > 0:
+        pooled = pooled * seen / expected
+    ratios = (variances / pooled + _ROUNDING) / (shapes + _ROUNDING)
+    weight = weight * pooled**2 * (shapes[0] + _ROUNDING**2)
+    weight, ratio = weight / weight.sum(), ratios[0].copy()
+    # What normal rows of one dispersion leave unexplained of the ratios' variance.
+    beyond = max(weight @ (ratio**2 / (1 + 2 / df.clip(1))) / (weight @ ratio) ** 2 - 1, 0.0)
+    ratios[:, df <= 1] = 1.0  # without a piece, such a unit has no variance
+
+    reliability = beyond * df / (beyond * df + 2 * (1 + beyond))
+    own, bounded = pooled * (1 + reliability * (ratios - 1)), (ratios - 1) * df / (df + 2)
+    bounded /= bounded + 2
+    excess = bounded - weight @ bounded[0]
+    excess *= 1 / size if (size := np.sqrt(weight @ excess[0] ** 2)) > _ROUNDING**0.5 else 0.0
+    # The excess can share the estimate's noise as far as it is due to chance, by the jackknife,
+    # and the rows are asymmetric.
+    apart = excess[1:] - np.sum(noise["share"].T * excess[1:], axis=0)
+    chance = min(weight @ (df * np.sum(noise["share"].T * apart**2, axis=0)), 1.0)
+    if noise["asymmetry"] * chance**0.5 + weight @ (ratio < _ROUNDING**0.5) < _LEAK:
+        free, beyond = own, beyond * (1 - reliability)
+    else:  # a small variance may then only mean that the rows which carry the mean did not occur
+        free, own = pooled + 0 * own, np.maximum(own, pooled)
+    # A unit of one or two pieces shows no variance of its own, but for its estimate's distance.
+    distance = (seen_as - estimates.mean()) ** 2 / (pooled + spread)
+    few = (df <= 1) & (distance > 1)
+    own = np.where(few, own * (1 + (distance - 1) * beyond / (2 + 3 * beyond)), own)
+    return {
+        "working": np.stack([free**0.5, own**0.5, excess, gaps]).T,
+        "spurious": _SPURIOUS * beyond * shrinkage**3,
+        "stray": np.maximum(ratio * pooled, own[0]) > _STRAY * free[0],
+    }

@@ -1,0 +1,48 @@
+"""What a unit's own variance says of its mean, learned by predicting each piece from the rest.
+
+Where variances follow means, or the rows are skewed, two units with one estimate but different
+variances have different posterior means. A prior cannot learn that, since the variance shares the
+estimate's noise. But a piece of a unit, a row or a block, is independent of the unit's other
+pieces, so its error of prediction may be regressed on anything that they show.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from assuremodels.data import Floats, Units
+from assuremodels.families.quasi import EXCESS, FREE, OWN
+
+# A normal prior for `Quasi.level` and `Quasi.slope`, from their spreads in standard errors.
+_PRECISION = np.diag(np.array([0.2, 0.3]) ** -2)
+_STEPS = 3  # of Gauss and Newton's method
+_NUDGE = 0.05  # in standard errors, for the posterior mean's derivative
+
+
+def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Floats) -> Floats:
+    """The move in the estimates after which the posterior `means` best predict left-out pieces.
+
+    It is least squares, drawn toward no move as far as its sandwich variance leaves it in doubt.
+    """
+    noise, table = units.noise, units.noise["working"][:, 1:].transpose(1, 0, 2).copy()
+    if not table[..., EXCESS].any():
+        return np.zeros(2)
+    table[..., OWN] *= np.sqrt(1 + noise["loss"])
+    whole, share = units.y + noise["gap"][:, 0], noise["share"].T
+    rest = replace(units.repeated(len(table)), noise={"working": np.vstack(table)[:, None]})
+    weights = weights * (noise["loss"] > 0) / noise["working"][:, 0, FREE] ** 2
+    moves, found = table[..., FREE] * [table[..., EXCESS] ** 0, table[..., EXCESS]], np.zeros(2)
+    for _ in range(_STEPS):
+        y = whole - noise["shift"].T + np.tensordot(found, moves, 1)
+        before, after = (
+            means(replace(rest, y=np.ravel(y + step * moves[0]))).reshape(y.shape)
+            for step in (0.0, _NUDGE)
+        )
+        changes = (after - before) / (_NUDGE * moves[0]) * moves  # by parameter, node and unit
+        scores = np.sum(changes * (noise["lift"].T + share * (whole - before)), axis=1) * weights
+        curvature = np.einsum("akn,bkn->ab", changes * (share * weights), changes)
+        sandwich = curvature @ np.linalg.pinv(scores @ scores.T)
+        pull = sandwich @ scores.sum(axis=1) - _PRECISION @ found
+        found = found + np.linalg.solve(sandwich @ curvature + _PRECISION, pull)
+    return found
