@@ -36,6 +36,7 @@ evidence: $(VENV)/.installed
 	$(call table,auto,--tables regret)
 	$(BIN)/python benchmarks/auto.py --tables check figure12 real top coverage speed
 	$(BIN)/python benchmarks/posterior.py
+	$(call table,awkward,--runs 16)
 	$(BIN)/python benchmarks/rates.py
 	$(call table,intervals)
 	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts --largest 1000 --runs 100

@@ -42,7 +42,9 @@ class Estimates(Measured):
         >>> summary = effects.summary()
         """
         y, se = (self._frame[name].to_numpy() for name in ("estimate", "se"))
-        spread = working_moments(y + self._views.gap[:, 0], self._views.variance, self._views.pooled)[1]
+        spread = working_moments(
+            y + self._views.gap[:, 0], self._views.variance, self._views.pooled
+        )[1]
         facts = self._facts | {
             "Median standard error": float(np.median(se)),
             "S.d. of true effects": spread**0.5,

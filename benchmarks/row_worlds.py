@@ -99,25 +99,28 @@ class RowWorld:
         return effects, means[:-1], float(means[-1])
 
     def tally(self, seed):
-        """One run's totals: payoffs, 90% intervals, `mistakes` and `fdr=0.1`."""
-        effects, mu, cost = self.draw(seed)
-        payoff, select = (cost - mu, "below") if self.below else (mu - cost, "above")
+        return tally(*self.draw(seed), self.below)
 
-        def model(rule, more=""):
-            return am.assure(f"estimate ~ {rule}(se) | cost={cost!r}{more}", effects, select=select)
 
-        fit, plugin = model("auto").fit(), model("shrink").fit("plugin")
-        table, safe = fit.posterior(0.1), model("auto", ", fdr=0.1").fit().selected
-        return {
-            "oracle": payoff.clip(0).sum(),
-            "auto": payoff[fit.selected].sum(),
-            "plugin": payoff[plugin.selected].sum(),
-            "covered": np.mean((table["lower"] <= mu) & (mu <= table["upper"])),
-            "chosen": fit.n_selected,
-            "error": fit.mistakes * fit.n_selected - np.sum(payoff[fit.selected] <= 0),
-            "listed": safe.sum(),
-            "false": np.sum(payoff[safe] <= 0) / max(safe.sum(), 1),
-        }
+def tally(data, mu, cost, below=False):
+    """One run's totals: payoffs, 90% intervals, `mistakes` and `fdr=0.1`."""
+    payoff, select = (cost - mu, "below") if below else (mu - cost, "above")
+
+    def model(rule, more=""):
+        formula = f"estimate ~ {rule}(se) | cost={cost!r}{more}"
+        return am.assure(formula, data, select=select, check_noise=False)
+
+    fit, plugin = model("auto").fit(), model("shrink").fit("plugin")
+    table, safe = fit.posterior(0.1), model("auto", ", fdr=0.1").fit().selected
+    return {
+        "oracle": payoff.clip(0).sum(),
+        "auto": payoff[fit.selected].sum(),
+        "plugin": payoff[plugin.selected].sum(),
+        "covered": np.mean((table["lower"] <= mu) & (mu <= table["upper"])),
+        "chosen": fit.n_selected,
+        "error": fit.mistakes * fit.n_selected - np.sum(payoff[fit.selected] <= 0),
+        "false": np.sum(payoff[safe] <= 0) / max(safe.sum(), 1),
+    }
 
 
 def random_row_world(seed):

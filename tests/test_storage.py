@@ -20,7 +20,8 @@ from assuremodels.storage.schema import RECORDS
 
 SAVED = Path(__file__).parent / "saved"
 DATA = make_units(80)
-SINCE_FORMAT_2 = ("df", "rows", "auto", "fdr")
+FIRST_FORMAT = {"df": 2, "rows": 2, "auto": 2, "fdr": 2, "auto-rows": 3, "auto-logit": 3}
+CHANGED_IN_FORMAT_3 = ("rows", "auto", "fdr", "auto-rows", "auto-logit")
 
 
 def fits():
@@ -41,6 +42,11 @@ def fits():
     yield "rows", am.assure("estimate ~ shrink(se) | top=8", effects)
     yield "auto", am.assure("y ~ auto(se) + C(g) + x | cost=K", DATA)
     yield "fdr", am.assure("y ~ shrink(se) | cost=K, fdr=0.1, at_most=30", DATA)
+    rows = rows.rename_axis("unit").assign(x=make_units(240).x.to_numpy())
+    effects = am.estimates("np.exp(y) ~ 1", rows, "unit")
+    yield "auto-rows", am.assure("estimate ~ auto(se) | cost=2", effects)
+    effects = am.estimates("I(y > 0.5) ~ x", rows, "unit")
+    yield "auto-logit", am.assure("estimate ~ auto(se) | cost=0.4", effects)
 
 
 def figures(results):
@@ -65,7 +71,8 @@ def test_every_route_keeps_everything(name, inferred, tmp_path):
 
 @pytest.mark.parametrize(
     ("version", "name"),
-    [(v, name) for name, _ in fits() for v in (1, 2) if v > 1 or name not in SINCE_FORMAT_2],
+    [(v, name) for name, _ in fits() for v in range(FIRST_FORMAT.get(name, 1), 3)]
+    + [(3, name) for name in CHANGED_IN_FORMAT_3],
 )
 def test_old_files_open_whole(version, name):
     """The files hold simulated data. Never write them again: they stand for users' old files."""
@@ -83,10 +90,21 @@ def test_old_files_open_whole(version, name):
     assert "Welfare per unit" in str(results.summary()) and len(results.to_frame()) == 80
 
 
+def test_auto_from_rows_in_format_2_keeps_its_prior_and_can_be_refitted():
+    results = am.load(SAVED / "format2" / "auto-rows.pickle")
+    expected = json.loads((SAVED / "format2" / "auto-rows.json").read_text())
+    found = [results.thresholds, results.posterior_mean, results.posterior()["mean"]]
+    np.testing.assert_allclose(found, expected["units"], rtol=1e-7)
+    np.testing.assert_allclose([results.welfare, results.mistakes], expected["totals"], rtol=1e-7)
+    assert "Welfare per unit" in str(results.summary())
+    again = results.model.fit()
+    np.testing.assert_allclose(again.posterior()["mean"], again.posterior_mean, atol=1e-5)
+
+
 def test_the_format_does_not_follow_the_classes():
     """A change to a kind or a key in the schema must come with a new format."""
     keys = {kind: [k.split("=")[0] for k in text.split()] for kind, (_, text) in RECORDS.items()}
-    released = json.loads((SAVED / "format2" / "schema.json").read_text())
+    released = json.loads((SAVED / "format3" / "schema.json").read_text())
     assert {kind: keys.get(kind) for kind in released} == released
     for kind, text in RECORDS.values():
         assert {k.split("=")[-1] for k in text.split()} <= {f.name for f in fields(kind)}

@@ -18,6 +18,7 @@ _STRAY = 3.0  # a ratio from which a far estimate is put down to its rows, and n
 # Noise whose ratios have the excess variance x gives a non-normal prior about x / 12 of log
 # evidence for each unit, by Edgeworth's series. Such a prior must show three times that.
 _SPURIOUS = 3 / 12
+_FOLLOWING = 2.0  # the same for the squared correlation of the ratios with the estimates
 _ROUNDING = 1e-6
 
 
@@ -78,8 +79,10 @@ def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) 
     distance = (seen_as - estimates.mean()) ** 2 / (pooled + spread)
     few = (df <= 1) & (distance > 1)
     own = np.where(few, own * (1 + (distance - 1) * beyond / (2 + 3 * beyond)), own)
+    # Variances that follow the estimates, beyond the variance function, skew those estimates too.
+    follows = weight @ (excess[0] * (estimates - estimates.mean()) / np.sqrt(pooled + spread))
     return {
         "working": np.stack([free**0.5, own**0.5, excess, gaps]).T,
-        "spurious": _SPURIOUS * beyond * shrinkage**3,
+        "spurious": (_SPURIOUS * beyond + _FOLLOWING * follows**2) * shrinkage**3,
         "stray": np.maximum(ratio * pooled, own[0]) > _STRAY * free[0],
     }

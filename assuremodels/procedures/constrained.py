@@ -52,7 +52,7 @@ class Constrained:
         if fit.above_one_less is not None:
             raise FormulaError("fdr= raises a rule's thresholds, and Robbins's rule has none.")
         units, belief = problem.units, problem.belief(weights)
-        risks = belief.posteriors(units).risks()
+        risks = np.maximum(belief.posteriors(units).risks(), belief.prior.unproven_risks(units))
         if ceiling.met_by(fit.selected, risks, counted):
             return fit
         judge = belief.prior

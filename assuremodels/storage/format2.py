@@ -1,6 +1,7 @@
 """The migration from format 2, which kept less of a unit's rows.
 
-Its `auto` priors lack the keys `strays` and `quasi`, whose defaults read them as they were fitted.
+Its `auto` priors lack the keys `strays`, `unproven` and `quasi`, whose defaults read them as they
+were fitted.
 """
 
 from dataclasses import replace

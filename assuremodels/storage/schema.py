@@ -82,7 +82,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "prior.robbins": (PRIORS["robbins"], "coef counts frequencies exposure fallback"),
     "prior.auto": (
         PRIORS["auto"],
-        "coef centre spread lean table doubt others normal wild strays quasi",
+        "coef centre spread lean table doubt others normal wild strays unproven quasi",
     ),
     "auto.trend": (Trend, "level curves"),
     "auto.curve": (Curve, "variable values variances chance spread by factors"),

@@ -19,6 +19,7 @@ _WILD = 1e-4  # the chance that a unit is wild, while the prior is fitted
 _ROUNDS = 6  # the most, with normal shapes and then with all
 _THINNED = 30  # times the root of their number: the units on which the shapes are sought
 _MOST_PARTS = 6
+_FEWEST_FOR_ATOM = 10  # units: fewer cannot show that most means are equal
 _LIKELY = 0.02  # the chance from which a shape has a say in the centre and the spread
 _STEPS = 2  # in the shapes, to each in the centre and the spread
 # An effect's typical size, in the means' standard deviations or in logs of one; and the prior
@@ -50,7 +51,11 @@ def _evidence(shape: Shape) -> float:
 
 
 class Fitting:
-    """The prior of `units`, all of positive weight. `everyone` shows which columns are levels."""
+    """The prior of `units`, all of positive weight. `everyone` shows which columns are levels.
+
+    `unproven` is the chance of an atom at the cost that the estimates suggest, but that their
+    noise's shape could also explain. It is otherwise 0.
+    """
 
     def __init__(
         self, kind: type[Parts], everyone: Units, units: Units, weights: Floats, source: str
@@ -142,15 +147,14 @@ class Fitting:
             others += [base.with_atom(self.typical_spread, gap) for base in bases]
         bases = bases if rows is None else self._improve(bases, _STEPS, rows)
         normal, grown = max(shape.evidence for shape in bases), 1
-        # Noise that is far from its likelihood would pass for the shape of the means. An atom that
-        # such noise could explain is neither believed nor ruled out.
+        # Noise that is far from its likelihood would pass for the shape of the means.
         spurious = self.weights * self.units.noise.get("spurious", 0.0)
-        price, self.shapes = float(np.sum(spurious if rows is None else spurious[rows])), bases
-        for other in self._improve(others, _STEPS + 2, rows):
-            paid = np.clip(other.evidence - normal, 0, price) if other.atom else price
-            self.shapes.append(
-                replace(other, odds=other.odds - paid, evidence=other.evidence - paid)
-            )
+        price = float(np.sum(spurious if rows is None else spurious[rows]))
+        others = self._improve(others, _STEPS + 2, rows)
+        atom = max((shape for shape in others if shape.atom), key=_evidence, default=None)
+        self.unproven = atom.mixture().atom if atom and 0 < atom.evidence - normal < price else 0.0
+        paid = (replace(s, odds=s.odds - price, evidence=s.evidence - price) for s in others)
+        self.shapes = [*bases, *paid]
         for turn in range(_ROUNDS):
             gain = self._move_trends(search=turn == 0) if rows is None else 0.0
             best = max(self.shapes, key=_evidence)
@@ -196,9 +200,10 @@ class Fitting:
 
     @property
     def _gap(self) -> float | None:
-        """How far the costs lie above the centre, unless some are values that no mean can take."""
+        """How far the costs lie above the centre, if the means may have an atom there."""
         costs = self.placed.data[-1]
-        if self.placed.kind.link and np.abs(costs).max() > FURTHEST / 2:
+        impossible = self.placed.kind.link and np.abs(costs).max() > FURTHEST / 2
+        if impossible or self.weights.sum() < _FEWEST_FOR_ATOM:
             return None
         return float(np.average(costs - self.centre.fitted, weights=self.weights))
 

@@ -51,6 +51,7 @@ class AutoPrior(Prior):
     normal: float  # the chance that one part is enough
     wild: float
     strays: int = 1
+    unproven: float = 0.0  # as in `Fitting`
     quasi: tuple[Any, ...] = ()  # for estimates from rows, the fields of their `Quasi`
 
     name = rule_term = "auto"
@@ -77,7 +78,8 @@ class AutoPrior(Prior):
         normal = float(sum(chance for chance, shape in pairs if shape.size - shape.atom == 1))
         trends = found.centre_trend(), found.spread.trend(), found.lean
         tables = table, doubt, drawn(found.shapes, _OTHERS)
-        prior = cls(family, np.zeros(0), *trends, *tables, normal, wild, len(widths), tuple(quasi))
+        numbers = normal, wild, len(widths), found.unproven
+        prior = cls(family, np.zeros(0), *trends, *tables, *numbers, tuple(quasi))
         if not quasi.conjugate:
             return prior
         level, slope = level_and_slope(prior.posterior_mean, units, weights)
@@ -162,6 +164,17 @@ class AutoPrior(Prior):
             mixed.append(replace(after, parts=placed.kind.matching(after.parts.mean(), left)))
             logs.append(np.log(chance) + (0.0 if blur is None else placed.rows(mixture, LOG)))
         return self._restored(Mixed.of(mixed, special.softmax(logs, axis=0)), units)
+
+    def unproven_risks(self, units: Units) -> Floats:
+        """Each mean's chance of being at its cost if the `unproven` atom is real: the local fdr."""
+        if not self.unproven:
+            return np.zeros(len(units))
+        placed, atom = (
+            self._placed(self.read(units)),
+            Mixture.single()._replace(variances=np.zeros(1)),
+        )
+        ratio = placed.rows(atom, LOG) - placed.rows(self._mixture, LOG)
+        return np.exp(np.minimum(np.log(self.unproven) + ratio, 0))
 
     def alternatives(self, units: Units) -> Iterator[Mixed]:
         """Posteriors under other priors that fit the data. Whole trends are out at once."""
