@@ -139,3 +139,32 @@ def test_the_firm_audits_posterior_means_average_as_its_estimates_do(public_data
     effects = am.estimates("callback ~ 1", public_data("firm_audit"), "firm_id", "job_id", "white")
     means = am.assure("estimate ~ auto(se) | cost=0.025", effects).fit().posterior()["mean"]
     assert means.mean() == pytest.approx(effects.frame["estimate"].mean(), rel=0.08)
+
+
+@pytest.mark.parametrize("select", ["above", "below"])
+def test_units_that_never_have_an_event_are_kept_out_at_a_cost_of_zero(select):
+    rng, unit = np.random.default_rng(7), np.repeat(np.arange(200), 30)
+    mu = (rng.random(200) < 0.4) * rng.uniform(0.1, 0.5, 200)
+    y = (rng.random(len(unit)) < mu[unit]) != (below := select == "below")
+    effects = am.estimates("y ~ 1", {"y": 1 * y, "unit": unit}, "unit")
+    fit = am.assure(
+        f"estimate ~ auto(se) | cost={1 * below}, fdr=0.1", effects, select=select
+    ).fit()
+    assert np.mean(mu[fit.selected] == 0) < 0.15 and fit.n_selected > 0.9 * np.sum(mu > 0)
+
+
+def test_a_precise_outlier_among_skewed_rows_keeps_a_narrow_interval():
+    rng, unit = np.random.default_rng(0), np.repeat(np.arange(201), [20] * 200 + [200])
+    y = np.exp(0.5 * rng.normal(size=201)[unit] + rng.normal(size=len(unit)))
+    y[unit == 200] = rng.normal(50, 1, 200)
+    effects = am.estimates("y ~ 1", {"y": y, "unit": unit}, "unit")
+    far = am.assure("estimate ~ auto(se) | cost=1.8", effects).fit().posterior().loc[200]
+    assert 45 < far["lower"] < 50 < far["upper"] < 55
+
+
+@pytest.mark.parametrize("cost", [-1e8, 1e5, 1e8])
+def test_a_cost_far_from_every_estimate_selects_all_or_none(cost):
+    unit = np.arange(200) // 4
+    rows = {"y": np.random.default_rng(8).normal(size=200), "unit": unit}
+    fit = am.assure(f"estimate ~ auto(se) | cost={cost}", am.estimates("y ~ 1", rows, "unit")).fit()
+    assert fit.n_selected == 50 * (cost < 0) and "Selected" in str(fit.summary())

@@ -56,6 +56,7 @@ def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) 
     if (seen := weight @ variance) > 0 and (expected := weight @ (pooled * shapes[0])) > 0:
         pooled = pooled * seen / expected
     ratios = (variances / pooled + _ROUNDING) / (shapes + _ROUNDING)
+    ratios[shapes <= 0] = 1.0  # at or beyond an end of the range, no variance is expected
     weight = weight * pooled**2 * (shapes[0] + _ROUNDING**2)
     weight, ratio = weight / weight.sum(), ratios[0].copy()
     # What normal rows of one dispersion leave unexplained of the ratios' variance.

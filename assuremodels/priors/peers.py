@@ -65,8 +65,8 @@ class Peers:
     def unknown(self, units: Units) -> Floats:
         """The variance that `isolate` leaves out of each posterior, which is large with few groups.
 
-        A prior's mean has taken in the groups' shared noise, and `common` ignores as much of the
-        groups' true differences as chance could explain.
+        A prior's mean has taken in the groups' shared noise, and the groups' true differences may
+        be a standard error greater than their estimate, of which `common` is a standard error less.
         """
         group, (_, noise, spread) = units.extras["by"], _moments(self.pilot, units)
         followed = replace(units, x=np.c_[units.x, np.log(units.scale)])
@@ -74,7 +74,8 @@ class Peers:
         hat = solve(cross_products(basis, 1 / (noise + spread)), basis)
         totals = np.array([np.bincount(group, row * shared / (noise + spread)) for row in basis])
         in_mean = np.einsum("jn,jn->n", hat, totals @ totals.T @ hat)
-        ignored = spread * np.clip(_group_share(self.pilot, units, None)[0] - self.common, 0, 1)
+        share, error = _group_share(self.pilot, units, None)
+        ignored = spread * np.clip(share + error - self.common, 0, 1)
         ignored *= shared**2 / (shared**2 + ignored + np.finfo(float).tiny)
         # What the group's mean estimate leaves unsettled of a move in all of its means.
         together = noise + (np.bincount(group)[group] - 1) * shared**2

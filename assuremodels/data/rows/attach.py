@@ -36,7 +36,7 @@ def with_rows(
     y, se, slopes = table.columns["estimate"], table.columns["se"], []
     for step in (se, -2 * se):
         moved = reader(Table(table.index, table.columns | {"estimate": y + step}), skip).y
-        slopes.append((moved - units.y) / step)
+        slopes.append((moved - units.y) / (y + step - y))
     factor = np.sign(slopes[0]) * units.scale / se
     if "scale" not in roles or not np.allclose(slopes, factor, _CLOSE, 0) or not factor.all():
         raise wrong

@@ -19,6 +19,7 @@ _WILD = 1e-4  # the chance that a unit is wild, while the prior is fitted
 _ROUNDS = 6  # the most, with normal shapes and then with all
 _THINNED = 30  # times the root of their number: the units on which the shapes are sought
 _MOST_PARTS = 6
+_OUT_OF_REACH = 100.0  # times the wild units' spread: a cost at which no mean lies
 _FEWEST_FOR_ATOM = 10  # units: fewer cannot show that most means are equal
 _LIKELY = 0.02  # the chance from which a shape has a say in the centre and the spread
 _STEPS = 2  # in the shapes, to each in the centre and the spread
@@ -201,11 +202,15 @@ class Fitting:
     @property
     def _gap(self) -> float | None:
         """How far the costs lie above the centre, if the means may have an atom there."""
-        costs = self.placed.data[-1]
-        impossible = self.placed.kind.link and np.abs(costs).max() > FURTHEST / 2
-        if impossible or self.weights.sum() < _FEWEST_FOR_ATOM:
+        kind, costs = self.placed.kind, self.units.cost
+        gap = float(np.average(self.placed.data[-1] - self.centre.fitted, weights=self.weights))
+        if self.weights.sum() < _FEWEST_FOR_ATOM:
             return None
-        return float(np.average(costs - self.centre.fitted, weights=self.weights))
+        # Rows can all be zero for certain. That has no log, so the search starts from nearer by.
+        if self.units.noise.get("support") and np.isin(costs.round(12), kind.bounds).all():
+            return float(np.sign(gap)) * 2 * self.typical_spread
+        possible = np.all((kind.bounds[0] < costs) & (costs < kind.bounds[1]))
+        return gap if possible and gap**2 < _OUT_OF_REACH**2 * self.stray else None
 
     @property
     def typical_spread(self) -> float:

@@ -160,6 +160,7 @@ class AutoPrior(Prior):
             after = placed.posterior(mixture, replace(read, scale=placed.data[1]))
             shrinkage = np.minimum((left := after.parts.variance()) / before.variance(), 1.0)
             moved = (after.parts.mean() - before.mean()) * shrinkage
+            shrinkage[-self.strays :] = moved[-self.strays :] = 0.0  # wild units follow no trend
             left = left * (1 + shrinkage * in_centre) + moved**2 * in_spread + common
             mixed.append(replace(after, parts=placed.kind.matching(after.parts.mean(), left)))
             logs.append(np.log(chance) + (0.0 if blur is None else placed.rows(mixture, LOG)))
