@@ -1,7 +1,6 @@
 """The user's containers and column types, brought to a few plain ones."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,8 +27,8 @@ _NUMBER_TEXT = re.compile(
     r"[-+\u2212\u2013(<>=~'\"\s$€£¥.,]*\d[-+\u2212\d\s.,'\u2019_/:]*"
     r"([eET][-+]?\d[-+\d:.Z]*)?[-\s%‰)*$€£¥\"]*"
 )
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphens and the like
-_EXACT = {np.float64: 2**53, np.float32: 2**24}  # from here on, a float cannot hold every integer
+# From here on, a float cannot hold every integer.
+EXACT_UNTIL = {np.float64: 2**53, np.float32: 2**24}
 _MISSING_TEXT = re.compile(r"\s*(\.[a-z]?|-*|\?|#?n/?a|nan|null|none)\s*", re.IGNORECASE)
 
 
@@ -106,7 +105,7 @@ def as_series(values: Any, name: str) -> pd.Series:
 
 def _is_long(column: pd.Series) -> bool:
     """Whether it holds numbers so large that floats skip integers there."""
-    return bool((np.abs(column.dropna().astype(float)) >= _EXACT[np.float64]).any())
+    return bool((np.abs(column.dropna().astype(float)) >= EXACT_UNTIL[np.float64]).any())
 
 
 def is_single(value: Any) -> bool:
@@ -328,72 +327,6 @@ def distinct_values(column: Any, name: str) -> tuple[Ints, pd.Index]:
     except (TypeError, NotImplementedError):
         raise DataError(f"'{name}' must hold one label a row, not lists or the like.") from None
     return codes, pd.Index(values, tupleize_cols=False)
-
-
-def _spelling(text: str) -> str:
-    """A label without its case, its kinds of space, or its choice among Unicode's equivalents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
-    return " ".join(text.casefold().split())
-
-
-def check_labels(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> None:
-    """Refuse one label that is written in two ways, and long ones that a float may have merged.
-
-    `labels` are distinct, and `codes` has each row's position among them.
-    """
-    values = np.asarray(labels)
-    if values.dtype.kind == "f" and (rounded := _are_rounded(values)).any():
-        problem = "has labels that are too long for a float, which may have merged them"
-        remedy = 'Read the column from its source as text, or with dtype="Int64".'
-        refuse(name, problem, remedy, rounded[codes], labels[codes], index)
-    if values.dtype != object:
-        return
-    spelled = pd.Index([_spelling(v) if isinstance(v, str) else str(v) for v in values], object)
-    if spelled.has_duplicates:
-        first, second = (ascii(v) for v in values[spelled == spelled[spelled.duplicated()][0]][:2])
-        problem = "has labels that differ from others only by spaces, case or Unicode form"
-        problem += ", or as text and as numbers" * (labels.inferred_type != "string")
-        remedy = (
-            f"If {first} and {second} are one label, write it one way, as with .astype(str)"
-            '.str.normalize("NFKC").str.strip().str.lower(). If they are truly distinct, number '
-            "the labels with pd.factorize."
-        )
-        refuse(name, problem, remedy, spelled.duplicated()[codes], labels[codes], index)
-
-
-def _are_rounded(labels: Floats) -> Bools:
-    """Those beyond a float's integers. A float32 shows in labels that are its neighbours."""
-    size = np.abs(labels, dtype=float)
-    single = np.sort(size[(size >= _EXACT[np.float32]) & (size < _EXACT[np.float64])])
-    adjacent = np.diff(single) == np.spacing(single[:-1].astype(np.float32))
-    narrow = adjacent.any() and np.array_equal(single, single.astype(np.float32))
-    return np.isfinite(size) & (size >= _EXACT[np.float32 if narrow else np.float64])
-
-
-def check_matchable(fitted: pd.Index, labels: pd.Index, name: str) -> None:
-    """Refuse `labels` that would miss the `fitted` ones for the way in which they are written."""
-    missed = fitted[~fitted.isin(labels)] if fitted.dtype.kind == "O" else fitted[:0]
-    if labels.dtype.kind == "f" or (len(missed) and labels.nlevels == fitted.nlevels == 1):
-        both = (missed.append(labels) if len(missed) else labels).dropna()
-        check_labels(*distinct_values(both, name), name, both)
-
-
-def sort_order(values: pd.Index) -> Ints:
-    """The order of labels: a categorical's own, and numbers before text in a mixture."""
-    try:
-        return values.argsort()
-    except TypeError:
-        keys = [(0, v, "") if isinstance(v, Real) else (1, 0, str(v)) for v in values]
-        return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
-
-
-def sorted_codes(column: Any, name: str, index: pd.Index) -> tuple[Ints, pd.Index]:
-    """Each row's position among the column's sorted labels, and those labels."""
-    codes, labels = distinct_values(column, name)
-    check_labels(codes, labels, name, index)
-    order = sort_order(labels)
-    return np.argsort(order)[codes], labels[order].rename(name)
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

@@ -12,7 +12,6 @@ import patsy
 from assuremodels.data.columns import (
     Table,
     as_series,
-    check_labels,
     check_names,
     distinct_values,
     floats,
@@ -22,11 +21,10 @@ from assuremodels.data.columns import (
     on_rows,
     refuse,
     show,
-    sort_order,
-    sorted_codes,
     tidy,
 )
 from assuremodels.data.evaluator import BOOLEANS, Evaluator
+from assuremodels.data.labels import check_labels, sort_order, sorted_codes
 from assuremodels.data.sizes import MAX_CELLS, check_width
 from assuremodels.data.transforms import Categories
 from assuremodels.data.units import Floats, Ints

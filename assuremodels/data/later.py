@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assuremodels.data.columns import as_frame, as_series, check_matchable, numbers
+from assuremodels.data.columns import as_frame, as_series, numbers
+from assuremodels.data.labels import check_matchable
 from assuremodels.data.model_data import ModelData
 from assuremodels.data.rows.measured import Measured
 from assuremodels.data.units import Floats

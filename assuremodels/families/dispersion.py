@@ -42,9 +42,8 @@ def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) 
     seen_as = np.vstack([estimates, estimates - shift + gaps[1:]])
     shapes = quasi.variance(seen_as, variances) / quasi.typical
 
-    if (
-        gaps.any() and shapes[0].any()
-    ):  # which can put an estimate out of range, where it is clipped
+    # A logit's gap can put an estimate out of range. The others make up for what clipping adds.
+    if gaps.any() and shapes[0].any():
         clipped = quasi.origin + quasi.span * quasi.observed(estimates, 1 + 0 * df) - estimates
         gaps = gaps - shapes * (clipped @ (1 / pooled)) / (shapes[0] @ (1 / pooled))
 

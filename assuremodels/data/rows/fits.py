@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assuremodels.data.columns import listing, names_in, refuse, show, sorted_codes
+from assuremodels.data.columns import listing, names_in, refuse, show
+from assuremodels.data.labels import sorted_codes
 from assuremodels.data.recipe import fetch
 from assuremodels.data.rows.libraries import INSTEAD, Fitted, fitted
 from assuremodels.data.rows.reading import Rows, nested

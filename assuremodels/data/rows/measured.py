@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from assuremodels.data.columns import as_frame, check_matchable, listing, names_in, refuse, show
+from assuremodels.data.columns import as_frame, listing, names_in, refuse, show
+from assuremodels.data.labels import check_matchable
 from assuremodels.data.recipe import fetch
 from assuremodels.data.rows.fits import OMITTED, check_reproduced, read_fit
 from assuremodels.data.rows.logit import adjust, uses_logit

@@ -78,8 +78,8 @@ class AutoPrior(Prior):
         normal = float(sum(chance for chance, shape in pairs if shape.size - shape.atom == 1))
         trends = found.centre_trend(), found.spread.trend(), found.lean
         tables = table, doubt, drawn(found.shapes, _OTHERS)
-        numbers = normal, wild, len(widths), found.unproven
-        prior = cls(family, np.zeros(0), *trends, *tables, *numbers, tuple(quasi))
+        rest: Any = normal, wild, len(widths), found.unproven, tuple(quasi)
+        prior = cls(family, np.zeros(0), *trends, *tables, *rest)
         if not quasi.conjugate:
             return prior
         level, slope = level_and_slope(prior.posterior_mean, units, weights)
