@@ -304,6 +304,8 @@ def simulate(
     labelled = dict(methods) if isinstance(methods, Mapping) else {name: name for name in methods}
     if not labelled:
         raise ValueError("methods needs at least one method.")
+    if options.get("check_noise"):
+        raise DataError("simulate draws the noise itself and never checks it. Remove check_noise=.")
     shared = {"cost": cost, "exog": exog, "rule": rule, "family": family, "select": select}
     with threads.one_blas_thread():
         shared |= options | {"check_noise": False}

@@ -105,3 +105,8 @@ def test_the_multiprocessing_back_end_gives_the_same_runs():
     with joblib.parallel_config(backend="multiprocessing"):
         forked = am.simulate(mu, se, runs=4, methods=["naive"], n_jobs=2)
     assert forked.runs.equals(am.simulate(mu, se, runs=4, methods=["naive"]).runs)
+
+
+def test_a_check_that_would_never_run_is_refused():
+    with pytest.raises(am.DataError, match="check_noise"):
+        am.simulate(DATA["mu"], DATA["se"], 0.1, ["naive"], runs=1, check_noise=True)

@@ -186,11 +186,8 @@ class Fitting:
         trend, mixture = self.centre.trend(), averaged(self.shapes, _LIKELY)
         if not trend.curves:
             return trend
-        scores, known, curves = (
-            self.placed.scores(mixture),
-            self._known(mixture)[0],
-            [*trend.curves],
-        )
+        scores, known = self.placed.scores(mixture), self._known(mixture)[0]
+        curves = list(trend.curves)
         given = self.weights * scores[0], self.weights * (scores[2] + 1e-9) * known[0]
         for j, binned in enumerate(self.centre.main):
             lean = self.lean.values if self.lean and binned.is_scale else np.zeros(binned.size)
