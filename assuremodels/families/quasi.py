@@ -70,15 +70,17 @@ class Quasi(NamedTuple):
                 kinds += [cls("gamma", end, mean - end)]
                 kinds += [cls("beta prime", end, (mean - end) / z) for z in _NEGATIVE_BINOMIALS]
 
-        def deviance(kind: Quasi) -> float:
-            shape = kind.variance(estimates, 0.0)
+        def deviance(shape: Floats) -> float:
             fitted = shape * total / (weight @ shape) + _ZERO
             return float(np.average((ratio + _ZERO) / fitted + np.log(fitted), weights=weight))
 
-        kinds = [kind for kind in kinds if kind.span and kind.variance(estimates, 0.0).any()]
-        best = min(kinds, key=deviance, default=(normal := cls("normal")))
-        if not binary and deviance(best) > deviance(normal) - _CLEAR:
-            return normal
+        shapes = ((kind, kind.variance(estimates, 0.0)) for kind in kinds if kind.span)
+        fits = {kind: deviance(shape) for kind, shape in shapes if shape.any()}
+        if not fits:
+            return cls("normal")
+        best = min(fits, key=fits.__getitem__)
+        if not binary and fits[best] > deviance(np.ones(len(estimates))) - _CLEAR:
+            return cls("normal")
         return best._replace(typical=weight @ best.variance(estimates, variance) / total)
 
     def variance(self, estimates: Floats, noise: Floats | float) -> Floats:

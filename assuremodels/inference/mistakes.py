@@ -61,10 +61,8 @@ def _moments(findings: Findings) -> tuple[float, float]:
 def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
     """Each unit's chance of not paying, and the error that the prior leaves in their mean."""
     risks, prior = posteriors.risks(), posteriors.prior
-    some, below = (
-        posteriors.take(np.argsort(risks)[_evenly(len(risks), _PROBED)]),
-        prior.family.below,
-    )
+    some = posteriors.take(np.argsort(risks)[_evenly(len(risks), _PROBED)])
+    below = prior.family.below
     others = [each.pays(below).mean() for each in prior.alternatives(some.units)]
     # An error that units have in common acts as a move in all of their costs.
     own = prior.posterior(some.units)

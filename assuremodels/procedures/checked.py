@@ -100,11 +100,7 @@ class Checked(Bayes):
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
         problem, limit = self.problem, self.problem.constraint
         if weights is None and limit.restricts and limit.spares_free_fit:
-            free = self._checked(
-                replace(problem, constraint=lifted(limit)),
-                prior,
-                None,
-            )
+            free = self._checked(replace(problem, constraint=lifted(limit)), prior, None)
             if limit.met_by(free.decide(problem.units).selected, None):
                 return free
         return self._checked(problem, prior, weights)

@@ -47,8 +47,7 @@ class Adjusted(NamedTuple):
 
 def uses_logit(rows: Rows, linear: Regression, link: str | None) -> bool:
     """Whether to fit the logit. Without controls, its rates would be the units' means."""
-    y = rows.outcome
-    applies = rows.regressor is None and bool(np.all((y == y.min()) != (y == y.max())))
+    applies = rows.regressor is None and rows.binary
     if link == "logit" and not applies:
         raise DataError(
             'link="logit" needs an outcome with two values, such as 0 and 1, and no effect=. '

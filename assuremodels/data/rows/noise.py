@@ -172,8 +172,7 @@ class Outcomes(NamedTuple):
             for each, size in zip(deviations, sizes, strict=True)
         )
         support = () if rows.regressor is not None else (y.min() - origin, y.max() - origin)
-        binary = np.all((y[some] == y.min()) | (y[some] == y.max()))
-        return cls(support, float(max(follows)), bool(binary))
+        return cls(support, float(max(follows)), rows.binary)
 
 
 def _sandwich(within: Within, block: Ints, owner: Ints, residual: Floats) -> Floats:

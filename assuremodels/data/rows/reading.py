@@ -37,6 +37,12 @@ class Rows:
     labels: pd.Index
     dropped: int
 
+    @property
+    def binary(self) -> bool:
+        """Whether the outcome takes exactly two values."""
+        y = self.outcome
+        return bool(np.all((y == y.min()) != (y == y.max())))
+
 
 def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[str, Any]) -> Rows:
     """The rows. `roles` names the columns of unit and, if given, of block, effect and weights."""

@@ -170,10 +170,8 @@ class AutoPrior(Prior):
         """Each mean's chance of being at its cost if the `unproven` atom is real: the local fdr."""
         if not self.unproven:
             return np.zeros(len(units))
-        placed, atom = (
-            self._placed(self.read(units)),
-            Mixture.single()._replace(variances=np.zeros(1)),
-        )
+        placed = self._placed(self.read(units))
+        atom = Mixture.single()._replace(variances=np.zeros(1))
         ratio = placed.rows(atom, LOG) - placed.rows(self._mixture, LOG)
         return np.exp(np.minimum(np.log(self.unproven) + ratio, 0))
 
