@@ -1,14 +1,19 @@
 """Coverage of welfare's interval, across families, methods, priors, constraints and clusters.
 
-python benchmarks/sweep.py [--runs 40] [--again 200] [--refits N] [--only WORD ...]
+python benchmarks/sweep.py [--runs 20] [--again 100] [--only WORD ...] [--out CSV] [--against CSV]
 
 Every world is crossed with every rule that its family has, and with every constraint. Each run
 draws new means and estimates. The plain cells have independent units. Each world and rule also has
 clustered cells, with and without a quota, whose noise is correlated through a normal copula.
+Estimated standard errors, rows and a shared control have worlds of their own.
 
-A cell in which either interval misses more than once, and over 7% of the time, is run `again` on
-fresh draws, which tells a short interval from bad luck. The NPMLE's cells are slow, and get 40% of
-the runs.
+The gains are those over the plug-in and over the significance test. An interval of no width, for an
+empty selection or for two equal ones, is not counted. A cell in which either kind covers under 80%
+of the time is run `again` on fresh draws, which tells a short interval from bad luck. The NPMLE's
+cells are slow, and get half of the runs.
+
+It uses only the public interface. So `--out` can keep the runs of another version, and `--against`
+gives the ratio of the intervals' widths on the same draws.
 """
 
 import argparse
@@ -61,11 +66,11 @@ WORLDS = {
 }
 RULES = {
     "gaussian": [
-        *("naive", "assure", "stable", "cb", "plugin", "sure"),
+        *("naive", "auto", "assure", "stable", "cb", "plugin", "sure"),
         *("npmle", "close-gauss", "close-npmle"),
     ],
-    "poisson": ["naive", "assure", "stable", "plugin", "npmle", "robbins"],
-    "binomial": ["naive", "assure", "stable", "plugin", "npmle"],
+    "poisson": ["naive", "auto", "assure", "stable", "plugin", "npmle", "robbins"],
+    "binomial": ["naive", "auto", "assure", "stable", "plugin", "npmle"],
 }
 PRIORS = {
     "npmle": ("shrink", "npmle"),
@@ -91,7 +96,13 @@ CLUSTERS = {
     "one dominant": lambda r, n: np.where(np.arange(n) < 0.6 * n, 0, np.arange(n) % 15),
 }
 CORRELATION = 0.5
+# Normal means, whose noise is not that of independent normal estimates with known standard errors.
+NOISES = ("df = 4", "normal rows", "skewed rows", "0/1 rows", "groups", "shared control")
+NOISE_RULES = ("naive", "auto", "assure", "plugin")
+GROUP_LIMITS = {"at_most=1": {"at_most": 1}, "top=2": {"top": 2}}
 FACTORS = ["family", "world", "rule", "limit", "clusters"]
+COLUMNS = ["again", "run", "figure", "error", "width", "covered"]
+DOUBTFUL = 0.8
 
 
 def cells():
@@ -104,6 +115,9 @@ def cells():
             crossed = clusters == "none" or constraint in ("none", "top=0.1")
             if crossed and not repeats and (equal or rule != "robbins"):
                 yield family, world, rule, constraint, clusters
+    for noise, rule in itertools.product(NOISES, NOISE_RULES):
+        for constraint in GROUP_LIMITS if noise in NOISES[-2:] else ("none", "top=0.1"):
+            yield "noise", noise, rule, constraint, "none"
 
 
 def observe(rng, family, mu, scale, cluster):
@@ -117,83 +131,136 @@ def observe(rng, family, mu, scale, cluster):
     return counts.ppf(special.ndtr(noise))
 
 
-def one_run(rng, family, world, rule, constraint, clusters, refits):
-    """Welfare's error and standard error, and whether its interval and the gain's covered."""
-    mu, scale, cost = WORLDS[family][world](rng)
-    cluster, limit = CLUSTERS[clusters](rng, len(mu)), CONSTRAINTS[constraint](rng, len(mu))
-    data = observe(rng, family, mu, scale, cluster), scale
-    options = {"cost": cost, "family": family, "cluster": cluster, "check_noise": False} | limit
-    if rule in PRIORS:
-        term, prior = PRIORS[rule]
-        results = am.EmpiricalBayes(*data, rule=term, prior=prior, **options).fit(n_boot=refits)
-    elif rule == "naive":
-        results = am.Assure(*data, **options).evaluate(rule)
+def from_rows(rng, kind, n):
+    """The means, and the estimates from 5 to 29 rows for each."""
+    unit, index = np.repeat(np.arange(n), rng.integers(5, 30, n)), rng.normal(0, 0.4, n)
+    mu = {"normal rows": index + 1, "skewed rows": np.exp(index)}.get(kind, np.exp(index) / 10)
+    if kind == "0/1 rows":
+        y = 1.0 * (rng.random(len(unit)) < mu[unit])
+    elif kind == "skewed rows":
+        y = mu[unit] * rng.lognormal(-0.5, 1, len(unit))
     else:
-        results = am.Assure(*data, **options).fit(rule, n_boot=refits)
+        y = rng.normal(mu[unit], 1.5)
+    return mu, am.estimates("y ~ 1", {"unit": unit, "y": y}, "unit")
 
-    def paid(selected):
-        return np.average((mu - cost) * selected, weights=limit.get("weights"))
 
-    # The gain is over the significance test, and skips the comparison's other rows.
-    findings, truth = results._findings, paid(results.selected)
-    own, other, scorer = findings.welfare, findings.rival("p<0.05").welfare, findings.scorer()
-    miss = own.value - other.value - (truth - paid(other.selected))
-    same, (lo, hi) = np.array_equal(own.selected, other.selected), results.welfare_conf_int()
-    gain_covered = same or abs(miss) <= scorer.critical(0.05) * own.gain_se(other, scorer)
-    return results.welfare - truth, results.welfare_se, lo <= truth <= hi, gain_covered
+def other_noise(rng, noise, constraint, n=400):
+    """The means, the data and the options, in one of `NOISES`."""
+    limit = GROUP_LIMITS.get(constraint) or CONSTRAINTS[constraint](rng, n)
+    if noise.endswith("rows"):
+        mu, data = from_rows(rng, noise, n)
+        return mu, data, {"cost": 0.12 if noise == "0/1 rows" else 1.2} | limit
+    mu, se, options = rng.normal(0, 0.8, n), spread(rng, n, 0.3), {"cost": 0.3} | limit
+    if noise == "df = 4":
+        stated = se * np.sqrt(rng.chisquare(4, n) / 4)
+        return mu, {"estimate": rng.normal(mu, se), "se": stated}, options | {"df": 4}
+    group = np.arange(n) // 5
+    mu += rng.normal(0, 0.5, n)[group]
+    common = spread(rng, n, 0.2)[group] * 0.7 * (noise == "shared control")
+    y = rng.normal(mu, se) + common * rng.normal(size=n)[group]
+    options |= {"by": group} | ({"shared": common} if common.any() else {})
+    return mu, {"estimate": y, "se": np.hypot(se, common)}, options
+
+
+def fitted(rng, family, world, rule, constraint, clusters):
+    """One run's results, and each unit's true payoff times its share of the weight."""
+    if family == "noise":
+        (mu, data, options), family = other_noise(rng, world, constraint), "gaussian"
+    else:
+        mu, scale, cost = WORLDS[family][world](rng)
+        cluster, limit = CLUSTERS[clusters](rng, len(mu)), CONSTRAINTS[constraint](rng, len(mu))
+        data = {"estimate": observe(rng, family, mu, scale, cluster), "se": scale}
+        options = {"cost": cost} | limit | ({} if cluster is None else {"cluster": cluster})
+    columns = {f"own_{name}": value for name, value in options.items() if np.ndim(value)}
+    data = data | columns if columns else data
+    after = (f"{k}=own_{k}" if np.ndim(v) else f"{k}={v!r}" for k, v in options.items())
+    term, prior = PRIORS.get(rule, ("auto" if rule == "auto" else "shrink", None))
+    formula, given = f"estimate ~ {term}(se) | {', '.join(after)}", {"check_noise": False}
+    if prior:
+        results = am.empirical_bayes(formula, data, prior, family, **given).fit()
+    else:
+        model = am.assure(formula, data, family, **given)
+        results = model.evaluate(rule) if rule == "naive" else model.fit(rule)
+    weights = options.get("weights", np.ones(len(mu)))
+    return results, (mu - options["cost"]) * weights / weights.sum()
+
+
+def intervals(results, payoffs):
+    """For welfare and each gain: the estimate's error, the interval's width, and if it covers."""
+    table, decisions = results.compare(), results.to_frame("plugin", "p<0.05")
+    paid = payoffs @ results.selected.to_numpy()
+    found = {"welfare": (results.welfare, *results.welfare_conf_int(), paid)}
+    for rival in ("plugin", "p<0.05"):
+        gain = paid - payoffs @ decisions[f"selected_{rival}"].to_numpy()
+        found[rival] = *table.loc[rival, ["gain", "gain_lower", "gain_upper"]], gain
+    for figure, (value, lower, upper, truth) in found.items():
+        if upper > lower:
+            yield figure, value - truth, upper - lower, lower <= truth <= upper
 
 
 def one_cell(cell, options):
     rng = np.random.default_rng([options.seed, zlib.crc32(repr(cell).encode())])
 
-    def runs(count):
-        count = round(0.4 * count) if "npmle" in cell[2] else count
-        return np.array([one_run(rng, *cell, options.refits) for _ in range(count)]).T
+    def runs(count, again):
+        count = count // 2 if "npmle" in cell[2] else count
+        rows = [
+            (*cell, again, run, *figures)
+            for run in range(count)
+            for figures in intervals(*fitted(rng, *cell))
+        ]
+        return pd.DataFrame(rows, columns=[*FACTORS, *COLUMNS])
 
-    error, se, covered, gain = runs(options.runs)
-    size, misses = error.std() or 1.0, len(error) - min(covered.sum(), gain.sum())
-    doubtful = misses > max(1, 0.07 * len(error))
-    again = runs(options.again)[2:].mean(axis=1) if doubtful and options.again else [np.nan] * 2
-    return *cell, covered.mean(), gain.mean(), error.mean() / size, se.mean() / size, *again
+    table = runs(options.runs, False)
+    least = table.groupby(table["figure"] == "welfare")["covered"].mean().min()
+    return pd.concat([table, runs(options.again, True)]) if least < DOUBTFUL else table
 
 
-def report(table):
-    """The cells' coverage by each factor, then the cells that fell short twice."""
-    print_header("Cells", "Number", "Welfare covered", "Gain covered", "s.e.", "Run again", "Least")
+def report(table, earlier):
+    """Coverage and widths by each factor, then the cells that were run again."""
+    table = table.assign(gain=table["figure"] != "welfare", ratio=np.nan)
+    if earlier is not None:
+        keys = [*FACTORS, "again", "run", "figure"]
+        table = table.merge(earlier[[*keys, "width"]], "left", keys, suffixes=("", " earlier"))
+        table["ratio"] = np.log(table["width"] / table["width earlier"])
+    first, again = table[~table["again"]], table[table["again"]]
+
+    def row(name, part):
+        kinds = part.groupby("gain")
+        covered = (f"{share:.1%}" for share in kinds["covered"].mean())
+        ratios = (f"{np.exp(ratio):.2f}" for ratio in kinds["ratio"].mean().dropna())
+        print_row(name, len(part[FACTORS].drop_duplicates()), *covered, *ratios)
+
+    widths = ["Welfare's width", "Gain's width"] * (earlier is not None)
+    print_header("Cells", "Number", "Welfare covered", "Gain covered", *widths)
+    row("all", first)
     for factor in ("world", "rule", "limit", "clusters"):
-        keys = table["family"] + ": " if factor == "world" else f"{factor}: "
-        for name, part in table.groupby(keys + table[factor], sort=False):
-            shares = (f"{part[column].mean():.1%}" for column in ("covered", "gain_covered"))
-            again, se = part["again"].dropna(), f"{part['se'].median():.2f}"
-            least = f"{again.min():.1%}" if len(again) else ""
-            print_row(name, len(part), *shares, se, len(again), least)
-    print_header("Under 92% when run again", "Welfare covered", "Gain covered")
-    for _, cell in table[table[["again", "gain_again"]].min(axis=1) < 0.92].iterrows():
-        print_row("; ".join(cell[FACTORS]), f"{cell['again']:.1%}", f"{cell['gain_again']:.1%}")
+        keys = first["family"] + ": " if factor == "world" else f"{factor}: "
+        for name, part in first.groupby(keys + first[factor], sort=False):
+            row(name, part)
+    print_header("Run again", "Welfare covered", "Gain covered")
+    for cell, part in again.groupby(FACTORS, sort=False):
+        print_row("; ".join(cell), *(f"{x:.0%}" for x in part.groupby("gain")["covered"].mean()))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--again", type=int, default=200)
-    parser.add_argument("--refits", type=int)
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--again", type=int, default=100)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", nargs="+", default=[], help="words that a cell's name must hold")
-    parser.add_argument(
-        "--out", type=Path, help="a CSV file of cells' figures, from which a later run goes on"
-    )
+    parser.add_argument("--out", type=Path, help="a CSV file of runs, from which a later one goes on")
+    parser.add_argument("--against", type=pd.read_csv, help="such a file from another version")
     options = parser.parse_args()
     chosen = [cell for cell in cells() if all(word in "/".join(cell) for word in options.only)]
-    columns = [*FACTORS, "covered", "gain_covered", "bias", "se", "again", "gain_again"]
-    rows = pd.read_csv(options.out).values.tolist() if options.out and options.out.exists() else []
-    done = {tuple(row[: len(FACTORS)]) for row in rows}
+    tables = [pd.read_csv(options.out)] if options.out and options.out.exists() else []
+    done = {tuple(row) for table in tables for row in table[FACTORS].to_numpy()}
     jobs = (delayed(one_cell)(cell, options) for cell in chosen if cell not in done)
-    for row in Parallel(options.jobs, batch_size=1, return_as="generator")(jobs):
-        rows.append(row)
+    for table in Parallel(options.jobs, batch_size=1, return_as="generator")(jobs):
+        tables.append(table)
         if options.out:
-            pd.DataFrame(rows, columns=columns).to_csv(options.out, index=False)
-    report(pd.DataFrame(rows, columns=columns))
+            table.to_csv(options.out, mode="a", header=len(tables) == 1, index=False)
+    report(pd.concat(tables).astype({"again": bool, "covered": bool}), options.against)
 
 
 if __name__ == "__main__":
