@@ -4,7 +4,7 @@ from assuremodels import datasets
 from assuremodels._tools.docs import complete as _complete
 from assuremodels.effects import Estimates, estimates
 from assuremodels.errors import ConvergenceError, DataError, FormulaError
-from assuremodels.formulas import assure, empirical_bayes
+from assuremodels.formulas import assure, best_of, empirical_bayes
 from assuremodels.mixing import npmle
 from assuremodels.model import Assure, EmpiricalBayes
 from assuremodels.report.prior import FittedPrior
@@ -27,6 +27,7 @@ __all__ = [
     "Rule",
     "Simulation",
     "assure",
+    "best_of",
     "datasets",
     "empirical_bayes",
     "estimates",

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Never
 
+import pandas as pd
+
 from assuremodels.data import ModelData, caller_scope, from_formula
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, get_family
+from assuremodels.inference.best import best_among
+from assuremodels.inference.comparison import check_comparable
 from assuremodels.model import Assure, EmpiricalBayes
 from assuremodels.procedures.posing import options_for, pose
+from assuremodels.results import Results
 from assuremodels.rules import RULES, Rule
 
 
@@ -150,6 +155,63 @@ def empirical_bayes(
     reading = {"missing": missing, "check_noise": check_noise}
     data = _formula_data(formula, data, chosen, None, misplaced, **reading)
     return EmpiricalBayes.__new__(EmpiricalBayes)._with_prior(data, chosen, prior)
+
+
+def best_of(
+    formulas: list[str] | Mapping[str, str],
+    data: Any,
+    family: str = "gaussian",
+    select: str = "above",
+    missing: str = "drop",
+    *,
+    method: str = "assure",
+    check_noise: bool = True,
+    seed: int | None = None,
+    n_boot: int | None = None,
+    n_jobs: int | None = None,
+) -> Results:
+    """Fit several formulas, and return the results of the one that is estimated to pay most.
+
+    Its welfare allows for that choice, and its summary lists the candidates.
+
+    Parameters
+    ----------
+    formulas
+        A list of formulas for `assure`, or a dict of them by name. They must have the same units,
+        costs and limits, and so may differ only in their rule terms and covariates.
+    data, family, select, missing, check_noise
+        As for `assure`.
+    method, seed, n_boot, n_jobs
+        As for `Assure.fit`. A formula with ``auto()`` keeps its own method.
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> terms = ["shrink(se)", "tstat(se)", "shrink(se) + predictor"]
+    >>> results = am.best_of([f"estimate ~ {each} | cost=0.361" for each in terms], tracts)
+    >>> winner = results.model.formula
+    """
+    if not pd.api.types.is_list_like(formulas, allow_sets=False) or not (texts := list(formulas)):
+        raise FormulaError('best_of takes a list of formulas, as in ["y ~ shrink(se)", ...].')
+    chosen, models = get_family(family, select), {}
+    for name in texts:
+        text = formulas[name] if isinstance(formulas, Mapping) else name
+        read = _formula_data(text, data, chosen, None, {}, missing=missing, check_noise=check_noise)
+        models[label := " ".join(str(name).split())] = model = Assure._of(*pose(read, chosen))
+        check_comparable(next(iter(models.values()))._problem, model._problem, label)
+    fits = {
+        label: model.fit(
+            "assure" if model._problem.rule.own_prior else method,
+            seed=seed,
+            n_boot=n_boot,
+            n_jobs=n_jobs,
+        )
+        for label, model in models.items()
+    }
+    return fits[best_among({label: fit._findings for label, fit in fits.items()})]
 
 
 Assure.from_formula = staticmethod(assure)

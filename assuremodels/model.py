@@ -187,7 +187,7 @@ class Assure(Model):
             raise ValueError(f"params needs one number for each of {names}.")
         rule = problem.rule.prepared(problem.units, None)
         policy = RulePolicy(problem.family, rule, params=values)
-        scorer = Scorer(problem, False, bandwidth_for(bandwidth, problem.family), paper=True)
+        scorer = Scorer(problem, bandwidth_for(bandwidth, problem.family))
         return scorer.summands(Constrained(Fixed(problem, policy)).fit())
 
     def welfare(

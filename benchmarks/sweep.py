@@ -249,7 +249,9 @@ def main():
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", nargs="+", default=[], help="words that a cell's name must hold")
-    parser.add_argument("--out", type=Path, help="a CSV file of runs, from which a later one goes on")
+    parser.add_argument(
+        "--out", type=Path, help="a CSV file of runs, from which a later one goes on"
+    )
     parser.add_argument("--against", type=pd.read_csv, help="such a file from another version")
     options = parser.parse_args()
     chosen = [cell for cell in cells() if all(word in "/".join(cell) for word in options.only)]

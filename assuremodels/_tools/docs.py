@@ -12,7 +12,7 @@ from typing import Any
 _PARAMETERS = {
     "*others": 'More rules: other results on the same rows, or names such as ``"auto"``, '
     '``"stable"``, ``"npmle"``, ``"close-gauss"`` and ``"p<0.01"``.',
-    "**named": "More rules, each under a label of your own.",
+    "**named": "More rules, or lists with a boolean for each row, under labels of your own.",
     "alpha": "The chance that an interval misses: 0.05 gives 95% intervals.",
     "ax": "The matplotlib axes to draw on. By default there is a new figure.",
     "digits": "Significant digits in each figure.",

@@ -35,3 +35,9 @@ def quantile(values: Floats, weights: Floats, shares: Floats | float) -> Floats:
     rows, below = (np.argsort(values), 0) if np.ndim(shares) else around(values, weights, levels)
     places = np.searchsorted(below + np.cumsum(weights[rows]), levels)
     return values[rows[np.minimum(places, len(rows) - 1)]]
+
+
+def evenly(count: int, most: int) -> Ints:
+    """At most so many places, spread evenly over `count`."""
+    size = min(count, most)
+    return (2 * np.arange(size) + 1) * count // max(2 * size, 1)

@@ -121,9 +121,10 @@ class Constraint(ABC):
         """The units whose estimates can change whether they are taken."""
         return self.admits(self.units)
 
-    def common_error(self, amounts: Floats) -> float:
-        """The spread of this weighted sum of estimates from noise that `blocks` leave out."""
-        return 0.0
+    @property
+    def rivals(self) -> Ints | None:
+        """Codes for the small sets of units in which one's luck decides whether another is taken."""
+        return None
 
     def on(self, units: Units, seed: int) -> Self:
         """The same constraint, for other values of the units or another lottery."""

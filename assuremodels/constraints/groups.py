@@ -248,12 +248,11 @@ class ByGroup(Total):
         joined = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
         return np.unique(joined[count + others], return_inverse=True)[1]
 
-    def common_error(self, amounts: Floats) -> float:
-        """A single group's. Under a ceiling, other luck would have filled all of its places."""
-        if len(self.sizes) > 1 or "shared" not in self.units.extras or not amounts.any():
-            return 0.0
-        places = np.average(self.chance, weights=self.units.weight) * (not self.exact)
-        return float(self.units.extras["shared"][0] * max(abs(amounts.sum()), places))
+    @property
+    def rivals(self) -> Ints | None:
+        return np.where(
+            self._small[self.group], self.group, len(self.sizes) + np.arange(len(self.group))
+        )
 
     def met_by(self, selected: Bools, weights: Floats | None) -> bool:
         spent = np.bincount(self.group, self.spend * selected)

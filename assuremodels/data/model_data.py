@@ -19,6 +19,7 @@ from assuremodels.data.columns import (
     is_single,
     marked_missing,
     names_in,
+    numbers,
     on_rows,
     refuse,
     tidy,
@@ -34,8 +35,8 @@ from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
 
 DECISIONS = (
-    "A rule is scored by its thresholds. Give those, or np.where(chosen, -np.inf, np.inf) for a "
-    "choice that ignored the estimates. If 0 and 1 are the thresholds, subtract 1e-9 from them."
+    "A rule is scored by its thresholds, and a list of decisions by results.score(chosen). If 0 "
+    "and 1 are the thresholds, subtract 1e-9 from them."
 )
 _NOT_FOR_NEW_ROWS = (
     "{} cannot be applied to new rows. Either it depends on other rows or other data, as ranks, "
@@ -70,6 +71,16 @@ class ModelData:
     def on_rows(self, values: np.ndarray, name: str) -> pd.Series:
         """The units' values on every row of the data."""
         return spread(values, self.used, self.index, name)
+
+    def decisions(self, values: Any, name: str) -> Bools:
+        """Whether each unit is on a list that has a boolean, or 0 or 1, for every row."""
+        remedy = "Give True or False for each row, as data.index.isin(labels) does."
+        if is_single(values) or len(np.shape(values)) > 1:
+            raise DataError(f"'{name}' is not a list of decisions. {remedy}")
+        column = numbers(on_rows(values, name, self.index), name)[self.used]
+        wrong = (column != 0) & (column != 1)
+        refuse(name, self.index[self.used], wrong, "is neither True nor False", remedy)
+        return column == 1
 
     def new_rows(
         self, new: Any, scope: Mapping[str, Any], need_estimate: bool, need_weights: bool = False

@@ -66,10 +66,10 @@ class Units:
         """The same units with an intercept alone."""
         return replace(self, x=np.ones((len(self), 1)), terms=())
 
-    def known_order(self) -> Ints:
+    def known_order(self, candidates: bool = True) -> Ints:
         """A stable order on what is known of the units, never on `y`."""
         keys = [self.stated, self.cost, *self.x.T, self.weight, *self.extras.values()]
-        keys += list(self.candidates.T)
+        keys += list(self.candidates.T) * candidates
         if self.cluster is not None:
             keys.insert(0, self.cluster.astype(float))
         order = np.argsort(keys[0])

@@ -30,7 +30,7 @@ class Family(ABC):
     mean_range: ClassVar[tuple[float, float]]  # the values that a mean can take
     # How the atoms of a discrete prior give each unit its mean.
     atoms: ClassVar[type[Observations]] = Observations
-    # What ASSURE's summand leaves out, if it is biased. `completion` makes up for it.
+    # What ASSURE's summand leaves out, if it is biased.
     caveat: ClassVar[str] = ""
     paper_band: ClassVar[bool] = False  # whether the paper gives the band around a welfare curve
     # Whether observations are whole numbers, as the tests of the data need to know.
@@ -110,7 +110,7 @@ class Family(ABC):
         """ASSURE's summand for selecting above a threshold."""
 
     def scoring_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        """The summand that a rule is scored by once it is chosen, which no search need climb."""
+        """The summand of `welfare_insample`, which no search need climb."""
         return self.summand(units, bandwidth)
 
     @abstractmethod
@@ -124,16 +124,6 @@ class Family(ABC):
     @abstractmethod
     def true_summand(self, units: Units, mean: Floats) -> Summand:
         """(mu - K) times the chance of being above a threshold, where the means are known."""
-
-    @abstractmethod
-    def step_variance(
-        self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
-    ) -> Floats:
-        """What two thresholds add to the variance of the difference between their summands.
-
-        `mean` and `spread` are a working posterior's mean and variance. Either threshold may be
-        infinite.
-        """
 
     @abstractmethod
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
@@ -169,13 +159,9 @@ class Family(ABC):
         """The sign of mu - K in the payoff."""
         return -1.0 if self.below else 1.0
 
-    def completion(self, units: Units, thresholds: Floats, mean: Floats, spread: Floats) -> Floats:
-        """What to add to a biased summand, given a working prior's mean and variance."""
-        return np.zeros(len(units))
-
-    def doubt(self, units: Units, thresholds: Floats, mean: Floats, spread: Floats) -> Floats:
-        """About how large a bias that leaves if the working prior is wrong."""
-        return np.zeros(len(units))
+    def between_counts(self, thresholds: Floats, scale: Floats) -> Floats:
+        """The same rule's thresholds, placed where a kernel about them is centred on its step."""
+        return thresholds
 
     def shared_error(self, units: Units, amounts: Floats) -> float:
         """The spread that errors common to many units add to this weighted sum of estimates."""

@@ -9,21 +9,10 @@ import scipy
 from scipy import special
 
 from assuremodels.data import Fault, Floats, Units, each_distinct
-from assuremodels.families import last_trial
 from assuremodels.families.atoms import Proportions
 from assuremodels.families.counts import Counts
 
-# In units of `last_trial.bias_scale`, whose 1.96 times covers the bias under two-point, uniform,
-# logit-normal and heavy-tailed distributions of the means.
-_DOUBT = 0.75
-_MOST_SPREAD = 0.5  # of mean (1 - mean), for a prior that is widened to allow for its own error
 _MOST_ALIKE = 0.8  # the correlation between a unit's trials, where too few hold the extra noise
-
-
-def _shapes(mean: Floats, spread: Floats) -> tuple[Floats, Floats]:
-    """The beta distribution with this mean and variance."""
-    strength = np.maximum(mean * (1 - mean) / spread - 1, np.finfo(float).eps)
-    return strength * mean, strength * (1 - mean)
 
 
 @dataclass(frozen=True)
@@ -66,24 +55,10 @@ class Binomial(Counts):
         share = self.estimate(units)
         return share * (1 - units.cost), (share - 1) * units.cost
 
-    def completion(self, units: Units, thresholds: Floats, mean: Floats, spread: Floats) -> Floats:
-        """From that summand to (p - K) a(Y) less the luck in p, which is for all t trials."""
-        least, added = np.ceil(thresholds), np.zeros(len(units))
-        rows = last_trial.is_read(units.y, least, units.scale)
-        y, least, trials, cost = (v[rows] for v in (units.y, least, units.scale, units.cost))
-        luck = last_trial.luck(y, least, trials, *_shapes(mean[rows], spread[rows]))
-        added[rows] = y / trials * (1 - cost) * (y == least) - luck
-        return added
-
-    def doubt(self, units: Units, thresholds: Floats, mean: Floats, spread: Floats) -> Floats:
-        """The prior is widened by the error in its variance, of which only pairs of trials tell."""
-        least, size = np.ceil(thresholds), np.zeros(len(units))
-        rows = (least >= 1) & (least <= units.scale)
-        pairs, full = units.scale @ (units.scale - 1) / 2, mean * (1 - mean)
-        wider = np.minimum(spread + full / np.sqrt(1 + pairs), _MOST_SPREAD * full)
-        shapes = _shapes(mean[rows], wider[rows])
-        size[rows] = last_trial.bias_scale(least[rows], units.scale[rows], *shapes)
-        return _DOUBT * size
+    def between_counts(self, thresholds: Floats, scale: Floats) -> Floats:
+        """The summand decides on one trial fewer, so the threshold is lowered in proportion."""
+        lowered = super().between_counts(thresholds, scale) * (1 - 1 / np.maximum(scale, 2))
+        return np.where(thresholds > scale, np.inf, lowered)
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return scipy.stats.binom(scale, mean)

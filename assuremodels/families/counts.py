@@ -118,13 +118,8 @@ class Counts(Family):
     def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         return self.smooth_summand(units, bandwidth or _STEADY * len(units) ** -0.2)
 
-    def step_variance(
-        self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
-    ) -> Floats:
-        """A count that just reaches a threshold errs by a whole step: exactly so, if Poisson."""
-        edge = (np.ceil(first) == units.y) != (np.ceil(second) == units.y)
-        steps = np.minimum(units.y, units.scale * self.mean_range[1] - units.y + 1)
-        return self.variance(mean, units.scale) / units.scale**2 * steps * edge
+    def between_counts(self, thresholds: Floats, scale: Floats) -> Floats:
+        return np.where(thresholds <= 0, -np.inf, np.ceil(thresholds) - 0.5)
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         return y >= thresholds

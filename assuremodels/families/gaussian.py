@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from assuremodels._tools.blocks import blocks
 from assuremodels.data import NUMBERS, Bools, Fault, Floats, Labels, Units
 from assuremodels.errors import DataError
 from assuremodels.families.base import Family
@@ -23,7 +22,6 @@ _COUNT_FORMULAS = (
     '"successes ~ shrink(trials) | cost=K" with family="binomial"'
 )
 _MIXED = 16  # normal distributions that stand for Student's, in the search for the best rule
-_FAR = 30.0  # standard deviations at which a normal density is nothing
 _STEADY = 2.1  # times the paper's bandwidth: least regret on the simulation designs
 
 
@@ -164,19 +162,6 @@ class Gaussian(Family):
 
     def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         return self.summand(units, bandwidth or _STEADY * default_bandwidth(len(units)))
-
-    def step_variance(
-        self, units: Units, mean: Floats, spread: Floats, first: Floats, second: Floats
-    ) -> Floats:
-        """sigma^3 / (pi h) times the density at each threshold, less the two sincs' overlap."""
-        variance, reach = np.empty(len(units)), np.pi * default_bandwidth(len(units))
-        for k in blocks(len(units)):
-            scale, width = units.scale[k], np.sqrt(spread[k] + units.scale[k] ** 2)
-            ends = np.clip((np.array([first[k], second[k]]) - mean[k]) / width, -_FAR, _FAR)
-            density = np.exp(-0.5 * ends**2).sum(axis=0) / (width * np.sqrt(2 * np.pi))
-            overlap = np.sinc((ends[0] - ends[1]) * width / (reach * scale))
-            variance[k] = scale * scale**2 / reach * density * (1 - overlap)
-        return variance
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         return y > thresholds

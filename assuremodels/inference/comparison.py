@@ -6,14 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assuremodels.data import Units
+from assuremodels.data import Bools, Units
 from assuremodels.errors import DataError
 from assuremodels.inference.findings import Findings
+from assuremodels.inference.uncertainty import critical
+from assuremodels.inference.welfare import by_posterior
 from assuremodels.procedures import Problem
 
 FITTED = "fitted"
 DEFAULT_RIVALS = ("plugin", "naive", "p<0.05")
 COLUMNS = ["n_selected", "welfare", "welfare_se", "gain", "gain_se", "gain_lower", "gain_upper"]
+Rival = Findings | Bools  # a rule, or someone's list of decisions
+
+
+def selection(rival: Rival) -> Bools:
+    """The units that it selects."""
+    return rival.fit.selected if isinstance(rival, Findings) else rival
 
 
 def regardless(problem: Problem) -> str:
@@ -26,7 +34,7 @@ def check_comparable(ours: Problem, theirs: Problem, name: str) -> None:
     difference = _difference(ours, theirs)
     if difference:
         raise DataError(
-            f"'{name}' cannot be compared with these results: they have different {difference}. "
+            f"'{name}' cannot be compared with the first rule: they have different {difference}. "
             "Fit both to the same rows in the same order, with the same family, select= and "
             "options after the bar."
         )
@@ -53,19 +61,17 @@ def _columns(units: Units) -> dict[str, Any]:
     return columns | ({} if units.cluster is None else {"clusters": units.cluster})
 
 
-def compare(findings: Findings, others: Mapping[str, Findings], alpha: float) -> pd.DataFrame:
-    """A row for the fit, for each default rule, and for each of `others`."""
-    scorer, own = findings.scorer(), findings.welfare
-    critical = scorer.critical(alpha)
-    rows = {FITTED: own}
+def compare(findings: Findings, others: Mapping[str, Rival], alpha: float) -> pd.DataFrame:
+    """A row for the fit, for each default rule, and for each of `others`: a rule or a list."""
+    errors, own = findings.errors, findings.welfare
+    reach, rows = critical(errors.units, alpha), {FITTED: own}
     rows |= {name: findings.rival(name).welfare for name in DEFAULT_RIVALS}
     rows[regardless(findings.problem)] = findings.everyone
-    rows |= {name: other.paired_with(findings.draws) for name, other in others.items()}
+    for name, other in others.items():
+        rows[name] = other.welfare if isinstance(other, Findings) else by_posterior(errors, other)
     table = []
     for row in rows.values():
-        differs = not np.array_equal(row.selected, own.selected)  # the same units pay the same
-        gain, se = own.value - row.value if differs else 0.0, own.gain_se(row, scorer)
-        interval = gain - critical * se, gain + critical * se
-        error = findings.welfare_se if row is own else row.se(scorer)
-        table.append((round(row.selected.sum()), row.value, error, gain, se, *interval))
+        gain, se = own.gain(row, errors)
+        interval = gain - reach * se, gain + reach * se
+        table.append((round(row.selected.sum()), row.value, row.se, gain, se, *interval))
     return pd.DataFrame(table, index=pd.Index(list(rows), name="rule"), columns=COLUMNS)

@@ -6,9 +6,8 @@ import pandas as pd
 from assuremodels._tools import arguments, threads
 from assuremodels.data import Floats
 from assuremodels.inference.findings import Findings
-from assuremodels.inference.implied import Selection
-from assuremodels.inference.welfare import cross_fitted
-from assuremodels.procedures import Constrained, Fixed, RulePolicy
+from assuremodels.inference.welfare import WelfareEstimate
+from assuremodels.procedures import Constrained, Fit, Fixed, RulePolicy
 from assuremodels.procedures.policy import RaisedPolicy
 from assuremodels.rules.axis import POINTS, Axis
 
@@ -28,7 +27,8 @@ def without_curve(findings: Findings) -> str | None:
     policy = findings.fit.policy
     if len(policy.params) and np.isfinite(policy.params).all():
         return None
-    if len(policy.params) or not cross_fitted(findings.fit):
+    flexible = policy.prior and policy.prior.flexible and policy.prior.monotone
+    if len(policy.params) or not (flexible or policy.cutoff is not None):
         return "This rule has no finite parameters to vary, and so no curve."
     return _ONE_CURVE if findings.binds or policy.cutoff is not None else None
 
@@ -56,7 +56,7 @@ def welfare_curve(
         twin = np.abs(axis.values - axis.fitted) <= 1e-9 * np.ptp(axis.values)  # to rounding
         values = np.union1d(axis.values[~twin], [axis.fitted])
     problem, size = findings.problem, len(findings.problem.units)
-    scorer = findings.scorer() if findings.binds else findings.paper_scorer(paper=False)
+    scorer = findings.paper_scorer()
     pointwise, rule = scorer.critical(alpha), findings.local_rule
     rng = np.random.default_rng(findings.seed)
     count = len(scorer.clusters or ()) or size
@@ -64,32 +64,47 @@ def welfare_curve(
     if not scorer.clusters:  # so that the order of the rows does not matter
         buckets, signs = buckets[findings.draws.groups], signs[findings.draws.groups]
 
-    # The paper's own band is for independent units, without a constraint.
-    as_published = problem.family.paper_band and not scorer.binds and not scorer.clusters
-    nobody = Selection.regardless(np.zeros(size))
+    # The paper's summands are noisy under a limit, and biased for binomial counts. Its own band is
+    # for independent normal estimates.
+    by_paper = not (findings.binds or problem.family.caveat)
+    as_published = by_paper and problem.family.paper_band and not scorer.clusters
+    errors = None if as_published else findings.errors
+    luck = rng.choice([-1.0, 1.0], size)[np.argsort(problem.units.known_order())]
+
+    def estimate(fit: Fit) -> tuple[float, float, Floats]:
+        """Welfare, the least that its standard error can be, and what each unit adds to its error."""
+        selected = fit.selected
+        if errors is None or by_paper:
+            summands = scorer.summands(fit)
+            least = errors.se(np.array([selected, summands, selected])) if errors else 0.0
+            return scorer.mean(summands), least, summands
+        corrections = errors.assessor.corrections(fit)
+        found = WelfareEstimate.of(errors, selected, corrections)
+        return (
+            found.value,
+            found.se,
+            corrections[0] + luck * selected * errors.assessor.variance**0.5,
+        )
 
     def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:
         policy = findings.fit.policy.wrapped(lambda own: RaisedPolicy(own.family, own, value))
         if axis.params:
             policy = RulePolicy(problem.family, rule, params=axis.params(value))
         fit = Constrained(Fixed(problem, policy)).fit()
-        summands = scorer.summands(fit)
+        welfare, least, summands = estimate(fit)
         pieces = scorer.deviations(summands)
         length = float(np.sqrt(np.sum(pieces**2)))
-        selection = scorer.selection(fit)
-        least = 0.0 if as_published else scorer.implied.variance(selection, nobody)
         return (
             int(fit.selected.sum()),
-            scorer.mean(summands) + scorer.known(fit.selected),
-            float(np.sqrt(max(length**2, least) + scorer.doubt(selection, nobody) ** 2)),
+            welfare,
+            max(length, least),
             length * float(np.sqrt(np.sum(np.square(np.square(pieces / (length or 1.0)))))),
             np.bincount(buckets, pieces * signs),
-            scorer.possible(fit.selected) if scorer.binds else (-np.inf, np.inf),
+            scorer.possible(fit.selected) if findings.binds else (-np.inf, np.inf),
         )
 
     points = threads.run(point, list(values), size, findings.n_jobs, "Curve")
     counts, welfare, se, grain, sketch, possible = map(np.array, zip(*points, strict=True))
-    welfare = np.clip(welfare, *possible.T)
     if len(sketch) < sketch.shape[1]:
         # The same covariance from fewer columns. Rounding cannot turn its symmetric root.
         directions, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
@@ -98,15 +113,15 @@ def welfare_curve(
     if scorer.clusters:  # Student's, as the pointwise band is
         freedom = scorer.clusters.freedom
         noise /= np.sqrt(rng.chisquare(freedom, _SIMULATIONS) / freedom)
-    errors = sketch @ noise
-    critical = max(_critical(errors, sketch, alpha), pointwise)
+    draws = sketch @ noise
+    critical = max(_critical(draws, sketch, alpha), pointwise)
     # Where a few units carry the estimate, too few of them also understate its error. Wilson's
     # interval allows for that, given the size of a typical unit's contribution.
     slack = critical * np.maximum(grain, np.sqrt(np.mean(scorer.loudness**2))) / 2
     reach = critical * (np.hypot(se, slack) + slack)
     best = int(np.argmax(welfare))
     gaps = sketch - sketch[best]
-    margin = _critical(errors - errors[best], gaps, alpha) * np.linalg.norm(gaps, axis=1)
+    margin = _critical(draws - draws[best], gaps, alpha) * np.linalg.norm(gaps, axis=1)
     table = {"value": values, "n_selected": counts, "welfare": welfare, "welfare_se": se}
     for band, half in (("pointwise", pointwise * se), ("simultaneous", reach)):
         table[f"{band}_lower"] = np.clip(welfare - half, *possible.T)

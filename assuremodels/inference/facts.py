@@ -1,5 +1,6 @@
 """Everything that a summary states, worked out before any of it is laid out."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,13 @@ import pandas as pd
 
 from assuremodels.data import Ints, ModelData
 from assuremodels.inference.clusters import Clusters
+from assuremodels.inference.comparison import Rival, compare
 from assuremodels.inference.covariance import covariance
 from assuremodels.inference.findings import Findings
 from assuremodels.inference.influence import dominant_units, swaying_units
 from assuremodels.inference.mistakes import mistakes, mistakes_interval
 from assuremodels.inference.sensitivity import break_even
-from assuremodels.inference.welfare import cross_fitted
+from assuremodels.inference.uncertainty import critical
 from assuremodels.priors import gross_outliers
 from assuremodels.procedures import Fit, Method, Problem
 
@@ -32,7 +34,9 @@ class Facts(NamedTuple):
     rules: pd.DataFrame  # the comparison
     welfare: tuple[float, ...]  # with its standard error and interval
     insample: tuple[float, float]
-    cross_fitted: bool
+    candidates: list[tuple[str, int, float, float]]  # of `best_of`
+    lists: list[str]  # the rows of `rules` that score a list
+    outside: float  # as in `WelfareEstimate`
     refit_range: tuple[float, ...]  # of the number selected, if there are refits
     outcome: tuple[float, ...]  # the selected units' mean inside its interval, and all units'
     mistakes: tuple[float, ...]  # the share that do not pay, and its interval, if paying is defined
@@ -49,13 +53,13 @@ class Facts(NamedTuple):
     dominant: tuple[Ints, float]
 
 
-def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: float) -> Facts:
-    """The facts, given the comparison `rules`."""
-    problem, fit, own, scorer = findings.problem, findings.fit, findings.welfare, findings.scorer()
+def gather(data: ModelData, findings: Findings, others: Mapping[str, Rival], alpha: float) -> Facts:
+    """The facts, with `others` in the comparison."""
+    problem, fit, own, scorer = findings.problem, findings.fit, findings.welfare, findings.scorer
     family, units = problem.family, problem.units
     share = scorer.mean(own.selected) or np.nan
     mean = (family.sign * own.value + scorer.mean(units.cost * own.selected)) / share
-    reach = scorer.critical(alpha) * findings.welfare_se / share
+    reach = critical(units, alpha) * own.se / share
     outcome = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
     taken = np.zeros(0) if units.cluster is None else np.bincount(units.cluster[fit.selected])
     ranks_only = problem.constraint.exact and not (data.has_cost or problem.discoveries)
@@ -71,10 +75,12 @@ def gather(data: ModelData, findings: Findings, rules: pd.DataFrame, alpha: floa
         fit=fit,
         binds=findings.binds,
         alpha=alpha,
-        rules=rules,
-        welfare=(own.value, findings.welfare_se, *interval),
+        rules=compare(findings, others, alpha),
+        welfare=(own.value, own.se, *interval),
         insample=findings.insample,
-        cross_fitted=cross_fitted(fit),
+        candidates=findings.figures.candidates or [],
+        lists=[name for name, other in others.items() if not isinstance(other, Findings)],
+        outside=own.outside,
         refit_range=tuple(np.quantile(own.refits.n_selected, _REFIT_RANGE)) if own.refits else (),
         outcome=(*outcome, scorer.mean(family.unbiased(units))),
         mistakes=wrong,

@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from assuremodels.data import Floats, Ints
+from assuremodels.inference.assessment import Assessor
 from assuremodels.inference.draws import Draws
 from assuremodels.inference.scoring import Scorer
-from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, lottery
+from assuremodels.inference.uncertainty import Uncertainty, critical
+from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, regardless
 from assuremodels.priors.belief import Belief
 from assuremodels.procedures import Constrained, Fit, Method, Problem
 from assuremodels.rules import RuleClass
@@ -31,6 +33,9 @@ class Figures:
     dominant: tuple[Ints, float] | None = None
     belief: Belief | None = None
     mistakes: tuple[float, float] | None = None  # with its variance
+    candidates: list[tuple[str, int, float, float]] | None = (
+        None  # those that `best_of` chose among
+    )
     rivals: dict[str, "Figures"] = field(default_factory=dict)
 
 
@@ -81,15 +86,25 @@ class Findings:
         whole = self.problem
         return self._once(self._shared, "draws", lambda: Draws.of(whole, self.seed, self.refits))
 
-    def scorer(self, binds: bool | None = None) -> Scorer:
-        """The scorer with the constraint's price or without. By default, the fit's own."""
-        binds = self.binds if binds is None else binds
-        return self._once(self._shared, f"scorer {binds}", lambda: Scorer(self.problem, binds))
+    @property
+    def scorer(self) -> Scorer:
+        return self._once(self._shared, "scorer", lambda: Scorer(self.problem))
 
-    def paper_scorer(self, problem: Problem | None = None, paper: bool = True) -> Scorer:
+    @property
+    def errors(self) -> Uncertainty:
+        """With the assessor that scores this rule and its rivals."""
+
+        def build() -> Uncertainty:
+            weights = self.problem.part
+            belief = self.belief if weights is None else self.problem.belief(weights)
+            return Uncertainty(Assessor(self.scorer, belief))
+
+        return self._once(self._shared, "errors", build)
+
+    def paper_scorer(self, problem: Problem | None = None) -> Scorer:
         """The scorer of (2.6) itself, at the bandwidth that the fit maximised it with."""
         bandwidth = self.method.bandwidth if self.method.name == "assure" else None
-        return Scorer(problem or self.problem, False, bandwidth, paper)
+        return Scorer(problem or self.problem, bandwidth)
 
     @property
     def fit(self) -> Fit:
@@ -112,32 +127,31 @@ class Findings:
 
     @property
     def welfare(self) -> WelfareEstimate:
-        return self.found("welfare", lambda: self._welfare_on(self.draws))
+        def estimate() -> WelfareEstimate:
+            return estimate_welfare(self.procedure, self.fit, self.errors, self.draws, self.n_jobs)
 
-    @property
-    def welfare_se(self) -> float:
-        return self._once(self._tools, "se", lambda: self.welfare.se(self.scorer()))
+        return self.found("welfare", estimate)
 
     @property
     def belief(self) -> Belief:
         """What the data say of each unit."""
         return self.found("belief", self.problem.belief)
 
-    def interval(self, alpha: float) -> tuple[float, float]:
-        """The interval for welfare, within what the selection could possibly pay."""
-        scorer, own = self.scorer(), self.welfare
-        reach = scorer.critical(alpha) * self.welfare_se
-        lo, hi = np.clip([own.value - reach, own.value + reach], *scorer.possible(own.selected))
-        return float(lo), float(hi)
+    def interval(self, alpha: float, new_units: bool = False) -> tuple[float, float]:
+        """The interval for welfare, within what the selection could possibly pay.
 
-    def _welfare_on(self, draws: Draws) -> WelfareEstimate:
-        return estimate_welfare(self.procedure, self.fit, self.scorer(), draws, self.n_jobs)
-
-    def paired_with(self, draws: Draws) -> WelfareEstimate:
-        """The welfare, to be compared with one on other draws. Its value stays its own."""
-        if draws.same_as(self.draws) or len(self.welfare.drift) == 1:
-            return self.welfare
-        return replace(self.welfare, drift=self._welfare_on(draws).drift)
+        For `new_units` it adds the error of having sampled these ones, and leaves out what the rule
+        gains by having been tuned to them.
+        """
+        scorer, own = self.scorer, self.welfare
+        centre, reach = own.value, critical(self.problem.units, alpha) * own.se
+        if not new_units:
+            lo, hi = np.clip([centre - reach, centre + reach], *scorer.possible(own.selected))
+            return float(lo), float(hi)
+        sampled = scorer.variance(self.errors.assessor.surplus * own.selected)
+        se = np.sqrt(max(own.se**2 + sampled, scorer.variance(own.summands)))
+        centre, reach = centre - max(own.advantage, 0.0), scorer.critical(alpha) * float(se)
+        return centre - reach, centre + reach
 
     def rival(self, name: str) -> "Findings":
         """The comparator called `name`, on the same problem and draws."""
@@ -156,5 +170,4 @@ class Findings:
     @property
     def everyone(self) -> WelfareEstimate:
         """Selecting all units or, by lottery, as large a share as the constraint allows."""
-        chance = self.problem.constraint.chance
-        return lottery(self.scorer(bool(np.any(chance < 1))), chance)
+        return regardless(self.errors, self.problem.constraint.chance)

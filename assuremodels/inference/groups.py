@@ -5,7 +5,6 @@ import pandas as pd
 
 from assuremodels.data import Floats, ModelData
 from assuremodels.inference.findings import Findings
-from assuremodels.inference.implied import Selection
 
 
 def group_labels(data: ModelData) -> pd.Index | None:
@@ -14,10 +13,10 @@ def group_labels(data: ModelData) -> pd.Index | None:
 
 
 def by_group(data: ModelData, findings: Findings) -> pd.DataFrame:
-    """The correction for tuning is spread over the groups by the weight that they select."""
+    """What was needed to keep welfare possible is spread by the weight that each group selects."""
     if (labels := group_labels(data)) is None:
         raise ValueError("by_group() needs groups. Give them after the bar, as in top=1, by=test.")
-    problem, fit, scorer, own = findings.problem, findings.fit, findings.scorer(), findings.welfare
+    problem, fit, own = findings.problem, findings.fit, findings.welfare
     units, family, selected = problem.units, problem.family, fit.selected
     group, whole = units.extras["by"], units.weight.sum()
 
@@ -25,10 +24,9 @@ def by_group(data: ModelData, findings: Findings) -> pd.DataFrame:
         return np.bincount(group, values)
 
     chosen = total(units.weight * selected)
-    payoff = total(units.weight * (own.summands + family.sign * scorer.price * selected))
+    payoff = total(units.weight * own.summands)
     payoff += (own.value * whole - payoff.sum()) * chosen / (chosen.sum() or np.inf)
-    nobody = Selection.regardless(np.zeros(len(units)))
-    variance = total(scorer.implied.by_unit(own.selection, nobody)) * whole**2
+    variance = total(findings.errors.by_unit(own.parts)) * whole**2
     shared = units.extras.get("shared", 0.0) * units.weight * selected
     variance += total(shared) ** 2 - total(shared**2)
 

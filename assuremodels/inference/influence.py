@@ -23,7 +23,7 @@ def _greatest(values: Floats) -> Ints:
 
 def swaying_units(findings: Findings) -> tuple[Ints, int]:
     """Noisy units without which the selection is very different, and how many it then holds."""
-    loudness, selected = findings.scorer().loudness, findings.fit.selected
+    loudness, selected = findings.scorer.loudness, findings.fit.selected
     noisiest = _greatest(loudness)
     least = max(_NOISY, _HEARD * np.sqrt(len(selected))) * np.median(loudness[loudness > 0])
     noisiest = noisiest[loudness[noisiest] > least]
@@ -42,7 +42,7 @@ def swaying_units(findings: Findings) -> tuple[Ints, int]:
 
 def dominant_units(findings: Findings) -> tuple[Ints, float]:
     """A few units that hold much of the variance of the welfare estimate, and their share."""
-    scorer, loudness = findings.scorer(), findings.scorer().loudness
+    scorer, loudness = findings.scorer, findings.scorer.loudness
     summands = scorer.summands(findings.fit)
     # A unit far from the threshold adds little to the summands, yet ripples through the search.
     pieces = np.maximum(np.abs(scorer.share * (summands - np.median(summands))), loudness)

@@ -5,15 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from assuremodels._tools.order import evenly
 from assuremodels.data import Floats, Ints
 from assuremodels.inference.findings import Findings
-from assuremodels.priors import AutoPrior
 from assuremodels.priors.belief import Belief, Posteriors
 
 _PROBED = 400  # selected units, on which the prior's error is measured
-# The prior may come from a part of the units: at least so many, so many a column, and one in ten.
-_ENOUGH, _PER_COLUMN, _THINNEST = 20_000, 500, 10
-_SELECTED = 1000  # selected units that such a part must have, or it could miss a rare kind
+_SELECTED = 1000  # selected units that a part of them must have for its own prior, or it could miss a rare kind
 # The most error that its prior may leave in the share, and the units beyond which more do not help.
 _SURE, _AMPLE = 0.02, 500_000
 
@@ -24,24 +22,11 @@ def mistakes(findings: Findings) -> tuple[float, float]:
 
 
 def _sampled(findings: Findings) -> tuple[Belief, Ints] | None:
-    """With very many units, a belief from a part of them, and the part's selected units.
-
-    It is spread evenly over the estimates. A rule that has fitted the belief needs no part.
-    """
-    problem, units, fit = findings.problem, findings.problem.units, findings.fit
-    enough = max(_ENOUGH, len(units) // _THINNEST, _PER_COLUMN * units.x.shape[1])
-    fitted = problem.discoveries or isinstance(fit.policy.prior, AutoPrior)
-    if fitted or len(units) < 2 * enough or fit.selected.mean() * enough < _SELECTED:
+    """With very many units, a belief from a part of them, and the part's selected units."""
+    weights, selected = findings.problem.part, findings.fit.selected
+    if weights is None or weights @ selected < _SELECTED:
         return None
-    order, weights = units.known_order(), np.zeros(len(units))
-    order = order[np.argsort(problem.family.estimate(units)[order], kind="stable")]
-    weights[rows := order[_evenly(len(units), enough)]] = 1.0
-    return problem.belief(weights), rows[fit.selected[rows]]
-
-
-def _evenly(count: int, most: int) -> Ints:
-    size = min(count, most)
-    return (2 * np.arange(size) + 1) * count // max(2 * size, 1)
+    return findings.problem.belief(weights), np.flatnonzero(weights * selected)
 
 
 def _moments(findings: Findings) -> tuple[float, float]:
@@ -49,7 +34,7 @@ def _moments(findings: Findings) -> tuple[float, float]:
     if not len(rows):
         return 0.0, 0.0
     sure = False
-    if (part := _sampled(findings)) and len(part[1]):
+    if part := _sampled(findings):
         risks, error = _risks(part[0].posteriors(units).take(part[1]))
         sure = error <= _SURE or len(units) >= _AMPLE
     if not sure:
@@ -61,7 +46,7 @@ def _moments(findings: Findings) -> tuple[float, float]:
 def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
     """Each unit's chance of not paying, and the error that the prior leaves in their mean."""
     risks, prior = posteriors.risks(), posteriors.prior
-    some = posteriors.take(np.argsort(risks)[_evenly(len(risks), _PROBED)])
+    some = posteriors.take(np.argsort(risks)[evenly(len(risks), _PROBED)])
     below = prior.family.below
     others = [each.pays(below).mean() for each in prior.alternatives(some.units)]
     # An error that units have in common acts as a move in all of their costs.

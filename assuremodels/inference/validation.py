@@ -9,15 +9,22 @@ import pandas as pd
 from assuremodels.data import Floats
 from assuremodels.errors import DataError
 from assuremodels.inference.clusters import Clusters, critical
-from assuremodels.inference.comparison import COLUMNS, DEFAULT_RIVALS, FITTED, regardless
+from assuremodels.inference.comparison import (
+    COLUMNS,
+    DEFAULT_RIVALS,
+    FITTED,
+    Rival,
+    regardless,
+    selection,
+)
 from assuremodels.inference.findings import Findings
 
 
 def validate(
-    findings: Findings, later: Floats, others: Mapping[str, Findings], alpha: float
+    findings: Findings, later: Floats, others: Mapping[str, Rival], alpha: float
 ) -> pd.DataFrame:
     """`compare`'s table, over the units that were measured again."""
-    problem, scorer, seen = findings.problem, findings.scorer(), np.isfinite(later)
+    problem, scorer, seen = findings.problem, findings.scorer, np.isfinite(later)
     if not (mass := scorer.mean(seen)):
         raise DataError("later has values only for rows of no weight.")
     seen &= scorer.share > 0
@@ -37,7 +44,7 @@ def validate(
     rules = {FITTED: findings} | {name: findings.rival(name) for name in DEFAULT_RIVALS}
     chosen: dict[str, Any] = {name: rule.fit.selected * 1.0 for name, rule in rules.items()}
     chosen[regardless(problem)] = problem.constraint.chance * np.ones(len(later))
-    chosen |= {name: rule.fit.selected * 1.0 for name, rule in others.items()}
+    chosen |= {name: selection(rule) * 1.0 for name, rule in others.items()}
     rows, reach, counted = [], critical(clusters, alpha), np.isfinite(later)
     for selected in chosen.values():
         gain, error = estimate(chosen[FITTED] - selected)

@@ -1,24 +1,16 @@
-"""What a selection really pays: its estimated welfare, less what tuning added to the estimate."""
+"""What a selection really pays. A rule that was tuned is corrected by its refits on halves."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from assuremodels._tools import threads
 from assuremodels.data import Bools, Floats
 from assuremodels.inference.draws import Draws, weights_of
-from assuremodels.inference.implied import Selection
-from assuremodels.inference.scoring import Scorer
+from assuremodels.inference.given import Given
+from assuremodels.inference.uncertainty import Uncertainty
 from assuremodels.procedures import Constrained, Fit
-
-# Halves understate the optimism of a maximum over ripples, which a smooth maximum does not have.
-# This share of what the fit loses at the midpoint of two halves' rules makes up the difference.
-RIPPLE = 0.45
-DRIFT = 0.5  # the share of the halves' variance in optimism that the fit's own error has
-# Both were calibrated on simulated designs with known means: see benchmarks/constants.py.
-_NEGLIGIBLE = 0.3  # of the standard error: Monte Carlo error in the correction, which adds 4% to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,152 +28,105 @@ class WelfareEstimate:
     """A selection's welfare, with what is needed to pair it with another's."""
 
     value: float
-    selected: Floats  # each unit's decision, or its chance in a lottery
-    summands: Floats  # each unit's estimated payoff
-    # For each refit, how much better it did on its own half than on all units. Few are spread out.
-    drift: Floats = field(default_factory=lambda: np.zeros(1))
+    se: float
+    parts: Floats  # as `Uncertainty` reads them
     refits: Refits | None = None
-    # Those at which the summands were taken, or None if no decision depends on an estimate.
-    thresholds: Floats | None = None
-    # The variance that comes from scoring the folds' rules in place of the fit itself.
-    mismatch: float = 0.0
-    flattery: float = 0.0  # how much tuning raised the selected units' own estimates, per unit
+    doubt: float = 0.0  # an error that the parts do not show, which `se` includes
+    advantage: float = 0.0  # how much more the rule pays on the units that it was tuned to
+    outside: float = 0.0  # what is credited to given thresholds for knowing more than the prior
+
+    @classmethod
+    def of(
+        cls, errors: Uncertainty, selected: Floats | Bools, corrections: Floats, doubt: float = 0.0
+    ) -> "WelfareEstimate":
+        """From each unit's decision, and the two rows of `Assessor.corrections`."""
+        scorer, payoffs = errors.assessor.scorer, errors.assessor.surplus * selected
+        parts = np.array([selected, payoffs + corrections[0], corrections[1]])
+        value = float(np.clip(scorer.mean(parts[1]), *scorer.possible(selected))) + 0.0
+        return cls(value, float(np.hypot(errors.se(parts), doubt)), parts, doubt=doubt)
 
     @property
-    def selection(self) -> Selection:
-        if self.thresholds is None:
-            return Selection.regardless(self.selected)
-        return Selection(self.selected, self.thresholds)
+    def selected(self) -> Floats:
+        """Each unit's decision, or its chance in a lottery."""
+        return self.parts[0]
 
-    def se(self, scorer: Scorer) -> float:
-        """The standard error of the welfare."""
-        return self._apart(lottery(scorer, 0.0), scorer, 0.0)
+    @property
+    def summands(self) -> Floats:
+        """Each unit's estimated payoff."""
+        return self.parts[1]
 
-    def gain_se(self, other: "WelfareEstimate", scorer: Scorer) -> float:
-        """The standard error of its difference from another's, on the same units and draws."""
-        difference = self.selected - other.selected
-        return self._apart(other, scorer, scorer.luck(difference)) if difference.any() else 0.0
-
-    def _apart(self, other: "WelfareEstimate", scorer: Scorer, least: float) -> float:
-        pair = self.selection, other.selection
-        seen = scorer.variance(self.summands - other.summands)
-        noise = max(seen, scorer.implied.variance(*pair), least)
-        common = min((len(d) for d in (self.drift, other.drift) if len(d) > 1), default=1)
-        tuning = DRIFT * np.var(self.drift[:common] - other.drift[:common])
-        tuning += self.mismatch + other.mismatch
-        return float(np.sqrt(noise + tuning + scorer.doubt(*pair) ** 2))
+    def gain(self, other: "WelfareEstimate", errors: Uncertainty) -> tuple[float, float]:
+        """How much more it pays than another selection of the same units, and the error in that."""
+        if np.array_equal(self.selected, other.selected):  # the same units pay the same
+            return 0.0, 0.0
+        sizes = errors.se(self.parts - other.parts), self.doubt, other.doubt
+        return self.value - other.value, float(np.linalg.norm(sizes))
 
 
-def lottery(scorer: Scorer, chance: Floats | float) -> WelfareEstimate:
-    """Selecting every unit with a given chance, whatever its estimate."""
-    selected, summands = np.full(len(scorer.units), chance), chance * scorer.payoffs
-    return WelfareEstimate(scorer.mean(summands) + scorer.known(selected) + 0.0, selected, summands)
+def regardless(errors: Uncertainty, chance: Floats | Bools | float) -> WelfareEstimate:
+    """Selecting each unit with a given chance, whatever its estimate: their plain mean."""
+    assessor, selected = errors.assessor, np.full(len(errors.units), chance, dtype=float)
+    residuals = assessor.scorer.payoffs - assessor.surplus
+    return WelfareEstimate.of(errors, selected, np.array([residuals * selected, selected]))
 
 
-def cross_fitted(fit: Fit) -> bool:
-    """Whether welfare comes from folds. A rule that is not monotone is too unsteady for ten."""
-    prior = fit.policy.prior
-    flexible = prior is not None and prior.flexible and prior.monotone
-    return flexible or fit.policy.cutoff is not None
+def by_posterior(errors: Uncertainty, selected: Bools) -> WelfareEstimate:
+    """A selection that may have used the estimates in any way, which only a prior can score."""
+    return WelfareEstimate.of(errors, selected, np.zeros((2, len(selected))))
 
 
-def refit(procedure: Constrained, binds: bool, weights: Floats, whole: bool = False) -> Fit:
+def refit(procedure: Constrained, binds: bool, weights: Floats) -> Fit:
     """The fit to a sample, which meets the constraint only if that `binds` on all the units."""
-    return procedure.limited(weights, whole) if binds else procedure.free.fit(weights)
+    return procedure.limited(weights) if binds else procedure.free.fit(weights)
 
 
 def estimate_welfare(
-    procedure: Constrained, fit: Fit, scorer: Scorer, draws: Draws, n_jobs: int | None
+    procedure: Constrained, fit: Fit, errors: Uncertainty, draws: Draws, n_jobs: int | None
 ) -> WelfareEstimate:
-    """The corrected welfare of a procedure's fit."""
-    selected = fit.selected
-    summands = scorer.summands(fit)
-    optimism, drift, refits, mismatch, flattery = 0.0, np.zeros(1), None, 0.0, 0.0
-    if cross_fitted(fit):
-        held_out, chosen, refits = _cross_fit(procedure, fit, scorer, draws, n_jobs)
-        flattery = scorer.mean(scorer.payoffs * (selected - chosen))
-        if len(fit.policy.params):  # whose errors come from halves, and which `fdr=` leaves alone
-            halves = _halve(procedure, scorer, summands, draws, n_jobs)[-1]
-            refits = replace(halves, frequency=refits.frequency)
-        summands, mismatch = held_out, scorer.variance(summands - held_out)
-    elif procedure.free.adapts:
-        optimism, flattery, drift, refits = _halve(procedure, scorer, summands, draws, n_jobs)
+    """The welfare of a procedure's fit."""
+    selected, given = fit.selected, Given.of(errors.assessor, fit)
+    correct = given.corrections if given else errors.assessor.corrections
+    if procedure.free.adapts or fit.policy.cutoff is not None:
+        corrections, advantage, refits = _halve(procedure, fit, errors, correct, draws, n_jobs)
+    else:
+        corrections, advantage, refits = correct(fit), 0.0, None
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
-        return replace(lottery(scorer, float(selected[0])), refits=refits)
-    welfare = scorer.mean(summands) - optimism + scorer.known(selected)
-    welfare = float(np.clip(welfare, *scorer.possible(selected)))
-    chosen, thresholds = scorer.selection(fit)
-    return WelfareEstimate(welfare, chosen, summands, drift, refits, thresholds, mismatch, flattery)
-
-
-def _tally(fits: Iterable[Fit]) -> Refits:
-    """Refits gathered one at a time, so that no units-by-refits table is ever held."""
-    times, rows = np.zeros(1), []
-    for fit in fits:
-        times = times + fit.selected
-        rows.append((fit.policy.params, fit.policy.on_edge, float(np.count_nonzero(fit.selected))))
-    params, on_edge, counts = map(np.array, zip(*rows, strict=True))
-    return Refits(params, on_edge, counts, times / len(rows))
+        return replace(regardless(errors, float(selected[0])), refits=refits)
+    corrections, doubt, outside = given.settled(corrections) if given else (corrections, 0.0, 0.0)
+    estimate = WelfareEstimate.of(errors, selected, corrections, doubt)
+    return replace(estimate, refits=refits, advantage=advantage, outside=outside)
 
 
 def _halve(
-    procedure: Constrained, scorer: Scorer, summands: Floats, draws: Draws, n_jobs: int | None
-) -> tuple[float, float, Floats, Refits]:
-    """The optimism and flattery of the fit whose summands are given, from refits of its search."""
-    drift, (losses, flattery) = np.empty((draws.stages[-1], 2)), np.empty((2, draws.stages[-1]))
+    procedure: Constrained,
+    own: Fit,
+    errors: Uncertainty,
+    correct: Callable[[Fit], Floats],
+    draws: Draws,
+    n_jobs: int | None,
+) -> tuple[Floats, float, Refits]:
+    """Each unit's mean correction under the rules that were fitted without it, and the refits."""
+    assessor, gated = errors.assessor, own.policy.cutoff is not None
+    binds = procedure.free.problem.constraint.binds(own.shift)
 
-    def refit_pair(pair: int) -> list[Fit]:
-        first = draws.sides(pair)
-        fits = [refit(procedure, scorer.binds, weights_of(sides)) for sides in (first, -first)]
-        changes = [scorer.summands(fit) - summands for fit in fits]
-        drift[pair] = scorer.mean(first * changes[0]), scorer.mean(-first * changes[1])
-        apart = np.subtract(fits[0].selected, fits[1].selected, dtype=float)
-        flattery[pair] = scorer.mean(first * apart * scorer.payoffs) / 2
-        if fits[0].above_one_less is not None:
-            # Without thresholds there is no midpoint. This scores each half's rule on the other.
-            losses[pair] = -scorer.mean(changes[0] + changes[1]) / 2
-            return fits
-        with np.errstate(invalid="ignore"):  # "always" and "never" have no midpoint
-            midpoint = np.mean([scorer.thresholds(fit) for fit in fits], axis=0)
-        lost = summands - scorer.summands_at(midpoint)
-        unknown = np.isnan(midpoint).reshape(-1, len(summands)).any(axis=0)
-        for flipped in (fit.flipped for fit in fits if fit.flipped is not None):
-            unknown |= flipped
-        losses[pair] = RIPPLE * scorer.mean(np.where(unknown, 0.0, lost))
-        return fits
+    def on_half(half: int) -> tuple[Fit, Fit | None, Floats | float, float]:
+        sides = draws.sides(half // 2) * (-1) ** half
+        fit = refit(procedure, binds, weights := weights_of(sides))
+        if half >= 2 * draws.scored:
+            return fit, None if gated else fit, 0.0, 0.0
+        whole = procedure.on_all(fit, weights, binds, gated)
+        advantage = assessor.scorer.mean(sides * assessor.surplus * whole.selected)
+        return fit, whole if gated else fit, correct(whole) * (sides < 0), advantage
 
-    def until_settled() -> Iterator[list[Fit]]:
-        seen = scorer.variance(summands)
-        for start, stop in pairwise((0, *draws.stages)):
-            yield from threads.run(refit_pair, range(start, stop), len(summands), n_jobs, "Refits")
-            error = np.var(drift[:stop].mean(axis=1) + losses[:stop]) / max(stop - 1, 1)
-            if error <= _NEGLIGIBLE**2 * (seen + DRIFT * np.var(drift[:stop])):
-                return
-
-    refits = _tally(chain.from_iterable(until_settled()))
-    pairs = len(refits.params) // 2
-    # The correction's Monte Carlo variance is about the drifts' over the number of pairs.
-    spread = np.sqrt(1 + 2 / (DRIFT * pairs))
-    return (
-        float(drift[:pairs].mean() + losses[:pairs].mean()),
-        float(flattery[:pairs].mean()),
-        spread * drift[:pairs].ravel(),
-        refits,
-    )
-
-
-def _cross_fit(
-    procedure: Constrained, own: Fit, scorer: Scorer, draws: Draws, n_jobs: int | None
-) -> tuple[Floats, Floats, Refits]:
-    """Each unit's summand and decision under the rule fitted without its fold (section 4.2)."""
-    folds, (summands, selected) = draws.folds(), np.empty((2, len(scorer.units)))
-
-    def without(fold: int) -> Fit:
-        fit = refit(procedure, scorer.binds, weights := (folds != fold).astype(float), whole=True)
-        fit = fit if own.policy.cutoff is None else procedure.gated(fit, weights, whole=True)
-        held = folds == fold
-        summands[held], selected[held] = scorer.summands(fit)[held], fit.selected[held]
-        return fit
-
-    refits = _tally(threads.run(without, range(folds.max() + 1), len(folds), n_jobs, "Folds"))
-    return summands, selected, refits
+    halves = range(2 * (draws.pairs if len(own.policy.params) else draws.scored))
+    refits: Iterator = threads.run(on_half, halves, len(own.selected), n_jobs, "Refits")
+    corrections, advantage, times, rows, counts = np.zeros(1), 0.0, np.zeros(1), [], []
+    for fit, counted, held_out, gained in refits:  # so that no units-by-refits table is held
+        corrections, advantage = corrections + held_out, advantage + gained
+        rows.append((fit.policy.params, fit.policy.on_edge))
+        if counted:
+            times = times + counted.selected
+            counts.append(float(np.count_nonzero(counted.selected)))
+    params, on_edge = map(np.array, zip(*rows, strict=True))
+    tally = Refits(params, on_edge, np.array(counts), times / len(counts))
+    return corrections / draws.scored, advantage / (2 * draws.scored), tally

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from assuremodels._tools.folds import LEFT_OUT
+from assuremodels._tools.order import evenly
 from assuremodels.constraints import Constraint, Discoveries
 from assuremodels.data import Bools, Floats, Ints, Units
 from assuremodels.families import Family
@@ -20,6 +21,8 @@ from assuremodels.rules import Extra, RuleClass
 
 _LEVERAGE = 1 / 30  # a half misses all of so many units once in a billion times
 _THINNED_FROM = 1000  # units
+# A belief may come from a part of the units: at least so many, so many a column, and one in ten.
+_ENOUGH, _PER_COLUMN, _THINNEST = 20_000, 500, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +52,23 @@ class Problem:
         """What a sample says of the means. `auto`, `fdr=` and each unit's posterior share it."""
         key = b"" if weights is None else blake2b(weights.tobytes()).digest()
         if key not in self._beliefs:
-            self._beliefs[key] = Belief.fit(self.family, self.units, weights)
+            self._beliefs[key] = Belief.fit(self.family, self.units, self.thinned(weights))
         return self._beliefs[key]
+
+    @cached_property
+    def part(self) -> Floats | None:
+        """With very many units, the sample weights of a part that is enough to form a belief.
+
+        It is spread evenly over the estimates. A rule that fits the belief itself needs no part.
+        """
+        units = self.units
+        enough = max(_ENOUGH, len(units) // _THINNEST, _PER_COLUMN * units.x.shape[1])
+        if self.discoveries or self.rule.own_prior or len(units) < 2 * enough:
+            return None
+        order, weights = units.known_order(), np.zeros(len(units))
+        order = order[np.argsort(self.family.estimate(units)[order], kind="stable")]
+        weights[order[evenly(len(units), enough)]] = 1.0
+        return weights
 
     def on(self, units: Units) -> "Problem":
         """The same problem for other values of the same units."""

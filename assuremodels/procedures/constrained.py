@@ -21,32 +21,42 @@ class Constrained:
     free: Procedure
     retuned: Callable[[Floats | None], Policy] | None = None
 
-    def fit(self, weights: Floats | None = None, whole: bool = False) -> Fit:
-        """The constraint is on the weighted sample or, with `whole`, on all units as they are."""
-        problem, fit = self.free.problem, self.limited(weights, whole)
+    def fit(self, weights: Floats | None = None) -> Fit:
+        """The constraint is on the weighted sample."""
+        problem, fit = self.free.problem, self.limited(weights)
         cut_back = weights is None and problem.discoveries and fit.bars is not None
         if cut_back and problem.constraint.spares_free_fit:  # `fdr=` may leave room to spare
-            free = self.gated(self.free.fit(), None, whole)
+            free = self._gated(self.free.fit(), None, None)
             if problem.constraint.met_by(free.selected, None):
                 return free
-        return self.gated(fit, weights, whole)
+        return self._gated(fit, weights, weights)
 
-    def limited(self, weights: Floats | None = None, whole: bool = False) -> Fit:
+    def limited(self, weights: Floats | None = None) -> Fit:
         """The same without `fdr=`."""
-        problem, counted, policy = self.free.problem, None if whole else weights, None
+        problem, policy = self.free.problem, None
         constraint = problem.constraint
         imposed = constraint.always and (self.free.adapts or constraint.relative)
         if not imposed or (weights is None and constraint.spares_free_fit):
             fit = self.free.fit(weights)
-            if constraint.met_by(fit.selected, counted):
+            if constraint.met_by(fit.selected, weights):
                 return fit
             policy = fit.policy
         policy = self.retuned(weights) if self.retuned else policy or self.free.choose(weights)
-        return self._allocated(policy.for_ranking(problem.units), counted)
+        return self._allocated(policy.for_ranking(problem.units), weights)
 
-    def gated(self, fit: Fit, weights: Floats | None, whole: bool) -> Fit:
-        """A fit without as many of the riskiest units as `fdr=` asks, whose places others take."""
-        problem, counted = self.free.problem, None if whole else weights
+    def on_all(self, fit: Fit, weights: Floats, binds: bool, gated: bool) -> Fit:
+        """A sample's fit, made to meet on all the units a limit that `binds`, and `fdr=` if `gated`."""
+        problem = self.free.problem
+        if binds and not (problem.constraint.relative and fit.bars is not None):
+            fit = self._allocated(fit.policy.for_ranking(problem.units), None)
+        return self._gated(fit, weights, None) if gated else fit
+
+    def _gated(self, fit: Fit, weights: Floats | None, counted: Floats | None) -> Fit:
+        """A fit without as many of the riskiest units as `fdr=` asks, whose places others take.
+
+        The risks are learned on the sample with `weights`, and averaged on the one with `counted`.
+        """
+        problem = self.free.problem
         if (ceiling := problem.discoveries) is None:
             return fit
         if fit.above_one_less is not None:

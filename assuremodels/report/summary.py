@@ -93,7 +93,12 @@ def _answer(facts: Facts, digits: int) -> ReportTable:
     interval = f"({100 - 100 * facts.alpha:g}% interval {{}} to {{}})"
     count = f"{selected.sum():,} of {len(units):,} ({selected.mean():.1%})"
     count += ", in {:,} of {:,} groups".format(*facts.groups) if facts.groups else ""
-    if facts.refit_range and not (facts.binds or facts.cross_fitted):
+    if (
+        facts.refit_range
+        and len(facts.fit.policy.params)
+        and not facts.binds
+        and facts.fit.policy.cutoff is None
+    ):
         count += "; 90% of refits select {:,.0f} to {:,.0f}".format(*facts.refit_range)
     if not selected.any():
         unmoved = "With no unit selected, welfare is 0 whatever the noise"
@@ -157,10 +162,11 @@ def summarise(facts: Facts, coefficients: Mapping[str, Floats], title: str, digi
     """The report. `coefficients` has each one's estimate, error, statistic, p-value and limits."""
     figure = partial(number, digits=digits)
     limits, rules = [f"[{facts.alpha / 2:g}", f"{1 - facts.alpha / 2:g}]"], facts.rules
-    label = "Cross-fitted" if facts.cross_fitted else "Corrected for tuning"
     welfare = [
         [
-            label if facts.refit_range else "Estimate (nothing was tuned)",
+            "Corrected for tuning"
+            if facts.refit_range or facts.candidates
+            else "Estimate (nothing was tuned)",
             *map(figure, facts.welfare),
         ],
         ["In sample, uncorrected", *map(figure, facts.insample), "", ""],
@@ -192,6 +198,9 @@ def summarise(facts: Facts, coefficients: Mapping[str, Floats], title: str, digi
     rows[0][3:] = [""] * 4
     header = ["Rule", "selected", "welfare", "fit's gain", "std err", *limits]
     tables.append(ReportTable(rows, header))
+    if facts.candidates:
+        rows = [[name, f"{count:,}", *map(figure, own)] for name, count, *own in facts.candidates]
+        tables.insert(3, ReportTable(rows, ["Candidate", "selected", "welfare", "std err"]))
     return Report(title, tables, _numbered(list(notes(facts))))
 
 

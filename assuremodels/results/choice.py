@@ -14,6 +14,7 @@ from assuremodels.inference.findings import Findings
 from assuremodels.inference.groups import by_group, group_labels
 from assuremodels.inference.prediction import predict
 from assuremodels.inference.sensitivity import sensitivity
+from assuremodels.inference.welfare import by_posterior, regardless
 from assuremodels.results.coefficients import Coefficients
 
 
@@ -62,7 +63,7 @@ class Choice(Coefficients):
 
     @property
     def welfare(self) -> float:
-        """What the selection pays per unit, (2.2), corrected for being tuned on the same data."""
+        """What the selection pays per unit, (2.2), free of the winner's curse and of tuning."""
         return self._findings.welfare.value
 
     @property
@@ -73,10 +74,16 @@ class Choice(Coefficients):
     @property
     def welfare_se(self) -> float:
         """The standard error of `welfare`."""
-        return self._findings.welfare_se
+        return self._findings.welfare.se
 
-    def welfare_conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The interval for `welfare`, within what the selection could possibly pay.
+    def welfare_conf_int(self, alpha: float = 0.05, new_units: bool = False) -> tuple[float, float]:
+        """The interval for what these selected units pay, per unit.
+
+        Parameters
+        ----------
+        new_units
+            True gives the interval for what the rule pays per unit, as `predict` applies it, on
+            the population that these units came from.
 
         Returns
         -------
@@ -86,8 +93,35 @@ class Choice(Coefficients):
         Examples
         --------
         >>> lower, upper = results.welfare_conf_int()
+        >>> lower, upper = results.welfare_conf_int(new_units=True)
         """
-        return self._findings.interval(alpha)
+        return self._findings.interval(alpha, new_units)
+
+    def score(self, chosen: Any) -> pd.DataFrame:
+        """The welfare of a list that someone else made.
+
+        Nobody can tell how far it used these estimates, so there are two figures. "used the
+        estimates" is the posterior's, and holds if the list knew nothing that the model does not.
+        "ignored them" is their plain mean, and holds if the list was made without them.
+
+        Parameters
+        ----------
+        chosen
+            A boolean, or 0 or 1, for each row of the data. Dropped rows do not count.
+
+        Returns
+        -------
+        DataFrame
+            Those two rows, with `welfare` and `welfare_se`.
+
+        Examples
+        --------
+        >>> table = results.score(tracts["estimate"].rank(ascending=False) <= 30)
+        """
+        errors, selected = self._findings.errors, self._data.decisions(chosen, "chosen")
+        both = by_posterior(errors, selected), regardless(errors, selected)
+        rows = pd.Index(["used the estimates", "ignored them"], name="the list")
+        return pd.DataFrame([(e.value, e.se) for e in both], rows, ["welfare", "welfare_se"])
 
     @property
     def welfare_insample(self) -> float:

@@ -42,13 +42,13 @@ class Coefficients(ResultsWrapper):
     @property
     def df_resid(self) -> int:
         """The rows less the parameters or, with clusters, the clusters less one."""
-        clusters = self._findings.scorer().clusters
+        clusters = self._findings.scorer.clusters
         return len(clusters) - 1 if clusters else self.nobs - len(self.params)
 
     @property
     def df_resid_inference(self) -> float:
         """The degrees of freedom of tests. Clusters of unequal size leave fewer than `df_resid`."""
-        clusters = self._findings.scorer().clusters
+        clusters = self._findings.scorer.clusters
         return clusters.freedom if clusters else self.df_resid
 
     @property
@@ -75,7 +75,7 @@ class Coefficients(ResultsWrapper):
         params = self._findings.fit.policy.params
         errors = np.sqrt(np.diag(covariance(self._findings)[0]))
         with np.errstate(all="ignore"):
-            ratios, reach = params / errors, self._findings.scorer().critical(alpha) * errors
+            ratios, reach = params / errors, self._findings.scorer.critical(alpha) * errors
         lower = -np.abs(ratios)
         tail = special.stdtr(self.df_resid_inference, lower) if self.use_t else special.ndtr(lower)
         return np.array([params, errors, ratios, 2 * tail, params - reach, params + reach])

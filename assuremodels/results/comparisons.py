@@ -11,6 +11,7 @@ from assuremodels._tools import arguments
 from assuremodels.data import on_rows, read_later
 from assuremodels.errors import DataError
 from assuremodels.inference import comparison
+from assuremodels.inference.comparison import Rival
 from assuremodels.inference.facts import gather
 from assuremodels.inference.findings import Findings
 from assuremodels.inference.remeasured import check_later
@@ -28,13 +29,13 @@ _MOST_NAMES = 200  # in a plot
 class Comparisons(UnitPosteriors):
     """Tables and plots of several rules on the same units."""
 
-    def _rivals(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Findings]:
-        """The findings about each of `others`, under a label that no other row has."""
+    def _rivals(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Rival]:
+        """The findings about each of `others`, or its list, under a label that no other row has."""
         listed = [o for item in others for o in (item if isinstance(item, list) else [item])]
         regardless = ("all", comparison.regardless(self._problem))
         listed = [o for o in listed if not isinstance(o, str) or o not in regardless]
         defaults = (comparison.FITTED, *comparison.DEFAULT_RIVALS, *regardless)
-        rivals: dict[str, Findings] = {}
+        rivals: dict[str, Rival] = {}
         for given, other in [*((None, other) for other in listed), *named.items()]:
             if isinstance(other, str):
                 other = simple_name(other) or other
@@ -42,30 +43,33 @@ class Comparisons(UnitPosteriors):
                 if given in defaults:
                     raise ValueError(f"The label '{given}' is taken by a default row.")
                 continue
-            if pd.api.types.is_list_like(other) or (not given and np.isscalar(other)):
+            a_list = pd.api.types.is_list_like(other)
+            if not given and (a_list or np.isscalar(other)):
                 raise DataError(
-                    "A rule to compare with is results or a name, and not a list of decisions or "
-                    "thresholds. Pass model.evaluate(thresholds)."
+                    "Give a list of decisions a label, as in compare(agency=chosen). For "
+                    "thresholds, pass model.evaluate(thresholds)."
                 )
-            if not isinstance(other, Comparisons):
+            if not a_list and not isinstance(other, Comparisons):
                 raise TypeError(
                     f"{given or 'An argument'} is taken for a rule to compare with, so it must be "
-                    f"results or a name, not {type(other).__name__}."
+                    f"results, a name or a boolean for each row, not {type(other).__name__}."
                 )
             label = stem = given or other.method
             taken = [*defaults, *rivals, *(o for o in listed if isinstance(o, str))]
             while label in taken or (not given and label in named):
                 taken.append(label)
                 label = f"{stem} {sum(name.startswith(stem) for name in set(taken)) + 1}"
-            comparison.check_comparable(self._problem, other._problem, label)
-            rivals[label] = other._findings
+            if not a_list:
+                comparison.check_comparable(self._problem, other._problem, label)
+            rivals[label] = self._data.decisions(other, label) if a_list else other._findings
         return rivals
 
     def compare(self, *others: Any, alpha: float = 0.05, **named: Any) -> pd.DataFrame:
         """This rule beside "plugin", "naive", "p<0.05", "all" and any `others`.
 
         `gain` is this rule's welfare less the row's, paired by unit and corrected for tuning.
-        Under a limit every row meets it, and "lottery" takes the place of "all".
+        Under a limit every row meets it, and "lottery" takes the place of "all". A list
+        of decisions is scored as `score` does if it "used the estimates", and is held to no limit.
 
         Returns
         -------
@@ -76,6 +80,7 @@ class Comparisons(UnitPosteriors):
         Examples
         --------
         >>> table = results.compare("auto", "p<0.01")
+        >>> table = results.compare(agency=tracts["estimate"] > 0.4)
         """
         return comparison.compare(self._findings, self._rivals(others, named), alpha)
 
@@ -133,8 +138,7 @@ class Comparisons(UnitPosteriors):
         --------
         >>> latex = results.summary(digits=3).as_latex(caption="Tracts", booktabs=True)
         """
-        table = self.compare(*others, alpha=alpha, **named)
-        facts = gather(self._data, self._findings, table, alpha)
+        facts = gather(self._data, self._findings, self._rivals(others, named), alpha)
         rows = dict(zip(self.model.exog_names, self._columns(alpha).T, strict=True))
         return summarise(facts, rows, title, arguments.digits(digits))
 
@@ -168,7 +172,7 @@ class Comparisons(UnitPosteriors):
         }
         if self._fit.policy.prior is not None:
             columns["posterior_mean"] = self._fit.policy.prior.posterior_mean(self._seen)
-        theirs = {k: v.fit.selected for k, v in self._rivals(others, named).items()}
+        theirs = {k: comparison.selection(v) for k, v in self._rivals(others, named).items()}
         columns |= {f"selected_{label}": selected for label, selected in theirs.items()}
         if theirs:
             columns["disagree"] = np.any([s != fit.selected for s in theirs.values()], axis=0)
@@ -198,9 +202,11 @@ class Comparisons(UnitPosteriors):
         """
         if not others and not named and self._findings.rival("plugin") is not self._findings:
             others = ("plugin",)
-        rules = {self.method: self._findings}
-        rules |= {f"{k} 2" if k in rules else k: v for k, v in self._rivals(others, named).items()}
-        fits = {label: findings.fit for label, findings in rules.items()}
+        fits = {self.method: self._fit}
+        for label, rival in self._rivals(others, named).items():
+            if not isinstance(rival, Findings):
+                raise DataError(f"'{label}' is a list, which has no boundary. Give it as labels=.")
+            fits[f"{label} 2" if label in fits else label] = rival.fit
         return plots.decisions(ax, self._problem, self._data.labels, fits, self._named(labels))
 
     def _named(self, labels: Any) -> dict[int, str]:

@@ -12,11 +12,11 @@ from assuremodels.data import ModelData
 from assuremodels.families import FAMILIES, family_for
 from assuremodels.inference import Findings
 from assuremodels.procedures import Problem
-from assuremodels.storage import format1, format2
+from assuremodels.storage import format1, format2, format3
 from assuremodels.storage.model_data import data_state, restore_data
 from assuremodels.storage.schema import UnreadableError, decode, encode, registered
 
-FORMAT = 3
+FORMAT = 4
 _RUN = ("method", "seed", "refits", "n_jobs", "figures")  # what results add to their model
 
 
@@ -71,5 +71,7 @@ def restore(state: dict[str, Any]) -> Any:
     registered(CONSTRAINTS, "constraint", state["constraint"])
     constraint = constraint_in(data)
     problem = Problem(family, data.units, rule, constraint(family, data.units, data.settings))
+    if state["run"] and state["format"] <= 3:
+        format3.migrate(state["run"]["figures"], problem.seeded(state["run"]["seed"]))
     run = state["run"] and Findings(problem, *(decode(state["run"][key], family) for key in _RUN))
     return _front[0](Saved(data, problem, decode(state["prior"], family), state["parametric"], run))

@@ -38,16 +38,14 @@ RECORDS: dict[str, tuple[type, str]] = {
     "method": (Method, "name prior options bandwidth bounds"),
     "figures": (
         Figures,
-        "fit insample welfare unblended=scatter products swaying dominant belief mistakes rivals",
+        "fit insample welfare unblended=scatter products swaying dominant belief mistakes "
+        "candidates rivals",
     ),
     "fit": (
         policy.Fit,
         "policy thresholds=by_view selected above_one_less shift bars lottery flipped",
     ),
-    "welfare": (
-        WelfareEstimate,
-        "value selected summands drift refits thresholds mismatch flattery",
-    ),
+    "welfare": (WelfareEstimate, "value se parts refits doubt advantage outside"),
     "refits": (Refits, "params on_edge n_selected frequency"),
     "policy.rule": (policy.RulePolicy, f"{_POLICY} rule"),
     "policy.prior": (policy.PriorPolicy, _POLICY),

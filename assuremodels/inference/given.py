@@ -1,0 +1,64 @@
+"""Thresholds that the user gave, which may have been fitted to these same estimates.
+
+Such thresholds lean toward each unit's own noise, and so seem to know more than the prior does.
+Swapping them between like units breaks that link. What the correction loses by the swap is put down
+to fitting, unless it is more than a fit of a few dozen coefficients could have gained.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from assuremodels.data import Floats, Ints
+from assuremodels.inference.assessment import Assessor
+from assuremodels.procedures import Fit
+
+# The squared z-score of that loss at which half of it is put down to fitting, and what each
+# covariate adds. A fit of k coefficients to pure noise gains about k.
+_FITTED, _PER_COVARIATE = 25.0, 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """`partners` has the row, among the units' views, with which each one swaps."""
+
+    assessor: Assessor
+    partners: Ints
+
+    @classmethod
+    def of(cls, assessor: Assessor, fit: Fit) -> "Given | None":
+        """None for other rules, and for thresholds that are built from a noisy standard error."""
+        units, count = assessor.units, len(assessor.units)
+        if not fit.policy.given or units.noise.get("candidates columns"):
+            return None
+        order, partners = units.known_order(candidates=False), np.empty(count, dtype=np.intp)
+        partners[order] = order[np.minimum(np.arange(count) ^ 1, count - 1)]
+        return cls(assessor, np.add.outer(np.arange(0, len(fit.by_view), count), partners).ravel())
+
+    def corrections(self, fit: Fit) -> Floats:
+        """Those of `Assessor`, and then the same with the thresholds swapped."""
+        family, views = self.assessor.family, self.assessor.scorer.problem.views
+        own, level, noise = (
+            fit.policy.thresholds(views),
+            family.break_even(views),
+            family.noise(views),
+        )
+        with np.errstate(invalid="ignore"):  # what a limit adds stays with the unit
+            added = np.nan_to_num(
+                (fit.by_view if fit.bars is None else fit.bars) - own, False, 0, np.inf, -np.inf
+            )
+            swapped = level + noise * ((own - level) / noise)[self.partners]
+            swapped = np.where(np.isinf(added), added, swapped + added)
+        return np.array([self.assessor.corrections(fit, each) for each in (None, swapped)])
+
+    def settled(self, both: Floats) -> tuple[Floats, float, float]:
+        """The corrections, the doubt left by choosing between them, and what the swap would cost."""
+        scorer, losses = self.assessor.scorer, both[0, 0] - both[1, 0]
+        loss, variance = scorer.mean(losses), scorer.variance(losses)
+        if loss <= 0:
+            return both[0], 0.0, 0.0
+        most = _FITTED + _PER_COVARIATE * scorer.units.x.shape[1]
+        ratio = min(loss**2 / (most * variance or np.inf), 1e3)
+        fitted = 1 / (1 + ratio**4)
+        doubt = np.sqrt(fitted * max(loss**2 - variance, 0.0) / 2)
+        return both[0] + fitted * (both[1] - both[0]), float(doubt), loss * (fitted < 0.5)

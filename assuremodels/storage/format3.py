@@ -1,0 +1,51 @@
+"""The migration from format 3 and those before it, whose welfare was ASSURE's own estimate.
+
+That figure stays, and so needs the standard error of that estimator, which was not stored. It came
+from the summands' variance or, if greater, what the noise implies, and from the refits' `drift`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from assuremodels.data import Floats
+from assuremodels.families.gaussian import default_bandwidth
+from assuremodels.inference import Scorer
+from assuremodels.priors.base import LinearPrior
+from assuremodels.procedures import Problem
+
+
+def migrate(figures: dict[str, Any], problem: Problem) -> None:
+    """Rewrite the record of welfare among these figures, and among those of their rivals."""
+    for _, rival in figures["rivals"]["items"]:
+        migrate(rival, problem)
+    if not (old := figures.get("welfare")):
+        return
+    scorer, units, family = Scorer(problem), problem.units.without_covariates(), problem.family
+    prior, summands, selected = problem.conjugate(units), old["summands"], old["selected"] * 1.0
+    doubt = np.sqrt(np.var(old["drift"]) / 2 + old.get("mismatch", 0.0))
+    least = scorer.share**2 @ _implied(scorer, prior, selected, old.get("thresholds"))
+    common = family.shared_error(problem.units, scorer.share * selected)
+    se = np.sqrt(max(scorer.variance(summands), least) + doubt**2 + common**2)
+    if problem.constraint.binds(figures["fit"]["shift"]):  # the summands were net of a price
+        price = problem.constraint.prices(problem.surplus(prior, units), None)
+        summands = summands + family.sign * price * selected
+    parts = np.array([selected, summands, selected])
+    old |= {"se": float(se), "parts": parts, "doubt": float(doubt)}
+
+
+def _implied(scorer: Scorer, prior: LinearPrior, selected: Floats, thresholds: Any) -> Floats:
+    """The variance of each summand under the posterior: its estimate's, and its threshold's."""
+    family, units = scorer.family, scorer.units.without_covariates()
+    mean, scale = prior.posterior_mean(units), units.scale
+    noise = family.error_variance(mean, scale) * selected
+    if thresholds is None:
+        return noise
+    if family.discrete:
+        steps = np.minimum(units.y, scale * family.mean_range[1] - units.y + 1)
+        return noise + family.variance(mean, scale) / scale**2 * steps * (
+            np.ceil(thresholds) == units.y
+        )
+    width = np.hypot(prior.posterior_sd(units), scale)
+    density = np.exp(-0.5 * np.clip((thresholds - mean) / width, -30, 30) ** 2) / width
+    return noise + scale**3 * density / (np.sqrt(2 * np.pi**3) * default_bandwidth(len(units)))
