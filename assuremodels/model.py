@@ -145,8 +145,8 @@ class Assure(Model):
         seed
             For the resampling, and the lottery among ties under a limit. The default is 0.
         n_boot
-            The number of refits behind the correction and the standard errors. The default stops
-            once the correction is precise, usually at 12 to 24. More make `bse` steadier.
+            The number of refits behind the correction and the standard errors. The default is at
+            most 24. More make `bse` steadier.
         n_jobs
             Threads for the refits, which never change a result. The default is every core from
             2,000 units up, and one inside a joblib worker.
@@ -215,6 +215,9 @@ class Assure(Model):
         n_jobs: int | None = None,
     ) -> Results:
         """Results for a rule that was fixed without looking at the estimates.
+
+        Thresholds that were fitted to them, with up to a few dozen coefficients, are allowed for.
+        For a list of decisions, use `Results.score`.
 
         Parameters
         ----------

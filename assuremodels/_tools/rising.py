@@ -51,12 +51,3 @@ def rising_rows(start: Any, count: Any) -> Any:
     for i in range(len(start)):
         values[i], slopes[i], bends[i] = rising(start[i], count[i])
     return out
-
-
-@compiled_in_order
-def log_rising(start: Any, count: Any) -> Any:
-    """The values alone."""
-    values = np.empty(len(start))
-    for i in range(len(start)):
-        values[i] = rising(start[i], count[i])[0]
-    return values

@@ -123,7 +123,7 @@ class Constraint(ABC):
 
     @property
     def rivals(self) -> Ints | None:
-        """Codes for the small sets of units in which one's luck decides whether another is taken."""
+        """Codes for the small sets of units in which one's luck decides another's fate."""
         return None
 
     def on(self, units: Units, seed: int) -> Self:

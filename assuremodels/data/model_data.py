@@ -78,8 +78,8 @@ class ModelData:
         if is_single(values) or len(np.shape(values)) > 1:
             raise DataError(f"'{name}' is not a list of decisions. {remedy}")
         column = numbers(on_rows(values, name, self.index), name)[self.used]
-        wrong = (column != 0) & (column != 1)
-        refuse(name, self.index[self.used], wrong, "is neither True nor False", remedy)
+        if (wrong := (column != 0) & (column != 1)).any():
+            refuse(name, "is neither True nor False", remedy, wrong, column, self.table.index)
         return column == 1
 
     def new_rows(

@@ -163,6 +163,10 @@ class Family(ABC):
         """The same rule's thresholds, placed where a kernel about them is centred on its step."""
         return thresholds
 
+    def unknowable(self, units: Units) -> Floats:
+        """In standard errors, the bias in a posterior mean that no number of units could show."""
+        return np.zeros(len(units))
+
     def shared_error(self, units: Units, amounts: Floats) -> float:
         """The spread that errors common to many units add to this weighted sum of estimates."""
         return 0.0

@@ -12,6 +12,8 @@ from assuremodels.data import Fault, Floats, Units, each_distinct
 from assuremodels.families.atoms import Proportions
 from assuremodels.families.counts import Counts
 
+# With one trial. It covers the bias under two-point, uniform and beta distributions of the rates.
+_UNKNOWABLE = 0.25
 _MOST_ALIKE = 0.8  # the correlation between a unit's trials, where too few hold the extra noise
 
 
@@ -59,6 +61,10 @@ class Binomial(Counts):
         """The summand decides on one trial fewer, so the threshold is lowered in proportion."""
         lowered = super().between_counts(thresholds, scale) * (1 - 1 / np.maximum(scale, 2))
         return np.where(thresholds > scale, np.inf, lowered)
+
+    def unknowable(self, units: Units) -> Floats:
+        """t trials show only t moments of the rates, and a posterior mean needs one more."""
+        return _UNKNOWABLE * units.scale**-1.5
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return scipy.stats.binom(scale, mean)

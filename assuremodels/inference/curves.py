@@ -72,7 +72,7 @@ def welfare_curve(
     luck = rng.choice([-1.0, 1.0], size)[np.argsort(problem.units.known_order())]
 
     def estimate(fit: Fit) -> tuple[float, float, Floats]:
-        """Welfare, the least that its standard error can be, and what each unit adds to its error."""
+        """Welfare, the least that its standard error can be, and each unit's part in its error."""
         selected = fit.selected
         if errors is None or by_paper:
             summands = scorer.summands(fit)

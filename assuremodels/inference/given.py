@@ -2,7 +2,8 @@
 
 Such thresholds lean toward each unit's own noise, and so seem to know more than the prior does.
 Swapping them between like units breaks that link. What the correction loses by the swap is put down
-to fitting, unless it is more than a fit of a few dozen coefficients could have gained.
+to fitting if a few dozen coefficients could have gained it, or if it is more than knowing the true
+means could.
 """
 
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from assuremodels.procedures import Fit
 
 # The squared z-score of that loss at which half of it is put down to fitting, and what each
 # covariate adds. A fit of k coefficients to pure noise gains about k.
-_FITTED, _PER_COVARIATE = 25.0, 1.5
+_FITTED, _PER_COVARIATE = 18.0, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +53,13 @@ class Given:
         return np.array([self.assessor.corrections(fit, each) for each in (None, swapped)])
 
     def settled(self, both: Floats) -> tuple[Floats, float, float]:
-        """The corrections, the doubt left by choosing between them, and what the swap would cost."""
+        """The corrections, the doubt in choosing between them, and the loss if it is clear."""
         scorer, losses = self.assessor.scorer, both[0, 0] - both[1, 0]
         loss, variance = scorer.mean(losses), scorer.variance(losses)
-        if loss <= 0:
+        if min(loss, variance) <= 0:
             return both[0], 0.0, 0.0
         most = _FITTED + _PER_COVARIATE * scorer.units.x.shape[1]
-        ratio = min(loss**2 / (most * variance or np.inf), 1e3)
-        fitted = 1 / (1 + ratio**4)
+        knowable = scorer.mean(np.abs(both[0, 1] - both[1, 1]) * np.sqrt(self.assessor.variance))
+        fitted = 1.0 if loss > knowable else 1 / (1 + (loss**2 / (most * variance)) ** 4)
         doubt = np.sqrt(fitted * max(loss**2 - variance, 0.0) / 2)
-        return both[0] + fitted * (both[1] - both[0]), float(doubt), loss * (fitted < 0.5)
+        return both[0] + fitted * (both[1] - both[0]), float(doubt), loss * (loss**2 > 4 * variance)

@@ -11,7 +11,7 @@ from assuremodels.inference.findings import Findings
 from assuremodels.priors.belief import Belief, Posteriors
 
 _PROBED = 400  # selected units, on which the prior's error is measured
-_SELECTED = 1000  # selected units that a part of them must have for its own prior, or it could miss a rare kind
+_SELECTED = 1000  # that a part of the units must have, or its prior could miss a rare kind
 # The most error that its prior may leave in the share, and the units beyond which more do not help.
 _SURE, _AMPLE = 0.02, 500_000
 

@@ -1,7 +1,7 @@
 """What the same selection pays if the noise is greater than was stated.
 
-By Tweedie's formula, what a posterior takes off an estimate is proportional to the noise's variance,
-and by Stein's identity so is the correction. So the whole winner's curse is.
+By Tweedie's formula, what a posterior takes off an estimate is proportional to the noise's
+variance. By Stein's identity so is the rest of the winner's curse.
 """
 
 import numpy as np

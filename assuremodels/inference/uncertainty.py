@@ -9,9 +9,10 @@ from assuremodels._tools import arguments
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.inference.assessment import Assessor
 
-# The shares of the noise's own variance and of the prior's error that are added. Both were set on
-# simulated worlds drawn at random: see benchmarks/constants.py.
-NOISE, PRIOR = 0.25, 2.0
+# What is added for the prior being wrong: a share of the noise where the correction leaves a unit
+# to it, a multiple of the error in its mean and variance, and a factor on the whole. They were set
+# on simulated worlds drawn at random.
+LEFT, PRIOR, SPARE = 0.35, 1.8, 1.15
 _CROWDING = 0.3  # how soon a cluster's further units stop adding to what it says of the correlation
 
 
@@ -38,26 +39,36 @@ class Uncertainty:
         self.assessor, self.units, self.share = assessor, assessor.units, assessor.scorer.share
         self.noise = np.sqrt(assessor.family.error_variance(assessor.mean, self.units.scale))
         self._total = assessor.spread**2 + assessor.noise**2
+        self._shrinkage = assessor.noise**2 / self._total
 
     def corrections(self, parts: Floats) -> Floats:
         """What each unit's estimated payoff adds to the posterior's figure."""
         return parts[1] - self.assessor.surplus * parts[0]
 
     def by_unit(self, parts: Floats) -> Floats:
-        """Each unit's own part in the variance: its correction's, and its unknown mean's."""
-        unknown = self.assessor.variance + NOISE * self.noise**2
-        return self.share**2 * (self.corrections(parts) ** 2 + parts[0] ** 2 * unknown)
+        """Each unit's own part in the variance: its unknown mean's, and its correction's.
+
+        The corrections' squares miss what did not happen to occur, such as a rare event. So they
+        are averaged with what the noise implies.
+        """
+        (selected, _, chance), residual = parts, self._shrinkage * self.noise**2
+        correction = (self.corrections(parts) ** 2 + chance**2 * residual) / 2
+        unknown = selected**2 * self.assessor.variance + LEFT * (selected - chance) ** 2 * residual
+        return SPARE * self.share**2 * (correction + unknown)
 
     def se(self, parts: Floats) -> float:
         """The standard error."""
-        variance = self.by_unit(parts).sum() + self._together(parts)
-        return float(np.sqrt(variance + PRIOR * self._in_prior(parts[0] - parts[2])))
+        uncorrected = self.share * (parts[0] - parts[2])
+        unknowable = np.abs(uncorrected) @ (
+            self.noise * self.assessor.family.unknowable(self.units)
+        )
+        in_prior = PRIOR * self._in_prior(uncorrected) + unknowable**2
+        return float(np.sqrt(self.by_unit(parts).sum() + self._together(parts) + SPARE * in_prior))
 
     def _in_prior(self, uncorrected: Floats) -> float:
         """The variance from errors in a normal prior's mean and variance, by the delta method."""
-        assessor, total = self.assessor, self._total
-        moved = self.share * uncorrected * assessor.noise**2 / total
-        relative = np.median(total) / total
+        assessor, total, moved = self.assessor, self._total, uncorrected * self._shrinkage
+        relative = total.min() / total
         by_spread = moved @ ((assessor.sees - assessor.centre) * relative)
         by_centre = moved.sum() ** 2 / np.sum(1 / total)
         return float(by_centre + 2 * by_spread**2 / (relative @ relative))
@@ -65,12 +76,9 @@ class Uncertainty:
     def _together(self, parts: Floats) -> float:
         """The covariances between units."""
         assessor, units, amounts = self.assessor, self.units, self.share * parts[0]
-        corrections, rivals = (
-            self.share * self.corrections(parts),
-            assessor.scorer.problem.constraint.rivals,
-        )
         variance = assessor.family.shared_error(units, amounts) ** 2
-        variance += 0.0 if rivals is None else pairs(rivals, corrections)
+        if (rivals := assessor.scorer.problem.constraint.rivals) is not None:
+            variance += max(pairs(rivals, self.share * self.corrections(parts)), 0.0)
         if "shared" in units.extras:
             variance += max(pairs(units.extras["by"], amounts * units.extras["shared"]), 0.0)
         if units.cluster is not None:

@@ -33,7 +33,7 @@ class WelfareEstimate:
     refits: Refits | None = None
     doubt: float = 0.0  # an error that the parts do not show, which `se` includes
     advantage: float = 0.0  # how much more the rule pays on the units that it was tuned to
-    outside: float = 0.0  # what is credited to given thresholds for knowing more than the prior
+    outside: float = 0.0  # what given thresholds seem to gain by knowing more than the prior
 
     @classmethod
     def of(

@@ -45,7 +45,7 @@ class Constrained:
         return self._allocated(policy.for_ranking(problem.units), weights)
 
     def on_all(self, fit: Fit, weights: Floats, binds: bool, gated: bool) -> Fit:
-        """A sample's fit, made to meet on all the units a limit that `binds`, and `fdr=` if `gated`."""
+        """A sample's fit, held on all units to a limit that `binds`, and to `fdr=` if `gated`."""
         problem = self.free.problem
         if binds and not (problem.constraint.relative and fit.bars is not None):
             fit = self._allocated(fit.policy.for_ranking(problem.units), None)

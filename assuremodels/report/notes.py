@@ -83,7 +83,7 @@ def _clusters(facts: Facts) -> Iterator[str]:
         yield (
             f"The cluster of {facts.data.labels.cluster} that has row {show(row)} holds "
             f"{clusters.shares[largest]:.0%} of the weight. Such unequal clusters leave "
-            f"{clusters.freedom:.1f} degrees of freedom, so the intervals are wide. {remedy}"
+            f"{clusters.freedom:.1f} degrees of freedom, so the intervals are rough. {remedy}"
         )
     elif len(clusters) < _FEW_CLUSTERS:
         yield f"With so few clusters the intervals are rough. {remedy}"
@@ -91,17 +91,27 @@ def _clusters(facts: Facts) -> Iterator[str]:
 
 def _estimators(facts: Facts) -> Iterator[str]:
     """Why two figures for the same selection differ."""
-    if facts.binds:
+    if facts.candidates:
         yield (
-            "The two welfare rows are different estimators. The first uses what the limit fixes, "
-            "so it is usually more precise, and may be the higher."
+            "Each candidate's welfare is its own, and the best of them is flattered by having won. "
+            "Every other figure of welfare allows for that, except the one in sample."
         )
-    elif caveat := facts.problem.family.caveat:
-        yield f"The two welfare rows are different estimators: the second {caveat}."
+    if facts.lists:
+        yield (
+            f"Scored as lists that used these estimates, by the posterior alone: "
+            f"{listing(facts.lists)}. For one that ignored them, or knew more, see score()."
+        )
+    if facts.outside:
+        yield (
+            f"The given thresholds seem to know more than the model, worth {facts.outside:.4g} a "
+            "unit. Welfare leaves out as much of that as fitting could explain. For one rule "
+            "that was fixed in advance, the figure in sample is unbiased. For one that was fitted "
+            "very flexibly to these estimates, use score(results.selected)."
+        )
     if facts.break_even == 1 and not facts.ranks_only and 0 < sum(facts.mistakes[:1]) < 0.5:
         yield (
             "Mistakes rests on a prior, by which most selected units pay. Welfare and the true "
-            "mean do not, and are noisier: read their intervals."
+            "mean correct that prior, and are noisier: read their intervals."
         )
     others = facts.rules.iloc[1:]
     if len(

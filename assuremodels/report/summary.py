@@ -20,7 +20,7 @@ _METHODS = {
     "cb": "Coupled bootstrap",
     "plugin": "Empirical Bayes plug-in",
     "sure": "Empirical Bayes, by Stein's risk estimate",
-    "fixed": "Thresholds fixed in advance",
+    "fixed": "Given thresholds",
     "naive": "Naive rule",
 }
 
@@ -93,12 +93,8 @@ def _answer(facts: Facts, digits: int) -> ReportTable:
     interval = f"({100 - 100 * facts.alpha:g}% interval {{}} to {{}})"
     count = f"{selected.sum():,} of {len(units):,} ({selected.mean():.1%})"
     count += ", in {:,} of {:,} groups".format(*facts.groups) if facts.groups else ""
-    if (
-        facts.refit_range
-        and len(facts.fit.policy.params)
-        and not facts.binds
-        and facts.fit.policy.cutoff is None
-    ):
+    policy = facts.fit.policy
+    if facts.refit_range and len(policy.params) and not facts.binds and policy.cutoff is None:
         count += "; 90% of refits select {:,.0f} to {:,.0f}".format(*facts.refit_range)
     if not selected.any():
         unmoved = "With no unit selected, welfare is 0 whatever the noise"
@@ -162,13 +158,9 @@ def summarise(facts: Facts, coefficients: Mapping[str, Floats], title: str, digi
     """The report. `coefficients` has each one's estimate, error, statistic, p-value and limits."""
     figure = partial(number, digits=digits)
     limits, rules = [f"[{facts.alpha / 2:g}", f"{1 - facts.alpha / 2:g}]"], facts.rules
+    label = "Corrected for tuning" if facts.refit_range else "Estimate (nothing was tuned)"
     welfare = [
-        [
-            "Corrected for tuning"
-            if facts.refit_range or facts.candidates
-            else "Estimate (nothing was tuned)",
-            *map(figure, facts.welfare),
-        ],
+        ["Corrected for the choice" if facts.candidates else label, *map(figure, facts.welfare)],
         ["In sample, uncorrected", *map(figure, facts.insample), "", ""],
     ]
     header = ["Welfare per unit", "estimate", "std err", *limits]
