@@ -167,8 +167,8 @@ class Family(ABC):
         """In standard errors, the bias in a posterior mean that no number of units could show."""
         return np.zeros(len(units))
 
-    def shared_error(self, units: Units, amounts: Floats) -> float:
-        """The spread that errors common to many units add to this weighted sum of estimates."""
+    def shared_error(self, units: Units, amounts: Floats, curses: Floats) -> float:
+        """What errors common to many units add to a weighted sum of estimates less `curses`."""
         return 0.0
 
     def estimate(self, units: Units) -> Floats:

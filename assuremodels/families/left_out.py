@@ -82,8 +82,11 @@ class LeftOut(Gaussian):
         working = noise["working"].transpose(1, 0, 2).reshape(len(views), 1, -1)
         return replace(views, noise=views.noise | {"working": working})
 
-    def shared_error(self, units: Units, amounts: Floats) -> float:
-        return float(np.linalg.norm(amounts @ units.noise["loadings"]))
+    def shared_error(self, units: Units, amounts: Floats, curses: Floats) -> float:
+        """In the controls' coefficients, and in pooled variances, which the curses grow with."""
+        noise, overlap = units.noise, units.noise["overlap"]
+        slope = curses @ (overlap / units.scale**2) / (overlap.sum() or np.inf)
+        return float(np.linalg.norm(np.append(amounts @ noise["loadings"], slope * noise["lent"])))
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         bandwidth = bandwidth or _SEARCHED * default_bandwidth(len(units))

@@ -15,7 +15,7 @@ from assuremodels.inference.scoring import Scorer, other_side, summed
 from assuremodels.priors.belief import Belief
 from assuremodels.procedures import Fit
 
-_WIDTH = 2.8  # times n^(-1/7): the kernel's width, in standard errors
+_WIDTH = 3.6  # times n^(-1/5): the kernel's width, in standard errors
 
 
 class Assessor:
@@ -47,7 +47,7 @@ class Assessor:
         A count's kernel takes its width from the cost, and that must not follow the count. So the
         summand is built at the prior mean, and then moved to M: it is linear in the cost.
         """
-        width, step = _WIDTH * len(self.units) ** (-1 / 7), self.noise
+        width, step = _WIDTH * len(self.units) ** -0.2, self.noise
         base, lower = (
             self.family.smooth_summand(self.units.at_cost(self.centre - k * step), width)
             for k in (0, 1)

@@ -49,9 +49,7 @@ class Clusters:
         return np.bincount(self.codes, pieces) * self._widening
 
 
-def critical(clusters: Clusters | None, alpha: float) -> float:
-    """The multiple of a standard error in a two-sided interval: Student's, with clusters."""
+def critical(freedom: float, alpha: float) -> float:
+    """The multiple of a standard error in a two-sided interval. `freedom` may be infinite."""
     arguments.level(alpha)
-    if clusters:
-        return -float(special.stdtrit(clusters.freedom, alpha / 2))
-    return -float(special.ndtri(alpha / 2))
+    return -float(special.stdtrit(freedom, alpha / 2))

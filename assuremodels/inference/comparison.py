@@ -8,8 +8,8 @@ import pandas as pd
 
 from assuremodels.data import Bools, Units
 from assuremodels.errors import DataError
+from assuremodels.inference.clusters import critical
 from assuremodels.inference.findings import Findings
-from assuremodels.inference.uncertainty import critical
 from assuremodels.inference.welfare import by_posterior
 from assuremodels.procedures import Problem
 
@@ -64,7 +64,7 @@ def _columns(units: Units) -> dict[str, Any]:
 def compare(findings: Findings, others: Mapping[str, Rival], alpha: float) -> pd.DataFrame:
     """A row for the fit, for each default rule, and for each of `others`: a rule or a list."""
     errors, own = findings.errors, findings.welfare
-    reach, rows = critical(errors.units, alpha), {FITTED: own}
+    reach, rows = critical(own.freedom, alpha), {FITTED: own}
     rows |= {name: findings.rival(name).welfare for name in DEFAULT_RIVALS}
     rows[regardless(findings.problem)] = findings.everyone
     for name, other in others.items():

@@ -111,8 +111,7 @@ def welfare_curve(
         sketch = directions * sizes @ directions.T
     noise = rng.standard_normal((sketch.shape[1], _SIMULATIONS))
     if scorer.clusters:  # Student's, as the pointwise band is
-        freedom = scorer.clusters.freedom
-        noise /= np.sqrt(rng.chisquare(freedom, _SIMULATIONS) / freedom)
+        noise /= np.sqrt(rng.chisquare(scorer.freedom, _SIMULATIONS) / scorer.freedom)
     draws = sketch @ noise
     critical = max(_critical(draws, sketch, alpha), pointwise)
     # Where a few units carry the estimate, too few of them also understate its error. Wilson's

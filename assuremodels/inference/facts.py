@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import Ints, ModelData
-from assuremodels.inference.clusters import Clusters
+from assuremodels.inference.clusters import Clusters, critical
 from assuremodels.inference.comparison import Rival, compare
 from assuremodels.inference.covariance import covariance
 from assuremodels.inference.findings import Findings
 from assuremodels.inference.influence import dominant_units, swaying_units
 from assuremodels.inference.mistakes import mistakes, mistakes_interval
 from assuremodels.inference.sensitivity import break_even
-from assuremodels.inference.uncertainty import critical
 from assuremodels.priors import gross_outliers
 from assuremodels.procedures import Fit, Method, Problem
 
@@ -59,7 +58,7 @@ def gather(data: ModelData, findings: Findings, others: Mapping[str, Rival], alp
     family, units = problem.family, problem.units
     share = scorer.mean(own.selected) or np.nan
     mean = (family.sign * own.value + scorer.mean(units.cost * own.selected)) / share
-    reach = critical(units, alpha) * own.se / share
+    reach = critical(own.freedom, alpha) * own.se / share
     outcome = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
     taken = np.zeros(0) if units.cluster is None else np.bincount(units.cluster[fit.selected])
     ranks_only = problem.constraint.exact and not (data.has_cost or problem.discoveries)

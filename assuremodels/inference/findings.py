@@ -9,9 +9,10 @@ import numpy as np
 
 from assuremodels.data import Floats, Ints
 from assuremodels.inference.assessment import Assessor
+from assuremodels.inference.clusters import critical
 from assuremodels.inference.draws import Draws
 from assuremodels.inference.scoring import Scorer
-from assuremodels.inference.uncertainty import Uncertainty, critical
+from assuremodels.inference.uncertainty import Uncertainty
 from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, regardless
 from assuremodels.priors.belief import Belief
 from assuremodels.procedures import Constrained, Fit, Method, Problem
@@ -144,7 +145,7 @@ class Findings:
         gains by having been tuned to them.
         """
         scorer, own = self.scorer, self.welfare
-        centre, reach = own.value, critical(self.problem.units, alpha) * own.se
+        centre, reach = own.value, critical(own.freedom, alpha) * own.se
         if not new_units:
             lo, hi = np.clip([centre - reach, centre + reach], *scorer.possible(own.selected))
             return float(lo), float(hi)

@@ -19,6 +19,7 @@ class Scorer:
         codes = problem.constraint.blocks
         apart = self.units.cluster is None and "shared" not in self.units.extras
         self.clusters = None if codes is None else Clusters(codes, self.share, apart)
+        self.freedom = self.clusters.freedom if self.clusters else np.inf
 
     @cached_property
     def _summand(self) -> Summand:
@@ -67,7 +68,7 @@ class Scorer:
 
     def critical(self, alpha: float) -> float:
         """The multiple of such a standard error in an interval: Student's, with clusters."""
-        return critical(self.clusters, alpha)
+        return critical(self.freedom, alpha)
 
 
 def summed(summand: Summand, fit: Fit, thresholds: Floats | None) -> Floats:

@@ -3,16 +3,14 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
-from assuremodels._tools import arguments
-from assuremodels.data import Floats, Ints, Units
+from assuremodels.data import Floats, Ints
 from assuremodels.inference.assessment import Assessor
 
 # What is added for the prior being wrong: a share of the noise where the correction leaves a unit
 # to it, a multiple of the error in its mean and variance, and a factor on the whole. They were set
 # on simulated worlds drawn at random.
-LEFT, PRIOR, SPARE = 0.35, 1.8, 1.15
+LEFT, PRIOR, SPARE = 0.35, 2.0, 1.15
 _CROWDING = 0.3  # how soon a cluster's further units stop adding to what it says of the correlation
 
 
@@ -21,23 +19,17 @@ def pairs(codes: Ints, values: Floats) -> float:
     return float(np.sum(np.bincount(codes, values) ** 2) - values @ values)
 
 
-def critical(units: Units, alpha: float) -> float:
-    """The multiple of a standard error in a two-sided interval: Student's, with `cluster=`."""
-    arguments.level(alpha)
-    freedom = np.inf if units.cluster is None else units.cluster.max()
-    return -float(special.stdtrit(freedom, alpha / 2))
-
-
 class Uncertainty:
     """Its methods take `parts`, which for a gain are the differences between two selections'.
 
     Those are three rows: each unit's decision, its estimated payoff, and its chance of selection
-    under the correction's kernel.
+    under the correction's kernel. Intervals are Student's, with `freedom` degrees of freedom.
     """
 
     def __init__(self, assessor: Assessor) -> None:
         self.assessor, self.units, self.share = assessor, assessor.units, assessor.scorer.share
         self.noise = np.sqrt(assessor.family.error_variance(assessor.mean, self.units.scale))
+        self.freedom = np.inf if self.units.cluster is None else float(self.units.cluster.max())
         self._total = assessor.spread**2 + assessor.noise**2
         self._shrinkage = assessor.noise**2 / self._total
 
@@ -48,11 +40,12 @@ class Uncertainty:
     def by_unit(self, parts: Floats) -> Floats:
         """Each unit's own part in the variance: its unknown mean's, and its correction's.
 
-        The corrections' squares miss what did not happen to occur, such as a rare event. So they
-        are averaged with what the noise implies.
+        The corrections' squares miss what did not happen to occur, such as a rare event. So if they
+        fall short of what the noise implies, they are averaged with that.
         """
         (selected, _, chance), residual = parts, self._shrinkage * self.noise**2
-        correction = (self.corrections(parts) ** 2 + chance**2 * residual) / 2
+        seen, implied = self.corrections(parts) ** 2, chance**2 * residual
+        correction = seen if self.share**2 @ (seen - implied) > 0 else (seen + implied) / 2
         unknown = selected**2 * self.assessor.variance + LEFT * (selected - chance) ** 2 * residual
         return SPARE * self.share**2 * (correction + unknown)
 
@@ -76,15 +69,17 @@ class Uncertainty:
     def _together(self, parts: Floats) -> float:
         """The covariances between units."""
         assessor, units, amounts = self.assessor, self.units, self.share * parts[0]
-        variance = assessor.family.shared_error(units, amounts) ** 2
+        curses = amounts * assessor.scorer.payoffs - self.share * parts[1]
+        variance = assessor.family.shared_error(units, amounts, curses) ** 2
         if (rivals := assessor.scorer.problem.constraint.rivals) is not None:
             variance += max(pairs(rivals, self.share * self.corrections(parts)), 0.0)
         if "shared" in units.extras:
             variance += max(pairs(units.extras["by"], amounts * units.extras["shared"]), 0.0)
         if units.cluster is not None:
             # A shock moves the selected units' estimates, and its square the curse that is removed.
-            curse = amounts * assessor.scorer.payoffs - self.share * parts[1]
-            level, bend = (max(pairs(units.cluster, v), 0.0) for v in (amounts * self.noise, curse))
+            level, bend = (
+                max(pairs(units.cluster, v), 0.0) for v in (amounts * self.noise, curses)
+            )
             variance += self._correlation * level + 2 * self._correlation**2 * bend
         return variance
 

@@ -45,7 +45,11 @@ def validate(
     chosen: dict[str, Any] = {name: rule.fit.selected * 1.0 for name, rule in rules.items()}
     chosen[regardless(problem)] = problem.constraint.chance * np.ones(len(later))
     chosen |= {name: selection(rule) * 1.0 for name, rule in others.items()}
-    rows, reach, counted = [], critical(clusters, alpha), np.isfinite(later)
+    rows, reach, counted = (
+        [],
+        critical(clusters.freedom if clusters else np.inf, alpha),
+        np.isfinite(later),
+    )
     for selected in chosen.values():
         gain, error = estimate(chosen[FITTED] - selected)
         limits = gain - reach * error, gain + reach * error

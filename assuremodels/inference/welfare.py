@@ -29,6 +29,7 @@ class WelfareEstimate:
 
     value: float
     se: float
+    freedom: float
     parts: Floats  # as `Uncertainty` reads them
     refits: Refits | None = None
     doubt: float = 0.0  # an error that the parts do not show, which `se` includes
@@ -43,7 +44,9 @@ class WelfareEstimate:
         scorer, payoffs = errors.assessor.scorer, errors.assessor.surplus * selected
         parts = np.array([selected, payoffs + corrections[0], corrections[1]])
         value = float(np.clip(scorer.mean(parts[1]), *scorer.possible(selected))) + 0.0
-        return cls(value, float(np.hypot(errors.se(parts), doubt)), parts, doubt=doubt)
+        return cls(
+            value, float(np.hypot(errors.se(parts), doubt)), errors.freedom, parts, doubt=doubt
+        )
 
     @property
     def selected(self) -> Floats:

@@ -76,8 +76,7 @@ class Coefficients(ResultsWrapper):
         errors = np.sqrt(np.diag(covariance(self._findings)[0]))
         with np.errstate(all="ignore"):
             ratios, reach = params / errors, self._findings.scorer.critical(alpha) * errors
-        lower = -np.abs(ratios)
-        tail = special.stdtr(self.df_resid_inference, lower) if self.use_t else special.ndtr(lower)
+        tail = special.stdtr(self._findings.scorer.freedom, -np.abs(ratios))
         return np.array([params, errors, ratios, 2 * tail, params - reach, params + reach])
 
     @property

@@ -25,13 +25,13 @@ def migrate(figures: dict[str, Any], problem: Problem) -> None:
     prior, summands, selected = problem.conjugate(units), old["summands"], old["selected"] * 1.0
     doubt = np.sqrt(np.var(old["drift"]) / 2 + old.get("mismatch", 0.0))
     least = scorer.share**2 @ _implied(scorer, prior, selected, old.get("thresholds"))
-    common = family.shared_error(problem.units, scorer.share * selected)
+    common = family.shared_error(problem.units, scorer.share * selected, 0 * selected)
     se = np.sqrt(max(scorer.variance(summands), least) + doubt**2 + common**2)
     if problem.constraint.binds(figures["fit"]["shift"]):  # the summands were net of a price
         price = problem.constraint.prices(problem.surplus(prior, units), None)
         summands = summands + family.sign * price * selected
     parts = np.array([selected, summands, selected])
-    old |= {"se": float(se), "parts": parts, "doubt": float(doubt)}
+    old |= {"se": float(se), "freedom": scorer.freedom, "parts": parts, "doubt": float(doubt)}
 
 
 def _implied(scorer: Scorer, prior: LinearPrior, selected: Floats, thresholds: Any) -> Floats:
@@ -41,7 +41,7 @@ def _implied(scorer: Scorer, prior: LinearPrior, selected: Floats, thresholds: A
     noise = family.error_variance(mean, scale) * selected
     if thresholds is None:
         return noise
-    if family.discrete:
+    if family.summand(units).stepped:
         steps = np.minimum(units.y, scale * family.mean_range[1] - units.y + 1)
         return noise + family.variance(mean, scale) / scale**2 * steps * (
             np.ceil(thresholds) == units.y

@@ -45,7 +45,7 @@ RECORDS: dict[str, tuple[type, str]] = {
         policy.Fit,
         "policy thresholds=by_view selected above_one_less shift bars lottery flipped",
     ),
-    "welfare": (WelfareEstimate, "value se parts refits doubt advantage outside"),
+    "welfare": (WelfareEstimate, "value se freedom parts refits doubt advantage outside"),
     "refits": (Refits, "params on_edge n_selected frequency"),
     "policy.rule": (policy.RulePolicy, f"{_POLICY} rule"),
     "policy.prior": (policy.PriorPolicy, _POLICY),
