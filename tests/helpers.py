@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import special, stats
 
 from assuremodels.data import Labels
 from assuremodels.families import FAMILIES, get_family
@@ -30,6 +30,19 @@ def paper_welfare(y, se, cost, thresholds):
     """Equation 2.6, for each row of `thresholds`."""
     y, se = np.asarray(y), np.asarray(se)
     return summand(y, se, cost, thresholds, 1 / np.sqrt(2 * np.log(len(y)))).mean(axis=-1)
+
+
+def corrected_welfare(results, y, se, cost, thresholds):
+    """The posterior's figure, and Stein's correction to it from two normal kernels."""
+    means = results.posterior()["mean"]
+
+    def correction(width):
+        u = (y - thresholds) / (width * se)
+        return (y - means) * stats.norm.cdf(u) - se / width * stats.norm.pdf(u)
+
+    width = 3.6 * len(y) ** -0.2
+    face = (means - cost) * (y > thresholds)
+    return np.mean(face + 2 * correction(width) - correction(2**0.5 * width))
 
 
 def count_welfare(y, t, cost, thresholds):

@@ -136,6 +136,8 @@ def test_standard_errors_in_two_clumps_are_not_taken_for_rounded_ones(noisy):
 def measured_twice(family):
     """A fit, its estimates, and a function that gives a second measurement of some size."""
     data, rng = make_units(3000), np.random.default_rng(5)
+    if family == "poisson":
+        data["events"] = rng.poisson(data.rate * data.t)
     fit = am.assure(MODELS[family].replace("exposure", "t"), data, family).evaluate("naive")
 
     def again(size):

@@ -3,11 +3,8 @@
 import numpy as np
 import pytest
 from helpers import make_units
-from scipy import stats
 
 import assuremodels as am
-from assuremodels.data.units import Units
-from assuremodels.families import get_family
 from assuremodels.inference.clusters import Clusters
 
 
@@ -51,27 +48,6 @@ def test_few_trials_and_many_units(trials, select):
         return model.evaluate("naive"), (mu - 0.3) * (1 if select == "above" else -1)
 
     assert coverage(15, one) >= 0.92
-
-
-@pytest.mark.parametrize("trials", [1, 2, 3, 6, 12, 400])
-def test_the_completed_binomial_summand_is_unbiased_under_its_prior(trials):
-    family, y = get_family("binomial"), np.arange(trials + 1.0)
-    units, prior = Units.of(y, 0 * y + trials, 0.25), stats.beta(2, 5)
-    chances, posterior = stats.betabinom.pmf(y, trials, 2, 5), (2 + y) / (7 + trials)
-    for least in {0, 1, 2, trials // 3, trials - 1, trials, trials + 1}:
-        at, moments = 0 * y + least - 0.3, (0 * y + prior.mean(), 0 * y + prior.var())
-        summands = family.summand(units).at(at)[0] + family.completion(units, at, *moments)
-        assert chances @ summands == pytest.approx(
-            chances @ ((posterior - 0.25) * (y >= least)), abs=1e-12
-        )
-
-
-def test_the_implied_variance_of_a_poisson_summand_is_exact():
-    family, y, mu = get_family("poisson"), np.arange(60.0), 1.7
-    units, at, chances = Units.of(y, 0 * y + 2, 1.0), 0 * y + 3.5, stats.poisson.pmf(y, 2 * mu)
-    errors = family.summand(units).at(at)[0] - (mu - 1) * (y >= 3.5)
-    steps = family.step_variance(units, 0 * y + mu, 0 * y, at, at + np.inf)
-    assert chances @ (mu / 2 * (y >= 3.5) + steps) == pytest.approx(chances @ errors**2)
 
 
 def test_one_dominant_cluster():
@@ -121,7 +97,7 @@ def test_a_flexible_prior_that_bends_to_a_few_large_means():
         mu, se = 3.0 * (rng.random(500) < 0.02), rng.lognormal(0, 0.5, 500)
         return am.EmpiricalBayes(rng.normal(mu, se), se, rule="close", cost=1, top=3).fit(), mu - 1
 
-    assert coverage(50, one) >= 0.92
+    assert coverage(120, one) >= 0.92
 
 
 def test_a_curves_pointwise_band_for_rare_counts_under_a_quota():

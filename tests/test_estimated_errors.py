@@ -56,10 +56,11 @@ def test_a_covariate_is_thinned_whether_written_stored_or_given_as_an_array():
         am.Assure(data.y, data.se, exog, "cutoff", data.K, df=3),
     ]
     plain = am.assure("y ~ shrink(se) | cost=K, df=3", data)
-    expected = plain.evaluate("se / 4 + 0.2 + 0.7 * np.log(se)").welfare
+    expected = plain.evaluate("se / 4 + 0.2 + 0.7 * np.log(se)").welfare_insample
     assert_allclose([model.welfare([0.2, 0.7]) for model in models], expected, rtol=1e-4)
     crossed = am.assure("y ~ cutoff(se) + se:x | cost=K, df=3", data).welfare([0.2, 0.7])
-    assert crossed == pytest.approx(plain.evaluate("se / 4 + 0.2 + 0.7 * se * x").welfare, 1e-4)
+    expected = plain.evaluate("se / 4 + 0.2 + 0.7 * se * x").welfare_insample
+    assert crossed == pytest.approx(expected, 1e-4)
 
 
 @pytest.mark.parametrize("select", ["above", "below"])

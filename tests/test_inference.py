@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import make_units, paper_welfare
+from helpers import corrected_welfare, make_units, paper_welfare
 from scipy import stats
 
 import assuremodels as am
@@ -66,7 +66,7 @@ def test_the_default_comparison():
         thresholds = (0.3 + z * data.se).to_numpy()
         assert table.loc[name, "n_selected"] == np.sum(data.y > thresholds)
         assert table.loc[name, "welfare"] == pytest.approx(
-            paper_welfare(data.y, data.se, 0.3, thresholds)
+            corrected_welfare(results, data.y, data.se, 0.3, thresholds)
         )
 
 
@@ -91,7 +91,7 @@ def test_named_comparators_and_other_results():
     table = results.compare(*names, other, other, now=model.evaluate("2 * se"))
     assert list(table.index[5:]) == [*names, "assure", "assure 2", "now"]
     assert table.loc["assure", "welfare"] == other.welfare
-    npmle = am.empirical_bayes("y ~ shrink(se) | cost=0.3", data, "npmle").fit()
+    npmle = am.empirical_bayes("y ~ shrink(se) | cost=0.3", data, "npmle").fit(n_boot=6)
     assert table.loc["npmle", "welfare"] == pytest.approx(npmle.welfare)
     assert table.loc["now", "n_selected"] == np.sum(data.y > 2 * data.se)
 
@@ -113,15 +113,21 @@ def test_results_of_another_problem_are_refused(options, rows, message):
         am.assure("y ~ shrink(se) | cost=0.3", data).fit().compare(other)
 
 
-def test_a_fixed_rule_needs_no_correction():
+def test_a_fixed_rule_is_scored_in_closed_form():
     data = make_units()
-    results = am.assure("y ~ shrink(se) | cost=0.3", data).evaluate("0.3 + se")
-    assert results.selected.equals((data.y > 0.3 + data.se).rename("selected"))
-    assert results.welfare == results.welfare_insample
-    assert results.welfare_se == pytest.approx(results.welfare_insample_se)
+    results, given = (
+        am.assure("y ~ shrink(se) | cost=0.3", data).evaluate("0.3 + se"),
+        0.3 + data.se,
+    )
+    assert results.selected.equals((data.y > given).rename("selected"))
+    assert results.welfare == pytest.approx(corrected_welfare(results, data.y, data.se, 0.3, given))
+    assert results.welfare_insample == pytest.approx(
+        paper_welfare(data.y, data.se, 0.3, given.values)
+    )
+    assert results.welfare_se < 0.7 * results.welfare_insample_se
 
 
-def test_a_flexible_priors_welfare_is_cross_fitted():
+def test_a_flexible_priors_welfare_is_corrected_for_its_fit():
     rng, errors = np.random.default_rng(3), []
     for _ in range(30):
         mu = rng.normal(-0.1, 0.3, 60)

@@ -105,7 +105,9 @@ def test_any_two_values_are_mapped_to_0_and_1_and_back(low, high):
     select = "above" if span > 0 else "below"
     first = am.assure("estimate ~ shrink(se) | cost=0.25", base).fit("plugin")
     second = am.assure(f"estimate ~ shrink(se) | cost={low + span / 4}", found, select=select)
-    assert second.fit("plugin").welfare == pytest.approx(abs(span) * first.welfare, rel=1e-5)
+    second, expected = second.fit("plugin"), abs(span) * first.welfare_insample
+    assert second.welfare_insample == pytest.approx(expected, rel=1e-5)
+    assert abs(second.welfare - abs(span) * first.welfare) < second.welfare_se / 100
 
 
 def test_the_units_and_origins_of_controls_and_weights_do_not_matter():

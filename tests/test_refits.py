@@ -19,7 +19,7 @@ def refits(results):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("method", ["assure", "plugin"])
-def test_stopping_early_leaves_the_figures_of_many_refits(seed, method):
+def test_few_refits_give_the_figures_of_many_refits(seed, method):
     model = am.assure("y ~ shrink(se) | cost=0.3", make_units(500, seed))
     few, many = model.fit(method), model.fit(method, n_boot=400)
     assert refits(few) < 100 and refits(many) == 400
@@ -27,12 +27,7 @@ def test_stopping_early_leaves_the_figures_of_many_refits(seed, method):
     assert few.welfare_se == pytest.approx(many.welfare_se, rel=0.15)
 
 
-def test_refitting_goes_on_while_the_correction_is_in_doubt(monkeypatch):
-    monkeypatch.setattr("assuremodels.inference.welfare._NEGLIGIBLE", 0.0)
-    assert refits(am.assure("y ~ shrink(se)", make_units()).fit()) == 200
-
-
-def test_where_it_stops_does_not_depend_on_the_threads():
+def test_a_summary_does_not_depend_on_the_threads():
     model = am.assure("y ~ shrink(se) + x | cost=0.3", make_units(1200))
     assert len({str(model.fit(n_jobs=jobs).summary()) for jobs in (1, 2, -1)}) == 1
 

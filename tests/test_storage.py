@@ -90,6 +90,28 @@ def test_old_files_open_whole(version, name):
     assert "Welfare per unit" in str(results.summary()) and len(results.to_frame()) == 80
 
 
+def chosen():
+    """Results that hold all that format 4 added."""
+    formulas = [
+        "y ~ shrink(se) + x | cost=K, cluster=school",
+        "y ~ tstat(se) | cost=K, cluster=school",
+    ]
+    return am.best_of(formulas, DATA, n_boot=4)
+
+
+def whole(results):
+    return [*figures(results), *results.welfare_conf_int(new_units=True)]
+
+
+def test_the_best_of_several_keeps_its_candidates_and_its_correction(tmp_path):
+    (results := chosen()).save(tmp_path / "fit")
+    assert str(am.load(tmp_path / "fit").summary()) == str(results.summary())
+    old = am.load(SAVED / "format4" / "best.pickle")
+    expected = json.loads((SAVED / "format4" / "figures.json").read_text())["best"]
+    np.testing.assert_allclose(whole(old), expected, rtol=1e-6, atol=1e-12)
+    assert "y ~ tstat(se) | cost=K" in str(old.summary())
+
+
 def test_auto_from_rows_in_format_2_keeps_its_prior_and_can_be_refitted():
     results = am.load(SAVED / "format2" / "auto-rows.pickle")
     expected = json.loads((SAVED / "format2" / "auto-rows.json").read_text())
@@ -104,7 +126,7 @@ def test_auto_from_rows_in_format_2_keeps_its_prior_and_can_be_refitted():
 def test_the_format_does_not_follow_the_classes():
     """A change to a kind or a key in the schema must come with a new format."""
     keys = {kind: [k.split("=")[0] for k in text.split()] for kind, (_, text) in RECORDS.items()}
-    released = json.loads((SAVED / "format3" / "schema.json").read_text())
+    released = json.loads((SAVED / "format4" / "schema.json").read_text())
     assert {kind: keys.get(kind) for kind in released} == released
     for kind, text in RECORDS.values():
         assert {k.split("=")[-1] for k in text.split()} <= {f.name for f in fields(kind)}

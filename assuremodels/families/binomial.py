@@ -13,7 +13,7 @@ from assuremodels.families.atoms import Proportions
 from assuremodels.families.counts import Counts
 
 # With one trial. It covers the bias under two-point, uniform and beta distributions of the rates.
-_UNKNOWABLE = 0.25
+_UNKNOWABLE = 0.2
 _MOST_ALIKE = 0.8  # the correlation between a unit's trials, where too few hold the extra noise
 
 
@@ -64,7 +64,7 @@ class Binomial(Counts):
 
     def unknowable(self, units: Units) -> Floats:
         """t trials show only t moments of the rates, and a posterior mean needs one more."""
-        return _UNKNOWABLE * units.scale**-1.5
+        return _UNKNOWABLE / units.scale
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return scipy.stats.binom(scale, mean)

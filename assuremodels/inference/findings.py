@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from assuremodels.data import Floats, Ints
 from assuremodels.inference.assessment import Assessor
 from assuremodels.inference.clusters import critical
 from assuremodels.inference.draws import Draws
+from assuremodels.inference.given import Given
 from assuremodels.inference.scoring import Scorer
 from assuremodels.inference.uncertainty import Uncertainty
 from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, regardless
@@ -73,19 +75,15 @@ class Findings:
         return self._once(self._tools, "procedure", lambda: self.method.build(self.problem))
 
     @property
-    def adapts(self) -> bool:
-        """Whether the rule depends on the estimates."""
-        return self.procedure.free.adapts
-
-    @property
     def local_rule(self) -> RuleClass:
         """The class as it is scored on the units that it was built from."""
         return getattr(self.procedure.free, "prepared", self.problem.rule)
 
     @property
     def draws(self) -> Draws:
-        whole = self.problem
-        return self._once(self._shared, "draws", lambda: Draws.of(whole, self.seed, self.refits))
+        return self._once(
+            self._shared, "draws", partial(Draws.of, self.problem, self.seed, self.refits)
+        )
 
     @property
     def scorer(self) -> Scorer:
@@ -129,7 +127,10 @@ class Findings:
     @property
     def welfare(self) -> WelfareEstimate:
         def estimate() -> WelfareEstimate:
-            return estimate_welfare(self.procedure, self.fit, self.errors, self.draws, self.n_jobs)
+            given = Given.of(self.errors.assessor, self.method)
+            return estimate_welfare(
+                self.procedure, self.fit, self.errors, given, self.draws, self.n_jobs
+            )
 
         return self.found("welfare", estimate)
 

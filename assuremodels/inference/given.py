@@ -12,7 +12,8 @@ import numpy as np
 
 from assuremodels.data import Floats, Ints
 from assuremodels.inference.assessment import Assessor
-from assuremodels.procedures import Fit
+from assuremodels.procedures import Fit, Method
+from assuremodels.rules import AmongRule
 
 # The squared z-score of that loss at which half of it is put down to fitting, and what each
 # covariate adds. A fit of k coefficients to pure noise gains about k.
@@ -27,14 +28,17 @@ class Given:
     partners: Ints
 
     @classmethod
-    def of(cls, assessor: Assessor, fit: Fit) -> "Given | None":
+    def of(cls, assessor: Assessor, method: Method) -> "Given | None":
         """None for other rules, and for thresholds that are built from a noisy standard error."""
-        units, count = assessor.units, len(assessor.units)
-        if not fit.policy.given or units.noise.get("candidates columns"):
+        problem, units, count = assessor.scorer.problem, assessor.units, len(assessor.units)
+        given = method.name == "fixed" or (method.tunes and isinstance(problem.rule, AmongRule))
+        if not given or units.noise.get("candidates columns"):
             return None
         order, partners = units.known_order(candidates=False), np.empty(count, dtype=np.intp)
         partners[order] = order[np.minimum(np.arange(count) ^ 1, count - 1)]
-        return cls(assessor, np.add.outer(np.arange(0, len(fit.by_view), count), partners).ravel())
+        return cls(
+            assessor, np.add.outer(np.arange(0, len(problem.views), count), partners).ravel()
+        )
 
     def corrections(self, fit: Fit) -> Floats:
         """Those of `Assessor`, and then the same with the thresholds swapped."""

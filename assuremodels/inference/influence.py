@@ -28,7 +28,11 @@ def swaying_units(findings: Findings) -> tuple[Ints, int]:
     least = max(_NOISY, _HEARD * np.sqrt(len(selected))) * np.median(loudness[loudness > 0])
     noisiest = noisiest[loudness[noisiest] > least]
     prior = findings.fit.policy.prior
-    if not findings.adapts or (prior and prior.flexible) or findings.problem.discoveries:
+    if (
+        not findings.procedure.free.adapts
+        or (prior and prior.flexible)
+        or findings.problem.discoveries
+    ):
         noisiest = noisiest[:0]
     singles = [noisiest[k : k + 1] for k in range(len(noisiest))]
     for rows in singles + [noisiest] * (len(noisiest) > 1):

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from assuremodels.data import Floats, Ints
+from assuremodels._tools.pairs import pairs
+from assuremodels.data import Floats
 from assuremodels.inference.assessment import Assessor
 
 # What is added for the prior being wrong: a share of the noise where the correction leaves a unit
@@ -12,11 +13,6 @@ from assuremodels.inference.assessment import Assessor
 # on simulated worlds drawn at random.
 LEFT, PRIOR, SPARE = 0.35, 2.0, 1.15
 _CROWDING = 0.3  # how soon a cluster's further units stop adding to what it says of the correlation
-
-
-def pairs(codes: Ints, values: Floats) -> float:
-    """The sum of products over all pairs of units with the same code."""
-    return float(np.sum(np.bincount(codes, values) ** 2) - values @ values)
 
 
 class Uncertainty:
@@ -28,7 +24,10 @@ class Uncertainty:
 
     def __init__(self, assessor: Assessor) -> None:
         self.assessor, self.units, self.share = assessor, assessor.units, assessor.scorer.share
-        self.noise = np.sqrt(assessor.family.error_variance(assessor.mean, self.units.scale))
+        # A count's noise follows its mean, which the prior may have shrunk too far.
+        means = assessor.mean, (assessor.mean + assessor.sees) / 2
+        variances = (assessor.family.error_variance(mean, self.units.scale) for mean in means)
+        self.noise = np.sqrt(np.maximum(*variances))
         self.freedom = np.inf if self.units.cluster is None else float(self.units.cluster.max())
         self._total = assessor.spread**2 + assessor.noise**2
         self._shrinkage = assessor.noise**2 / self._total
@@ -57,6 +56,11 @@ class Uncertainty:
         )
         in_prior = PRIOR * self._in_prior(uncorrected) + unknowable**2
         return float(np.sqrt(self.by_unit(parts).sum() + self._together(parts) + SPARE * in_prior))
+
+    def of_plain_mean(self, parts: Floats) -> float:
+        """The standard error for decisions that ignore the estimates, which is the noise's own."""
+        noise = self.assessor.family.error_variance(self.assessor.mean, self.units.stated)
+        return float(np.sqrt((self.share * parts[0]) ** 2 @ noise + self._together(parts)))
 
     def _in_prior(self, uncorrected: Floats) -> float:
         """The variance from errors in a normal prior's mean and variance, by the delta method."""

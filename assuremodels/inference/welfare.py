@@ -1,5 +1,6 @@
 """What a selection really pays. A rule that was tuned is corrected by its refits on halves."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -29,7 +30,7 @@ class WelfareEstimate:
 
     value: float
     se: float
-    freedom: float
+    freedom: float  # the degrees of freedom of its interval
     parts: Floats  # as `Uncertainty` reads them
     refits: Refits | None = None
     doubt: float = 0.0  # an error that the parts do not show, which `se` includes
@@ -44,9 +45,7 @@ class WelfareEstimate:
         scorer, payoffs = errors.assessor.scorer, errors.assessor.surplus * selected
         parts = np.array([selected, payoffs + corrections[0], corrections[1]])
         value = float(np.clip(scorer.mean(parts[1]), *scorer.possible(selected))) + 0.0
-        return cls(
-            value, float(np.hypot(errors.se(parts), doubt)), errors.freedom, parts, doubt=doubt
-        )
+        return cls(value, math.hypot(errors.se(parts), doubt), errors.freedom, parts, doubt=doubt)
 
     @property
     def selected(self) -> Floats:
@@ -62,15 +61,16 @@ class WelfareEstimate:
         """How much more it pays than another selection of the same units, and the error in that."""
         if np.array_equal(self.selected, other.selected):  # the same units pay the same
             return 0.0, 0.0
-        sizes = errors.se(self.parts - other.parts), self.doubt, other.doubt
-        return self.value - other.value, float(np.linalg.norm(sizes))
+        se = math.hypot(errors.se(self.parts - other.parts), self.doubt, other.doubt)
+        return self.value - other.value, se
 
 
 def regardless(errors: Uncertainty, chance: Floats | Bools | float) -> WelfareEstimate:
     """Selecting each unit with a given chance, whatever its estimate: their plain mean."""
     assessor, selected = errors.assessor, np.full(len(errors.units), chance, dtype=float)
     residuals = assessor.scorer.payoffs - assessor.surplus
-    return WelfareEstimate.of(errors, selected, np.array([residuals * selected, selected]))
+    estimate = WelfareEstimate.of(errors, selected, np.array([residuals * selected, selected]))
+    return replace(estimate, se=errors.of_plain_mean(estimate.parts))
 
 
 def by_posterior(errors: Uncertainty, selected: Bools) -> WelfareEstimate:
@@ -84,11 +84,15 @@ def refit(procedure: Constrained, binds: bool, weights: Floats) -> Fit:
 
 
 def estimate_welfare(
-    procedure: Constrained, fit: Fit, errors: Uncertainty, draws: Draws, n_jobs: int | None
+    procedure: Constrained,
+    fit: Fit,
+    errors: Uncertainty,
+    given: Given | None,
+    draws: Draws,
+    n_jobs: int | None,
 ) -> WelfareEstimate:
     """The welfare of a procedure's fit."""
-    selected, given = fit.selected, Given.of(errors.assessor, fit)
-    correct = given.corrections if given else errors.assessor.corrections
+    selected, correct = fit.selected, (given or errors.assessor).corrections
     if procedure.free.adapts or fit.policy.cutoff is not None:
         corrections, advantage, refits = _halve(procedure, fit, errors, correct, draws, n_jobs)
     else:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from assuremodels._tools.pairs import pairs
 from assuremodels.data import Floats, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
@@ -118,14 +119,13 @@ def _group_share(pilot: LinearPrior, units: Units, weights: Floats | None) -> tu
     group, (residual, noise, spread) = units.extras["by"], _moments(pilot, units)
     weight = (1.0 if weights is None else np.sqrt(weights)) / (noise + spread)
 
-    def pairs(values: Floats) -> float:
-        return float(np.sum(np.bincount(group, values) ** 2) - values @ values)
-
-    if (mass := pairs(weight * spread)) <= 0:
+    if (mass := pairs(group, weight * spread)) <= 0:
         return 0.0, 0.0
     weight = weight * np.sqrt(spread)
-    excess = pairs(weight * residual) - pairs(weight * units.extras.get("shared", 0.0))
-    return excess / mass, np.sqrt(2 * max(pairs(weight**2 * (noise + spread)), 0.0)) / mass
+    excess = pairs(group, weight * residual) - pairs(
+        group, weight * units.extras.get("shared", 0.0)
+    )
+    return excess / mass, np.sqrt(2 * max(pairs(group, weight**2 * (noise + spread)), 0.0)) / mass
 
 
 def peers_of(family: Family, units: Units, weights: Floats | None) -> Peers:

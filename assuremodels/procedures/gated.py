@@ -41,10 +41,6 @@ class GatedPolicy(Policy):
         return self.bar
 
     @property
-    def given(self) -> bool:
-        return self.inner.given
-
-    @property
     def local(self) -> Policy:
         return replace(self, inner=self.inner.local)
 

@@ -10,7 +10,7 @@ import numpy as np
 from assuremodels.data import Bools, Floats, Labels, Units
 from assuremodels.families import Family, first_view, tiled
 from assuremodels.priors.base import LinearPrior, Prior
-from assuremodels.rules import AmongRule, Extra, RuleClass
+from assuremodels.rules import Extra, RuleClass
 
 # A prior without variance ranks as its limit does. This reliability, for a typical unit, is small
 # enough to be that limit and large enough to survive rounding.
@@ -104,11 +104,6 @@ class Policy(ABC):
         return np.ones(len(units), dtype=bool)
 
     @property
-    def given(self) -> bool:
-        """Whether its thresholds are built from the user's."""
-        return False
-
-    @property
     def cutoff(self) -> float | None:
         """Where `fdr=` binds, the least normal score of a selected unit's chance of paying."""
         return None
@@ -145,10 +140,6 @@ class RulePolicy(Policy):
     @property
     def local(self) -> Policy:
         return replace(self, rule=self.prepared) if self.prepared else self
-
-    @property
-    def given(self) -> bool:
-        return isinstance(self.rule, AmongRule)
 
     def for_ranking(self, units: Units) -> Policy:
         if self.prior is None:
@@ -231,8 +222,6 @@ class VanishingPolicy(PriorPolicy):
 
 class GivenPolicy(Policy):
     """Thresholds that the user gave, which are the units' one candidate."""
-
-    given = True
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
         return units.candidates[:, 0] + extra * self.family.exposure(units.scale)

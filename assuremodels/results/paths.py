@@ -54,7 +54,7 @@ class Paths(Choice):
 
     def _without_costs(self) -> str | None:
         """Why the rule cannot be refitted at other costs, if it cannot."""
-        if not self._findings.adapts:
+        if not self._findings.procedure.free.adapts:
             return "This rule is fixed. Ask a fitted one: fitted.implied_cost(rule)."
         if (constraint := self._problem.constraint).exact and not self._problem.discoveries:
             return f"Under {constraint.name}= the number selected is the same at every cost."
