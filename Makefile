@@ -40,7 +40,8 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/rates.py
 	$(call table,intervals)
 	$(BIN)/python benchmarks/intervals.py --method stable --groups one counts --largest 1000 --runs 100
-	$(call table,sweep,--runs 20 --again 100)
+	$(call table,sweep,--runs 8 --again 100)
+	$(call table,welfare)
 	$(BIN)/python benchmarks/constants.py
 	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/bands.py

@@ -1,4 +1,4 @@
-"""What happens when the noise is not normal, standard errors are estimated, or trials are few.
+"""What happens when the noise is not normal, or standard errors are estimated.
 
 python benchmarks/assumptions.py [--runs 200]
 """
@@ -18,7 +18,6 @@ FAULTS = {
     "se from 5 observations": {"se_df": 4},
     "se from 3 observations": {"se_df": 2},
 }
-REFITS = 40
 
 
 def one_run(design, fault, run):
@@ -28,7 +27,7 @@ def one_run(design, fault, run):
     error = np.sqrt(rng.chisquare(fault["se_df"], n) / fault["se_df"]) if "se_df" in fault else 1
     data = design.mu + design.se * noise, design.se * error
     model = am.Assure(*data, check_noise=False, **design.settings())
-    results = model.fit(n_boot=REFITS, seed=run)
+    results = model.fit(seed=run)
     return results.welfare - design.payoff(results.selected), results.welfare_se
 
 
@@ -50,29 +49,5 @@ def gaussian(options):
             print_row(design.label, name, *shares, bias, covered)
 
 
-def few_trials(design, run):
-    """The errors in the paper-style and the corrected welfare, and whether the interval covered."""
-    results = design.model(run).fit(n_boot=10, seed=run)
-    paid, (lo, hi) = design.payoff(results.selected), results.welfare_conf_int()
-    errors = results.welfare_insample - paid, results.welfare - paid
-    return *errors, results.welfare_se, lo <= paid <= hi
-
-
-def binomial(options):
-    rng, n = np.random.default_rng(options.seed), 30_000
-    means = {"Beta(4, 16)": rng.beta(4, 16, n), "0.1 or 0.6": 0.1 + 0.5 * (rng.random(n) < 0.2)}
-    print_header("Rates", "Trials", "Bias in sample", "Welfare's bias", "s.e.", "Covered")
-    for name, mu in means.items():
-        for trials in (1, 2, 5, 20):
-            design = Design(name, mu, np.full(n, float(trials)), 0.22, family="binomial")
-            jobs = (delayed(few_trials)(design, run) for run in range(options.runs))
-            *errors, se, covered = np.mean(Parallel(-1)(jobs), axis=0)
-            point = np.maximum(mu - design.cost, 0).mean() / 100
-            biases = (f"{error / point:+.1f}" for error in errors)
-            print_row(name, trials, *biases, f"{se / point:.1f}", f"{covered:.0%}")
-
-
 if __name__ == "__main__":
-    options = command_line(__doc__, runs=200).parse_args()
-    gaussian(options)
-    binomial(options)
+    gaussian(command_line(__doc__, runs=200).parse_args())

@@ -1,6 +1,6 @@
 """What each calibrated constant buys: the results without it, and at half and double its value.
 
-python benchmarks/constants.py [--runs 400] [--refits 40] [--only RIPPLE FADE ...]
+python benchmarks/constants.py [--runs 400] [--only PRIOR FADE ...]
 
 One constant changes at a time, and all its values see the same draws. Everything runs in this
 process, since workers would not see a changed constant. Costly designs get a share of the runs.
@@ -8,8 +8,6 @@ process, since workers would not see a changed constant. Costly designs get a sh
 
 import argparse
 from contextlib import nullcontext
-from copy import deepcopy
-from dataclasses import replace
 from importlib import import_module
 from unittest import mock
 
@@ -18,15 +16,14 @@ import pandas as pd
 from designs import GROUPS, Design, print_header, print_row
 from intervals import best_params
 
-# Each constant's module, then its value when absent, halved and doubled. For _WIDENING and WARY it
-# is the distance from 1 that is halved and doubled. At 1, WIDE is the coupled bootstrap's own
-# bandwidth and _UNCERTAINTY is the plain posterior variance. 0 and inf would give 0/0 and inf/inf
-# for DOUBT and FADE.
+# Each constant's module, then its value when absent, halved and doubled. For _WIDENING, SPARE and
+# WARY it is the distance from 1 that is halved and doubled. At 1, WIDE is the coupled bootstrap's
+# own bandwidth. 0 and inf would give 0/0 and inf/inf for DOUBT and FADE.
 CONSTANTS = {
-    "RIPPLE": ("assuremodels.inference.welfare", 0, 0.225, 0.9),
-    "DRIFT": ("assuremodels.inference.welfare", 0, 0.25, 1),
+    "LEFT": ("assuremodels.inference.uncertainty", 0, 0.175, 0.7),
+    "PRIOR": ("assuremodels.inference.uncertainty", 0, 1, 4),
+    "SPARE": ("assuremodels.inference.uncertainty", 1, 1.075, 1.3),
     "_WIDENING": ("assuremodels.inference.covariance", 1, 1.075, 1.3),
-    "_UNCERTAINTY": ("assuremodels.inference.scoring", 0, 1, 4),
     "WIDE": ("assuremodels.procedures.stable", 1, 1.75, 7),
     "WIDE_SHARE": ("assuremodels.procedures.stable", 0, 0.15, 0.6),
     "DOUBT": ("assuremodels.procedures.stable", 1e-300, 0.005, 0.02),
@@ -35,7 +32,7 @@ CONSTANTS = {
     "FADE": ("assuremodels.procedures.stable", 1e18, 15_000, 60_000),
     "LOUDEST": ("assuremodels.procedures.stable", np.inf, 0.125, 0.5),
 }
-OF_INTERVALS = ("RIPPLE", "DRIFT", "_WIDENING", "_UNCERTAINTY")
+OF_INTERVALS = ("LEFT", "PRIOR", "SPARE", "_WIDENING")
 DEFAULT = ("default", "")
 
 
@@ -72,58 +69,43 @@ def interval_cases(seed):
         yield design, "assure", 1
     yield *shared(seed, "calibrated Atlas, shrink, n = 1,000, 2 coef."), "assure", 1 / 8
     mu = np.where(rng.random(500) < 0.3, 2.0, -2.0)
-    for method in ("assure", "stable"):  # for _UNCERTAINTY: "stable" is close to the plug-in here
-        yield Design("separate groups", mu, np.ones(500), 0), method, 1
+    yield Design("separate groups", mu, np.ones(500), 0), "stable", 1
+    mu, se = rng.normal(0, 0.5, 80), rng.lognormal(0, 0.4, 80)
+    yield Design("top 4 of 80", mu, se, 0, options={"top": 4}), "plugin", 1
 
 
-def interval_run(design, method, run, refits, names, best, fixed):
+def interval_run(design, method, run, names, best):
     """For each setting, one draw's errors against what was really paid, and standard errors.
 
     "b" is the first coefficient, against the class's best.
     """
-    model = design.model(run)
+    results = design.model(run).fit(method, seed=run, n_jobs=1)
+    paid, rival = design.payoff(results.selected), "naive" if method == "plugin" else "plugin"
+    findings = results._findings
+    other = findings.rival(rival).welfare
 
-    def fit():
-        return model.fit(method, n_boot=refits, seed=run, n_jobs=1)
+    def read():
+        gain, se = findings.welfare.gain(other, findings.errors)
+        limits = results.conf_int().iloc[0]
+        return {
+            "welfare": results.welfare - paid,
+            "welfare_se": findings.errors.se(findings.welfare.parts),
+            "gain": gain - paid + design.payoff(other.selected) if se else np.nan,
+            "gain_se": se or np.nan,
+            "b": limits.mean() - best.iloc[0] if method != "plugin" else np.nan,
+            "b_se": (limits[1] - limits[0]) / (2 * 1.96),
+        }
 
-    results, control = fit(), model.evaluate(fixed)
-    plugin = replace(design, rule="shrink").model(run).fit("plugin")
-    paid = design.payoff(results.selected)
-    gained = paid - design.payoff(plugin.selected)
-    noise = control.welfare - design.payoff(control.selected)
-
-    def read(results):
-        row, limits = results.compare().loc["plugin"], results.conf_int().iloc[0]
-        return pd.Series(
-            {
-                "welfare": results.welfare - paid,
-                "welfare_se": results.welfare_se,
-                "welfare_bias": results.welfare - paid - noise,
-                "welfare_insample": results.welfare_insample - paid - noise,
-                "gain": row["gain"] - gained,
-                "gain_se": row["gain_se"],
-                "gain_bias": row["gain"] - gained,
-                "gain_insample": results.welfare_insample - plugin.welfare_insample - gained,
-                "b": limits.mean() - best.iloc[0],
-                "b_se": (limits[1] - limits[0]) / (2 * 1.96),
-            }
-        )
-
-    rows = {DEFAULT: read(results)}  # a copy keeps the refits, and works its errors out afresh
-    for name, value in settings(names):
-        if name != "RIPPLE" or value == 0:  # only RIPPLE enters while the refits are made
-            with changed(name, value):
-                rows[name, value] = read(fit() if name == "RIPPLE" else deepcopy(results))
-        else:  # and the estimates are linear in it
-            part = value / import_module(CONSTANTS[name][0]).RIPPLE
-            rows[name, value] = rows[name, 0] + part * (rows[DEFAULT] - rows[name, 0])
+    rows = {}
+    for setting in (DEFAULT, *settings(names)):
+        with changed(*setting):
+            rows[setting] = read()
     return rows
 
 
-def interval_runs(design, method, runs, refits, names):
-    fixed = design.model(runs).fit("stable").thresholds  # from a draw that no run uses
-    given = refits, names, best_params(design), fixed
-    rows = [interval_run(design, method, run, *given) for run in range(runs)]
+def interval_runs(design, method, runs, names):
+    best = best_params(design)
+    rows = [interval_run(design, method, run, names, best) for run in range(runs)]
     return {setting: pd.DataFrame([row[setting] for row in rows]) for setting in rows[0]}
 
 
@@ -132,31 +114,15 @@ def covered(runs, name):
     return 100.0 * (runs[name].abs() <= 1.96 * runs[f"{name}_se"] + 1e-15)[runs[name].notna()]
 
 
-def interval_figures(runs, method):
-    """As in intervals.py. "stable" has too little optimism to take a share of."""
-    figures = {}
-    for name in ("welfare", "gain", "b"):
-        if name != "b" and method == "assure":
-            bias = runs[f"{name}_bias"] / runs[f"{name}_insample"].mean()
-            figures |= {f"{name} bias": bias.mean(), f"{name} bias error": bias.sem()}
-        figures[f"{name} covered"] = covered(runs, name).mean()
-        figures[f"{name} s.e."] = runs[f"{name}_se"].mean() / runs[name].std()
-    return figures
-
-
 def print_intervals(found):
     """`found` has each design's runs under each setting."""
-    print("\nThe mean over designs and, in brackets, the largest bias or the least of the others.")
-    for k, setting in enumerate(next(iter(found.values()))):
-        table = pd.DataFrame(interval_figures(v[setting], key[1]) for key, v in found.items())
-        if not k:
-            print_header("Constant", "Value", *table)
-        cells = []
-        for name, column in table.items():
-            worst = column[column.abs().idxmax()] if "bias" in name else column.min()
-            form = "+.2f" if name.endswith("bias") else ".1f" if "covered" in name else ".2f"
-            cells.append(f"{column.mean():{form}} ({worst:{form}})")
-        print_row(*setting, *cells)
+    print("\nCoverage, as the mean over designs and, in brackets, the least.")
+    print_header("Constant", "Value", *(figures := ("welfare", "gain", "b")))
+    for setting in next(iter(found.values())):
+        table = pd.DataFrame(
+            [[covered(v[setting], k).mean() for k in figures] for v in found.values()]
+        )
+        print_row(*setting, *(f"{c.mean():.1f} ({c.min():.1f})" for _, c in table.items()))
     print_header("Constant", "Value", "Largest fall in coverage", "Of", "In", "Method")
     for setting in list(next(iter(found.values())))[1:]:
         falls = {
@@ -164,7 +130,7 @@ def print_intervals(found):
             for key, runs in found.items()
             for name in ("welfare", "gain", "b")
         }
-        where, fall = max(falls.items(), key=lambda item: item[1].mean())
+        where, fall = max(falls.items(), key=lambda item: item[1].sum() / max(len(item[1]), 1))
         if fall.mean() > 0:
             print_row(*setting, f"{fall.mean():.1f} ± {fall.sem():.1f}", *where)
 
@@ -237,7 +203,6 @@ def print_regrets(found, names):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--refits", type=int, default=40)
     parser.add_argument("--seed", type=int, default=4242, help="not that of the other benchmarks")
     parser.add_argument("--only", nargs="+", default=list(CONSTANTS), choices=CONSTANTS)
     options = parser.parse_args()
@@ -248,7 +213,7 @@ def main():
     if names := [name for name in options.only if name in OF_INTERVALS]:
         found = {}
         for design, method, share in interval_cases(options.seed):
-            given = runs(share), options.refits, names
+            given = runs(share), names
             found[design.label, method] = interval_runs(design, method, *given)
         print_intervals(found)
     if names := [name for name in options.only if name not in OF_INTERVALS]:

@@ -2,10 +2,8 @@
 
 python benchmarks/intervals.py [--runs 400] [--refits N] [--method assure] [--groups ...]
 
-Errors are against what the selections really paid. "bias" is the corrected figure's as a share of
-the in-sample figure's, and "s.e." is the mean standard error over the error's true spread. Biases
-in welfare are measured against the error for a fixed rule, which has none and shares most of the
-noise.
+Errors are against what the selections really paid. "bias" is in standard errors, and "s.e." is the
+mean standard error over the error's root mean square.
 """
 
 import numpy as np
@@ -24,21 +22,12 @@ def best_params(design):
 
 def one_run(design, run, method, refits, best):
     results = design.model(run).fit(method, n_boot=refits, seed=run)
-    plugin, row = results._findings.rival("plugin"), results.compare().loc["plugin"]
-    paid = design.payoff(results.selected)
-    gained = paid - design.payoff(plugin.fit.selected)
-    limits, fixed = results.conf_int(), results.model.evaluate("naive")
-    if not design.options:  # under a constraint the best rule's shift is not fixed in advance
-        problem = results._problem
-        fixed = results.model.evaluate(problem.rule.thresholds(best.to_numpy(), problem.units))
+    plugin, row = results.to_frame("plugin")["selected_plugin"], results.compare().loc["plugin"]
+    paid, limits = design.payoff(results.selected), results.conf_int()
     return {
         "welfare": results.welfare - paid,
-        "welfare_insample": results.welfare_insample - paid,
         "welfare_se": results.welfare_se,
-        "welfare_control": fixed.welfare - design.payoff(fixed.selected),
-        "gain_control": 0.0,
-        "gain": row["gain"] - gained,
-        "gain_insample": results.welfare_insample - plugin.insample[0] - gained,
+        "gain": row["gain"] - paid + design.payoff(plugin),
         "gain_se": row["gain_se"],
         "b_error": (results.params - best).where(limits[0].notna()),
         "b_se": results.bse,
@@ -48,11 +37,9 @@ def one_run(design, run, method, refits, best):
 
 
 def figures(runs, name):
-    error, se, control = runs[name], runs[f"{name}_se"], runs[f"{name}_control"]
-    left, insample = error - control, (runs[f"{name}_insample"] - control).mean()
-    bias = f"{left.mean() / insample:+.2f} ± {left.sem() / abs(insample):.2f}"
-    covered = np.mean(error.abs() <= 1.96 * se + 1e-15)
-    return bias, f"{covered:.0%}", f"{se.mean() / error.std():.2f}"
+    error, se = (runs.loc[runs[f"{name}_se"] > 0, column] for column in (name, f"{name}_se"))
+    covered, spread = np.mean(error.abs() <= 1.96 * se), np.sqrt(np.mean(error**2))
+    return f"{error.mean() / se.mean():+.2f}", f"{covered:.0%}", f"{se.mean() / spread:.2f}"
 
 
 def main():

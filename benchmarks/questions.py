@@ -86,14 +86,18 @@ def ahead(name, family, n, run):
     fit = fitted(name, family, data, cost)
     payoffs = ((new["mu"] - cost) * fit.predict(new)).to_numpy()
     own = np.mean((data["mu"] - cost) * fit.selected)
-    errors = np.abs(fit.welfare - np.array([own, payoffs.mean(), *[payoffs[:n].mean()] * 2]))
-    return errors < 1.96 * fit.welfare_se * np.array([1, 1, 1, 2**0.5])
+    (lo, hi), (lower, upper) = fit.welfare_conf_int(), fit.welfare_conf_int(new_units=True)
+    population, batch = (abs(each.mean() - (lower + upper) / 2) for each in (payoffs, payoffs[:n]))
+    these = lo <= own <= hi, lo <= payoffs.mean() <= hi
+    return *these, population <= (upper - lower) / 2, batch <= 1.4 * (upper - lower) / 2
 
 
 def next_year(runs):
-    print_header(
-        "Family", "Fit", "Units", "These units", "The population", "As many new", "Widened"
+    default, new = (
+        ("Default: these units", "the population"),
+        ("New units: the population", "a batch"),
     )
+    print_header("Family", "Fit", "Units", *default, *new)
     for family, names in FAMILIES.items():
         for name in names:
             for n in (300, 3000):
