@@ -262,7 +262,9 @@ def main():
         tables.append(table)
         if options.out:
             table.to_csv(options.out, mode="a", header=len(tables) == 1, index=False)
-    report(pd.concat(tables).astype({"again": bool, "covered": bool}), options.against)
+    report(
+        pd.concat(tables).astype({"again": bool, "covered": bool, "width": float}), options.against
+    )
 
 
 if __name__ == "__main__":

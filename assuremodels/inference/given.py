@@ -41,7 +41,7 @@ class Given:
         )
 
     def corrections(self, fit: Fit) -> Floats:
-        """Those of `Assessor`, and then the same with the thresholds swapped."""
+        """The two rows of `Assessor`, and then the same with the thresholds swapped."""
         family, views = self.assessor.family, self.assessor.scorer.problem.views
         own, level, noise = (
             fit.policy.thresholds(views),
@@ -54,16 +54,20 @@ class Given:
             )
             swapped = level + noise * ((own - level) / noise)[self.partners]
             swapped = np.where(np.isinf(added), added, swapped + added)
-        return np.array([self.assessor.corrections(fit, each) for each in (None, swapped)])
+        return np.vstack([self.assessor.corrections(fit, each) for each in (None, swapped)])
 
     def settled(self, both: Floats) -> tuple[Floats, float, float]:
         """The corrections, the doubt in choosing between them, and the loss if it is clear."""
-        scorer, losses = self.assessor.scorer, both[0, 0] - both[1, 0]
+        scorer, losses = self.assessor.scorer, both[0] - both[2]
         loss, variance = scorer.mean(losses), scorer.variance(losses)
         if min(loss, variance) <= 0:
-            return both[0], 0.0, 0.0
+            return both[:2], 0.0, 0.0
         most = _FITTED + _PER_COVARIATE * scorer.units.x.shape[1]
-        knowable = scorer.mean(np.abs(both[0, 1] - both[1, 1]) * np.sqrt(self.assessor.variance))
+        knowable = scorer.mean(np.abs(both[1] - both[3]) * np.sqrt(self.assessor.variance))
         fitted = 1.0 if loss > knowable else 1 / (1 + (loss**2 / (most * variance)) ** 4)
         doubt = np.sqrt(fitted * max(loss**2 - variance, 0.0) / 2)
-        return both[0] + fitted * (both[1] - both[0]), float(doubt), loss * (loss**2 > 4 * variance)
+        return (
+            both[:2] + fitted * (both[2:] - both[:2]),
+            float(doubt),
+            loss * (loss**2 > 4 * variance),
+        )

@@ -1,7 +1,7 @@
 """What a selection really pays. A rule that was tuned is corrected by its refits on halves."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,13 +94,15 @@ def estimate_welfare(
     """The welfare of a procedure's fit."""
     selected, correct = fit.selected, (given or errors.assessor).corrections
     if procedure.free.adapts or fit.policy.cutoff is not None:
-        corrections, advantage, refits = _halve(procedure, fit, errors, correct, draws, n_jobs)
+        corrections, drift, advantage, refits = _halve(
+            procedure, fit, errors, correct, draws, n_jobs
+        )
     else:
-        corrections, advantage, refits = correct(fit), 0.0, None
+        corrections, drift, advantage, refits = correct(fit), 0.0, 0.0, None
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
         return replace(regardless(errors, float(selected[0])), refits=refits)
     corrections, doubt, outside = given.settled(corrections) if given else (corrections, 0.0, 0.0)
-    estimate = WelfareEstimate.of(errors, selected, corrections, doubt)
+    estimate = WelfareEstimate.of(errors, selected, corrections, math.hypot(drift, doubt))
     return replace(estimate, refits=refits, advantage=advantage, outside=outside)
 
 
@@ -111,29 +113,39 @@ def _halve(
     correct: Callable[[Fit], Floats],
     draws: Draws,
     n_jobs: int | None,
-) -> tuple[Floats, float, Refits]:
-    """Each unit's mean correction under the rules that were fitted without it, and the refits."""
-    assessor, gated = errors.assessor, own.policy.cutoff is not None
-    binds = procedure.free.problem.constraint.binds(own.shift)
+) -> tuple[Floats, float, float, Refits]:
+    """Each unit's mean correction under the rules that were fitted without it, and the refits.
 
-    def on_half(half: int) -> tuple[Fit, Fit | None, Floats | float, float]:
+    Between them come an error that the corrections do not show, and the rule's `advantage`. Each
+    half's noise moves the rule that scores the other, so their errors are alike. That covariance
+    is half of the variance of the correction from one split to another.
+    """
+    assessor, gated = errors.assessor, own.policy.cutoff is not None
+    binds, gains = (
+        procedure.free.problem.constraint.binds(own.shift),
+        np.zeros((2 * draws.scored, 2)),
+    )
+
+    def on_half(half: int) -> tuple[Fit, Fit | None, Floats | float]:
         sides = draws.sides(half // 2) * (-1) ** half
         fit = refit(procedure, binds, weights := weights_of(sides))
-        if half >= 2 * draws.scored:
-            return fit, None if gated else fit, 0.0, 0.0
+        if half >= len(gains):
+            return fit, None if gated else fit, 0.0
         whole = procedure.on_all(fit, weights, binds, gated)
-        advantage = assessor.scorer.mean(sides * assessor.surplus * whole.selected)
-        return fit, whole if gated else fit, correct(whole) * (sides < 0), advantage
+        held_out, tilted = correct(whole) * (sides < 0), sides * assessor.surplus * whole.selected
+        gains[half] = assessor.scorer.mean(held_out[0]), assessor.scorer.mean(tilted)
+        return fit, whole if gated else fit, held_out
 
-    halves = range(2 * (draws.pairs if len(own.policy.params) else draws.scored))
-    refits: Iterator = threads.run(on_half, halves, len(own.selected), n_jobs, "Refits")
-    corrections, advantage, times, rows, counts = np.zeros(1), 0.0, np.zeros(1), [], []
-    for fit, counted, held_out, gained in refits:  # so that no units-by-refits table is held
-        corrections, advantage = corrections + held_out, advantage + gained
+    halves = range(2 * draws.pairs if len(own.policy.params) else len(gains))
+    corrections, times, rows, counts = np.zeros(1), np.zeros(1), [], []
+    # One at a time, so that no units-by-refits table is held.
+    for fit, counted, held_out in threads.run(on_half, halves, len(own.selected), n_jobs, "Refits"):
+        corrections = corrections + held_out / draws.scored
         rows.append((fit.policy.params, fit.policy.on_edge))
         if counted:
             times = times + counted.selected
             counts.append(float(np.count_nonzero(counted.selected)))
     params, on_edge = map(np.array, zip(*rows, strict=True))
+    drift = np.var(gains[::2, 0] + gains[1::2, 0]) * draws.scored / max(draws.scored - 1, 1)
     tally = Refits(params, on_edge, np.array(counts), times / len(counts))
-    return corrections / draws.scored, advantage / (2 * draws.scored), tally
+    return corrections, math.sqrt(drift / 2), float(gains[:, 1].mean()), tally
