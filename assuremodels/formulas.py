@@ -169,6 +169,7 @@ def best_of(
     seed: int | None = None,
     n_boot: int | None = None,
     n_jobs: int | None = None,
+    **misplaced: Never,
 ) -> Results:
     """Fit several formulas, and return the results of the one that is estimated to pay most.
 
@@ -183,6 +184,8 @@ def best_of(
         As for `assure`.
     method, seed, n_boot, n_jobs
         As for `Assure.fit`. A formula with ``auto()`` keeps its own method.
+    **misplaced
+        Refused: options belong in the formulas.
 
     Returns
     -------
@@ -199,7 +202,9 @@ def best_of(
     chosen, models = get_family(family, select), {}
     for name in texts:
         text = formulas[name] if isinstance(formulas, Mapping) else name
-        read = _formula_data(text, data, chosen, None, {}, missing=missing, check_noise=check_noise)
+        read = _formula_data(
+            text, data, chosen, None, misplaced, missing=missing, check_noise=check_noise
+        )
         models[label := " ".join(str(name).split())] = model = Assure._of(*pose(read, chosen))
         check_comparable(next(iter(models.values()))._problem, model._problem, label)
     fits = {

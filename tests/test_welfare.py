@@ -205,3 +205,11 @@ def test_thresholds_are_credited_with_what_they_could_know_and_no_more():
         and honest.welfare > 5 * honest.welfare_se
         and leaky.welfare < 0.02
     )
+
+
+@pytest.mark.parametrize("limit", ["", ", top=100", ", top=2000", ", top=1, by=group"])
+def test_a_list_that_ignored_the_estimates_pays_their_plain_mean_under_any_limit(limit):
+    data, pays = weak(1, 3000, 2)
+    model = am.assure(f"y ~ shrink(se) | cost=0.2{limit}", data.assign(group=data.index // 4))
+    results = model.evaluate(np.where(pays + data.x0 > 0, -np.inf, np.inf))
+    assert results.welfare == pytest.approx(np.mean((data.y - 0.2) * results.selected))

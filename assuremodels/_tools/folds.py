@@ -4,16 +4,16 @@ import numpy as np
 
 from assuremodels._tools import Ints
 
-FOLDS = 10
+_FOLDS = 10
 DEFAULT_SEED = 0
 # The sample weight of a unit that is left out of a half. It is not zero, so that a category which
 # falls wholly in the other half still has a coefficient.
 LEFT_OUT = 1e-3
 
 
-def assign_folds(groups: Ints, seed: int, most: int = FOLDS) -> Ints:
+def assign_folds(groups: Ints, seed: int) -> Ints:
     """Each unit's fold. Neighbouring groups are spread evenly over the folds."""
     count = groups.max() + 1
-    folds = min(most, count)
+    folds = min(_FOLDS, count)
     runs = np.tile(np.arange(folds), (-(-count // folds), 1))
     return np.random.default_rng(seed).permuted(runs, axis=1).ravel()[groups]

@@ -30,8 +30,9 @@ class Family(ABC):
     mean_range: ClassVar[tuple[float, float]]  # the values that a mean can take
     # How the atoms of a discrete prior give each unit its mean.
     atoms: ClassVar[type[Observations]] = Observations
-    # What ASSURE's summand leaves out, if it is biased.
-    caveat: ClassVar[str] = ""
+    biased: ClassVar[bool] = (
+        False  # whether ASSURE's summand is for a rule on less than all the data
+    )
     paper_band: ClassVar[bool] = False  # whether the paper gives the band around a welfare curve
     # Whether observations are whole numbers, as the tests of the data need to know.
     discrete: ClassVar[bool] = False

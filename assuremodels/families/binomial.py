@@ -27,7 +27,7 @@ class Binomial(Counts):
     conjugate = "beta"
     mean_range = (0.0, 1.0)
     atoms = Proportions
-    caveat = "omits each last trial"
+    biased = True
     variance_text = "{cost} * (1 - {cost}) * {scale}"
 
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:

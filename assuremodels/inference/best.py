@@ -36,5 +36,6 @@ def best_among(candidates: Mapping[str, Findings]) -> str:
         parts, gap = other.welfare.parts, other.errors.assessor.surplus - errors.assessor.surplus
         corrections += chance * [other.errors.corrections(parts) + gap * parts[2], parts[2]]
     chosen = WelfareEstimate.of(errors, own.selected, corrections, own.doubt)
-    best.figures.welfare = replace(own, value=chosen.value, se=chosen.se, parts=chosen.parts)
+    if chosen.value < own.value:  # a choice can only have flattered it
+        best.figures.welfare = replace(own, value=chosen.value, se=chosen.se, parts=chosen.parts)
     return label

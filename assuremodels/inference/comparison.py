@@ -34,9 +34,9 @@ def check_comparable(ours: Problem, theirs: Problem, name: str) -> None:
     difference = _difference(ours, theirs)
     if difference:
         raise DataError(
-            f"'{name}' cannot be compared with the first rule: they have different {difference}. "
+            f"'{name}' cannot be compared with the other: they have different {difference}. "
             "Fit both to the same rows in the same order, with the same family, select= and "
-            "options after the bar."
+            "options after the bar. Rows with a value that either lacks must be dropped first."
         )
 
 

@@ -66,7 +66,7 @@ def welfare_curve(
 
     # The paper's summands are noisy under a limit, and biased for binomial counts. Its own band is
     # for independent normal estimates.
-    by_paper = not (findings.binds or problem.family.caveat)
+    by_paper = not (findings.binds or problem.family.biased)
     as_published = by_paper and problem.family.paper_band and not scorer.clusters
     errors = None if as_published else findings.errors
     luck = rng.choice([-1.0, 1.0], size)[np.argsort(problem.units.known_order())]

@@ -58,13 +58,14 @@ class Given:
 
     def settled(self, both: Floats) -> tuple[Floats, float, float]:
         """The corrections, the doubt in choosing between them, and the loss if it is clear."""
-        scorer, losses = self.assessor.scorer, both[0] - both[2]
+        scorer, units, losses = self.assessor.scorer, self.assessor.units, both[0] - both[2]
         loss, variance = scorer.mean(losses), scorer.variance(losses)
         if min(loss, variance) <= 0:
             return both[:2], 0.0, 0.0
-        most = _FITTED + _PER_COVARIATE * scorer.units.x.shape[1]
+        # Thresholds that are all "always" or "never" are a list, which has no coefficients.
+        most = (_FITTED + _PER_COVARIATE * units.x.shape[1]) * np.isfinite(units.candidates).any()
         knowable = scorer.mean(np.abs(both[1] - both[3]) * np.sqrt(self.assessor.variance))
-        fitted = 1.0 if loss > knowable else 1 / (1 + (loss**2 / (most * variance)) ** 4)
+        fitted = 1.0 if loss > knowable else most**4 / (most**4 + (loss**2 / variance) ** 4)
         doubt = np.sqrt(fitted * max(loss**2 - variance, 0.0) / 2)
         return (
             both[:2] + fitted * (both[2:] - both[:2]),

@@ -19,7 +19,8 @@ class Uncertainty:
     """Its methods take `parts`, which for a gain are the differences between two selections'.
 
     Those are three rows: each unit's decision, its estimated payoff, and its chance of selection
-    under the correction's kernel. Intervals are Student's, with `freedom` degrees of freedom.
+    under the correction's kernel. Intervals are Student's, with `freedom` degrees of freedom: one
+    less than the clusters, whatever their sizes, since all of them inform the correlation.
     """
 
     def __init__(self, assessor: Assessor) -> None:
@@ -64,10 +65,9 @@ class Uncertainty:
 
     def _in_prior(self, uncorrected: Floats) -> float:
         """The variance from errors in a normal prior's mean and variance, by the delta method."""
-        assessor, total, moved = self.assessor, self._total, uncorrected * self._shrinkage
-        relative = total.min() / total
-        by_spread = moved @ ((assessor.sees - assessor.centre) * relative)
-        by_centre = moved.sum() ** 2 / np.sum(1 / total)
+        assessor, relative = self.assessor, self._total.min() / self._total
+        by_centre = (uncorrected @ self._shrinkage) ** 2 / np.sum(1 / self._total)
+        by_spread = uncorrected @ ((assessor.sees - assessor.mean) * relative)
         return float(by_centre + 2 * by_spread**2 / (relative @ relative))
 
     def _together(self, parts: Floats) -> float:

@@ -83,13 +83,19 @@ class Constrained:
     def _allocated(self, policy: Policy, counted: Floats | None) -> Fit:
         problem = self.free.problem
         units, views, constraint = problem.units, problem.views, problem.constraint
-        taken = constraint.allocate(policy.local.surplus(units), counted)
+        taken = constraint.allocate(surplus := policy.local.surplus(units), counted)
         selected = taken.selected & policy.admits(units)
         fit = problem.decide(policy.at_price(units, constraint.price(taken.shift)), taken.extra)
         if "shared" in units.extras:
             bars, flipped = shared_bars(policy.local, constraint, taken.bars)
         else:
             bars, flipped = policy.local.thresholds(views, tiled(taken.bars, len(views))), None
+        # No shift moves a threshold of "always" or "never", so the limit alone decides that unit.
+        above = selected ^ problem.family.below ^ (False if flipped is None else flipped)
+        stuck, sides = (
+            tiled(each, len(bars)) for each in (np.isinf(surplus), np.where(above, -np.inf, np.inf))
+        )
+        bars = np.where(stuck & np.isinf(bars), sides, bars)
         lottery = taken.lottery if np.array_equal(selected, taken.selected) else (0, 0)
         fit = replace(fit, shift=taken.shift, bars=bars, lottery=lottery, flipped=flipped)
         return self._agreeing(fit, selected)
