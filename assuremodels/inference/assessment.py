@@ -70,8 +70,7 @@ class Assessor:
         They hold for units whose own estimates had no part in choosing the rule. Under a limit they
         are taken at the bar that each unit must beat, given the others.
         """
-        if thresholds is None:
-            thresholds = fit.by_view if fit.bars is None else fit.bars
+        thresholds = fit.hurdles if thresholds is None else thresholds
         thresholds = self.family.between_counts(thresholds, self.units.scale)
         error, chance = self._extrapolated if fit.above_one_less is None else self._summands
         residual = self.family.unbiased(self.units) - self.mean

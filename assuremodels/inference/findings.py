@@ -12,7 +12,7 @@ from assuremodels.data import Floats, Ints
 from assuremodels.inference.assessment import Assessor
 from assuremodels.inference.clusters import critical
 from assuremodels.inference.draws import Draws
-from assuremodels.inference.given import Given
+from assuremodels.inference.given import are_given
 from assuremodels.inference.scoring import Scorer
 from assuremodels.inference.uncertainty import Uncertainty
 from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, regardless
@@ -126,13 +126,11 @@ class Findings:
 
     @property
     def welfare(self) -> WelfareEstimate:
-        def estimate() -> WelfareEstimate:
-            given = Given.of(self.errors.assessor, self.method)
-            return estimate_welfare(
-                self.procedure, self.fit, self.errors, given, self.draws, self.n_jobs
-            )
+        return self.found("welfare", self._welfare)
 
-        return self.found("welfare", estimate)
+    def _welfare(self) -> WelfareEstimate:
+        parts = self.procedure, self.fit, self.errors, are_given(self.problem, self.method)
+        return estimate_welfare(*parts, self.draws, self.n_jobs)
 
     @property
     def belief(self) -> Belief:

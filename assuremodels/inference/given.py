@@ -6,13 +6,13 @@ to fitting if a few dozen coefficients could have gained it, or if it is more th
 means could.
 """
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 
-from assuremodels.data import Floats, Ints
+from assuremodels.data import Floats
 from assuremodels.inference.assessment import Assessor
-from assuremodels.procedures import Fit, Method
+from assuremodels.procedures import Fit, Method, Problem
 from assuremodels.rules import AmongRule
 
 # The squared z-score of that loss at which half of it is put down to fitting, and what each
@@ -20,55 +20,34 @@ from assuremodels.rules import AmongRule
 _FITTED, _PER_COVARIATE = 18.0, 1.5
 
 
-@dataclass(frozen=True, eq=False)
-class Given:
-    """`partners` has the row, among the units' views, with which each one swaps."""
+def are_given(problem: Problem, method: Method) -> bool:
+    """Whether a rule has such thresholds. Those built from a noisy standard error have views."""
+    given = method.name == "fixed" or (method.tunes and isinstance(problem.rule, AmongRule))
+    return given and not problem.units.noise.get("candidates columns")
 
-    assessor: Assessor
-    partners: Ints
 
-    @classmethod
-    def of(cls, assessor: Assessor, method: Method) -> "Given | None":
-        """None for other rules, and for thresholds that are built from a noisy standard error."""
-        problem, units, count = assessor.scorer.problem, assessor.units, len(assessor.units)
-        given = method.name == "fixed" or (method.tunes and isinstance(problem.rule, AmongRule))
-        if not given or units.noise.get("candidates columns"):
-            return None
-        order, partners = units.known_order(candidates=False), np.empty(count, dtype=np.intp)
-        partners[order] = order[np.minimum(np.arange(count) ^ 1, count - 1)]
-        return cls(
-            assessor, np.add.outer(np.arange(0, len(problem.views), count), partners).ravel()
-        )
+def with_swapped(assessor: Assessor, fit: Fit) -> Floats:
+    """The two rows of `Assessor.corrections`, and then the same with the thresholds swapped."""
+    family, views, count = assessor.family, assessor.scorer.problem.views, len(fit.selected)
+    order, partners = assessor.units.known_order(candidates=False), np.empty(count, dtype=np.intp)
+    partners[order] = order[np.minimum(np.arange(count) ^ 1, count - 1)]
+    own, level, noise = fit.policy.thresholds(views), family.break_even(views), family.noise(views)
+    swapped = level + noise * ((own - level) / noise).reshape(-1, count)[:, partners].ravel()
+    with np.errstate(invalid="ignore"):  # what a limit adds stays with the unit
+        added = np.where(fit.hurdles == own, 0.0, fit.hurdles - own)
+        swapped = np.where(np.isinf(added), added, swapped + added)
+    return np.vstack([assessor.corrections(fit, each) for each in (None, swapped)])
 
-    def corrections(self, fit: Fit) -> Floats:
-        """The two rows of `Assessor`, and then the same with the thresholds swapped."""
-        family, views = self.assessor.family, self.assessor.scorer.problem.views
-        own, level, noise = (
-            fit.policy.thresholds(views),
-            family.break_even(views),
-            family.noise(views),
-        )
-        with np.errstate(invalid="ignore"):  # what a limit adds stays with the unit
-            added = np.nan_to_num(
-                (fit.by_view if fit.bars is None else fit.bars) - own, False, 0, np.inf, -np.inf
-            )
-            swapped = level + noise * ((own - level) / noise)[self.partners]
-            swapped = np.where(np.isinf(added), added, swapped + added)
-        return np.vstack([self.assessor.corrections(fit, each) for each in (None, swapped)])
 
-    def settled(self, both: Floats) -> tuple[Floats, float, float]:
-        """The corrections, the doubt in choosing between them, and the loss if it is clear."""
-        scorer, units, losses = self.assessor.scorer, self.assessor.units, both[0] - both[2]
-        loss, variance = scorer.mean(losses), scorer.variance(losses)
-        if min(loss, variance) <= 0:
-            return both[:2], 0.0, 0.0
-        # Thresholds that are all "always" or "never" are a list, which has no coefficients.
-        most = (_FITTED + _PER_COVARIATE * units.x.shape[1]) * np.isfinite(units.candidates).any()
-        knowable = scorer.mean(np.abs(both[1] - both[3]) * np.sqrt(self.assessor.variance))
-        fitted = 1.0 if loss > knowable else most**4 / (most**4 + (loss**2 / variance) ** 4)
-        doubt = np.sqrt(fitted * max(loss**2 - variance, 0.0) / 2)
-        return (
-            both[:2] + fitted * (both[2:] - both[:2]),
-            float(doubt),
-            loss * (loss**2 > 4 * variance),
-        )
+def settled(assessor: Assessor, rows: Floats) -> tuple[Floats, float, float]:
+    """From those rows: the corrections, the doubt in choosing them, and the loss if it is clear."""
+    scorer, units, (own, swapped) = assessor.scorer, assessor.units, np.split(rows, 2)
+    loss, variance = scorer.mean(losses := own[0] - swapped[0]), scorer.variance(losses)
+    if min(loss, variance) <= 0:
+        return own, 0.0, 0.0
+    # Thresholds that are all "always" or "never" are a list, which has no coefficients.
+    most = (_FITTED + _PER_COVARIATE * units.x.shape[1]) * np.isfinite(units.candidates).any()
+    knowable = scorer.mean(np.abs(own[1] - swapped[1]) * np.sqrt(assessor.variance))
+    fitted = 1.0 if loss > knowable else most**4 / (most**4 + (loss**2 / variance) ** 4)
+    doubt = math.sqrt(fitted * max(loss**2 - variance, 0.0) / 2)
+    return own + fitted * (swapped - own), doubt, loss * (loss**2 > 4 * variance)

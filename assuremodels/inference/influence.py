@@ -10,7 +10,6 @@ _NOISY = 4.0  # times the median noise: a unit that is worth leaving out
 _HEARD = 0.1  # and times the root of their number, or the others' noise drowns it
 _SWAYED = 0.1  # the share of other units whose decisions must change, for that to matter
 _LOUD = 10.0  # times the median noise: what a unit must add to the welfare estimate's error
-_EXTREME = 0.25  # the share of that error's variance at which a precise unit is named too
 _FEW = 0.05  # at most this share of the units holds half of that error's variance
 _ABSENT = 1e-12  # the sample weight of a unit that is left out
 
@@ -46,16 +45,13 @@ def swaying_units(findings: Findings) -> tuple[Ints, int]:
 
 def dominant_units(findings: Findings) -> tuple[Ints, float]:
     """A few units that hold much of the variance of the welfare estimate, and their share."""
-    scorer, loudness = findings.scorer, findings.scorer.loudness
-    summands = scorer.summands(findings.fit)
-    # A unit far from the threshold adds little to the summands, yet ripples through the search.
-    pieces = np.maximum(np.abs(scorer.share * (summands - np.median(summands))), loudness)
+    loudness = findings.scorer.loudness
+    # A unit far from the threshold adds little to the estimate, yet ripples through the search.
+    pieces = np.maximum(np.sqrt(findings.errors.by_unit(findings.welfare.parts)), loudness)
     shares = np.cumsum(np.sort(pieces)[::-1] ** 2) / np.sum(pieces**2)
     half = int(np.searchsorted(shares, 0.5)) + 1
     rows = _greatest(pieces)[:half]
-    noisy = loudness[rows] > _NOISY * np.median(loudness[loudness > 0])
-    loud = pieces[rows] > _LOUD * np.median(pieces[pieces > 0])
-    rows = rows[loud & (noisy | (pieces[rows] ** 2 > _EXTREME * np.sum(pieces**2)))]
+    rows = rows[pieces[rows] > _LOUD * np.median(pieces[pieces > 0])]
     if half > max(1, _FEW * len(pieces)) or not len(rows):
         return rows[:0], 0.0
     return rows, float(np.sum(pieces[rows] ** 2) / np.sum(pieces**2))

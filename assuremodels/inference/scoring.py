@@ -37,8 +37,8 @@ class Scorer:
 
     def summands(self, fit: Fit) -> Floats:
         """(2.5) or (4.1). Within groups they are taken at the bars that a unit's rivals set."""
-        at_bars = self.problem.constraint.relative and fit.bars is not None
-        above = summed(self._summand, fit, fit.bars if at_bars else fit.by_view)
+        thresholds = fit.hurdles if self.problem.constraint.relative else fit.by_view
+        above = summed(self._summand, fit, thresholds)
         return other_side(fit, self.family.sign * self.payoffs, above) * self.family.sign
 
     def estimate(self, fit: Fit) -> tuple[float, float]:
@@ -71,10 +71,9 @@ class Scorer:
         return critical(self.freedom, alpha)
 
 
-def summed(summand: Summand, fit: Fit, thresholds: Floats | None) -> Floats:
+def summed(summand: Summand, fit: Fit, thresholds: Floats) -> Floats:
     """Each unit's summand for being above its threshold. Robbins's rule needs no thresholds."""
     if fit.above_one_less is None:
-        assert thresholds is not None
         return summand.by_unit(thresholds, len(fit.selected))
     above = fit.selected != fit.policy.family.below
     return summand.rise[0] * fit.above_one_less + summand.rise[1] * above

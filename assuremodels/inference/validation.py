@@ -45,13 +45,11 @@ def validate(
     chosen: dict[str, Any] = {name: rule.fit.selected * 1.0 for name, rule in rules.items()}
     chosen[regardless(problem)] = problem.constraint.chance * np.ones(len(later))
     chosen |= {name: selection(rule) * 1.0 for name, rule in others.items()}
-    rows, reach, counted = (
-        [],
-        critical(clusters.freedom if clusters else np.inf, alpha),
-        np.isfinite(later),
-    )
+    rows, reach = [], critical(clusters.freedom if clusters else np.inf, alpha)
     for selected in chosen.values():
         gain, error = estimate(chosen[FITTED] - selected)
         limits = gain - reach * error, gain + reach * error
-        rows.append((round(selected @ counted), *estimate(selected), gain, error, *limits))
+        rows.append(
+            (round(selected @ np.isfinite(later)), *estimate(selected), gain, error, *limits)
+        )
     return pd.DataFrame(rows, pd.Index(list(chosen), name="rule"), COLUMNS)

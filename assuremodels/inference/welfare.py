@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from assuremodels._tools import threads
 from assuremodels.data import Bools, Floats
 from assuremodels.inference.draws import Draws, weights_of
-from assuremodels.inference.given import Given
+from assuremodels.inference.given import settled, with_swapped
 from assuremodels.inference.uncertainty import Uncertainty
 from assuremodels.procedures import Constrained, Fit
 
@@ -87,12 +88,13 @@ def estimate_welfare(
     procedure: Constrained,
     fit: Fit,
     errors: Uncertainty,
-    given: Given | None,
+    given: bool,
     draws: Draws,
     n_jobs: int | None,
 ) -> WelfareEstimate:
     """The welfare of a procedure's fit."""
-    selected, correct = fit.selected, (given or errors.assessor).corrections
+    selected, assessor = fit.selected, errors.assessor
+    correct = partial(with_swapped, assessor) if given else assessor.corrections
     if procedure.free.adapts or fit.policy.cutoff is not None:
         corrections, drift, advantage, refits = _halve(
             procedure, fit, errors, correct, draws, n_jobs
@@ -101,7 +103,9 @@ def estimate_welfare(
         corrections, drift, advantage, refits = correct(fit), 0.0, 0.0, None
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
         return replace(regardless(errors, float(selected[0])), refits=refits)
-    corrections, doubt, outside = given.settled(corrections) if given else (corrections, 0.0, 0.0)
+    corrections, doubt, outside = (
+        settled(assessor, corrections) if given else (corrections, 0.0, 0.0)
+    )
     estimate = WelfareEstimate.of(errors, selected, corrections, math.hypot(drift, doubt))
     return replace(estimate, refits=refits, advantage=advantage, outside=outside)
 

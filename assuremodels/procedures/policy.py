@@ -39,6 +39,11 @@ class Fit:
         """Each unit's threshold."""
         return first_view(self.by_view, len(self.selected))
 
+    @property
+    def hurdles(self) -> Floats:
+        """By view, what each unit's estimate had to pass, given the others'."""
+        return self.by_view if self.bars is None else self.bars
+
 
 @dataclass(frozen=True, eq=False)
 class Policy(ABC):

@@ -163,6 +163,6 @@ def _influence(facts: Facts) -> Iterator[str]:
     loud, share = facts.dominant
     if not set(loud) <= set(rows) and (share > 0.5 or not len(rows)):
         yield (
-            f"A few very noisy or extreme units drive the estimates: {share:.0%} of the variance "
+            f"A few very noisy units drive the estimates: {share:.0%} of the variance "
             f"of welfare comes from {named(loud)}. {remedy}"
         )
