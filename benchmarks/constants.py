@@ -20,9 +20,9 @@ from intervals import best_params
 # WARY it is the distance from 1 that is halved and doubled. At 1, WIDE is the coupled bootstrap's
 # own bandwidth. 0 and inf would give 0/0 and inf/inf for DOUBT and FADE.
 CONSTANTS = {
-    "LEFT": ("assuremodels.inference.uncertainty", 0, 0.175, 0.7),
-    "PRIOR": ("assuremodels.inference.uncertainty", 0, 1, 4),
-    "SPARE": ("assuremodels.inference.uncertainty", 1, 1.075, 1.3),
+    "LEFT": ("assuremodels.inference.uncertainty", 0, 0.1, 0.4),
+    "PRIOR": ("assuremodels.inference.uncertainty", 0, 1.25, 5),
+    "SPARE": ("assuremodels.inference.uncertainty", 1, 1.05, 1.2),
     "_WIDENING": ("assuremodels.inference.covariance", 1, 1.075, 1.3),
     "WIDE": ("assuremodels.procedures.stable", 1, 1.75, 7),
     "WIDE_SHARE": ("assuremodels.procedures.stable", 0, 0.15, 0.6),

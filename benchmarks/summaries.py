@@ -1,6 +1,6 @@
 """Time `fit().summary()`, from the formula on, beside an earlier commit's.
 
-python benchmarks/summaries.py [--commit 871a67a] [--sizes 100 10000] [--limit SECONDS]
+python benchmarks/summaries.py [--commit 50696e8] [--sizes 100 10000] [--limit SECONDS]
 
 Each version runs in a process of its own, and they take turns. The earlier one is left out where
 the size before shows that it would pass the limit.
@@ -30,6 +30,8 @@ CELLS = [
     ("gaussian", "close", 1, "assure", ""),
     ("gaussian", "ensemble", 1, "assure", ""),
     ("gaussian", "shrink", 1, "npmle", ""),
+    ("gaussian", "auto", 2, "assure", ""),
+    ("gaussian", "shrink", 1, "plugin", "top=0.1"),
     ("gaussian", "shrink", 2, "assure", "top=0.1"),
     ("gaussian", "shrink", 1, "assure", "at_most=0.1"),
     ("poisson", "shrink", 1, "assure", ""),
@@ -97,7 +99,7 @@ def main(options, ours, theirs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--commit", default="871a67a")
+    parser.add_argument("--commit", default="50696e8")
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000, 1_000_000])
     parser.add_argument("--limit", type=float, default=np.inf)
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)

@@ -9,7 +9,7 @@ from assuremodels.data import Floats, Ints
 from assuremodels.procedures import Problem
 
 # By default, the pairs of halves behind the coefficients' errors. They fall to `_FEWEST` by 100,000
-# units, where a refit is slow. Welfare needs only a third of them.
+# units, where a refit is slow. Welfare needs only a quarter of them.
 _PAIRS, _FEWEST, _FALLS_FROM = 12, 6, 5000
 
 
@@ -32,7 +32,7 @@ class Draws:
         if refits is not None:
             return cls(problem.groups(), seed, pairs := -(-refits // 2), pairs)
         pairs = 2 * round(_PAIRS / 2 * min(_FALLS_FROM / len(problem.units), 1) ** 0.18)
-        return cls(problem.groups(), seed, pairs := max(pairs, _FEWEST), pairs // 3)
+        return cls(problem.groups(), seed, max(pairs, _FEWEST), max(pairs // 4, 2))
 
     def sides(self, pair: int) -> Floats:
         """1 for the units in a pair's first half, and -1 for those in its second."""

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -79,11 +79,9 @@ class Findings:
         """The class as it is scored on the units that it was built from."""
         return getattr(self.procedure.free, "prepared", self.problem.rule)
 
-    @property
+    @cached_property
     def draws(self) -> Draws:
-        return self._once(
-            self._shared, "draws", partial(Draws.of, self.problem, self.seed, self.refits)
-        )
+        return Draws.of(self.problem, self.seed, self.refits)
 
     @property
     def scorer(self) -> Scorer:
@@ -162,7 +160,8 @@ class Findings:
                 return self
             figures = self.figures.rivals.setdefault(name, Figures())
             other = replace(self, method=method, figures=figures)
-            other._shared = self._shared
+            # A rival's coefficients are never shown, so it needs only the refits for welfare.
+            other._shared, other.draws = self._shared, replace(self.draws, pairs=self.draws.scored)
             return other
 
         return self._once(self._tools, f"rival {name}", build)

@@ -11,7 +11,7 @@ from assuremodels.inference.assessment import Assessor
 # What is added for the prior being wrong: a share of the noise where the correction leaves a unit
 # to it, a multiple of the error in its mean and variance, and a factor on the whole. They were set
 # on simulated worlds drawn at random.
-LEFT, PRIOR, SPARE = 0.35, 2.0, 1.15
+LEFT, PRIOR, SPARE = 0.2, 2.5, 1.1
 _CROWDING = 0.3  # how soon a cluster's further units stop adding to what it says of the correlation
 
 
