@@ -79,7 +79,7 @@ def test_old_files_open_whole(version, name):
     results = am.load(SAVED / f"format{version}" / f"{name}.pickle")
     expected = json.loads((SAVED / f"format{version}" / "figures.json").read_text())[name]
     found, expected, table = figures(results), np.array(expected), results.compare()
-    # A file holds each rule's summands. The errors in its comparison are worked out from them.
+    # These files hold each rule's summands, from which the errors in its comparison are worked out.
     stored, start = np.ones(len(found), dtype=bool), 2 * len(results.params) + len(DATA)
     cells = stored[start : start + table.size].reshape(table.shape)
     cells[:] = table.columns.isin(["n_selected", "welfare", "gain"])
@@ -99,8 +99,9 @@ def chosen():
     return am.best_of(formulas, DATA, n_boot=4)
 
 
-def whole(results):
-    return [*figures(results), *results.welfare_conf_int(new_units=True)]
+def stored(results):
+    rules = results.compare()[["welfare", "welfare_se", "gain"]]
+    return [*results.params, *results.bse, *results.welfare_conf_int(), *np.ravel(rules)]
 
 
 def test_the_best_of_several_keeps_its_candidates_and_its_correction(tmp_path):
@@ -108,7 +109,7 @@ def test_the_best_of_several_keeps_its_candidates_and_its_correction(tmp_path):
     assert str(am.load(tmp_path / "fit").summary()) == str(results.summary())
     old = am.load(SAVED / "format4" / "best.pickle")
     expected = json.loads((SAVED / "format4" / "figures.json").read_text())["best"]
-    np.testing.assert_allclose(whole(old), expected, rtol=1e-6, atol=1e-12)
+    np.testing.assert_allclose(stored(old), expected, rtol=1e-6, atol=1e-12)
     assert "y ~ tstat(se) | cost=K" in str(old.summary())
 
 
