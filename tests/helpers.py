@@ -40,7 +40,7 @@ def corrected_welfare(results, y, se, cost, thresholds):
         u = (y - thresholds) / (width * se)
         return (y - means) * stats.norm.cdf(u) - se / width * stats.norm.pdf(u)
 
-    width = 3.6 * len(y) ** -0.2
+    width = 2.7 * len(y) ** -0.2
     face = (means - cost) * (y > thresholds)
     return np.mean(face + 2 * correction(width) - correction(2**0.5 * width))
 

@@ -48,7 +48,8 @@ def test_copies_may_stand_in_one_cluster_or_unchecked():
     rows = merged(DATA, 3)
     once = am.assure("y ~ shrink(se)", DATA).evaluate("naive")
     clustered = am.assure("y ~ shrink(se) | cluster=mu", rows).evaluate("naive")
-    assert clustered.welfare_se == pytest.approx(once.welfare_se, rel=0.1)
+    assert clustered.welfare_insample_se == pytest.approx(once.welfare_insample_se, rel=0.1)
+    assert 1 <= clustered.welfare_se / once.welfare_se < 1.2  # more rows have a narrower kernel
     assert am.assure("y ~ shrink(se)", rows, check_noise=False).nobs == 1200
 
 

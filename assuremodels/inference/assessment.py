@@ -15,7 +15,7 @@ from assuremodels.inference.scoring import Scorer, other_side, summed
 from assuremodels.priors.belief import Belief
 from assuremodels.procedures import Fit
 
-_WIDTH = 3.6  # times n^(-1/5): the kernel's width, in standard errors
+_WIDTH = 2.7  # times n^(-1/5): the kernel's width, in standard errors
 
 
 class Assessor:
