@@ -168,8 +168,13 @@ class Family(ABC):
         """In standard errors, the bias in a posterior mean that no number of units could show."""
         return np.zeros(len(units))
 
-    def shared_error(self, units: Units, amounts: Floats, curses: Floats) -> float:
-        """What errors common to many units add to a weighted sum of estimates less `curses`."""
+    def shared_variance(
+        self, units: Units, amounts: Floats, curses: Floats, errors: Floats
+    ) -> float:
+        """What errors common to many units add to the variance of a sum of estimates less `curses`.
+
+        The estimates are weighted by `amounts`, and `errors` are the terms' own, as far as seen.
+        """
         return 0.0
 
     def estimate(self, units: Units) -> Floats:

@@ -82,11 +82,17 @@ class LeftOut(Gaussian):
         working = noise["working"].transpose(1, 0, 2).reshape(len(views), 1, -1)
         return replace(views, noise=views.noise | {"working": working})
 
-    def shared_error(self, units: Units, amounts: Floats, curses: Floats) -> float:
-        """In the controls' coefficients, and in pooled variances, which the curses grow with."""
+    def shared_variance(
+        self, units: Units, amounts: Floats, curses: Floats, errors: Floats
+    ) -> float:
+        """From the controls' coefficients, and from pooled variances, which the curses grow with.
+
+        A unit's rows move the pool and its own term alike, so the two errors are correlated.
+        """
         noise, overlap = units.noise, units.noise["overlap"]
-        slope = curses @ (overlap / units.scale**2) / (overlap.sum() or np.inf)
-        return float(np.linalg.norm(np.append(amounts @ noise["loadings"], slope * noise["lent"])))
+        pooled = noise["lent"] * (curses @ (overlap / units.scale**2)) / (overlap.sum() or np.inf)
+        controls = np.sum((amounts @ noise["loadings"]) ** 2)
+        return float(controls + max(pooled @ (pooled - 2 * errors), 0.0))
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         bandwidth = bandwidth or _SEARCHED * default_bandwidth(len(units))

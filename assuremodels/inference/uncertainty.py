@@ -74,9 +74,10 @@ class Uncertainty:
         """The covariances between units."""
         assessor, units, amounts = self.assessor, self.units, self.share * parts[0]
         curses = amounts * assessor.scorer.payoffs - self.share * parts[1]
-        variance = assessor.family.shared_error(units, amounts, curses) ** 2
+        errors = self.share * self.corrections(parts)
+        variance = assessor.family.shared_variance(units, amounts, curses, errors)
         if (rivals := assessor.scorer.problem.constraint.rivals) is not None:
-            variance += max(pairs(rivals, self.share * self.corrections(parts)), 0.0)
+            variance += max(pairs(rivals, errors), 0.0)
         if "shared" in units.extras:
             variance += max(pairs(units.extras["by"], amounts * units.extras["shared"]), 0.0)
         if units.cluster is not None:

@@ -25,8 +25,8 @@ def migrate(figures: dict[str, Any], problem: Problem) -> None:
     prior, summands, selected = problem.conjugate(units), old["summands"], old["selected"] * 1.0
     doubt = np.sqrt(np.var(old["drift"]) / 2 + old.get("mismatch", 0.0))
     least = scorer.share**2 @ _implied(scorer, prior, selected, old.get("thresholds"))
-    common = family.shared_error(problem.units, scorer.share * selected, 0 * selected)
-    se = np.sqrt(max(scorer.variance(summands), least) + doubt**2 + common**2)
+    common = family.shared_variance(problem.units, scorer.share * selected, *[0 * selected] * 2)
+    se = np.sqrt(max(scorer.variance(summands), least) + doubt**2 + common)
     if problem.constraint.binds(figures["fit"]["shift"]):  # the summands were net of a price
         price = problem.constraint.prices(problem.surplus(prior, units), None)
         summands = summands + family.sign * price * selected
