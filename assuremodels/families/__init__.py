@@ -14,7 +14,7 @@ from assuremodels.families.left_out import LeftOut, working_moments
 from assuremodels.families.poisson import Poisson
 from assuremodels.families.pooled import Pooled, follow_estimates
 from assuremodels.families.studentised import Studentised
-from assuremodels.families.summand import BLOCK, Summand, add_block, first_view, tiled
+from assuremodels.families.summand import BLOCK, Summand, add_block, tiled
 
 FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Gaussian, Poisson, Binomial)}
 

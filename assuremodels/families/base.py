@@ -239,7 +239,3 @@ class Family(ABC):
     def selects(self, y: Floats, thresholds: Floats) -> Bools:
         """Whether each unit is selected."""
         return self.exceeds(y, thresholds) != self.below
-
-    def sided(self, units: Units, above: Floats) -> Floats:
-        """Summands for the selected side, from those for selecting above."""
-        return above - (self.unbiased(units) - units.cost) if self.below else above

@@ -18,11 +18,6 @@ def tiled(values: Any, size: int) -> Any:
     return np.tile(values, size // values.shape[-1])
 
 
-def first_view(values: Floats, count: int) -> Floats:
-    """The values of the `count` units themselves."""
-    return values if len(values) == count else values[:count]
-
-
 class Summand(NamedTuple):
     """Each unit's summand: a sum of terms rise F(u) + bump F'(u), at u = sharpness (location - d).
 

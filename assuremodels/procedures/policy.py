@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from assuremodels.data import Bools, Floats, Labels, Units
-from assuremodels.families import Family, first_view, tiled
+from assuremodels.families import Family, tiled
 from assuremodels.priors.base import LinearPrior, Prior
 from assuremodels.rules import Extra, RuleClass
 
@@ -37,7 +37,7 @@ class Fit:
     @property
     def thresholds(self) -> Floats:
         """Each unit's threshold."""
-        return first_view(self.by_view, len(self.selected))
+        return self.by_view[: len(self.selected)]
 
     @property
     def hurdles(self) -> Floats:
