@@ -16,13 +16,12 @@ import pandas as pd
 from designs import GROUPS, Design, print_header, print_row
 from intervals import best_params
 
-# Each constant's module, then its value when absent, halved and doubled. For _WIDENING, SPARE and
+# Each constant's module, then its value when absent, halved and doubled. For _WIDENING and
 # WARY it is the distance from 1 that is halved and doubled. At 1, WIDE is the coupled bootstrap's
 # own bandwidth. 0 and inf would give 0/0 and inf/inf for DOUBT and FADE.
 CONSTANTS = {
-    "LEFT": ("assuremodels.inference.uncertainty", 0, 0.1, 0.4),
-    "PRIOR": ("assuremodels.inference.uncertainty", 0, 1.25, 5),
-    "SPARE": ("assuremodels.inference.uncertainty", 1, 1.05, 1.2),
+    "PRIOR": ("assuremodels.inference.uncertainty", 0, 0.75, 3),
+    "FEW": ("assuremodels.inference.uncertainty", 0, 0.75, 3),
     "_WIDENING": ("assuremodels.inference.covariance", 1, 1.075, 1.3),
     "WIDE": ("assuremodels.procedures.stable", 1, 1.75, 7),
     "WIDE_SHARE": ("assuremodels.procedures.stable", 0, 0.15, 0.6),
@@ -32,7 +31,7 @@ CONSTANTS = {
     "FADE": ("assuremodels.procedures.stable", 1e18, 15_000, 60_000),
     "LOUDEST": ("assuremodels.procedures.stable", np.inf, 0.125, 0.5),
 }
-OF_INTERVALS = ("LEFT", "PRIOR", "SPARE", "_WIDENING")
+OF_INTERVALS = ("PRIOR", "FEW", "_WIDENING")
 DEFAULT = ("default", "")
 
 

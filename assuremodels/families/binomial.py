@@ -64,7 +64,7 @@ class Binomial(Counts):
 
     def unknowable(self, units: Units) -> Floats:
         """t trials show only t moments of the rates, and a posterior mean needs one more."""
-        return _UNKNOWABLE / units.scale
+        return _UNKNOWABLE * units.scale**-0.8
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return scipy.stats.binom(scale, mean)

@@ -8,10 +8,9 @@ from assuremodels._tools.pairs import pairs
 from assuremodels.data import Floats
 from assuremodels.inference.assessment import Assessor
 
-# What is added for the prior being wrong: a share of the noise where the correction leaves a unit
-# to it, a multiple of the error in its mean and variance, and a factor on the whole. They were set
-# on simulated worlds drawn at random.
-LEFT, PRIOR, SPARE = 0.2, 2.5, 1.1
+# A multiple of the variance from the prior's own error, and what is added where few units carry the
+# estimate, as a share of its variance times their number. Both were set by simulation.
+PRIOR, FEW = 1.5, 1.5
 _CROWDING = 0.3  # how soon a cluster's further units stop adding to what it says of the correlation
 
 
@@ -46,17 +45,15 @@ class Uncertainty:
         (selected, _, chance), residual = parts, self._shrinkage * self.noise**2
         seen, implied = self.corrections(parts) ** 2, chance**2 * residual
         correction = seen if self.share**2 @ (seen - implied) > 0 else (seen + implied) / 2
-        unknown = selected**2 * self.assessor.variance + LEFT * (selected - chance) ** 2 * residual
-        return SPARE * self.share**2 * (correction + unknown)
+        return self.share**2 * (correction + selected**2 * self.assessor.variance)
 
     def se(self, parts: Floats) -> float:
-        """The standard error."""
-        uncorrected = self.share * (parts[0] - parts[2])
-        unknowable = np.abs(uncorrected) @ (
-            self.noise * self.assessor.family.unknowable(self.units)
-        )
-        in_prior = PRIOR * self._in_prior(uncorrected) + unknowable**2
-        return float(np.sqrt(self.by_unit(parts).sum() + self._together(parts) + SPARE * in_prior))
+        """The standard error. A sum over few units has heavy tails, and is widened for them."""
+        uncorrected, own = self.share * (parts[0] - parts[2]), self.by_unit(parts)
+        widening = 1 + FEW * np.sum((own / (own.sum() or 1.0)) ** 2)
+        variance = widening * (own.sum() + PRIOR * self._in_prior(uncorrected))
+        bias = np.abs(uncorrected) @ (self.noise * self.assessor.family.unknowable(self.units))
+        return float(np.sqrt(variance + self._together(parts) + bias**2))
 
     def of_plain_mean(self, parts: Floats) -> float:
         """The standard error for decisions that ignore the estimates, which is the noise's own."""
@@ -90,7 +87,10 @@ class Uncertainty:
 
     @cached_property
     def _correlation(self) -> float:
-        """Of the noise within clusters, if all that their estimates have in common is noise."""
+        """Of the noise within clusters, if all that their estimates have in common is noise.
+
+        It is raised by its standard error, since a prior's mean can absorb a large cluster's shock.
+        """
         assessor, codes, width = self.assessor, self.units.cluster, np.sqrt(self._total)
         assert codes is not None
         residuals = (assessor.family.unbiased(self.units) - assessor.centre) / width
@@ -98,4 +98,5 @@ class Uncertainty:
         mass = np.bincount(codes, loading**2)[codes]
         weight = loading / np.sqrt(mass * (1 + _CROWDING * mass))
         found, most = (pairs(codes, weight * v) for v in (residuals - residuals.mean(), loading))
-        return float(np.clip(found / most * (1 + 1 / codes.max()), 0, 1)) if most > 1e-9 else 0.0
+        found = max(found * (1 + 1 / codes.max()), 0.0) + np.sqrt(2 * abs(pairs(codes, weight**2)))
+        return float(min(found / most, 1.0)) if most > 1e-9 else 0.0
