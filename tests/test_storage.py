@@ -100,7 +100,7 @@ def chosen():
 
 
 def stored(results):
-    rules = results.compare()[["welfare", "welfare_se", "gain"]]
+    rules = results.compare().drop("all")[["welfare", "welfare_se", "gain"]]
     return [*results.params, *results.bse, *results.welfare_conf_int(), *np.ravel(rules)]
 
 
