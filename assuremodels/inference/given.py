@@ -17,7 +17,7 @@ from assuremodels.rules import AmongRule
 
 # The squared z-score of that loss at which half of it is put down to fitting, and what each
 # covariate adds. A fit of k coefficients to pure noise gains about k.
-_FITTED, _PER_COVARIATE = 18.0, 1.5
+_FITTED, _PER_COVARIATE = 24.0, 1.5
 
 
 def are_given(problem: Problem, method: Method) -> bool:
@@ -49,5 +49,5 @@ def settled(assessor: Assessor, rows: Floats) -> tuple[Floats, float, float]:
     most = (_FITTED + _PER_COVARIATE * units.x.shape[1]) * np.isfinite(units.candidates).any()
     knowable = scorer.mean(np.abs(own[1] - swapped[1]) * np.sqrt(assessor.variance))
     fitted = 1.0 if loss > knowable else most**4 / (most**4 + (loss**2 / variance) ** 4)
-    doubt = math.sqrt(fitted * max(loss**2 - variance, 0.0) / 2)
+    doubt = math.sqrt(fitted / 2) * loss  # so that the interval allows for its being real
     return own + fitted * (swapped - own), doubt, loss * (loss**2 > 4 * variance)
