@@ -7,6 +7,7 @@ and in standard errors. The real data are in the folder that ASSUREMODELS_DATA n
 """
 
 import os
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ FITS = {
     "auto": ("auto", "assure", {}),
     "plugin, top tenth": ("shrink", "plugin", {"top": 0.1}),
 }
-SIZES = {50: 2, 300: 1, 1_000: 1, 10_000: 1 / 4, 100_000: 1 / 10, 1_000_000: 1 / 40}  # of the runs
+SIZES = {50: 2, 300: 1, 1_000: 1, 10_000: 1 / 4, 100_000: 1 / 10, 1_000_000: 1 / 20}  # of the runs
 
 
 def each(job, *arguments, runs):
@@ -63,7 +64,7 @@ def misfit_run(world, fit, n, run):
     rng, (rule, method, limit) = np.random.default_rng([SEED, n, run // 10]), FITS[fit]
     se = np.exp(s := rng.normal(0, 0.4, n))
     mu = MISFITS[world](rng, s)
-    y = np.random.default_rng([SEED, n, run, 1]).normal(mu, se)
+    y = np.random.default_rng([SEED, n, run, zlib.crc32(f"{world}{fit}".encode())]).normal(mu, se)
     results = am.Assure(y, se, rule=rule, cost=0.5, check_noise=False, **limit).fit(method)
     return np.divide(errors(results, mu - 0.5), np.mean((mu - 0.5).clip(0)) / 100)
 
