@@ -25,7 +25,7 @@ replicate: $(VENV)/.installed
 
 bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/baseline.py
-	$(BIN)/python benchmarks/summaries.py --limit 60
+	$(BIN)/python benchmarks/summaries.py --sizes 100 10000 100000
 	$(BIN)/python benchmarks/npmle_speed.py
 	$(BIN)/python benchmarks/extremes.py
 	$(BIN)/python benchmarks/rows_speed.py
