@@ -401,6 +401,8 @@ def test_objects_that_are_not_one_regression_on_the_term_are_refused(rows):
 @pytest.mark.filterwarnings("ignore")
 def test_the_fit_and_the_data_are_unchanged(rows):
     fit, data = absorbing("pyfixest", rows.copy(), "w")
-    design, kept = fit._X.copy(), fit._data.copy()
-    Estimates.from_fit(fit, "u", data)
-    assert data.equals(rows) and fit._data.equals(kept) and np.array_equal(fit._X, design)
+    coefficients, residuals, kept = fit.coef(), fit.resid().copy(), fit._data.copy()
+    first = Estimates.from_fit(fit, "u", data)
+    assert Estimates.from_fit(fit, "u", data).frame.equals(first.frame)
+    assert data.equals(rows) and fit._data.equals(kept) and fit.coef().equals(coefficients)
+    assert np.array_equal(fit.resid(), residuals)

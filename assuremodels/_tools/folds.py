@@ -13,7 +13,6 @@ LEFT_OUT = 1e-3
 
 def assign_folds(groups: Ints, seed: int) -> Ints:
     """Each unit's fold. Neighbouring groups are spread evenly over the folds."""
-    count = groups.max() + 1
-    folds = min(_FOLDS, count)
+    folds = min(_FOLDS, count := groups.max() + 1)
     runs = np.tile(np.arange(folds), (-(-count // folds), 1))
     return np.random.default_rng(seed).permuted(runs, axis=1).ravel()[groups]

@@ -73,17 +73,16 @@ def welfare_curve(
 
     def estimate(fit: Fit) -> tuple[float, float, Floats]:
         """Welfare, the least that its standard error can be, and each unit's part in its error."""
-        selected = fit.selected
         if errors is None or by_paper:
             summands = scorer.summands(fit)
-            least = errors.se(np.array([selected, summands, selected])) if errors else 0.0
+            least = errors.se(np.array([fit.selected, summands, fit.selected])) if errors else 0.0
             return scorer.mean(summands), least, summands
         corrections = errors.assessor.corrections(fit)
-        found = WelfareEstimate.of(errors, selected, corrections)
+        found = WelfareEstimate.of(errors, fit.selected, corrections)
         return (
             found.value,
             found.se,
-            corrections[0] + luck * selected * errors.assessor.variance**0.5,
+            corrections[0] + luck * fit.selected * errors.assessor.variance**0.5,
         )
 
     def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:

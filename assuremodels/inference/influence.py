@@ -45,9 +45,10 @@ def swaying_units(findings: Findings) -> tuple[Ints, int]:
 
 def dominant_units(findings: Findings) -> tuple[Ints, float]:
     """A few units that hold much of the variance of the welfare estimate, and their share."""
-    loudness = findings.scorer.loudness
     # A unit far from the threshold adds little to that error, yet ripples through the search.
-    pieces = np.maximum(np.sqrt(findings.errors.by_unit(findings.welfare.parts)), loudness)
+    pieces = np.maximum(
+        np.sqrt(findings.errors.by_unit(findings.welfare.parts)), findings.scorer.loudness
+    )
     shares = np.cumsum(np.sort(pieces)[::-1] ** 2) / np.sum(pieces**2)
     half = int(np.searchsorted(shares, 0.5)) + 1
     rows = _greatest(pieces)[:half]

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from assuremodels._tools.order import evenly
-from assuremodels.data import Floats, Ints
+from assuremodels.data import Floats
 from assuremodels.inference.findings import Findings
-from assuremodels.priors.belief import Belief, Posteriors
+from assuremodels.priors.belief import Posteriors
 
 _PROBED = 400  # selected units, on which the prior's error is measured
 _SELECTED = 1000  # that a part of the units must have, or its prior could miss a rare kind
@@ -21,21 +21,14 @@ def mistakes(findings: Findings) -> tuple[float, float]:
     return findings.found("mistakes", lambda: _moments(findings))
 
 
-def _sampled(findings: Findings) -> tuple[Belief, Ints] | None:
-    """With very many units, a belief from a part of them, and the part's selected units."""
-    weights, selected = findings.problem.part, findings.fit.selected
-    if weights is None or weights @ selected < _SELECTED:
-        return None
-    return findings.problem.belief(weights), np.flatnonzero(weights * selected)
-
-
 def _moments(findings: Findings) -> tuple[float, float]:
     units, rows = findings.problem.units, np.flatnonzero(findings.fit.selected)
     if not len(rows):
         return 0.0, 0.0
     sure = False
-    if part := _sampled(findings):
-        risks, error = _risks(part[0].posteriors(units).take(part[1]))
+    if (part := findings.problem.part) is not None and part[rows].sum() >= _SELECTED:
+        belief = findings.problem.belief(part)  # which welfare has fitted already
+        risks, error = _risks(belief.posteriors(units).take(rows[part[rows] > 0]))
         sure = error <= _SURE or len(units) >= _AMPLE
     if not sure:
         risks, error = _risks(findings.belief.posteriors(units).take(rows))
@@ -61,10 +54,8 @@ def _clustering(findings: Findings) -> float:
     groups = units.extras["by"] if "shared" in units.extras else None
     if not (kinds := [codes for codes in (groups, units.cluster) if codes is not None]):
         return 1.0
-    prior = findings.problem.conjugate(units)
-    residuals = (units.y - prior.mean(units) * family.exposure(units.scale)) / prior.marginal_sd(
-        units
-    )
+    prior, exposure = findings.problem.conjugate(units), family.exposure(units.scale)
+    residuals = (units.y - prior.mean(units) * exposure) / prior.marginal_sd(units)
     residuals = residuals - residuals.mean()
     between = max(np.sum(np.bincount(codes, residuals) ** 2) for codes in kinds)
     return max(float(between / (residuals @ residuals or 1.0)), 1.0)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from assuremodels.data import Floats
+from assuremodels.data import Floats, Units
+from assuremodels.families import Family
 from assuremodels.families.gaussian import default_bandwidth
 from assuremodels.inference import Scorer
 from assuremodels.priors.base import LinearPrior
@@ -24,7 +25,7 @@ def migrate(figures: dict[str, Any], problem: Problem) -> None:
     scorer, units, family = Scorer(problem), problem.units.without_covariates(), problem.family
     prior, summands, selected = problem.conjugate(units), old["summands"], old["selected"] * 1.0
     doubt = np.sqrt(np.var(old["drift"]) / 2 + old.get("mismatch", 0.0))
-    least = scorer.share**2 @ _implied(scorer, prior, selected, old.get("thresholds"))
+    least = scorer.share**2 @ _implied(family, units, prior, selected, old.get("thresholds"))
     common = family.shared_variance(problem.units, scorer.share * selected, *[0 * selected] * 2)
     se = np.sqrt(max(scorer.variance(summands), least) + doubt**2 + common)
     if problem.constraint.binds(figures["fit"]["shift"]):  # the summands were net of a price
@@ -34,9 +35,10 @@ def migrate(figures: dict[str, Any], problem: Problem) -> None:
     old |= {"se": float(se), "freedom": scorer.freedom, "parts": parts, "doubt": float(doubt)}
 
 
-def _implied(scorer: Scorer, prior: LinearPrior, selected: Floats, thresholds: Any) -> Floats:
+def _implied(
+    family: Family, units: Units, prior: LinearPrior, selected: Floats, thresholds: Any
+) -> Floats:
     """The variance of each summand under the posterior: its estimate's, and its threshold's."""
-    family, units = scorer.family, scorer.units.without_covariates()
     mean, scale = prior.posterior_mean(units), units.scale
     noise = family.error_variance(mean, scale) * selected
     if thresholds is None:

@@ -29,6 +29,8 @@ class Fitted(NamedTuple):
         allows for the degrees of freedom that they took.
     frame
         What the library kept of the data.
+    frequencies
+        Whether each weight counts rows that are alike.
     """
 
     outcome: Any
@@ -41,6 +43,7 @@ class Fitted(NamedTuple):
     kind: str
     debiased: bool
     frame: pd.DataFrame
+    frequencies: bool = False
 
     @property
     def classical(self) -> bool:
@@ -62,7 +65,7 @@ def fitted(fit: Any, data: Any) -> Fitted:
         raise refusal from error
     if found is None:
         raise refusal
-    if library == "pyfixest" and fit._has_weights and fit._weights_type == "fweights":
+    if found.frequencies:
         raise DataError("from_fit needs each row's own residual. Expand the frequency weights.")
     if not found.kind.lower().startswith(_CLASSICAL + _OTHER_INDEPENDENT):
         raise DataError(
@@ -131,6 +134,26 @@ def _linearmodels(fit: Any) -> Fitted | None:
 
 
 def _pyfixest(fit: Any) -> Fitted | None:
+    """From version 0.70, which publishes these parts. Absorbed slopes are not read."""
+    if not hasattr(fit, "options"):
+        return _earlier_pyfixest(fit)
+    # A fit without regressors has no covariance.
+    matrix, errors = fit.model_matrix, getattr(fit, "variance_covariance", None)
+    slopes = fit.model.fixed_effects and any(fit.fixef_counts.n_slopes_by_fe)
+    if fit.model.method != "feols" or fit.model.is_iv or slopes:
+        return None
+    return Fitted(
+        *(matrix.dependent, fit.resid(), 1.0 if matrix.weights is None else matrix.weights),
+        matrix.independent,
+        dict(matrix.fixed_effects.items()) if fit.model.fixed_effects else {},
+        fit._data[list(errors.spec.clustervar)] if errors and errors.spec.clustervar else None,
+        pd.DataFrame(errors.vcov, *[fit.coef().index] * 2) if errors else pd.DataFrame(),
+        *(errors.spec.vcov_type if errors else "iid", fit.options.ssc.k_adj, fit._data),
+        matrix.weights is not None and fit.options.weights_type == "fweights",
+    )
+
+
+def _earlier_pyfixest(fit: Any) -> Fitted | None:
     if fit._method != "feols" or fit._is_iv:
         return None
     design, absorbed = fit._Xd, {}
@@ -148,4 +171,5 @@ def _pyfixest(fit: Any) -> Fitted | None:
         fit._vcov_type or "iid",  # a fit without regressors has none
         fit._ssc_dict.get("k_adj", True),
         fit._data,
+        fit._has_weights and fit._weights_type == "fweights",
     )
