@@ -144,12 +144,12 @@ def test_a_unit_dearer_than_the_whole_budget_changes_nothing():
 def test_units_at_the_margin_do_not_bias_welfare(lumpy):
     rng, errors = np.random.default_rng(0), []
     mu, size = np.append(2.5, rng.normal(size=59)), np.append(10.0 if lumpy else 1, np.ones(59))
-    for _ in range(300):
+    for _ in range(600):
         options = {"budget": 12 if lumpy else 1, "spend": size, "weights": size}
         results = am.Assure(rng.normal(mu), np.ones(60), **options).evaluate("naive")
         errors.append(results.welfare - np.average(mu * results.selected, weights=size))
     # The large unit lies far out in the prior, and a little of its shrinkage is left.
-    assert abs(np.mean(errors)) < np.std(errors) * (0.25 if lumpy else 3 / np.sqrt(300))
+    assert abs(np.mean(errors)) < np.std(errors) * (0.25 if lumpy else 3 / np.sqrt(600))
 
 
 def test_rounding_does_not_cost_a_unit():

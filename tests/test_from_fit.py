@@ -398,11 +398,17 @@ def test_objects_that_are_not_one_regression_on_the_term_are_refused(rows):
         Estimates.from_fit(feols("y ~ 1 | u", data), "u")
 
 
+def regressors(fit):
+    """Where pyfixest keeps them, from version 0.70 or before it."""
+    return fit.model_matrix.independent if hasattr(fit, "options") else fit._X
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_the_fit_and_the_data_are_unchanged(rows):
     fit, data = absorbing("pyfixest", rows.copy(), "w")
     coefficients, residuals, kept = fit.coef(), fit.resid().copy(), fit._data.copy()
+    design = regressors(fit).copy()
     first = Estimates.from_fit(fit, "u", data)
     assert Estimates.from_fit(fit, "u", data).frame.equals(first.frame)
     assert data.equals(rows) and fit._data.equals(kept) and fit.coef().equals(coefficients)
-    assert np.array_equal(fit.resid(), residuals)
+    assert np.array_equal(fit.resid(), residuals) and np.array_equal(regressors(fit), design)

@@ -13,6 +13,7 @@ LEFT_OUT = 1e-3
 
 def assign_folds(groups: Ints, seed: int) -> Ints:
     """Each unit's fold. Neighbouring groups are spread evenly over the folds."""
-    folds = min(_FOLDS, count := groups.max() + 1)
+    count = groups.max() + 1
+    folds = min(_FOLDS, count)
     runs = np.tile(np.arange(folds), (-(-count // folds), 1))
     return np.random.default_rng(seed).permuted(runs, axis=1).ravel()[groups]

@@ -82,7 +82,7 @@ class Prior(ABC):
     families: ClassVar[tuple[str, ...] | None] = ("gaussian",)  # those it suits, or None for all
     options: ClassVar[tuple[str, ...]] = ()  # those of `fit` that users may set
     presets: ClassVar[dict[str, dict[str, Any]]] = {}  # options for "sure", "stable" and a "refit"
-    # Whether the prior can bend to a single unit, and has no few parameters to vary.
+    # Whether the prior can bend to a single unit, as a nonparametric one can.
     flexible: ClassVar[bool] = False
     # Whether the posterior mean rises with the observation, so that the rule has thresholds.
     monotone: ClassVar[bool] = True

@@ -99,7 +99,8 @@ def _estimators(facts: Facts) -> Iterator[str]:
     if facts.lists:
         yield (
             f"Scored as lists that used these estimates, by the posterior alone: "
-            f"{listing(facts.lists)}. For one that ignored them, or knew more, see score()."
+            f"{listing(facts.lists)}. No limit is applied to a list. For one that ignored the "
+            "estimates, or knew more, see score()."
         )
     if facts.outside:
         yield (
