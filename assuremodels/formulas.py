@@ -13,9 +13,10 @@ from assuremodels.families import Family, get_family
 from assuremodels.inference.best import best_among
 from assuremodels.inference.comparison import check_comparable
 from assuremodels.model import Assure, EmpiricalBayes
+from assuremodels.procedures.methods import rule_terms
 from assuremodels.procedures.posing import options_for, pose
 from assuremodels.results import Results
-from assuremodels.rules import RULES, Rule
+from assuremodels.rules import Rule
 
 
 def _formula_data(
@@ -29,7 +30,7 @@ def _formula_data(
         )
     if rule is not None and not isinstance(rule, Rule):
         raise FormulaError("With a formula, the rule term names the class. rule= takes an am.Rule.")
-    names = list(dict.fromkeys([*RULES, *([rule.name] if rule else [])]))
+    names = list(dict.fromkeys([*rule_terms(), *([rule.name] if rule else [])]))
     return from_formula(formula, data, names, options_for(family), caller_scope(2), **reading)
 
 
@@ -209,14 +210,14 @@ def best_of(
         check_comparable(next(iter(models.values()))._problem, model._problem, label)
     fits = {
         label: model.fit(
-            "assure" if model._problem.rule.own_prior else method,
+            "assure" if model._problem.own_method else method,
             seed=seed,
             n_boot=n_boot,
             n_jobs=n_jobs,
         )
         for label, model in models.items()
     }
-    return fits[best_among({label: fit._findings for label, fit in fits.items()})]
+    return fits[best_among({label: fit._analysis for label, fit in fits.items()})]
 
 
 Assure.from_formula = staticmethod(assure)

@@ -14,21 +14,21 @@ from assuremodels.data.attributes import ModelAttributes
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, get_family
 from assuremodels.families.checks.names import without_stale_name
-from assuremodels.inference import Findings, Scorer
+from assuremodels.inference import Analysis, PaperEstimator
 from assuremodels.priors import conjugate_of, priors_for
 from assuremodels.procedures.base import Fixed, Problem
 from assuremodels.procedures.constrained import Constrained
-from assuremodels.procedures.methods import Method, bandwidth_for, prior_options
+from assuremodels.procedures.methods import MethodSpec, bandwidth_for, prior_options, rule_terms
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.posing import fixed_at, options_for, pose
 from assuremodels.results import Results
-from assuremodels.rules import RULES, Rule
+from assuremodels.rules import Rule
 
 
 def array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: Any) -> ModelData:
     """The data of a model that is given as arrays."""
-    if not isinstance(rule, Rule) and (not isinstance(rule, str) or rule not in RULES):
-        raise FormulaError(f"rule={rule!r} is unknown. Use one of {list(RULES)}, or an am.Rule.")
+    if not isinstance(rule, Rule) and str(rule) not in (known := list(rule_terms())):
+        raise FormulaError(f"rule={rule!r} is unknown. Use one of {known}, or an am.Rule.")
     name = rule.name if isinstance(rule, Rule) else rule
     se = without_stale_name(se, caller_scope(2))
     return from_arrays(y, se, x, name, options_for(family), **given)
@@ -43,7 +43,7 @@ class Model(ModelAttributes):
         self, data: ModelData, problem: Problem, prior: Any = None, parametric: bool = True
     ) -> Self:
         self._data, self._problem, self._prior = data, problem, prior
-        parametric = parametric and not problem.rule.own_prior
+        parametric = parametric and not problem.own_method
         self._saved = storage.Saved(data, problem, prior, parametric)
         self._param_names = problem.rule.param_names(data.labels) if parametric else []
         return self
@@ -52,9 +52,9 @@ class Model(ModelAttributes):
     def _of(cls, *parts: Any) -> Self:
         return cls.__new__(cls)._set(*parts)
 
-    def _results(self, method: Method, seed: Any, n_boot: Any, n_jobs: Any) -> Results:
+    def _results(self, method: MethodSpec, seed: Any, n_boot: Any, n_jobs: Any) -> Results:
         resampling = arguments.resampling(seed, n_boot, n_jobs)
-        return Results(self, Findings(self._problem, method, *resampling))
+        return Results(self, Analysis(self._problem, method, *resampling))
 
     def __repr__(self) -> str:
         described = self.formula or f"{self._data.rule_term}, from arrays"
@@ -159,8 +159,7 @@ class Assure(Model):
         --------
         >>> results = model.fit("stable")
         """
-        rule, names = self._problem.rule, self.exog_names
-        chosen = Method.for_fit(method, rule, names, bandwidth, bounds, tau2)
+        chosen = MethodSpec.for_fit(method, self._problem, self.exog_names, bandwidth, bounds, tau2)
         return self._results(chosen, seed, n_boot, n_jobs)
 
     def welfare_obs(
@@ -187,8 +186,8 @@ class Assure(Model):
             raise ValueError(f"params needs one number for each of {names}.")
         rule = problem.rule.prepared(problem.units, None)
         policy = RulePolicy(problem.family, rule, params=values)
-        scorer = Scorer(problem, bandwidth_for(bandwidth, problem.family))
-        return scorer.summands(Constrained(Fixed(problem, policy)).fit())
+        estimator = PaperEstimator(problem, bandwidth_for(bandwidth, problem.family))
+        return estimator.summands(Constrained(Fixed(problem, policy)).fit())
 
     def welfare(
         self, params: ArrayLike, bandwidth: float | None = None, *, seed: int | None = None
@@ -316,13 +315,13 @@ class EmpiricalBayes(Model):
         >>> model = am.empirical_bayes("estimate ~ shrink(se) | cost=0.361", tracts)
         >>> results = model.fit(tau2="reml")
         """
-        method = Method(self._prior.name, self._prior, prior_options(self._prior, tau2, grid))
+        method = MethodSpec(self._prior.name, self._prior, prior_options(self._prior, tau2, grid))
         return self._results(method, seed, n_boot, n_jobs)
 
 
 def _assemble(saved: storage.Saved) -> Model | Results:
     model = (EmpiricalBayes if saved.prior else Assure)._of(*saved[:-1])
-    return Results(model, saved.findings) if saved.findings else model
+    return Results(model, saved.analysis) if saved.analysis else model
 
 
 storage.opens_with(_assemble)

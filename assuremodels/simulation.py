@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from assuremodels._tools import arguments, number, threads
-from assuremodels.data import Floats, Ints, Units, numbers
+from assuremodels.data import Floats, Noise, Units, numbers
 from assuremodels.errors import DataError
 from assuremodels.families import Family, get_family
 from assuremodels.model import Assure
-from assuremodels.procedures import Constrained, Fixed, Method, Policy, Problem, best_in_class
+from assuremodels.procedures import Constrained, Fixed, MethodSpec, Policy, Problem, best_in_class
 from assuremodels.report import plots
 from assuremodels.report.axes import Axes, Figure
 from assuremodels.report.prior import FittedPrior
@@ -106,17 +106,17 @@ class _World(NamedTuple):
     family: Family
     mu: Floats
     scale: Floats
-    shared: tuple[Ints, Floats] | None = None  # each unit's group, and the noise common to it
+    noise: Noise = Noise()  # for the noise that a group has in common
 
     def observe(self, seed: int, *run: int) -> tuple[Floats, Floats]:
         """One run's estimates, and the standard errors reported with them."""
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=run))
-        mu, own = self.mu, self.scale
-        if self.shared:
-            group, shared = self.shared
-            mu = mu + shared * rng.standard_normal(group.max() + 1)[group]
-            own = np.sqrt(own**2 - shared**2)
-        return self.family.draw(rng, mu, own), self.family.reported(rng, self.scale)
+        mu, noise = self.mu, self.noise
+        if noise.group is not None and noise.control is not None:
+            mu = mu + noise.control * rng.standard_normal(noise.group.max() + 1)[noise.group]
+        return self.family.draw(rng, mu, noise.own(self.scale)), self.family.reported(
+            rng, self.scale
+        )
 
     def welfare(self, units: Units, selected: np.ndarray) -> float:
         """What a selection pays, (2.2)."""
@@ -136,7 +136,7 @@ class _World(NamedTuple):
 
 
 # On a pilot draw: the problem as it is and as the methods are told it, and the class's best policy.
-_Entry = tuple[Problem, Problem, Policy, Method]
+_Entry = tuple[Problem, Problem, Policy, MethodSpec]
 
 
 def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tuple[float, ...]]:
@@ -145,9 +145,7 @@ def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tupl
     with threads.one_blas_thread():
         for problem, told, best, method in entries:
             benchmark = world.paid(problem.on(replace(problem.units, y=y)), best)
-            observed = told.on(
-                told.family.prepared(replace(told.units, y=y, scale=reported, noise={}))
-            )
+            observed = told.on(told.family.prepared(told.units.taken_as_known(y=y, scale=reported)))
             selected = method.build(observed).fit().selected
             welfare = world.welfare(problem.units, selected)
             rows.append((welfare, benchmark - welfare, int(selected.sum())))
@@ -189,8 +187,8 @@ def _sharing(world: _World, index: Any, options: Mapping[str, Any]) -> _World:
     """The world with the noise that `shared` gives each group."""
     given = {k: v for k, v in options.items() if k not in _CLASS_SETTINGS}
     given |= {"family": world.family.name, "missing": "raise", "check_noise": False}
-    columns = Assure(_on(index, 0 * world.mu), world.scale, **given)._data.units.extras
-    return world._replace(shared=(columns["by"], columns["shared"]))
+    model = Assure(_on(index, 0 * world.mu), world.scale, **given)
+    return world._replace(noise=model._data.units.noise)
 
 
 def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
@@ -231,11 +229,11 @@ def _entries(
             models[key] = exact, model, _best_policy(world, exact._problem, seed)
         exact, model, policy = models[key]
         problem, name = model._problem, settings.get("method", "assure")
-        method = Method.named(name, world.family)
+        method = MethodSpec.named(name, world.family)
         tuning = {k: settings[k] for k in _FIT_SETTINGS if k in settings}
-        if tuning or (problem.rule.own_prior and name == "assure"):
+        if tuning or (problem.own_method and name == "assure"):
             values = (tuning.get(k) for k in _FIT_SETTINGS)
-            method = Method.for_fit(name, problem.rule, model.exog_names, *values)
+            method = MethodSpec.for_fit(name, problem, model.exog_names, *values)
         entries.append((exact._problem.seeded(seed), problem.seeded(seed), policy, method))
     return entries
 

@@ -6,9 +6,6 @@ from assuremodels._tools import Ints
 
 _FOLDS = 10
 DEFAULT_SEED = 0
-# The sample weight of a unit that is left out of a half. It is not zero, so that a category which
-# falls wholly in the other half still has a coefficient.
-LEFT_OUT = 1e-3
 
 
 def assign_folds(groups: Ints, seed: int) -> Ints:

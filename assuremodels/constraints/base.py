@@ -13,7 +13,7 @@ import numpy as np
 
 from assuremodels._tools import operand
 from assuremodels._tools.folds import DEFAULT_SEED
-from assuremodels.data import Bools, Fault, Floats, Ints, Labels, Units
+from assuremodels.data import Bools, Fault, Floats, Labels, Units
 from assuremodels.families import Family
 
 Shift = Any  # one number, or as many as the constraint needs
@@ -87,10 +87,6 @@ class Constraint(ABC):
         """Refuse units, fitted or new, of which it could take none."""
         return None
 
-    def check(self, labels: Labels) -> None:
-        """Refuse a sample to which it cannot be fitted."""
-        self.check_room(labels)
-
     @property
     def always(self) -> bool:
         """Whether, once it applies, it shapes the rule and its welfare even at a shift of zero."""
@@ -107,24 +103,14 @@ class Constraint(ABC):
         return True
 
     @property
-    def blocks(self) -> Ints | None:
-        """Codes for the sets of units that stay whole in standard errors, if any do."""
-        return self.units.cluster
-
-    @property
-    def refit_blocks(self) -> Ints | None:
-        """The same in refits."""
-        return self.blocks
-
-    @property
     def contested(self) -> Bools:
         """The units whose estimates can change whether they are taken."""
         return self.admits(self.units)
 
     @property
-    def rivals(self) -> Ints | None:
-        """Codes for the small sets of units in which one's luck decides another's fate."""
-        return None
+    def names(self) -> list[str]:
+        """The options that ask for its limits."""
+        return [self.name] * bool(self.name)
 
     def on(self, units: Units, seed: int) -> Self:
         """The same constraint, for other values of the units or another lottery."""

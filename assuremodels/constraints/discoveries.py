@@ -28,7 +28,7 @@ class Discoveries:
     @classmethod
     def among(cls, settings: Mapping[str, float], units: Units) -> "Discoveries | None":
         """The ceiling that these options ask for, if they do."""
-        if "fdr" in units.extras or not 0 < settings.get("fdr", 0.5) < 1:
+        if "fdr" in units.options or not 0 < settings.get("fdr", 0.5) < 1:
             raise FormulaError(
                 "fdr= must be one number between 0 and 1: fdr=0.1 lets a tenth of the selected "
                 "units be expected not to pay."

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from assuremodels._tools.compiled import compiled_in_order
 from assuremodels.constraints.base import Allocation, Pressure, Shift
@@ -33,8 +32,7 @@ from assuremodels.data import (
     Ints,
     Labels,
     Units,
-    determined_alone,
-    listing,
+    varies_in_group,
 )
 from assuremodels.errors import DataError
 
@@ -88,13 +86,6 @@ def _walk(order: Ints, group: Ints, starts: Ints, spend: Floats, total: Floats) 
     return taken, last, first, rival
 
 
-def _varies(values: Floats, group: Ints) -> Bools:
-    """The rows that differ from their group's first."""
-    firsts = np.empty(group.max() + 1)
-    firsts[group[::-1]] = values[::-1]
-    return np.abs(values - firsts[group]) > _SAME * np.abs(values)
-
-
 class ByGroup(Total):
     """`total` has each group's limit. Sample weights leave it alone: groups compete as they are."""
 
@@ -105,14 +96,14 @@ class ByGroup(Total):
     )
 
     def _limit(self) -> Floats:
-        self.group = self.units.extras["by"]
+        self.group = self.units.group
         self.sizes = np.bincount(self.group)
         if self.name in self.settings:
             value = self.settings[self.name]
             self._check(value)
             given, share = np.full(len(self.sizes), float(value)), value < 1
         else:
-            given = self._by_group(self.units.extras[self.name])
+            given = self._by_group(self.units.options[self.name])
             share = bool(np.any(given % 1 > 0) or self.settings.get("shares"))
         self._share = bool(share and self.counts)
         self._given = given
@@ -129,49 +120,27 @@ class ByGroup(Total):
 
     @classmethod
     def faults(cls, units: Units) -> list[Fault]:
-        faults, group = super().faults(units), units.extras["by"]
-        if (limit := units.extras.get(cls.name)) is not None:
+        faults, group = super().faults(units), units.group
+        if (limit := units.options.get(cls.name)) is not None:
             remedy = f"{cls.name}= is the limit for the whole of a group, on each of its rows."
             faults.append(Fault(cls.name, limit < 0, "is negative", remedy))
-            faults.append(Fault(cls.name, _varies(limit, group), "varies within a group", remedy))
+            faults.append(
+                Fault(cls.name, varies_in_group(limit, group), "varies within a group", remedy)
+            )
             mixed = (limit > 1) & bool(cls.counts and np.any(limit % 1 > 0))
             remedy = "Give whole numbers of units for all groups, or shares up to 1 for all."
             faults.append(Fault(cls.name, mixed, "is above 1 in a column with fractions", remedy))
-        if (shared := units.extras.get("shared")) is not None:
-            remedy = (
-                "shared= is the standard error of the noise that all of a group's estimates have "
-                "in common, such as their control arm's. It is a part of each one's standard error."
-            )
-            above = "is not below the standard error"
-            faults.append(Fault("shared", shared < 0, "is negative", remedy))
-            faults.append(Fault("shared", _varies(shared, group), "varies within a group", remedy))
-            faults.append(Fault("shared", shared >= units.scale, above, remedy))
         return faults
 
     def check_room(self, labels: Labels) -> None:
         if not self.eligible.any():
             raise DataError(
-                f"{self.name}= allows no unit in any group of {labels.extras['by']}, the largest "
+                f"{self.name}= allows no unit in any group of {labels.options['by']}, the largest "
                 f"of which has {self.sizes.max():,}. Raise it, or use larger groups."
             )
 
-    def check(self, labels: Labels) -> None:
-        super().check(labels)
-        if columns := self._own_coefficients(self._unsplit):
-            raise DataError(
-                f"Groups of {labels.extras['by']} have coefficients to themselves, among "
-                f"{listing(labels.covariates[j] for j in columns)}. Those would follow their own "
-                "group's noise, which welfare cannot correct in small groups or with shared=. "
-                "Remove the term: a limit in each group already compares units within it."
-            )
-        if self.blocks is not None and not self.blocks.any():
-            raise DataError(
-                f"cluster={labels.cluster} cuts across the groups of {labels.extras['by']}, so "
-                "that no unit is independent of any other. Use clusters that hold whole groups."
-            )
-
     def admits(self, units: Units) -> Bools:
-        return self.spend_of(units) <= self.total[units.extras["by"]] * (1 + ROUNDING)
+        return self.spend_of(units) <= self.total[units.group] * (1 + ROUNDING)
 
     @cached_property
     def _demand(self) -> np.ndarray:
@@ -184,17 +153,13 @@ class ByGroup(Total):
         return self._demand <= self.total * (1 + ROUNDING)
 
     @cached_property
-    def _small(self) -> Bools:
-        return self.sizes <= max(_SMALL, _SMALL_SHARE * len(self.group))
-
-    @cached_property
     def always(self) -> bool:
-        contested = np.any(self._small & ~self._roomy)
-        return bool(self.exact or contested or "shared" in self.units.extras)
+        contested = np.any(self.units.noise.small_groups & ~self._roomy)
+        return bool(self.exact or contested or self.units.noise.control is not None)
 
     @property
     def spares_free_fit(self) -> bool:
-        return not self.exact and "shared" not in self.units.extras
+        return not self.exact and self.units.noise.control is None
 
     @property
     def absorbs(self) -> bool:
@@ -208,51 +173,6 @@ class ByGroup(Total):
     @cached_property
     def contested(self) -> Bools:
         return self.eligible & ~(self._roomy[self.group] & self.exact)
-
-    def _own_coefficients(self, among: Bools) -> list[int]:
-        """Columns of x that single groups determine, if those hold many of the units `among`."""
-        count = self.units.x.shape[1]  # so many groups at most
-        if count < 2 or count * self.sizes.max() <= _FEW * len(among) or not among.any():
-            return []
-        groups, columns = determined_alone(self.units.x, self.group)
-        return columns if np.mean(groups[self.group] & among) > _FEW else []
-
-    @cached_property
-    def whole(self) -> Bools:
-        """The units whose group stays whole."""
-        return (self._small[self.group] | ("shared" in self.units.extras)) & (len(self.sizes) > 1)
-
-    @cached_property
-    def _unsplit(self) -> Bools:
-        """The same in refits, where a half needs some of each group that has a coefficient."""
-        if "shared" in self.units.extras or not self._own_coefficients(self.whole):
-            return self.whole
-        return self.whole & (self.sizes <= _SMALL)[self.group]
-
-    @cached_property
-    def blocks(self) -> Ints | None:
-        return self._joined(self.whole)
-
-    @cached_property
-    def refit_blocks(self) -> Ints | None:
-        return self.blocks if self._unsplit is self.whole else self._joined(self._unsplit)
-
-    def _joined(self, whole: Bools) -> Ints | None:
-        units, count = self.units, len(self.sizes)
-        if not whole.any():
-            return units.cluster
-        if units.cluster is None and whole.all():
-            return self.group
-        ends = self.group[whole], count + (others := units.groups())[whole]
-        links = scipy.sparse.coo_array((np.ones(len(ends[0])), ends), (count + len(units),) * 2)
-        joined = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
-        return np.unique(joined[count + others], return_inverse=True)[1]
-
-    @property
-    def rivals(self) -> Ints | None:
-        return np.where(
-            self._small[self.group], self.group, len(self.sizes) + np.arange(len(self.group))
-        )
 
     def met_by(self, selected: Bools, weights: Floats | None) -> bool:
         spent = np.bincount(self.group, self.spend * selected)
@@ -315,7 +235,7 @@ class ByGroup(Total):
         priority, group = self._priority(surplus), self.group
         rival = self._margins(np.argsort(-priority)).rival
         bars, gain = priority[rival], np.ones(len(group))
-        if (shared := self.units.extras.get("shared")) is not None:
+        if (shared := self.units.noise.control) is not None:
             # A rival's estimate follows a unit's own, through the noise that they share.
             follows = (shared / self.units.scale) ** 2 * self.worth[rival] * self.lever
             gain = 1 / np.maximum(1 - follows, _SLOWEST)
@@ -326,27 +246,29 @@ class ByGroup(Total):
             n, moving = len(group), gain * (bars != 0)
             own = direct[:, :n] / np.where(by_shift[:n] == 0, np.inf, by_shift[:n])
             theirs = own[:, rival]
-            if not self._small.all():  # where one rival is a noisy stand-in for all that are near
+            if (
+                not self.units.noise.small_groups.all()
+            ):  # where one rival is a noisy stand-in for all that are near
                 mass = np.bincount(group, near * by_shift[:n])
                 means = np.array([np.bincount(group, near * row) for row in direct[:, :n]])
                 means = means / np.where(mass == 0, np.inf, mass)
-                theirs = np.where(self._small[group], theirs, means[:, group])
+                theirs = np.where(self.units.noise.small_groups[group], theirs, means[:, group])
             fall = (bars != 0) * own + moving * (theirs - own)
             return direct - np.tile(fall, len(by_shift) // n) * by_shift
 
         return Pressure(self.family.sign * bars * self.lever, net)
 
     def describe(self, selected: Bools, labels: Labels) -> str:
-        amount = labels.extras.get(self.name, f"{self._given[0]:,.10g}")
+        amount = labels.options.get(self.name, f"{self._given[0]:,.10g}")
         if not self.counts:
-            text = f"{amount} of {labels.extras['spend']}"
+            text = f"{amount} of {labels.options['spend']}"
         elif self._share and self.name in self.settings:
             text = f"{100 * self._given[0]:.4g}% of the units, rounded down,"
         else:
             text = f"a share {amount} of the units" if self._share else f"{amount} unit"
             text += "s" * (amount != "1" and not self._share)
         kind = "exactly" if self.exact else "at most"
-        text = f"{kind} {text} in each of {len(self.sizes):,} groups of {labels.extras['by']}"
+        text = f"{kind} {text} in each of {len(self.sizes):,} groups of {labels.options['by']}"
         return text + f" ({self.spend[selected].sum():,.10g} spent in all)" * (not self.counts)
 
     def notes(self, selected: Bools, shift: Shift) -> Iterator[str]:
@@ -365,7 +287,7 @@ class ByGroup(Total):
                 "as by keeping each test's best arm? That overstates welfare several times over: "
                 "give all the rows."
             )
-        elif "shared" not in self.units.extras and self.whole.mean() > 0.5:
+        elif self.units.noise.control is None and self.units.noise.kept_whole.mean() > 0.5:
             yield (
                 "The noise in a group's estimates is taken as independent. If they are differences "
                 "from one control, welfare is wrong until shared= gives its standard error."

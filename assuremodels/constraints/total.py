@@ -197,19 +197,19 @@ class Budget(Total):
 
     @staticmethod
     def spend_of(units: Units) -> Floats:
-        return units.extras["spend"]
+        return units.options["spend"]
 
     @classmethod
     def faults(cls, units: Units) -> list[Fault]:
         remedy = "spend= is what selecting a unit takes from the budget, so it must be above zero."
-        return [Fault("spend", units.extras["spend"] <= 0, "is not positive", remedy)]
+        return [Fault("spend", units.options["spend"] <= 0, "is not positive", remedy)]
 
     def describe(self, selected: Bools, labels: Labels) -> str:
         spent = self.spend[selected].sum()
-        return f"{self.total:,.10g} of {labels.extras['spend']} ({spent:,.10g} spent)"
+        return f"{self.total:,.10g} of {labels.options['spend']} ({spent:,.10g} spent)"
 
     def lever_text(self, labels: Labels) -> str:
-        spend = labels.extras["spend"]
+        spend = labels.options["spend"]
         return f" * {operand(spend)}{super().lever_text(labels)}" * (spend != labels.weights)
 
     def notes(self, selected: Bools, shift: Any) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The array interface: name each array, then read them as a formula's columns are read."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,38 @@ from assuremodels.data.expressions import Expression
 from assuremodels.data.model_data import ModelData
 from assuremodels.data.recipe import Recipe
 from assuremodels.data.sizes import check_width
-from assuremodels.data.syntax import SETTING
+from assuremodels.data.syntax import IN_TOTAL, SETTING
 from assuremodels.errors import DataError, FormulaError
+
+
+@dataclass(frozen=True)
+class InTotal:
+    """The amount of a limit that is on all units together."""
+
+    amount: float
+
+
+def total(amount: float) -> InTotal:
+    """Mark a limit as being on all units together, though ``by`` gives groups.
+
+    It is for `Assure`, `EmpiricalBayes` and `simulate`. A formula reads ``total()`` by itself.
+
+    Parameters
+    ----------
+    amount
+        A number of units, a share of them, or a budget.
+
+    Returns
+    -------
+    object
+        To pass as ``top``, ``at_most``, ``at_least`` or ``budget``.
+
+    Examples
+    --------
+    >>> limits = {"at_least": 5, "by": tracts["region"], "top": am.total(50)}
+    >>> model = am.Assure(tracts["estimate"], tracts["se"], **limits)
+    """
+    return InTotal(amount)
 
 
 def from_arrays(
@@ -62,8 +93,11 @@ def from_arrays(
     roles = {"y": add(endog, "y")} | ({} if se is None else {"scale": add(se, "se")})
     given = {"cost": 0} | {name: value for name, value in given.items() if value is not None}
     for name in filter(given.__contains__, options):
-        single = options[name] == SETTING and is_single(given[name])
-        roles[name] = Expression.constant(given[name]) if single else add(given[name], name)
+        role, value = name, given[name]
+        if isinstance(value, InTotal) and options[name] == SETTING:
+            role, value = name + IN_TOTAL, value.amount
+        single = options[name] == SETTING and is_single(value)
+        roles[role] = Expression.constant(value) if single else add(value, name)
     if candidates is None:
         candidates = []
     elif not isinstance(candidates, list | tuple):

@@ -12,10 +12,11 @@ from assuremodels.data.columns import Table, as_frame, detached, is_single, name
 from assuremodels.data.evaluator import Evaluator
 from assuremodels.data.expressions import Expression
 from assuremodels.data.model_data import ModelData, constants_in
+from assuremodels.data.noise import GROUP
 from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch
 from assuremodels.data.rows.attach import with_rows
 from assuremodels.data.rows.measured import Measured
-from assuremodels.data.syntax import LABELS, SETTING, parse, quoting_hint
+from assuremodels.data.syntax import IN_TOTAL, LABELS, SETTING, parse, quoting_hint
 from assuremodels.data.units import Labels
 from assuremodels.data.unmeasured import unmeasured
 from assuremodels.errors import DataError, FormulaError
@@ -38,7 +39,9 @@ def build(
     if not isinstance(check_noise, bool | np.bool_):
         raise DataError(f"check_noise={check_noise!r} must be True or False.")
     expressions = recipe.expressions()
-    single = {k: e for k, e in recipe.roles.items() if options.get(k) == SETTING}
+    single = {
+        k: e for k, e in recipe.roles.items() if options.get(k.removesuffix(IN_TOTAL)) == SETTING
+    }
     checks.check_recipe(_without(recipe, single), rule_term)
     table, used = complete_rows(expressions, frame, scope, drop=missing == "drop")
     if used.sum() < 2:
@@ -67,14 +70,13 @@ def build(
         cluster=names.get("cluster"),
         candidates=tuple(expression.label for expression in recipe.candidates or ()),
         constants=constants_in(expressions),
-        extras={role: names[role] for role in units.extras},
+        options={role: names[role] for role in units.option_columns},
     )
     described = units, labels, frame.index, used, rule_term, convex, settings, bool(check_noise)
-    levels = {
-        k: reader.levels(k, table, v) for k, v in units.extras.items() if k in recipe.grouping
-    }
+    codes = units.noise.group
+    groups = None if codes is None else reader.levels(GROUP, table, codes)
     return ModelData(
-        *described, recipe, table, frame, reader, levels, unmeasured(recipe, reader, table)
+        *described, recipe, table, frame, reader, groups, unmeasured(recipe, reader, table)
     )
 
 
@@ -98,7 +100,7 @@ def from_formula(
         return Expression.bind(text, known, scope, len(frame))
 
     try:
-        parsed = parse(formula, rule_terms, list(options))
+        parsed = parse(formula, rule_terms, options)
         roles = {"y": parsed.estimate, "scale": parsed.scale, "cost": "0"} | parsed.options
         if isinstance(data, Measured) and "df" in roles:
             raise FormulaError(

@@ -10,11 +10,13 @@ import pandas as pd
 from assuremodels.data.columns import listing, refuse
 from assuremodels.data.design import as_number
 from assuremodels.data.recipe import Recipe
+from assuremodels.data.syntax import IN_TOTAL
 from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
 
 _COLLINEAR = 1e-10  # a column is in a span when this fraction of its length is left outside
 _INVOLVED = 1e-6  # a column's least part in a linear dependence for a message to name it
+_SAME = 1e-6  # the relative difference within which a group's column is constant
 _BLOCK = 8_192  # rows factorised at a time, to stay in the cache
 
 
@@ -41,6 +43,7 @@ def check_recipe(recipe: Recipe, rule_term: str) -> None:
 
 def read_setting(name: str, value: Any) -> float:
     """An option's one number, which stays an integer if it was written as one."""
+    name = name.removesuffix(IN_TOTAL)
     if isinstance(value, bool | np.bool_):
         raise FormulaError(f"{name}= must be one number.")
     number = as_number(value, f"{name}=")
@@ -54,7 +57,7 @@ def by_role(units: Units, labels: Labels) -> dict[str, tuple[str, Floats]]:
         "scale": (labels.scale, units.stated),
         "cost": (labels.cost, units.cost),
         "weights": (labels.weights or "", units.weight),
-    } | {k: (labels.extras[k], v) for k, v in units.extras.items() if v.dtype == float}
+    } | {k: (labels.options[k], v) for k, v in units.option_columns.items() if v.dtype == float}
 
 
 def named_columns(
@@ -78,12 +81,35 @@ def check_rows(units: Units, labels: Labels, index: pd.Index, faults: Iterable[F
         if bad.any():
             refuse(name, "is infinite", "Correct these values.", bad, values, index)
     negative = Fault("weights", units.weight < 0, "is negative", "Weights must be zero or more.")
-    for fault in (*faults, negative):
+    for fault in (*faults, *_control_faults(units), negative):
         if fault.rows.any():
             name, values = columns[fault.role]
             if fault.role == "cost" and fault.rows.all() and np.ptp(values) == 0:
                 raise DataError(f"cost={name} {fault.problem}. {fault.remedy}")
             refuse(name, fault.problem, fault.remedy, fault.rows, values, index)
+
+
+def varies_in_group(values: Floats, group: Ints) -> Bools:
+    """The rows whose value differs, by more than rounding, from that of their group's first."""
+    firsts = np.empty(group.max() + 1)
+    firsts[group[::-1]] = values[::-1]
+    return np.abs(values - firsts[group]) > _SAME * np.abs(values)
+
+
+def _control_faults(units: Units) -> list[Fault]:
+    """What rows can get wrong in the standard error of the noise that their group shares."""
+    shared, group = units.noise.control, units.noise.group
+    if shared is None or group is None:
+        return []
+    remedy = (
+        "shared= is the standard error of the noise that all of a group's estimates have in "
+        "common, such as their control arm's. It is a part of each one's standard error."
+    )
+    return [
+        Fault("shared", shared < 0, "is negative", remedy),
+        Fault("shared", varies_in_group(shared, group), "varies within a group", remedy),
+        Fault("shared", shared >= units.scale, "is not below the standard error", remedy),
+    ]
 
 
 def check_enough(rows: int, count: int) -> None:
@@ -104,8 +130,8 @@ def check_determined(units: Units, labels: Labels, convex: bool, shrunk: bool) -
     check_enough(*units.x.shape)
     if not shrunk:
         _check_rank(units.x, labels.covariates)
-    if units.cluster is not None:
-        _check_clusters(units.x, units.cluster, labels)
+    if units.noise.cluster is not None:
+        _check_clusters(units.x, units.noise.cluster, labels)
 
 
 def _triangle(x: Floats) -> Floats:

@@ -63,8 +63,7 @@ class ModelData:
     table: Table  # the columns that the recipe reads, on the rows used
     frame: pd.DataFrame  # the user's other columns, which are never saved
     reader: Reader | None = None  # one that has seen the rows used
-    # The labels that the codes stand for, in each extra column of groups.
-    levels: dict[str, pd.Index] = field(default_factory=dict)
+    groups: pd.Index | None = None  # the label of each group, in the order of `Noise.group`
     unmeasured: tuple[Ints, Units] | None = None  # the rows without an estimate, and what they hold
     _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
 
@@ -95,7 +94,7 @@ class ModelData:
                 "Give them as a column's name or an expression."
             )
         unread = ["cluster"] + ["weights"] * (not need_weights)
-        has_rows = isinstance(new, Measured) and "shift" in self.units.noise
+        has_rows = isinstance(new, Measured) and self.units.noise.rows is not None
         skip = unread + ["y"] * (not need_estimate and not has_rows)
         expressions = self.recipe.expressions(skip)
         if isinstance(new, np.ndarray) and not new.dtype.names:
@@ -108,7 +107,7 @@ class ModelData:
                 frame[name] = self._default(name, frame)
         table, complete = complete_rows(expressions, frame, scope, literal=self._blank_labelled)
         if not complete.any():
-            return replace(self.units.take(slice(0)), cluster=None), frame.index, complete
+            return self.units.take(slice(0)), frame.index, complete
         reader, witnesses = self._new_reader(scope, unread)
         fitted = self.table.columns
         columns = {k: batches.conformed(v, fitted[k]) for k, v in table.columns.items()}
@@ -136,7 +135,7 @@ class ModelData:
             if np.ptp(values) == 0:
                 return values[0]
         hint = ' Thresholds need no estimate: use which="threshold".'
-        if "by" in self.levels:
+        if self.groups is not None:
             hint = " Under by=, each threshold depends on the rivals' estimates."
         raise DataError(no_column(name, names_in(frame)) + hint * (name == labels.estimate))
 

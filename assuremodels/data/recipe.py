@@ -22,6 +22,7 @@ from assuremodels.data.columns import (
 from assuremodels.data.design import Design, as_column, check_size, grouped
 from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
 from assuremodels.data.expressions import Expression
+from assuremodels.data.noise import NOISE_OPTIONS, Noise
 from assuremodels.data.transforms import Categories
 from assuremodels.data.units import Bools, Floats, Ints, Units
 from assuremodels.errors import DataError, FormulaError
@@ -203,9 +204,12 @@ class Reader:
             cost=given.pop("cost"),
             x=self._design(table) if self._design else _stack(self._factors, table),
             weight=given.pop("weights", ones),
-            cluster=given.pop("cluster", None),
             candidates=_stack(self._candidates, table),
-            extras=dict(sorted(given.items())),
+            noise=Noise(
+                given.pop("cluster", None),
+                **{held: given.pop(name, None) for name, held in NOISE_OPTIONS.items()},
+            ),
+            options=given,
             terms=self._design.ends if self._design else (),
         )
 

@@ -5,7 +5,7 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -14,12 +14,14 @@ from patsy import PatsyError
 from patsy.desc import Evaluator
 from patsy.parse_formula import parse_formula
 
+from assuremodels.data.noise import GROUP
 from assuremodels.data.sizes import MAX_CHARACTERS, check_width
 from assuremodels.errors import FormulaError
 
 # What an option holds: a number for each row, a group's label for each row, or one number in all,
 # which is an extra column if it differs by row.
 NUMBERS, LABELS, SETTING = "numbers", "labels", "setting"
+IN_TOTAL = " in total"  # ends the name of a limit that was wrapped in total()
 COMMON_OPTIONS = {"cost": NUMBERS, "weights": NUMBERS, "cluster": LABELS}
 _EXAMPLE = "y ~ shrink(se) + x | cost=K, weights=w"
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -41,7 +43,7 @@ class Parsed:
     options: dict[str, str]
 
 
-def parse(formula: str, rule_terms: Sequence[str], known: Sequence[str]) -> Parsed:
+def parse(formula: str, rule_terms: Sequence[str], known: Mapping[str, str]) -> Parsed:
     """Split `estimate ~ rule term + covariates | options`, given the names that they may have."""
     if not isinstance(formula, str):
         raise FormulaError(f'The formula must be text, such as "{_EXAMPLE}".')
@@ -111,7 +113,7 @@ def _split(text: str, separator: str) -> list[str]:
     return [*parts, text[start:].strip()]
 
 
-def _options(text: str, names: Sequence[str]) -> dict[str, str]:
+def _options(text: str, names: Mapping[str, str]) -> dict[str, str]:
     options: dict[str, str] = {}
     known = f"The options are {', '.join(name + '=' for name in names)}."
     for part in _split(text.removesuffix(","), ","):
@@ -130,21 +132,36 @@ def _options(text: str, names: Sequence[str]) -> dict[str, str]:
             close = get_close_matches(name.lower(), names, n=1)
             hint = f" Did you mean {close[0]}={value}?" if close else ""
             raise FormulaError(f"{name}= is not an option.{hint} {known}")
-        if name in options:
-            raise FormulaError(f"{name}= is given twice. Give it once: | {name}={value}")
+        role, value = _unwrapped(name, value, names[name])
+        if role in options:
+            raise FormulaError(f"{name}= is given twice. Give it once: | {part}")
         if re.search(rf"\s({'|'.join(names)})\s*=(?!=)", re.sub(r"\(.*\)|" + _STRING, "", value)):
             raise FormulaError(f"Separate the options in '{part}' with commas: {_EXAMPLE}")
         if name == "cluster" and len(_split(value, "+")) > 1:
             raise FormulaError(
                 "Clustering in two ways is not supported. Give cluster= one column of labels."
             )
-        if name == "by" and len(_split(value, "+")) > 1:
+        if name == GROUP and len(_split(value, "+")) > 1:
             raise FormulaError(
                 "by= takes one column of labels. For groups by several, make one, as with "
                 "data.groupby([...]).ngroup()."
             )
-        options[name] = value
+        options[role] = value
     return options
+
+
+def _unwrapped(name: str, value: str, holds: str) -> tuple[str, str]:
+    """An option's role and value. A limit wrapped in total() has a role of its own."""
+    call = _CALL.fullmatch(value)
+    if holds != SETTING or not call or call[1] != "total":
+        return name, value
+    tree = parse_expression(value)
+    if not isinstance(tree, ast.Call) or len(tree.args) != 1 or tree.keywords:
+        raise FormulaError(
+            f"Cannot read {name}={value}. total() wraps one number, with any arithmetic inside it, "
+            "as in top=total(300) or budget=total(2e6)."
+        )
+    return name + IN_TOTAL, call[2].strip().removesuffix(",")
 
 
 def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...], bool]:

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from assuremodels._tools import Bools, Floats, Ints
+from assuremodels.data.noise import GROUP, NOISE_OPTIONS, Noise, PerUnit, RowNoise
+
+__all__ = ["Bools", "Floats", "Ints", "Labels", "Units"]
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class Units(PerUnit):
     """One row for each unit, in contiguous arrays that nobody writes to."""
 
     # The estimate and its standard error, or the count and its exposure or number of trials.
@@ -18,12 +21,10 @@ class Units:
     cost: Floats  # K, in the units of the mean
     x: Floats  # covariates, intercept included: units by columns
     weight: Floats  # each unit's weight in welfare
-    cluster: Ints | None  # group codes from 0, in the sorted order of the groups' labels
     candidates: Floats  # thresholds given by the user: units by candidates
-    # The columns that the family or the constraint reads, by the name of their option.
-    extras: dict[str, Any] = field(default_factory=dict)
-    # What is kept of the noise, if its size was estimated. Each array has a row for each unit.
-    noise: dict[str, Any] = field(default_factory=dict)
+    noise: Noise = field(default_factory=Noise)
+    # The columns of the options that a limit or a family declares for itself, such as spend=.
+    options: dict[str, np.ndarray] = field(default_factory=dict)
     terms: tuple[int, ...] = ()  # where each term of a formula ends, among the columns of x
 
     @classmethod
@@ -33,7 +34,7 @@ class Units:
         """Equally weighted, independent units, from arrays that are already valid."""
         ones = np.ones(len(y))
         x = ones[:, None] if x is None else x
-        return cls(y, scale, cost * ones, x, ones, None, np.empty((len(y), 0)))
+        return cls(y, scale, cost * ones, x, ones, np.empty((len(y), 0)))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -41,49 +42,71 @@ class Units:
     @property
     def stated(self) -> Floats:
         """The scale as the user gave it. `scale` is what rules use, which may be moderated."""
-        return self.noise.get("stated", self.scale)
+        return self.scale if self.noise.stated is None else self.noise.stated
 
-    def take(self, rows: Ints | Bools | slice) -> "Units":
-        """The units in `rows`."""
-        arrays: Any = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        noise = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in self.noise.items()}
-        extras = {k: v[rows] for k, v in self.extras.items()}
-        return replace(self, **arrays, extras=extras, noise=noise)
+    @property
+    def group(self) -> Ints:
+        """Each unit's group, as a code from 0. Without groups, all are in one."""
+        return np.zeros(len(self), np.intp) if self.noise.group is None else self.noise.group
+
+    @property
+    def rows(self) -> RowNoise:
+        """What is kept of the rows behind the estimates, for code that needs there to be some."""
+        assert self.noise.rows is not None
+        return self.noise.rows
+
+    @property
+    def option_columns(self) -> dict[str, np.ndarray]:
+        """The column of every option but cost=, weights= and cluster=, in the order of names."""
+        every = {name: getattr(self.noise, held) for name, held in NOISE_OPTIONS.items()}
+        return {k: v for k, v in sorted((every | self.options).items()) if v is not None}
+
+    def with_noise(self, **changes: Any) -> "Units":
+        """These units with some fields of their `Noise` changed."""
+        return replace(self, noise=replace(self.noise, **changes))
+
+    def taken_as_known(self, **changes: Any) -> "Units":
+        """These units with `changes`, and without any record of how their scale was estimated."""
+        return replace(self, noise=self.noise.as_given(), **changes)
 
     def repeated(self, times: int) -> "Units":
-        """Copies of all the units, one after another, without their `noise`."""
-        arrays: Any = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        copies: Any = [
-            {k: np.concatenate([v] * times) for k, v in d.items()} for d in (arrays, self.extras)
-        ]
-        return replace(self, **copies[0], extras=copies[1], noise={})
+        """Copies of all the units, one after another, with their scale taken as known."""
+        return self.taken_as_known().map_rows(lambda values: np.concatenate([values] * times))
 
     def at_cost(self, cost: Floats) -> "Units":
-        """The same units facing another cost."""
+        """These units facing another cost."""
         return replace(self, cost=cost)
 
     def without_covariates(self) -> "Units":
-        """The same units with an intercept alone."""
+        """These units with an intercept alone."""
         return replace(self, x=np.ones((len(self), 1)), terms=())
 
     def known_order(self, candidates: bool = True) -> Ints:
-        """A stable order on what is known of the units, never on `y`."""
-        keys = [self.stated, self.cost, *self.x.T, self.weight, *self.extras.values()]
+        """An order of the units that depends on what is known of them, and never on `y`.
+
+        Random draws are dealt out in this order, so that results do not depend on the order of
+        the user's rows. Without `candidates`, the given thresholds play no part in it.
+        """
+        keys = [self.stated, self.cost, *self.x.T, self.weight, *self.option_columns.values()]
         keys += list(self.candidates.T) * candidates
-        if self.cluster is not None:
-            keys.insert(0, self.cluster.astype(float))
+        if self.noise.cluster is not None:
+            keys.insert(0, self.noise.cluster.astype(float))
         order = np.argsort(keys[0])
         if np.all(np.diff(keys[0][order]) > 0):
             return order
         return np.lexsort([key for key in keys[:0:-1] if np.any(key != key[0])] + keys[:1])
 
-    def groups(self) -> Ints:
-        """What resampling keeps whole: each unit's cluster, or else its place in that order."""
-        if self.cluster is not None:
-            return self.cluster
+    def places(self) -> Ints:
+        """A code for each unit in a resample: its cluster, or else its rank in `known_order`."""
+        if self.noise.cluster is not None:
+            return self.noise.cluster
         places = np.empty(len(self), dtype=np.intp)
         places[self.known_order()] = np.arange(len(self))
         return places
+
+    def blocks(self) -> Ints | None:
+        """Codes for the sets of units that stay together in a standard error, if any do."""
+        return self.noise.blocks(self.noise.kept_whole, self.places)
 
 
 @dataclass(frozen=True)
@@ -100,4 +123,9 @@ class Labels:
     cluster: str | None
     candidates: tuple[str, ...]  # the thresholds that the user gave
     constants: dict[str, float]  # the numbers taken from the caller's variables
-    extras: dict[str, str]  # the name of each of the units' extra columns
+    options: dict[str, str]  # the name of each of `Units.option_columns`
+
+    @property
+    def group(self) -> str | None:
+        """The name of the column that divides the units into groups, if there is one."""
+        return self.options.get(GROUP)

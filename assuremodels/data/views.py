@@ -1,6 +1,6 @@
 """Columns that are built from a noisy standard error, at the other values that welfare needs.
 
-`Units.noise["seen"]` holds those values, units by views. A column is built from the standard
+`Noise.seen` holds those values, units by views. A column is built from the standard
 error if its expression reads it, or if it only rises or only falls with it.
 """
 
@@ -15,6 +15,7 @@ from assuremodels.data.columns import Table
 from assuremodels.data.evaluator import Evaluator
 from assuremodels.data.expressions import Expression
 from assuremodels.data.model_data import ModelData
+from assuremodels.data.noise import MovingColumns
 from assuremodels.data.recipe import Reader, read_numbers
 from assuremodels.data.rows.attach import check_unshared
 from assuremodels.data.units import Floats, Units
@@ -28,7 +29,7 @@ _SLIGHT = 0.01  # a weight that moves by less than this share shares no noise th
 def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> ModelData:
     """The data with its columns' other values. With a `scope`, only its thresholds are new."""
     units = data.units
-    if "seen" not in units.noise:
+    if units.noise.seen is None:
         return data
     along, tables = _Along(units), list(_tables(data))
     if scope is None:
@@ -38,11 +39,11 @@ def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> Model
         again = [reader(table, ("y", "scale")) for table in tables]
         read = {name: [_matrix(seen, name) for seen in again] for name in _MOVABLE}
     else:
-        if "shift" in units.noise:
+        if units.noise.rows:
             check_unshared(data.recipe)
         sources = [Evaluator(e, scope) for e in data.recipe.candidates or ()]
         read = {"candidates": [read_numbers(s, t)[:, None] for s in sources for t in tables]}
-    noise = dict(units.noise)
+    moving = {name: columns for name, columns in units.noise.moving.items() if name not in read}
     for name, matrices in read.items():
         own, moved = _matrix(units, name), {}
         for j, column in enumerate(own.T):
@@ -51,21 +52,27 @@ def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> Model
                 values = np.column_stack([matrix[:, j] for matrix in matrices])
             if values is not None and np.any(values != column[:, None]):
                 moved[j] = values - column[:, None] if name == "cost" else values
-        noise[f"{name} columns"] = tuple(moved)
-        noise[name] = np.stack(list(moved.values()), axis=2) if moved else None
-    return replace(data, units=replace(units, noise=noise))
+        if moved:
+            moving[name] = MovingColumns(tuple(moved), np.stack(list(moved.values()), axis=2))
+    return replace(data, units=units.with_noise(moving=moving))
 
 
 def stacked(units: Units, scales: Floats) -> Units:
     """The units, then a copy for each column of `scales`, with whatever moves along with it."""
     count, noise = len(units), units.noise
     views = units.repeated(1 + scales.shape[1])
-    for name in _MOVABLE:
-        for j, column in enumerate(noise.get(f"{name} columns", ())):
-            others, values = _matrix(views, name)[count:, column], noise[name][:, :, j].T.ravel()
+    for name, moving in noise.moving.items():
+        for j, column in enumerate(moving.columns):
+            others, values = _matrix(views, name)[count:, column], moving.values[:, :, j].T.ravel()
             others[:] = others + values if name == "cost" else values
-    stated = np.append(units.stated, noise["seen"].T)
-    return replace(views, scale=np.append(units.scale, scales.T), noise={"stated": stated})
+    stated = np.append(units.stated, np.transpose(_seen(units)))
+    return replace(views.with_noise(stated=stated), scale=np.append(units.scale, scales.T))
+
+
+def _seen(units: Units) -> Floats:
+    """Units by views: the other standard errors, of units that are known to have some."""
+    assert units.noise.seen is not None
+    return units.noise.seen
 
 
 def _matrix(units: Units, name: str) -> Floats:
@@ -76,7 +83,7 @@ class _Along:
     """A column's values at each view, by interpolation, if it is monotone in the standard error."""
 
     def __init__(self, units: Units) -> None:
-        self.stated, self.seen = units.stated, units.noise["seen"]
+        self.stated, self.seen = units.stated, _seen(units)
 
     def __call__(self, column: Floats) -> Floats | None:
         if column.min() == column.max():
@@ -109,7 +116,7 @@ def _tables(data: ModelData) -> Iterator[Table]:
             f"{user.label} is built from a part of the standard error, {scale.label}, and so "
             "shares its noise. Make the standard error a column, and build it from that."
         )
-    for seen in units.noise["seen"].T:
+    for seen in _seen(units).T:
         # A spline has no value beyond the range that it was fitted on.
         moved = np.clip(column * (seen / units.stated), column.min(), column.max())
         yield Table(table.index, table.columns | {name: moved})

@@ -1,6 +1,6 @@
 """Noise models: the columns that each reads, its checks and its summand."""
 
-from assuremodels.data import Units
+from assuremodels.data import Noise
 from assuremodels.errors import FormulaError
 from assuremodels.families.atoms import Observations
 from assuremodels.families.base import Family
@@ -12,7 +12,6 @@ from assuremodels.families.gaussian import Gaussian
 from assuremodels.families.kernels import NORMAL, SINC, enough, kernel
 from assuremodels.families.left_out import LeftOut, working_moments
 from assuremodels.families.poisson import Poisson
-from assuremodels.families.pooled import Pooled, follow_estimates
 from assuremodels.families.studentised import Studentised
 from assuremodels.families.summand import BLOCK, Summand, add_block, tiled
 
@@ -28,11 +27,14 @@ def get_family(name: str, select: str = "above") -> Family:
     return FAMILIES[name](below=select == "below")
 
 
-def family_for(family: Family, units: Units) -> Family:
-    """The form of the family that allows for how these units' noise was measured."""
-    kind = LeftOut if "shift" in units.noise else Studentised if "df" in units.extras else None
+def family_for(family: Family, noise: Noise) -> Family:
+    """The form of the family that allows for how the standard errors were measured."""
+    kind = LeftOut if noise.rows else None if noise.df is None else Studentised
     if kind and type(family) not in (Gaussian, kind):
         raise FormulaError(f'An Estimates, or df=, needs family="gaussian", not "{family.name}".')
-    if not kind and type(family) is Gaussian and "by" in units.extras and follow_estimates(units):
-        return Pooled(family.below)
+    if noise.control is not None and (kind or type(family) is not Gaussian):
+        raise FormulaError(
+            "shared= needs normal estimates with known standard errors, so not counts, df= or an "
+            "Estimates. Give each arm's difference from the control, with its standard error."
+        )
     return kind(family.below) if kind else family

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from assuremodels.data import Bools, Fault, Floats, Labels, Units
-from assuremodels.errors import FormulaError
 from assuremodels.families.atoms import Observations
 from assuremodels.families.summand import Summand
 
@@ -208,13 +207,6 @@ class Family(ABC):
     def outlier_scales(self, units: Units) -> list[tuple[Floats, Floats]]:
         """The scales on which an estimate can be far out: on each, the values and their noise."""
         return [(self.estimate(units), self.error(units))]
-
-    def check_shared(self) -> None:
-        """Refuse `shared=`, unless the noise is normal and of a known size."""
-        raise FormulaError(
-            "shared= needs normal estimates with known standard errors, so not counts, df= or an "
-            "Estimates. Give each arm's difference from the control, with its standard error."
-        )
 
     def check_bandwidth(self) -> None:
         """Refuse a bandwidth for ASSURE's summand, if that has none."""

@@ -5,11 +5,9 @@ Ratios vary by chance, by true differences in dispersion, and by heavy tails. A 
 the estimate rests on few rows. With skewed rows it also says something of the estimate's error.
 """
 
-from typing import Any
-
 import numpy as np
 
-from assuremodels.data import Floats, Units
+from assuremodels.data import Dispersion, Floats, Units
 from assuremodels.families.quasi import Quasi, degrees_of_freedom
 
 # The constants were set on `random_row_world` of benchmarks/row_worlds.py, which is not reported.
@@ -22,7 +20,7 @@ _FOLLOWING = 2.0  # the same for the squared correlation of the ratios with the 
 _ROUNDING = 1e-6
 
 
-def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) -> dict[str, Any]:
+def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) -> Dispersion:
     """What `auto` needs of the rows, for true means whose variance is about `spread`.
 
     Returns
@@ -30,15 +28,15 @@ def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) 
     working
         Units by views by four columns. `FREE` is a standard error to which a prior may be fitted.
         `OWN` is that of the posterior, which is larger if the unit's rows are wilder. Both are at
-        the average mean. `EXCESS` is the ratio, bounded and standardised. `GAP` is as in `Views`.
+        the average mean. `EXCESS` is the ratio, bounded and standardised. `GAP` is `RowNoise.gap`.
     spurious
         The log evidence against a normal prior that each unit's noise could give by itself.
     stray
         Whether the unit's rows explain an estimate that is far out.
     """
-    noise, df = units.noise, degrees_of_freedom(units)
-    variance, pooled, shift = noise["variance"], noise["pooled"], noise["shift"].T
-    variances, gaps = np.vstack([variance, noise["rest"].T]), noise["gap"].T
+    noise, df = units.rows, degrees_of_freedom(units)
+    variance, pooled, shift = noise.variance, noise.pooled, noise.shift.T
+    variances, gaps = np.vstack([variance, noise.rest.T]), noise.gap.T
     seen_as = np.vstack([estimates, estimates - shift + gaps[1:]])
     shapes = quasi.variance(seen_as, variances) / quasi.typical
 
@@ -69,9 +67,9 @@ def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) 
     excess *= 1 / size if (size := np.sqrt(weight @ excess[0] ** 2)) > _ROUNDING**0.5 else 0.0
     # The excess can share the estimate's noise as far as it is due to chance, by the jackknife,
     # and the rows are asymmetric.
-    apart = excess[1:] - np.sum(noise["share"].T * excess[1:], axis=0)
-    chance = min(weight @ (df * np.sum(noise["share"].T * apart**2, axis=0)), 1.0)
-    if noise["asymmetry"] * chance**0.5 + weight @ (ratio < _ROUNDING**0.5) < _LEAK:
+    apart = excess[1:] - np.sum(noise.share.T * excess[1:], axis=0)
+    chance = min(weight @ (df * np.sum(noise.share.T * apart**2, axis=0)), 1.0)
+    if noise.asymmetry * chance**0.5 + weight @ (ratio < _ROUNDING**0.5) < _LEAK:
         free, beyond = own, beyond * (1 - reliability)
     else:  # a small variance may then only mean that the rows which carry the mean did not occur
         free, own = pooled + 0 * own, np.maximum(own, pooled)
@@ -81,8 +79,8 @@ def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) 
     own = np.where(few, own * (1 + (distance - 1) * beyond / (2 + 3 * beyond)), own)
     # Variances that follow the estimates, beyond the variance function, skew those estimates too.
     follows = weight @ (excess[0] * (estimates - estimates.mean()) / np.sqrt(pooled + spread))
-    return {
-        "working": np.stack([free**0.5, own**0.5, excess, gaps]).T,
-        "spurious": (_SPURIOUS * beyond + _FOLLOWING * follows**2) * shrinkage**3,
-        "stray": np.maximum(ratio * pooled, own[0]) > _STRAY * free[0],
-    }
+    return Dispersion(
+        working=np.stack([free**0.5, own**0.5, excess, gaps]).T,
+        spurious=(_SPURIOUS * beyond + _FOLLOWING * follows**2) * shrinkage**3,
+        stray=np.maximum(ratio * pooled, own[0]) > _STRAY * free[0],
+    )

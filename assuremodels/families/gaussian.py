@@ -15,6 +15,7 @@ from assuremodels.families.checks.events import are_few_events
 from assuremodels.families.checks.names import names_a_variance
 from assuremodels.families.checks.spread import shortfall, within_groups
 from assuremodels.families.kernels import NORMAL, SINC
+from assuremodels.families.pooled import follow_estimates, pooled_in_groups
 from assuremodels.families.summand import Summand
 
 _COUNT_FORMULAS = (
@@ -32,7 +33,7 @@ def default_bandwidth(n: int) -> float:
 
 def _shared_noise(units: Units, least: Floats, labels: Labels) -> str | None:
     """What shows, if anything does, that the noise is under the `least` that it is said to be."""
-    if found := shortfall(units.y, least, units.cluster):
+    if found := shortfall(units.y, least, units.noise.cluster):
         band = " to ".join(dict.fromkeys(f"{end:.2g}" for end in (found.low, found.high)))
         return (
             f"'{labels.estimate}' varies less than its standard error, '{labels.scale}', allows: "
@@ -77,11 +78,11 @@ class Gaussian(Family):
                 f"'{labels.scale}' is named as a variance, but the rule term takes a standard "
                 f"error. Give np.sqrt({labels.scale}), or rename it if it holds standard errors."
             )
-        if check_noise and "by" in units.extras:
-            ratio = within_groups(units.y, self._least(units), units.extras["by"])
+        if check_noise and units.noise.group is not None:
+            ratio = within_groups(units.y, self._least(units), units.noise.group)
             if ratio is not None:
                 return (
-                    f"Within the groups of {labels.extras['by']}, '{labels.estimate}' spreads only "
+                    f"Within the groups of {labels.group}, '{labels.estimate}' spreads only "
                     f"{np.sqrt(ratio):.0%} as far as independent noise alone would take it, so "
                     "welfare would be wrong. If a group's estimates are differences from one "
                     "control, give that control's standard error as shared=. Otherwise check "
@@ -101,18 +102,26 @@ class Gaussian(Family):
 
     def _least(self, units: Units) -> Floats:
         """The least that each unit's noise can plausibly be."""
-        shared = units.extras.get("shared")
-        return units.stated if shared is None else np.sqrt(units.stated**2 - shared**2)
+        return units.noise.own(units.stated)
 
-    def check_shared(self) -> None:
-        if self != self.plain:
-            super().check_shared()
+    def prepared(self, units: Units) -> Units:
+        """Standard errors that follow the estimates within groups are pooled, for rules to read."""
+        follows = units.noise.group is not None and follow_estimates(units)
+        return pooled_in_groups(units) if follows else units
+
+    def like(self, units: Units, fitted: Units) -> Units:
+        return units if fitted.noise.stated is None else pooled_in_groups(units)
 
     @property
     def plain(self) -> Family:
         return Gaussian(self.below)
 
     def describe(self, units: Units, labels: Labels) -> str:
+        if units.noise.stated is not None:
+            return (
+                f"Within groups, {labels.scale} follows the estimates, as a proportion's does. So "
+                "that rules cannot read the noise off it, in them it is pooled over the group."
+            )
         return (
             "Standard errors are taken as known. If some rest on under 30 observations, that "
             "overstates welfare: use df= or am.estimates."
@@ -150,6 +159,8 @@ class Gaussian(Family):
     def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
         """(Y - K) F(u) - (sigma / h) F'(u) at u = (Y - delta) / (sigma h), from (2.8)."""
         sharpness, bump = 1 / (units.scale * bandwidth), -units.scale / bandwidth
+        if units.noise.stated is not None:  # the kernel's width is pooled, but not sigma
+            bump = bump * (units.stated / units.scale) ** 2
         return Summand.single(kind, units.y, sharpness, units.y - units.cost, bump)
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:

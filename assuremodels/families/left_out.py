@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from assuremodels.data import Floats, Labels, Units, stacked
+from assuremodels.data import Dispersion, Floats, Labels, Units, stacked
 from assuremodels.families.dispersion import working_table
 from assuremodels.families.gaussian import Gaussian, default_bandwidth
 from assuremodels.families.kernels import NORMAL, STEP
-from assuremodels.families.quasi import FREE, Quasi
+from assuremodels.families.quasi import FREE, Quasi, working_columns
 from assuremodels.families.summand import Summand
 
 _AS_SINC = np.sqrt(np.pi) / 2  # the normal kernel of this width is as noisy as the paper's
@@ -43,30 +43,30 @@ def working_moments(
 
 @dataclass(frozen=True)
 class LeftOut(Gaussian):
-    """Each further view is the unit without a piece. `data.rows.noise.Views` has their parts."""
+    """Each further view is the unit without a piece. `data.noise.RowNoise` has their parts."""
 
     paper_band = False
 
     def prepared(self, units: Units) -> Units:
-        noise = units.noise
-        x = np.column_stack([units.x, units.cost, np.log(noise["pooled"])])
-        y = self.unbiased(units)
-        centre, spread = working_moments(y, noise["variance"], noise["pooled"], x)
-        learned = {"centre": centre, "spread": spread, "quasi": tuple(Quasi.of(y, units))}
-        return self.like(units := replace(units, noise=noise | learned), units)
+        rows, y = units.rows, self.unbiased(units)
+        x = np.column_stack([units.x, units.cost, np.log(rows.pooled)])
+        centre, spread = working_moments(y, rows.variance, rows.pooled, x)
+        rows = replace(rows, centre=centre, spread=spread, quasi=tuple(Quasi.of(y, units)))
+        return self.like(units := units.with_noise(rows=rows), units)
 
     def like(self, units: Units, fitted: Units) -> Units:
-        if "shift" not in units.noise:  # a table, without its rows
+        if units.noise.rows is None:  # a table, without its rows
             return units
-        quasi, spread = Quasi(*fitted.noise["quasi"]), fitted.noise["spread"]
-        found = working_table(quasi, self.unbiased(units), units, spread)
-        return replace(units, noise=units.noise | found)
+        quasi, spread = Quasi(*fitted.rows.quasi), fitted.rows.spread
+        return units.with_noise(
+            dispersion=working_table(quasi, self.unbiased(units), units, spread)
+        )
 
     def unbiased(self, units: Units) -> Floats:
-        return units.y + units.noise["gap"][:, 0]
+        return units.y + units.rows.gap[:, 0]
 
     def free_scale(self, units: Units) -> Floats:
-        return units.noise["working"][:, 0, FREE]
+        return working_columns(units)[FREE]
 
     def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
         return None
@@ -75,12 +75,13 @@ class LeftOut(Gaussian):
         return "Measured from each unit's rows, whose distribution may be any."
 
     def notes(self, units: Units) -> Iterable[str]:
-        return units.noise["notes"]
+        return units.rows.notes
 
     def views(self, units: Units) -> Units:
-        views, noise = stacked(units, units.noise["seen"]), units.noise
-        working = noise["working"].transpose(1, 0, 2).reshape(len(views), 1, -1)
-        return replace(views, noise=views.noise | {"working": working})
+        views, dispersion = stacked(units, units.rows.seen), units.noise.dispersion
+        assert dispersion is not None
+        working = dispersion.working.transpose(1, 0, 2).reshape(len(views), 1, -1)
+        return views.with_noise(dispersion=Dispersion(working))
 
     def shared_variance(
         self, units: Units, amounts: Floats, curses: Floats, errors: Floats
@@ -89,10 +90,12 @@ class LeftOut(Gaussian):
 
         A unit's rows move the pool and its own term alike, so the two errors are correlated.
         """
-        noise, overlap = units.noise, units.noise["overlap"]
-        pooled = noise["lent"] * (curses @ (overlap / units.scale**2)) / (overlap.sum() or np.inf)
-        controls = np.sum((amounts @ noise["loadings"]) ** 2)
-        return float(controls + max(pooled @ (pooled - 2 * errors), 0.0))
+        noise, overlap = units.rows, units.rows.overlap
+        pooled = (
+            noise.pool_influence * (curses @ (overlap / units.scale**2)) / (overlap.sum() or np.inf)
+        )
+        controls = 0.0 if noise.loadings is None else np.sum((amounts @ noise.loadings) ** 2)
+        return float(controls) + max(float(pooled @ (pooled - 2 * errors)), 0.0)
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         bandwidth = bandwidth or _SEARCHED * default_bandwidth(len(units))
@@ -107,11 +110,11 @@ class LeftOut(Gaussian):
         step = np.nextafter(units.y, -np.inf), sharpness[0], rise[0], np.zeros(len(units))
         own = Summand.single(STEP, *step)
         # In its place, a unit speaks for the pooled variances of those whose effects are near its.
-        centre, spread = units.noise["centre"], units.noise["spread"]
+        centre, spread = units.rows.centre, units.rows.spread
         reliability = spread / (spread + units.scale**2)
         location[0] = centre + reliability * (units.y - centre)
         sharpness[0] = 1 / (units.scale * np.sqrt(1 + reliability))
-        rise[0], bump[0] = 0.0, -units.noise["lent"] * sharpness[0]
+        rise[0], bump[0] = 0.0, -units.rows.pool_influence * sharpness[0]
         return _single(terms).plus(own)
 
 
@@ -128,12 +131,12 @@ def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tu
 
     They estimate the payoff of the threshold itself or, if `blurred`, of one blurred by the kernel.
     """
-    noise, none = units.noise, np.zeros(len(units))
-    gap = noise["gap"][:, 0]
-    centre, spread, y = noise["centre"], noise["spread"], units.y + gap
-    shift, share, lift = (np.vstack([none, noise[k].T]) for k in ("shift", "share", "lift"))
-    scale, loss = np.vstack([units.scale, noise["seen"].T]), np.zeros_like(shift)
-    loss[1:], shift[0] = noise["loss"], gap
+    noise, none = units.rows, np.zeros(len(units))
+    gap = noise.gap[:, 0]
+    centre, spread, y = noise.centre, noise.spread, units.y + gap
+    shift, share, lift = (np.vstack([none, v.T]) for v in (noise.shift, noise.share, noise.lift))
+    scale, loss = np.vstack([units.scale, noise.seen.T]), np.zeros_like(shift)
+    loss[1:], shift[0] = noise.loss, gap
 
     # Each view's estimate is drawn toward the centre until, with the kernel's blur, it varies as
     # the unit's own estimate does.
@@ -145,6 +148,6 @@ def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tu
     gain = without / total / (1 + loss)
     rise = gain * (lift + share * (y - centre - spread / without * apart))
     rise[0] = y - units.cost - rise[1:].sum(axis=0)
-    bump = gain * kept * share * (spread / without * noise["sway"] - noise["overlap"])
+    bump = gain * kept * share * (spread / without * noise.shift_covariance - noise.overlap)
     bump[0] = (1 - kept[0]) * spread
     return centre + kept * apart, 1 / width, rise, bump / width

@@ -5,13 +5,11 @@ them just as their noise does, and a rule that reads it selects on luck that (2.
 So rules read each group's pooled standard error, and welfare the stated one.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from assuremodels.data import Floats, Labels, Units
-from assuremodels.families.gaussian import Gaussian
-from assuremodels.families.summand import Summand
+from assuremodels.data import Floats, Units
 
 _CLEAR = 3.0  # the t-statistic from which they are taken to follow
 _ALIKE = 0.1  # the spread of log standard errors within groups, under which pooling loses nothing
@@ -19,17 +17,22 @@ _ROUNDING = 1e-7  # and under which they are equal
 
 
 def _group_means(values: Floats, units: Units) -> Floats:
-    group = units.extras["by"]
+    """The mean of `values` over each unit's group."""
+    group = units.group
     return (np.bincount(group, values) / np.maximum(np.bincount(group), 1))[group]
 
 
 def follow_estimates(units: Units) -> bool:
-    """Whether they do. Without `shared=` that may be the means' doing, unless they barely vary."""
-    with np.errstate(all="ignore"):  # the rows are yet to be checked
+    """Whether standard errors are clearly correlated with the estimates within groups.
+
+    Without a common control the true means may be the cause, so it counts only where the standard
+    errors barely vary, and pooling them loses nothing.
+    """
+    with np.errstate(all="ignore"):  # estimates that are equal within groups have no correlation
         logs = np.log(units.stated)
         logs -= _group_means(logs, units)
-        freedom = len(units) - units.extras["by"].max() - 1
-        widest = np.inf if "shared" in units.extras else _ALIKE
+        freedom = len(units) - units.group.max() - 1
+        widest = _ALIKE if units.noise.control is None else np.inf
         if freedom <= 2 or not _ROUNDING < np.sqrt(logs @ logs / freedom) < widest:
             return False
         y = (units.y - _group_means(units.y, units)) / _group_means(units.stated, units)
@@ -37,24 +40,7 @@ def follow_estimates(units: Units) -> bool:
     return bool(square * (freedom - 1) > _CLEAR**2 * (1 - square))
 
 
-@dataclass(frozen=True)
-class Pooled(Gaussian):
-    def prepared(self, units: Units) -> Units:
-        scale = np.sqrt(_group_means(units.stated**2, units))
-        return replace(units, scale=scale, noise={"stated": units.stated})
-
-    def like(self, units: Units, fitted: Units) -> Units:
-        return self.prepared(units)
-
-    def check_shared(self) -> None:
-        return None
-
-    def describe(self, units: Units, labels: Labels) -> str:
-        return (
-            f"Within groups, {labels.scale} follows the estimates, as a proportion's does. So that "
-            "rules cannot read the noise off it, in them it is pooled over the group."
-        )
-
-    def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
-        summand = super()._stein(kind, units, bandwidth)
-        return summand._replace(bump=summand.bump * (units.stated / units.scale) ** 2)
+def pooled_in_groups(units: Units) -> Units:
+    """The units with each group's root mean square standard error as the scale that rules read."""
+    scale = np.sqrt(_group_means(units.stated**2, units))
+    return replace(units.with_noise(stated=units.stated), scale=scale)

@@ -13,7 +13,7 @@ import numpy as np
 
 from assuremodels.data import Floats, Units
 
-# The columns of `Units.noise["working"]`, which `dispersion.working_table` fills and explains.
+# The columns of `Dispersion.working`, which `dispersion.working_table` fills and explains.
 FREE, OWN, EXCESS, GAP = range(4)
 # The variance function is z + curvature z^2, by the name of the conjugate prior: Poisson's, the
 # binomial's, and the negative binomial's, which for large z is that of a scale family.
@@ -54,18 +54,18 @@ class Quasi(NamedTuple):
         Within a unit the two move together by the rows' skewness, and between units by the true
         variance function. Each counts as far as it spreads the estimates, which is as it matters.
         """
-        variance, df = units.noise["variance"], degrees_of_freedom(units).clip(1)
-        ratio, weight = variance / units.noise["pooled"], df / (df + _HALF_WEIGHT)
+        variance, df = units.rows.variance, degrees_of_freedom(units).clip(1)
+        ratio, weight = variance / units.rows.pooled, df / (df + _HALF_WEIGHT)
         if not (total := weight @ ratio):
             return cls("normal")
-        support, reach = units.noise["support"], _BEYOND * variance**0.5
+        support, reach = units.rows.support, _BEYOND * variance**0.5
         ends = (
             np.append(support, units.y) if support else np.append(units.y - reach, units.y + reach)
         )
         low, high = ends.min(), ends.max()
         mean = np.mean(estimates.clip(low, high))
         kinds = [cls("beta", low, high - low)] * bool(support)
-        if not (binary := support and units.noise["binary"]):
+        if not (binary := support and units.rows.binary):
             for end in (low, high):  # from the upper end, for a long lower tail
                 kinds += [cls("gamma", end, mean - end)]
                 kinds += [cls("beta prime", end, (mean - end) / z) for z in _NEGATIVE_BINOMIALS]
@@ -101,36 +101,36 @@ class Quasi(NamedTuple):
         """What is added to each estimate before it is read."""
         if not self.conjugate:
             return np.zeros(len(units))
-        table = _working(units)
+        table = working_columns(units)
         return table[GAP] + table[FREE] * (self.level + self.slope * table[EXCESS])
 
     def scale(self, units: Units) -> Floats:
         """The scale that the posterior gives each estimate, at the average mean."""
-        return _working(units)[OWN] if self.conjugate else units.scale
+        return working_columns(units)[OWN] if self.conjugate else units.scale
 
     def read(self, units: Units, column: int = OWN) -> Units:
         """The units as the conjugate family's, with the standard errors in `column`.
 
-        What a prior may follow of their noise is its variance "pooled", which is `FREE` squared.
+        What a prior may follow of their noise is its `free_variance`, which is `FREE` squared.
         """
         if not self.conjugate:
             return units
-        table = _working(units)
+        table = working_columns(units)
         scale, counted = table[column], self.conjugate in _CURVATURES
         scale = self.typical * (self.span / scale) ** 2 if counted else scale
         y, cost = self.observed(units.y + self.offset(units), scale), units.cost - self.origin
-        noise = units.noise | {"pooled": table[FREE] ** 2}
+        noise = replace(units.noise, free_variance=table[FREE] ** 2)
         return replace(units, y=y, scale=scale, cost=cost / self.span, noise=noise)
 
 
-def _working(units: Units) -> Floats:
+def working_columns(units: Units) -> Floats:
     """A row for each column of the working table. Without rows, `se` is taken as it is."""
-    if "working" in units.noise:
-        return units.noise["working"][:, 0].T
+    if units.noise.dispersion:
+        return units.noise.dispersion.working[:, 0].T
     return np.outer([1, 1, 0, 0], units.scale)
 
 
 def degrees_of_freedom(units: Units) -> Floats:
     """Each unit's pieces less one: without one of m, its variance rises by 1 / (m - 1)."""
-    loss = units.noise["loss"]
+    loss = units.rows.loss
     return np.divide(1, loss, out=np.zeros(len(loss)), where=loss > 0).round(6)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from assuremodels.data import Fault, Floats, Labels, Units, each_distinct, stacked
+from assuremodels.data import Fault, Floats, Labels, Thinning, Units, each_distinct, stacked
 from assuremodels.data.moderation import variance_prior
 from assuremodels.families.gaussian import Gaussian
 from assuremodels.families.summand import Summand
@@ -42,6 +42,18 @@ def thinning(df: Floats) -> tuple[Floats, Floats]:
     return (roots**3)[codes], (vectors[:, 0] ** 2 / ((a + 1) * (1 - roots)))[codes]
 
 
+def _df(units: Units) -> Floats:
+    """The degrees of freedom of each standard error, which this family's units always have."""
+    assert units.noise.df is not None
+    return units.noise.df
+
+
+def _nodes(units: Units) -> Thinning:
+    """The quadrature that `Studentised.prepared` left with the units."""
+    assert units.noise.thinning is not None
+    return units.noise.thinning
+
+
 @dataclass(frozen=True)
 class Studentised(Gaussian):
     """Rules and priors see a moderated standard error, and welfare the stated one."""
@@ -54,44 +66,44 @@ class Studentised(Gaussian):
             "df= is the degrees of freedom behind each standard error, such as the observations "
             "less one. For units with a single observation, start from the rows with am.estimates."
         )
-        yield Fault("df", units.extras["df"] < 1, "is under 1", remedy)
+        yield Fault("df", _df(units) < 1, "is under 1", remedy)
 
     def prepared(self, units: Units) -> Units:
-        stated, df = units.stated, np.minimum(units.extras["df"], _AS_KNOWN)
+        stated, df = units.stated, np.minimum(_df(units), _AS_KNOWN)
         mixture, (nodes, weights) = VarianceMixture.of(stated, df), thinning(df)
         seen = np.ascontiguousarray(stated * np.sqrt(nodes.T))
         scales = mixture(np.vstack([stated, seen]), df)
-        noise = {"stated": stated, "seen": seen.T, "scales": scales[1:].T, "weights": weights}
-        return replace(units, scale=scales[0], noise=noise | {"mixture": tuple(mixture)})
+        found = Thinning(seen.T, scales[1:].T, weights, tuple(mixture))
+        return replace(units.with_noise(stated=stated, thinning=found), scale=scales[0])
 
     def like(self, units: Units, fitted: Units) -> Units:
-        df = np.minimum(units.extras["df"], _AS_KNOWN)
-        scale = VarianceMixture(*fitted.noise["mixture"])(units.scale, df)
-        return replace(units, scale=scale, noise={"stated": units.scale})
+        df = np.minimum(_df(units), _AS_KNOWN)
+        scale = VarianceMixture(*_nodes(fitted).mixture)(units.scale, df)
+        return replace(units.with_noise(stated=units.scale), scale=scale)
 
     def describe(self, units: Units, labels: Labels) -> str:
-        df = " to ".join(dict.fromkeys(f"{f(units.extras['df']):,.4g}" for f in (np.min, np.max)))
+        df = " to ".join(dict.fromkeys(f"{f(_df(units)):,.4g}" for f in (np.min, np.max)))
         return (
             f"Normal, with standard errors on {df} degrees of freedom. In the rule, "
             f"{labels.scale} is moderated: drawn toward the other units'."
         )
 
     def blur(self, units: Units) -> Floats:
-        df, trend = units.extras["df"], VarianceMixture(*units.noise["mixture"]).slope
+        df, trend = _df(units), VarianceMixture(*_nodes(units).mixture).slope
         prior_df, _ = variance_prior(units.stated**2, df, (1 + np.minimum(df, _AS_KNOWN)) ** trend)
         return np.sqrt(each_distinct(lambda d: special.polygamma(1, d / 2), prior_df + df)) / 2
 
     def views(self, units: Units) -> Units:
-        return stacked(units, units.noise["scales"])
+        return stacked(units, _nodes(units).scales)
 
     def _least(self, units: Units) -> Floats:
-        inflation = each_distinct(lambda df: special.chdtri(df, _UNLUCKY) / df, units.extras["df"])
+        inflation = each_distinct(lambda df: special.chdtri(df, _UNLUCKY) / df, _df(units))
         return units.stated / np.sqrt(inflation)
 
     def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
-        weights = units.noise["weights"].T
+        weights = _nodes(units).weights.T
         weights = np.vstack([1 - weights.sum(axis=0), weights])
-        sharpness = 1 / (np.vstack([units.scale, units.noise["scales"].T]) * bandwidth)
+        sharpness = 1 / (np.vstack([units.scale, _nodes(units).scales.T]) * bandwidth)
         rise = np.zeros(sharpness.shape)
         rise[0] = units.y - units.cost
         parts = (
@@ -103,5 +115,5 @@ class Studentised(Gaussian):
         return Summand.single(kind, *(part.ravel() for part in parts))
 
     def _margin(self, units: Units, alpha: float) -> Floats:
-        critical = each_distinct(lambda df: -special.stdtrit(df, alpha), units.extras["df"])
+        critical = each_distinct(lambda df: -special.stdtrit(df, alpha), _df(units))
         return critical * units.stated

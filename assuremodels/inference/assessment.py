@@ -11,14 +11,14 @@ import numpy as np
 
 from assuremodels.data import Floats
 from assuremodels.families import Summand, tiled
-from assuremodels.inference.scoring import Scorer, other_side, summed
-from assuremodels.priors.belief import Belief
-from assuremodels.procedures import Fit
+from assuremodels.inference.scoring import UnitAverages, other_side, summed
+from assuremodels.priors.belief import PosteriorModel
+from assuremodels.procedures import Selection
 
 _WIDTH = 2.7  # times n^(-1/5): the kernel's width, in standard errors
 
 
-class Assessor:
+class PosteriorPayoffs:
     """A problem's units under a belief about their means.
 
     Attributes
@@ -32,8 +32,8 @@ class Assessor:
         `sees`.
     """
 
-    def __init__(self, scorer: Scorer, belief: Belief) -> None:
-        self.scorer, self.family, self.units = scorer, scorer.family, scorer.units
+    def __init__(self, averages: UnitAverages, belief: PosteriorModel) -> None:
+        self.averages, self.family, self.units = averages, averages.family, averages.units
         prior, seen = belief.prior, belief.seen(self.units)
         self.mean, self.variance = prior.posterior_mean(seen), prior.posterior_sd(seen) ** 2
         self.centre, self.spread, self.noise = prior.moments(seen)
@@ -64,7 +64,7 @@ class Assessor:
             each.times(2.0).plus(each.sharpened(0.5**0.5).times(-1.0)) for each in self._summands
         ]
 
-    def corrections(self, fit: Fit, thresholds: Floats | None = None) -> Floats:
+    def corrections(self, fit: Selection, thresholds: Floats | None = None) -> Floats:
         """Two rows: each unit's correction, and its chance of selection under the kernel.
 
         They hold for units whose own estimates had no part in choosing the rule. Under a limit they

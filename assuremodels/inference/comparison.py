@@ -8,20 +8,20 @@ import pandas as pd
 
 from assuremodels.data import Bools, Units
 from assuremodels.errors import DataError
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.clusters import critical
-from assuremodels.inference.findings import Findings
 from assuremodels.inference.welfare import by_posterior
 from assuremodels.procedures import Problem
 
 FITTED = "fitted"
 DEFAULT_RIVALS = ("plugin", "naive", "p<0.05")
 COLUMNS = ["n_selected", "welfare", "welfare_se", "gain", "gain_se", "gain_lower", "gain_upper"]
-Rival = Findings | Bools  # a rule, or someone's list of decisions
+Rival = Analysis | Bools  # a rule, or someone's list of decisions
 
 
 def selection(rival: Rival) -> Bools:
     """The units that it selects."""
-    return rival.fit.selected if isinstance(rival, Findings) else rival
+    return rival.fit.selected if isinstance(rival, Analysis) else rival
 
 
 def regardless(problem: Problem) -> str:
@@ -57,18 +57,18 @@ def _difference(ours: Problem, theirs: Problem) -> str | None:
 
 def _columns(units: Units) -> dict[str, Any]:
     columns = {"rows or estimates": units.y, "standard errors or exposures": units.stated}
-    columns |= {"costs": units.cost, "weights": units.weight} | units.extras
-    return columns | ({} if units.cluster is None else {"clusters": units.cluster})
+    columns |= {"costs": units.cost, "weights": units.weight} | units.option_columns
+    return columns | ({} if units.noise.cluster is None else {"clusters": units.noise.cluster})
 
 
-def compare(findings: Findings, others: Mapping[str, Rival], alpha: float) -> pd.DataFrame:
+def compare(analysis: Analysis, others: Mapping[str, Rival], alpha: float) -> pd.DataFrame:
     """A row for the fit, for each default rule, and for each of `others`: a rule or a list."""
-    errors, own = findings.errors, findings.welfare
+    errors, own = analysis.errors, analysis.welfare
     reach, rows = critical(own.freedom, alpha), {FITTED: own}
-    rows |= {name: findings.rival(name).welfare for name in DEFAULT_RIVALS}
-    rows[regardless(findings.problem)] = findings.everyone
+    rows |= {name: analysis.rival(name).welfare for name in DEFAULT_RIVALS}
+    rows[regardless(analysis.problem)] = analysis.everyone
     for name, other in others.items():
-        rows[name] = other.welfare if isinstance(other, Findings) else by_posterior(errors, other)
+        rows[name] = other.welfare if isinstance(other, Analysis) else by_posterior(errors, other)
     table = []
     for row in rows.values():
         gain, se = own.gain(row, errors)

@@ -5,8 +5,8 @@ from scipy import special
 
 from assuremodels._tools import threads
 from assuremodels.data import Floats
-from assuremodels.inference.draws import weights_of
-from assuremodels.inference.findings import Findings
+from assuremodels.data.halves import weights_of
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.welfare import refit
 from assuremodels.procedures import Constrained, Objective, Tuned, TunedAtPrice
 
@@ -21,12 +21,12 @@ _UNBLENDED = 8  # halves
 _HALVES_EACH, _HALVES = 10, (40, 200)  # for correlations: to a parameter, and the least and most
 
 
-def covariance(findings: Findings) -> tuple[Floats, str | None]:
+def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
     """The covariance, NaN where it means nothing, and the reason if any of it is."""
-    fit, params = findings.fit, findings.fit.policy.params
+    fit, params = analysis.fit, analysis.fit.policy.params
     count = len(params)
     matrix = np.full((count, count), np.nan)
-    estimable = findings.problem.rule.estimable(count) if count else np.zeros(0, dtype=bool)
+    estimable = analysis.problem.rule.estimable(count) if count else np.zeros(0, dtype=bool)
     if not estimable.any():
         return matrix, "weights on candidates or members have none" if count else None
     if fit.selected.all() or not fit.selected.any():
@@ -37,20 +37,20 @@ def covariance(findings: Findings) -> tuple[Floats, str | None]:
         return matrix, "the prior has no variance, so b is infinite"
     if fit.policy.on_edge:
         return matrix, "the optimum is on the edge of the search region"
-    refits = findings.welfare.refits
+    refits = analysis.welfare.refits
     assert refits is not None
     if refits.on_edge.mean() > _MANY:
         share = f"{refits.on_edge.mean():.0%}"
         return matrix, f"{share} of refits end on the edge of the region, so b is not identified"
     deviations = refits.params[np.isfinite(refits.params).all(axis=1)] - params
     moved = deviations.any(axis=0)
-    if _is_smoothed(findings):
+    if _is_smoothed(analysis):
         deviations = (
-            findings.found("scatter", lambda: params + _widened(findings, deviations)) - params
+            analysis.found("scatter", lambda: params + _widened(analysis, deviations)) - params
         )
     kept = np.flatnonzero(estimable & moved)
-    spread = _WIDENING**2 if findings.method.tunes else 1.0
-    if findings.refits is None and not _is_smoothed(findings):
+    spread = _WIDENING**2 if analysis.method.tunes else 1.0
+    if analysis.refits is None and not _is_smoothed(analysis):
         spread *= _for_few(deviations) ** 2
     matrix[np.ix_(kept, kept)] = spread * (deviations.T @ deviations)[np.ix_(kept, kept)]
     reasons = ["the power is barely identified"] * (not estimable.all())
@@ -64,53 +64,53 @@ def _for_few(deviations: Floats) -> float:
     return float(special.stdtrit(len(deviations) / 2, 0.025) / special.ndtri(0.025))
 
 
-def _is_smoothed(findings: Findings) -> bool:
+def _is_smoothed(analysis: Analysis) -> bool:
     """Whether the search traded bias in b for steadiness, which its own refits cannot show."""
-    method = findings.method
-    return method.tunes and (method.name != "assure" or findings.binds)
+    method = analysis.method
+    return method.tunes and (method.name != "assure" or analysis.binds)
 
 
-def _widened(findings: Findings, deviations: Floats) -> Floats:
+def _widened(analysis: Analysis, deviations: Floats) -> Floats:
     """A smoothed search's own deviations, scaled to allow for its bias.
 
     They leave that out. Those of ASSURE's refits hold it, with far more noise than the fit has. The
     real error lies between the two, and without a constraint grows where they all lean one way.
     """
-    tuned = Tuned(findings.problem, Objective(), findings.method.bounds)
+    tuned = Tuned(analysis.problem, Objective(), analysis.method.bounds)
     plain = Constrained(tuned, TunedAtPrice(tuned, Objective()))
-    others = _on_halves(findings, plain, _UNBLENDED) - findings.fit.policy.params
+    others = _on_halves(analysis, plain, _UNBLENDED) - analysis.fit.policy.params
     mine, theirs = (np.abs(each).mean(axis=0) * np.sqrt(np.pi / 2) for each in (deviations, others))
     between = _BETWEEN * _for_few(deviations) * mine ** (1 - _TOWARDS) * theirs**_TOWARDS
     bias = np.maximum(others.mean(axis=0) ** 2 - _NOISE * others.var(axis=0), 0)
-    sizes = np.sqrt(between**2 + bias * (not findings.binds))
+    sizes = np.sqrt(between**2 + bias * (not analysis.binds))
     own = np.sqrt(np.mean(deviations**2, axis=0))
     return deviations * np.divide(sizes, _WIDENING * own, out=0 * own, where=own > 0)
 
 
-def _on_halves(findings: Findings, procedure: Constrained, count: int) -> Floats:
+def _on_halves(analysis: Analysis, procedure: Constrained, count: int) -> Floats:
     """Its parameters on one half from each of so many pairs."""
-    draws, binds, size = findings.draws, findings.binds, len(findings.problem.units)
+    halves, binds, size = analysis.halves, analysis.binds, len(analysis.problem.units)
 
     def on_half(pair: int) -> Floats:
-        return refit(procedure, binds, weights_of(draws.sides(pair))).policy.params
+        return refit(procedure, binds, weights_of(halves.sides(pair))).policy.params
 
-    return np.array(list(threads.run(on_half, range(count), size, findings.n_jobs, "Coefficients")))
+    return np.array(list(threads.run(on_half, range(count), size, analysis.n_jobs, "Coefficients")))
 
 
-def joint_covariance(findings: Findings) -> Floats:
+def joint_covariance(analysis: Analysis) -> Floats:
     """The same variances, with correlations from as many refits as a joint test needs."""
-    matrix, params = covariance(findings)[0], findings.fit.policy.params
+    matrix, params = covariance(analysis)[0], analysis.fit.policy.params
     errors = np.sqrt(np.diag(matrix))
-    if findings.refits is not None or np.sum(errors > 0) < 2:
+    if analysis.refits is not None or np.sum(errors > 0) < 2:
         return matrix
 
     def products() -> Floats:
         count = int(np.clip(_HALVES_EACH * len(params), *_HALVES))
-        deviations = _on_halves(findings, findings.procedure, count) - params
+        deviations = _on_halves(analysis, analysis.procedure, count) - params
         deviations = deviations[np.isfinite(deviations).all(axis=1)]
         return deviations.T @ deviations
 
-    found = findings.found("products", products)
+    found = analysis.found("products", products)
     factors = errors / np.sqrt(np.maximum(np.diag(found), np.finfo(float).tiny))
     joint = found * factors * factors[:, None]
     np.fill_diagonal(joint, np.diag(matrix))

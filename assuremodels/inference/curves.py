@@ -5,9 +5,9 @@ import pandas as pd
 
 from assuremodels._tools import arguments, threads
 from assuremodels.data import Floats
-from assuremodels.inference.findings import Findings
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.welfare import WelfareEstimate
-from assuremodels.procedures import Constrained, Fit, Fixed, RulePolicy
+from assuremodels.procedures import Constrained, Fixed, RulePolicy, Selection
 from assuremodels.procedures.policy import RaisedPolicy
 from assuremodels.rules.axis import POINTS, Axis
 
@@ -22,25 +22,25 @@ _ONE_CURVE = (
 )
 
 
-def without_curve(findings: Findings) -> str | None:
+def without_curve(analysis: Analysis) -> str | None:
     """Why the fit has no curve, if it has none."""
-    policy = findings.fit.policy
+    policy = analysis.fit.policy
     if len(policy.params) and np.isfinite(policy.params).all():
         return None
     flexible = policy.prior and policy.prior.flexible and policy.prior.monotone
     if len(policy.params) or not (flexible or policy.cutoff is not None):
         return "This rule has no finite parameters to vary, and so no curve."
-    return _ONE_CURVE if findings.binds or policy.cutoff is not None else None
+    return _ONE_CURVE if analysis.binds or policy.cutoff is not None else None
 
 
-def axis_of(findings: Findings, param: str | int, names: list[str]) -> Axis:
+def axis_of(analysis: Analysis, param: str | int, names: list[str]) -> Axis:
     """The line through the fit along a parameter or, for a prior that has none, along the cost."""
-    policy, problem = findings.fit.policy, findings.problem
-    if reason := without_curve(findings):
+    policy, problem = analysis.fit.policy, analysis.problem
+    if reason := without_curve(analysis):
         raise ValueError(reason)
     if len(policy.params):
         index = arguments.position(param, names)
-        return findings.local_rule.axis(policy.params, index, problem.units, names)
+        return analysis.local_rule.axis(policy.params, index, problem.units, names)
     if param != 0:
         raise ValueError(_ONE_CURVE)
     ends = np.quantile(np.append(policy.surplus(problem.units), 0.0), [_TAIL, 1 - _TAIL])
@@ -49,49 +49,49 @@ def axis_of(findings: Findings, param: str | int, names: list[str]) -> Axis:
 
 
 def welfare_curve(
-    findings: Findings, axis: Axis, values: Floats | None, alpha: float
+    analysis: Analysis, axis: Axis, values: Floats | None, alpha: float
 ) -> pd.DataFrame:
     """A row for each of `values` along the axis: by default its own, and the fit's."""
     if values is None:
         twin = np.abs(axis.values - axis.fitted) <= 1e-9 * np.ptp(axis.values)  # to rounding
         values = np.union1d(axis.values[~twin], [axis.fitted])
-    problem, size = findings.problem, len(findings.problem.units)
-    scorer = findings.paper_scorer()
-    pointwise, rule = scorer.critical(alpha), findings.local_rule
-    rng = np.random.default_rng(findings.seed)
-    count = len(scorer.clusters or ()) or size
+    problem, size = analysis.problem, len(analysis.problem.units)
+    averages = analysis.paper_estimator()
+    pointwise, rule = averages.critical(alpha), analysis.local_rule
+    rng = np.random.default_rng(analysis.seed)
+    count = len(averages.clusters or ()) or size
     buckets, signs = rng.permutation(count) % _BUCKETS, rng.choice([-1.0, 1.0], count)
-    if not scorer.clusters:  # so that the order of the rows does not matter
-        buckets, signs = buckets[findings.draws.groups], signs[findings.draws.groups]
+    if not averages.clusters:  # so that the order of the rows does not matter
+        buckets, signs = buckets[analysis.halves.blocks], signs[analysis.halves.blocks]
 
     # The paper's summands are noisy under a limit, and biased for binomial counts. Its own band is
     # for independent normal estimates.
-    by_paper = not (findings.binds or problem.family.biased)
-    as_published = by_paper and problem.family.paper_band and not scorer.clusters
-    errors = None if as_published else findings.errors
+    by_paper = not (analysis.binds or problem.family.biased)
+    as_published = by_paper and problem.family.paper_band and not averages.clusters
+    errors = None if as_published else analysis.errors
     luck = rng.choice([-1.0, 1.0], size)[np.argsort(problem.units.known_order())]
 
-    def estimate(fit: Fit) -> tuple[float, float, Floats]:
+    def estimate(fit: Selection) -> tuple[float, float, Floats]:
         """Welfare, the least that its standard error can be, and each unit's part in its error."""
         if errors is None or by_paper:
-            summands = scorer.summands(fit)
+            summands = averages.summands(fit)
             least = errors.se(np.array([fit.selected, summands, fit.selected])) if errors else 0.0
-            return scorer.mean(summands), least, summands
-        corrections = errors.assessor.corrections(fit)
+            return averages.mean(summands), least, summands
+        corrections = errors.posterior.corrections(fit)
         found = WelfareEstimate.of(errors, fit.selected, corrections)
         return (
             found.value,
             found.se,
-            corrections[0] + luck * fit.selected * errors.assessor.variance**0.5,
+            corrections[0] + luck * fit.selected * errors.posterior.variance**0.5,
         )
 
     def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:
-        policy = findings.fit.policy.wrapped(lambda own: RaisedPolicy(own.family, own, value))
+        policy = analysis.fit.policy.wrapped(lambda own: RaisedPolicy(own.family, own, value))
         if axis.params:
             policy = RulePolicy(problem.family, rule, params=axis.params(value))
         fit = Constrained(Fixed(problem, policy)).fit()
         welfare, least, summands = estimate(fit)
-        pieces = scorer.deviations(summands)
+        pieces = averages.deviations(summands)
         length = float(np.sqrt(np.sum(pieces**2)))
         return (
             int(fit.selected.sum()),
@@ -99,23 +99,23 @@ def welfare_curve(
             max(length, least),
             length * float(np.sqrt(np.sum(np.square(np.square(pieces / (length or 1.0)))))),
             np.bincount(buckets, pieces * signs),
-            scorer.possible(fit.selected) if findings.binds else (-np.inf, np.inf),
+            averages.possible(fit.selected) if analysis.binds else (-np.inf, np.inf),
         )
 
-    points = threads.run(point, list(values), size, findings.n_jobs, "Curve")
+    points = threads.run(point, list(values), size, analysis.n_jobs, "Curve")
     counts, welfare, se, grain, sketch, possible = map(np.array, zip(*points, strict=True))
     if len(sketch) < sketch.shape[1]:
         # The same covariance from fewer columns. Rounding cannot turn its symmetric root.
         directions, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
         sketch = directions * sizes @ directions.T
     noise = rng.standard_normal((sketch.shape[1], _SIMULATIONS))
-    if scorer.clusters:  # Student's, as the pointwise band is
-        noise /= np.sqrt(rng.chisquare(scorer.freedom, _SIMULATIONS) / scorer.freedom)
+    if averages.clusters:  # Student's, as the pointwise band is
+        noise /= np.sqrt(rng.chisquare(averages.freedom, _SIMULATIONS) / averages.freedom)
     draws = sketch @ noise
     critical = max(_critical(draws, sketch, alpha), pointwise)
     # Where a few units carry the estimate, too few of them also understate its error. Wilson's
     # interval allows for that, given the size of a typical unit's contribution.
-    slack = critical * np.maximum(grain, np.sqrt(np.mean(scorer.loudness**2))) / 2
+    slack = critical * np.maximum(grain, np.sqrt(np.mean(averages.loudness**2))) / 2
     reach = critical * (np.hypot(se, slack) + slack)
     best = int(np.argmax(welfare))
     gaps = sketch - sketch[best]

@@ -7,27 +7,27 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import Ints, ModelData
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.clusters import Clusters, critical
 from assuremodels.inference.comparison import Rival, compare
 from assuremodels.inference.covariance import covariance
-from assuremodels.inference.findings import Findings
 from assuremodels.inference.influence import dominant_units, swaying_units
 from assuremodels.inference.mistakes import mistakes, mistakes_interval
 from assuremodels.inference.sensitivity import break_even
 from assuremodels.priors import gross_outliers
-from assuremodels.procedures import Fit, Method, Problem
+from assuremodels.procedures import MethodSpec, Problem, Selection
 
 _REFIT_RANGE = (0.05, 0.95)
 
 
-class Facts(NamedTuple):
+class SummaryContents(NamedTuple):
     """A fit's figures, with intervals at level `alpha`."""
 
     data: ModelData
     problem: Problem
-    method: Method
+    method: MethodSpec
     method_used: str
-    fit: Fit
+    fit: Selection
     binds: bool
     alpha: float
     rules: pd.DataFrame  # the comparison
@@ -52,44 +52,55 @@ class Facts(NamedTuple):
     dominant: tuple[Ints, float]
 
 
-def gather(data: ModelData, findings: Findings, others: Mapping[str, Rival], alpha: float) -> Facts:
+def gather(
+    data: ModelData, analysis: Analysis, others: Mapping[str, Rival], alpha: float
+) -> SummaryContents:
     """The facts, with `others` in the comparison."""
-    problem, fit, own, scorer = findings.problem, findings.fit, findings.welfare, findings.scorer
+    problem, fit, own, averages = (
+        analysis.problem,
+        analysis.fit,
+        analysis.welfare,
+        analysis.averages,
+    )
     family, units = problem.family, problem.units
-    share = scorer.mean(own.selected) or np.nan
-    mean = (family.sign * own.value + scorer.mean(units.cost * own.selected)) / share
+    share = averages.mean(own.selected) or np.nan
+    mean = (family.sign * own.value + averages.mean(units.cost * own.selected)) / share
     reach = critical(own.freedom, alpha) * own.se / share
     outcome = np.clip([mean - reach, mean, mean + reach], *family.mean_range)
-    taken = np.zeros(0) if units.cluster is None else np.bincount(units.cluster[fit.selected])
+    taken = (
+        np.zeros(0)
+        if units.noise.cluster is None
+        else np.bincount(units.noise.cluster[fit.selected])
+    )
     ranks_only = problem.constraint.exact and not (data.has_cost or problem.discoveries)
-    against, interval = findings.everyone.value if ranks_only else 0.0, findings.interval(alpha)
-    factor = break_even(findings, against)
-    wrong = () if ranks_only else (mistakes(findings)[0], *mistakes_interval(findings, alpha))
-    group = units.extras.get("by")
-    return Facts(
+    against, interval = analysis.everyone.value if ranks_only else 0.0, analysis.interval(alpha)
+    factor = break_even(analysis, against)
+    wrong = () if ranks_only else (mistakes(analysis)[0], *mistakes_interval(analysis, alpha))
+    group = units.noise.group
+    return SummaryContents(
         data=data,
         problem=problem,
-        method=findings.method,
-        method_used=findings.method_used,
+        method=analysis.method,
+        method_used=analysis.method_used,
         fit=fit,
-        binds=findings.binds,
+        binds=analysis.binds,
         alpha=alpha,
-        rules=compare(findings, others, alpha),
+        rules=compare(analysis, others, alpha),
         welfare=(own.value, own.se, *interval),
-        insample=findings.insample,
-        candidates=findings.figures.candidates or [],
-        lists=[name for name, other in others.items() if not isinstance(other, Findings)],
+        insample=analysis.insample,
+        candidates=analysis.figures.candidates or [],
+        lists=[name for name, other in others.items() if not isinstance(other, Analysis)],
         outside=own.outside,
         refit_range=tuple(np.quantile(own.refits.n_selected, _REFIT_RANGE)) if own.refits else (),
-        outcome=(*outcome, scorer.mean(family.unbiased(units))),
+        outcome=(*outcome, averages.mean(family.unbiased(units))),
         mistakes=wrong,
         break_even=np.nan if np.isinf(factor) and interval[0] <= against else factor,
         ranks_only=ranks_only,
-        unidentified=covariance(findings)[1],
-        clusters=scorer.clusters,
+        unidentified=covariance(analysis)[1],
+        clusters=averages.clusters,
         crowded=int(np.sum(taken > 1)),
         groups=None if group is None else (len(np.unique(group[fit.selected])), group.max() + 1),
         wild=gross_outliers(family, units),
-        swaying=findings.found("swaying", lambda: swaying_units(findings)),
-        dominant=findings.found("dominant", lambda: dominant_units(findings)),
+        swaying=analysis.found("swaying", lambda: swaying_units(analysis)),
+        dominant=analysis.found("dominant", lambda: dominant_units(analysis)),
     )

@@ -4,21 +4,21 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import Floats, ModelData
-from assuremodels.inference.findings import Findings
+from assuremodels.inference.analysis import Analysis
 
 
 def group_labels(data: ModelData) -> pd.Index | None:
     """The groups of `by=`, if it was given."""
-    return data.levels["by"].rename(data.labels.extras["by"]) if "by" in data.levels else None
+    return None if data.groups is None else data.groups.rename(data.labels.group)
 
 
-def by_group(data: ModelData, findings: Findings) -> pd.DataFrame:
+def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
     """What was needed to keep welfare possible is spread by the weight that each group selects."""
     if (labels := group_labels(data)) is None:
         raise ValueError("by_group() needs groups. Give them after the bar, as in top=1, by=test.")
-    problem, fit, own = findings.problem, findings.fit, findings.welfare
+    problem, fit, own = analysis.problem, analysis.fit, analysis.welfare
     units, family, selected = problem.units, problem.family, fit.selected
-    group, whole = units.extras["by"], units.weight.sum()
+    group, whole = units.group, units.weight.sum()
 
     def total(values: Floats) -> np.ndarray:
         return np.bincount(group, values)
@@ -26,8 +26,8 @@ def by_group(data: ModelData, findings: Findings) -> pd.DataFrame:
     chosen = total(units.weight * selected)
     payoff = total(units.weight * own.summands)
     payoff += (own.value * whole - payoff.sum()) * chosen / (chosen.sum() or np.inf)
-    variance = total(findings.errors.by_unit(own.parts)) * whole**2
-    shared = units.extras.get("shared", 0.0) * units.weight * selected
+    variance = total(analysis.errors.by_unit(own.parts)) * whole**2
+    shared = units.noise.common * units.weight * selected
     variance += total(shared) ** 2 - total(shared**2)
 
     merit = family.sign * fit.policy.local.surplus(units) * units.weight / problem.constraint.spend
@@ -39,7 +39,7 @@ def by_group(data: ModelData, findings: Findings) -> pd.DataFrame:
     columns = {
         "n": np.bincount(group),
         "n_selected": np.bincount(group[selected], minlength=len(labels)),
-        **({"spent": total(units.extras["spend"] * selected)} if "spend" in units.extras else {}),
+        **({"spent": total(units.options["spend"] * selected)} if "spend" in units.options else {}),
         "best": pd.Series(np.append(rows, [None])[best], labels, object),
         "shift": fit.shift,
         "estimate": estimate / np.where(chosen > 0, chosen, np.nan),

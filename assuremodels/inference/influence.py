@@ -3,7 +3,7 @@
 import numpy as np
 
 from assuremodels.data import Floats, Ints
-from assuremodels.inference.findings import Findings
+from assuremodels.inference.analysis import Analysis
 
 _NAMED = 5  # the most units that are examined and named
 _NOISY = 4.0  # times the median noise: a unit that is worth leaving out
@@ -20,34 +20,34 @@ def _greatest(values: Floats) -> Ints:
     return rows[np.argsort(-values[rows], kind="stable")[:_NAMED]]
 
 
-def swaying_units(findings: Findings) -> tuple[Ints, int]:
+def swaying_units(analysis: Analysis) -> tuple[Ints, int]:
     """Noisy units without which the selection is very different, and how many it then holds."""
-    loudness, selected = findings.scorer.loudness, findings.fit.selected
+    loudness, selected = analysis.averages.loudness, analysis.fit.selected
     noisiest = _greatest(loudness)
     least = max(_NOISY, _HEARD * np.sqrt(len(selected))) * np.median(loudness[loudness > 0])
     noisiest = noisiest[loudness[noisiest] > least]
-    prior = findings.fit.policy.prior
+    prior = analysis.fit.policy.prior
     if (
-        not findings.procedure.free.adapts
+        not analysis.procedure.free.adapts
         or (prior and prior.flexible)
-        or findings.problem.discoveries
+        or analysis.problem.discoveries
     ):
         noisiest = noisiest[:0]
     singles = [noisiest[k : k + 1] for k in range(len(noisiest))]
     for rows in singles + [noisiest] * (len(noisiest) > 1):
         weights = np.ones(len(selected))
         weights[rows] = _ABSENT
-        without = findings.procedure.fit(weights).selected
+        without = analysis.procedure.fit(weights).selected
         if np.sum((without != selected) * weights) > max(_SWAYED * len(selected), _NAMED):
             return rows, int(without.sum())
     return noisiest[:0], 0
 
 
-def dominant_units(findings: Findings) -> tuple[Ints, float]:
+def dominant_units(analysis: Analysis) -> tuple[Ints, float]:
     """A few units that hold much of the variance of the welfare estimate, and their share."""
     # A unit far from the threshold adds little to that error, yet ripples through the search.
     pieces = np.maximum(
-        np.sqrt(findings.errors.by_unit(findings.welfare.parts)), findings.scorer.loudness
+        np.sqrt(analysis.errors.by_unit(analysis.welfare.parts)), analysis.averages.loudness
     )
     shares = np.cumsum(np.sort(pieces)[::-1] ** 2) / np.sum(pieces**2)
     half = int(np.searchsorted(shares, 0.5)) + 1

@@ -7,7 +7,7 @@ from scipy import special
 
 from assuremodels._tools.order import evenly
 from assuremodels.data import Floats
-from assuremodels.inference.findings import Findings
+from assuremodels.inference.analysis import Analysis
 from assuremodels.priors.belief import Posteriors
 
 _PROBED = 400  # selected units, on which the prior's error is measured
@@ -16,24 +16,24 @@ _SELECTED = 1000  # that a part of the units must have, or its prior could miss 
 _SURE, _AMPLE = 0.02, 500_000
 
 
-def mistakes(findings: Findings) -> tuple[float, float]:
+def mistakes(analysis: Analysis) -> tuple[float, float]:
     """Its expectation and its variance: from the units' own luck, and from the prior's error."""
-    return findings.found("mistakes", lambda: _moments(findings))
+    return analysis.found("mistakes", lambda: _moments(analysis))
 
 
-def _moments(findings: Findings) -> tuple[float, float]:
-    units, rows = findings.problem.units, np.flatnonzero(findings.fit.selected)
+def _moments(analysis: Analysis) -> tuple[float, float]:
+    units, rows = analysis.problem.units, np.flatnonzero(analysis.fit.selected)
     if not len(rows):
         return 0.0, 0.0
     sure = False
-    if (part := findings.problem.part) is not None and part[rows].sum() >= _SELECTED:
-        belief = findings.problem.belief(part)  # which welfare has fitted already
+    if (part := analysis.problem.part) is not None and part[rows].sum() >= _SELECTED:
+        belief = analysis.problem.belief(part)  # which welfare has fitted already
         risks, error = _risks(belief.posteriors(units).take(rows[part[rows] > 0]))
         sure = error <= _SURE or len(units) >= _AMPLE
     if not sure:
-        risks, error = _risks(findings.belief.posteriors(units).take(rows))
+        risks, error = _risks(analysis.belief.posteriors(units).take(rows))
     luck = np.mean(risks * (1 - risks)) / len(risks)
-    return float(risks.mean()), float(luck + error**2) * _clustering(findings)
+    return float(risks.mean()), float(luck + error**2) * _clustering(analysis)
 
 
 def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
@@ -48,22 +48,21 @@ def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
     return risks, float(np.hypot(np.std(others, ddof=1), np.subtract(*ends) / 2))
 
 
-def _clustering(findings: Findings) -> float:
+def _clustering(analysis: Analysis) -> float:
     """How many times the variance of a mean of residuals is that of independent ones."""
-    family, units = findings.problem.family, findings.problem.units
-    groups = units.extras["by"] if "shared" in units.extras else None
-    if not (kinds := [codes for codes in (groups, units.cluster) if codes is not None]):
+    family, units = analysis.problem.family, analysis.problem.units
+    if not (kinds := units.noise.correlated):
         return 1.0
-    prior, exposure = findings.problem.conjugate(units), family.exposure(units.scale)
+    prior, exposure = analysis.problem.conjugate(units), family.exposure(units.scale)
     residuals = (units.y - prior.mean(units) * exposure) / prior.marginal_sd(units)
     residuals = residuals - residuals.mean()
     between = max(np.sum(np.bincount(codes, residuals) ** 2) for codes in kinds)
     return max(float(between / (residuals @ residuals or 1.0)), 1.0)
 
 
-def mistakes_interval(findings: Findings, alpha: float) -> tuple[float, float]:
+def mistakes_interval(analysis: Analysis, alpha: float) -> tuple[float, float]:
     """From a beta distribution with those moments, taken out to whole numbers of units."""
-    (mean, variance), count = mistakes(findings), max(int(findings.fit.selected.sum()), 1)
+    (mean, variance), count = mistakes(analysis), max(int(analysis.fit.selected.sum()), 1)
     if variance <= 0 or not 0 < mean < 1:
         return mean, mean
     strength = max(mean * (1 - mean) / variance - 1, 1e-6)

@@ -6,7 +6,7 @@ import pandas as pd
 from assuremodels._tools import threads
 from assuremodels.data import Floats, Ints, ModelData
 from assuremodels.families import Family
-from assuremodels.inference.findings import Findings
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.ranks import ranks
 from assuremodels.inference.robust import robust_intervals
 from assuremodels.priors.auto.mixed import Mixed
@@ -29,14 +29,14 @@ def _on_rows(data: ModelData, names: list[str], table: Floats) -> pd.DataFrame:
     return pd.DataFrame(columns, index=data.index, copy=False)
 
 
-def robust_table(data: ModelData, findings: Findings, alpha: float) -> pd.DataFrame:
-    problem = findings.problem
+def robust_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.DataFrame:
+    problem = analysis.problem
     return _on_rows(data, ["mean", "lower", "upper"], robust_intervals(problem, alpha))
 
 
-def posterior_table(data: ModelData, findings: Findings, alpha: float) -> pd.DataFrame:
-    family, units = findings.problem.family, findings.problem.units
-    posteriors, rng = findings.belief.posteriors(units), np.random.default_rng(findings.seed)
+def posterior_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.DataFrame:
+    family, units = analysis.problem.family, analysis.problem.units
+    posteriors, rng = analysis.belief.posteriors(units), np.random.default_rng(analysis.seed)
     blocks_of = posteriors.prior.blocks
 
     def figures(block: slice) -> Floats:
@@ -48,14 +48,13 @@ def posterior_table(data: ModelData, findings: Findings, alpha: float) -> pd.Dat
         return family.sign * (np.hstack(means) - units.cost[rows])
 
     blocks = blocks_of(len(units))
-    table = np.hstack(list(threads.run(figures, blocks, blocks[0].stop, findings.n_jobs, "Units")))
+    table = np.hstack(list(threads.run(figures, blocks, blocks[0].stop, analysis.n_jobs, "Units")))
     surplus = family.sign * (table[[0, 3, 2] if family.below else [0, 2, 3]] - units.cost)
-    group = units.extras.get("by", np.zeros(len(units), dtype=np.intp))
-    places = ranks(group, units.known_order(), surplus, draw, alpha)
+    places = ranks(units.group, units.known_order(), surplus, draw, alpha)
     frame = _on_rows(data, _FIGURES, table)
     if data.unmeasured:
         rows, blank = data.unmeasured
-        for block, prior in findings.belief.before(blank, units):
+        for block, prior in analysis.belief.before(blank, units):
             frame.iloc[rows[block]] = _figures(family, prior, alpha).T
     for name, row in zip(_RANKS, places, strict=True):
         frame[name] = row if data.used.all() else data.on_rows(row, name).array

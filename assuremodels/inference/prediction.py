@@ -8,7 +8,7 @@ import pandas as pd
 
 from assuremodels.data import ModelData, spread
 from assuremodels.errors import FormulaError
-from assuremodels.inference.findings import Findings
+from assuremodels.inference.analysis import Analysis
 from assuremodels.procedures import check_rows
 from assuremodels.procedures.gated import GatedPolicy, scores
 from assuremodels.procedures.policy import Policy
@@ -18,47 +18,47 @@ _SAME = 1e-4  # in standard errors: far above what breaks a tie
 
 
 def predict(
-    data: ModelData, findings: Findings, new: Any, which: str, scope: Mapping[str, Any]
+    data: ModelData, analysis: Analysis, new: Any, which: str, scope: Mapping[str, Any]
 ) -> pd.Series:
     """The decision, threshold or posterior mean of each row of `new`."""
-    problem, policy, constraint = findings.problem, findings.fit.policy, findings.problem.constraint
+    problem, policy, constraint = analysis.problem, analysis.fit.policy, analysis.problem.constraint
     estimates = which != "threshold" or constraint.relative
     units, index, complete = data.new_rows(new, scope, estimates, constraint.restricts)
     if not len(units):
         return spread(np.zeros(0, bool if which == "selected" else float), complete, index, which)
     labels = index if complete.all() else index[complete]
-    check_rows(units, data, labels, problem.family, type(constraint))
+    check_rows(units, data, labels, problem.family)
     units = problem.family.like(units, problem.units)
     if policy.prior is not None and which == "posterior_mean":
         return spread(policy.prior.posterior_mean(policy.seen(units)), complete, index, which)
     if problem.rule.runs_foreign_code and not problem.rule.cross_fitted:
-        _check_unchanged(findings)
+        _check_unchanged(analysis)
     if constraint.relative:
-        policy = policy.for_ranking(units) if not findings.binds else policy
-        policy = _as_safe(findings, policy)
-        (limit := constraint.on(units, findings.seed)).check_room(data.labels)
+        policy = policy.for_ranking(units) if not analysis.binds else policy
+        policy = _as_safe(analysis, policy)
+        (limit := constraint.on(units, analysis.seed)).check_room(data.labels)
         taken = limit.allocate(policy.surplus(units), None)
         if which == "selected":
             return spread(taken.selected & policy.admits(units), complete, index, which)
         return spread(policy.thresholds(units, taken.extra), complete, index, which)
-    extra = constraint.extra(units, findings.fit.shift) if findings.binds else 0.0
+    extra = constraint.extra(units, analysis.fit.shift) if analysis.binds else 0.0
     if which == "selected":
         return spread(policy.decide(units, extra).selected, complete, index, which)
     return spread(policy.thresholds(units, extra), complete, index, which)
 
 
-def _as_safe(findings: Findings, policy: Policy) -> Policy:
+def _as_safe(analysis: Analysis, policy: Policy) -> Policy:
     """New groups get new shifts, so `fdr=` needs a bar for them even if the fit met it without."""
-    if (ceiling := findings.problem.discoveries) is None or policy.cutoff is not None:
+    if (ceiling := analysis.problem.discoveries) is None or policy.cutoff is not None:
         return policy
-    judge, fit = findings.problem.belief().prior, findings.fit
-    bar = ceiling.admitting(scores(judge, policy.seen(findings.problem.units))[fit.selected])
+    judge, fit = analysis.problem.belief().prior, analysis.fit
+    bar = ceiling.admitting(scores(judge, policy.seen(analysis.problem.units))[fit.selected])
     return policy.wrapped(lambda own: GatedPolicy.around(own, judge, bar))
 
 
-def _check_unchanged(findings: Findings) -> None:
+def _check_unchanged(analysis: Analysis) -> None:
     """Refuse a user's function that does not give a few fitted units their fitted thresholds."""
-    problem, fit = findings.problem, findings.fit
+    problem, fit = analysis.problem, analysis.fit
     rows = np.flatnonzero(np.isfinite(fit.thresholds))
     if not len(rows := rows[:: len(rows) // _PROBES + 1]):
         return

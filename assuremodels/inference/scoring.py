@@ -7,23 +7,26 @@ import numpy as np
 from assuremodels.data import Bools, Floats
 from assuremodels.families import Summand
 from assuremodels.inference.clusters import Clusters, critical
-from assuremodels.procedures import Fit, Problem
+from assuremodels.procedures import Problem, Selection
 
 
-class Scorer:
-    """Weighted means of summands over a problem's units, and their standard errors."""
+class UnitAverages:
+    """Means over a problem's units under the welfare weights, and their sampling variances.
 
-    def __init__(self, problem: Problem, bandwidth: float | None = None) -> None:
+    Attributes
+    ----------
+    share
+        Each unit's share of the welfare weights.
+    clusters, freedom
+        The blocks of units that stay together, if any, and the degrees of freedom that they leave.
+    """
+
+    def __init__(self, problem: Problem) -> None:
         self.problem, self.family, self.units = problem, problem.family, problem.units
-        self.bandwidth, self.share = bandwidth, self.units.weight / self.units.weight.sum()
-        codes = problem.constraint.blocks
-        apart = self.units.cluster is None and "shared" not in self.units.extras
+        self.share, codes = self.units.weight / self.units.weight.sum(), problem.blocks
+        apart = not self.units.noise.correlated
         self.clusters = None if codes is None else Clusters(codes, self.share, apart)
         self.freedom = self.clusters.freedom if self.clusters else np.inf
-
-    @cached_property
-    def _summand(self) -> Summand:
-        return self.family.scoring_summand(self.units, self.bandwidth)
 
     @cached_property
     def payoffs(self) -> Floats:
@@ -34,17 +37,6 @@ class Scorer:
     def loudness(self) -> Floats:
         """What each unit's noise is worth."""
         return self.share * self.family.error(self.units)
-
-    def summands(self, fit: Fit) -> Floats:
-        """(2.5) or (4.1). Within groups they are taken at the bars that a unit's rivals set."""
-        thresholds = fit.hurdles if self.problem.constraint.relative else fit.by_view
-        above = summed(self._summand, fit, thresholds)
-        return other_side(fit, self.family.sign * self.payoffs, above) * self.family.sign
-
-    def estimate(self, fit: Fit) -> tuple[float, float]:
-        """The mean of the summands, and its standard error."""
-        summands = self.summands(fit)
-        return self.mean(summands), self.variance(summands) ** 0.5
 
     def possible(self, selected: Bools | Floats) -> tuple[float, float]:
         """The least and the most that a selection can pay, whatever the means are."""
@@ -71,7 +63,29 @@ class Scorer:
         return critical(self.freedom, alpha)
 
 
-def summed(summand: Summand, fit: Fit, thresholds: Floats) -> Floats:
+class PaperEstimator(UnitAverages):
+    """The paper's estimate (2.6) of a selection's welfare, which makes no allowance for tuning."""
+
+    def __init__(self, problem: Problem, bandwidth: float | None = None) -> None:
+        super().__init__(problem)
+        self._summand = self.family.scoring_summand(self.units, bandwidth)
+
+    def summands(self, fit: Selection) -> Floats:
+        """Each unit's term: (2.5), or (4.1) for counts.
+
+        Where units compete within groups, it is taken at the threshold that a unit's rivals set.
+        """
+        thresholds = fit.hurdles if self.problem.constraint.relative else fit.by_view
+        above = summed(self._summand, fit, thresholds)
+        return other_side(fit, self.family.sign * self.payoffs, above) * self.family.sign
+
+    def estimate(self, fit: Selection) -> tuple[float, float]:
+        """The mean of the summands, and its standard error."""
+        summands = self.summands(fit)
+        return self.mean(summands), self.variance(summands) ** 0.5
+
+
+def summed(summand: Summand, fit: Selection, thresholds: Floats) -> Floats:
     """Each unit's summand for being above its threshold. Robbins's rule needs no thresholds."""
     if fit.above_one_less is None:
         return summand.by_unit(thresholds, len(fit.selected))
@@ -79,7 +93,7 @@ def summed(summand: Summand, fit: Fit, thresholds: Floats) -> Floats:
     return summand.rise[0] * fit.above_one_less + summand.rise[1] * above
 
 
-def other_side(fit: Fit, whole: Floats | float, above: Floats) -> Floats:
+def other_side(fit: Selection, whole: Floats | float, above: Floats) -> Floats:
     """The rest of the `whole` for the units that are selected below their thresholds."""
     below = fit.policy.family.below ^ (False if fit.flipped is None else fit.flipped)
     return np.where(below, whole - above, above)

@@ -9,40 +9,40 @@ import pandas as pd
 import scipy
 
 from assuremodels.data import Floats
-from assuremodels.inference.findings import Findings
+from assuremodels.inference.analysis import Analysis
 
 _BEYOND_BELIEF = 10.0  # times the stated noise, as the summary says in words
 
 
-def _further_curse(findings: Findings, factor: float) -> Floats:
+def _further_curse(analysis: Analysis, factor: float) -> Floats:
     """What each unit's estimated payoff loses at `factor` times the noise."""
-    scorer, own = findings.scorer, findings.welfare
-    ratios = scorer.family.curse_ratio(scorer.units, factor)
-    return (ratios - 1) * (scorer.payoffs * own.selected - own.summands)
+    averages, own = analysis.averages, analysis.welfare
+    ratios = averages.family.curse_ratio(averages.units, factor)
+    return (ratios - 1) * (averages.payoffs * own.selected - own.summands)
 
 
-def sensitivity(findings: Findings, factors: Floats) -> pd.DataFrame:
+def sensitivity(analysis: Analysis, factors: Floats) -> pd.DataFrame:
     """A row for each factor by which the true standard errors exceed the stated ones."""
     if factors.min() <= 0:
         raise ValueError(
             "factors must be positive: 1.25 makes each standard error a quarter larger."
         )
-    scorer, own, rows = findings.scorer, findings.welfare, []
+    averages, own, rows = analysis.averages, analysis.welfare, []
     for factor in factors:
-        lost = _further_curse(findings, factor)
-        value = np.clip(own.value - scorer.mean(lost), *scorer.possible(own.selected))
-        rows.append((value, np.sqrt((factor * own.se) ** 2 + scorer.variance(lost))))
+        lost = _further_curse(analysis, factor)
+        value = np.clip(own.value - averages.mean(lost), *averages.possible(own.selected))
+        rows.append((value, np.sqrt((factor * own.se) ** 2 + averages.variance(lost))))
     return pd.DataFrame(rows, pd.Index(factors, name="factor"), ["welfare", "welfare_se"])
 
 
-def break_even(findings: Findings, against: float) -> float:
+def break_even(analysis: Analysis, against: float) -> float:
     """The factor at which welfare falls to `against`: 1 if it is no higher, or infinity."""
 
     def surplus(square: float) -> float:  # a straight line, but for binomial counts
-        lost = findings.scorer.mean(_further_curse(findings, square**0.5))
-        return findings.welfare.value - lost - against
+        lost = analysis.averages.mean(_further_curse(analysis, square**0.5))
+        return analysis.welfare.value - lost - against
 
-    if findings.welfare.value <= against:
+    if analysis.welfare.value <= against:
         return 1.0
     if surplus(_BEYOND_BELIEF**2) > 0:
         return np.inf

@@ -6,7 +6,7 @@ import numpy as np
 
 from assuremodels._tools.pairs import pairs
 from assuremodels.data import Floats
-from assuremodels.inference.assessment import Assessor
+from assuremodels.inference.assessment import PosteriorPayoffs
 
 # A multiple of the variance from the prior's own error, and what is added where few units carry the
 # estimate, as a share of its variance times their number. Both were set by simulation.
@@ -14,7 +14,7 @@ PRIOR, FEW = 1.5, 1.5
 _CROWDING = 0.3  # how soon a cluster's further units stop adding to what it says of the correlation
 
 
-class Uncertainty:
+class WelfareVariance:
     """Its methods take `parts`, which for a gain are the differences between two selections'.
 
     Those are three rows: each unit's decision, its estimated payoff, and its chance of selection
@@ -22,19 +22,25 @@ class Uncertainty:
     less than the clusters, whatever their sizes, since all of them inform the correlation.
     """
 
-    def __init__(self, assessor: Assessor) -> None:
-        self.assessor, self.units, self.share = assessor, assessor.units, assessor.scorer.share
+    def __init__(self, posterior: PosteriorPayoffs) -> None:
+        self.posterior, self.units, self.share = (
+            posterior,
+            posterior.units,
+            posterior.averages.share,
+        )
         # A count's noise follows its mean, which the prior may have shrunk too far.
-        means = assessor.mean, (assessor.mean + assessor.sees) / 2
-        variances = (assessor.family.error_variance(mean, self.units.scale) for mean in means)
+        means = posterior.mean, (posterior.mean + posterior.sees) / 2
+        variances = (posterior.family.error_variance(mean, self.units.scale) for mean in means)
         self.noise = np.sqrt(np.maximum(*variances))
-        self.freedom = np.inf if self.units.cluster is None else float(self.units.cluster.max())
-        self._total = assessor.spread**2 + assessor.noise**2
-        self._shrinkage = assessor.noise**2 / self._total
+        self.freedom = (
+            np.inf if self.units.noise.cluster is None else float(self.units.noise.cluster.max())
+        )
+        self._total = posterior.spread**2 + posterior.noise**2
+        self._shrinkage = posterior.noise**2 / self._total
 
     def corrections(self, parts: Floats) -> Floats:
         """What each unit's estimated payoff adds to the posterior's figure."""
-        return parts[1] - self.assessor.surplus * parts[0]
+        return parts[1] - self.posterior.surplus * parts[0]
 
     def by_unit(self, parts: Floats) -> Floats:
         """Each unit's own part in the variance: its unknown mean's, and its correction's.
@@ -45,42 +51,42 @@ class Uncertainty:
         (selected, _, chance), residual = parts, self._shrinkage * self.noise**2
         seen, implied = self.corrections(parts) ** 2, chance**2 * residual
         correction = seen if self.share**2 @ (seen - implied) > 0 else (seen + implied) / 2
-        return self.share**2 * (correction + selected**2 * self.assessor.variance)
+        return self.share**2 * (correction + selected**2 * self.posterior.variance)
 
     def se(self, parts: Floats) -> float:
         """The standard error. A sum over few units has heavy tails, and is widened for them."""
         uncorrected, own = self.share * (parts[0] - parts[2]), self.by_unit(parts)
         widening = 1 + FEW * np.sum((own / (own.sum() or 1.0)) ** 2)
         variance = widening * (own.sum() + PRIOR * self._in_prior(uncorrected))
-        bias = np.abs(uncorrected) @ (self.noise * self.assessor.family.unknowable(self.units))
+        bias = np.abs(uncorrected) @ (self.noise * self.posterior.family.unknowable(self.units))
         return float(np.sqrt(variance + self._together(parts) + bias**2))
 
     def of_plain_mean(self, parts: Floats) -> float:
         """The standard error for decisions that ignore the estimates, which is the noise's own."""
-        noise = self.assessor.family.error_variance(self.assessor.mean, self.units.stated)
+        noise = self.posterior.family.error_variance(self.posterior.mean, self.units.stated)
         return float(np.sqrt((self.share * parts[0]) ** 2 @ noise + self._together(parts)))
 
     def _in_prior(self, uncorrected: Floats) -> float:
         """The variance from errors in a normal prior's mean and variance, by the delta method."""
-        assessor, relative = self.assessor, self._total.min() / self._total
+        posterior, relative = self.posterior, self._total.min() / self._total
         by_centre = (uncorrected @ self._shrinkage) ** 2 / np.sum(1 / self._total)
-        by_spread = uncorrected @ ((assessor.sees - assessor.mean) * relative)
+        by_spread = uncorrected @ ((posterior.sees - posterior.mean) * relative)
         return float(by_centre + 2 * by_spread**2 / (relative @ relative))
 
     def _together(self, parts: Floats) -> float:
         """The covariances between units."""
-        assessor, units, amounts = self.assessor, self.units, self.share * parts[0]
-        curses = amounts * assessor.scorer.payoffs - self.share * parts[1]
+        posterior, units, amounts = self.posterior, self.units, self.share * parts[0]
+        curses = amounts * posterior.averages.payoffs - self.share * parts[1]
         errors = self.share * self.corrections(parts)
-        variance = assessor.family.shared_variance(units, amounts, curses, errors)
-        if (rivals := assessor.scorer.problem.constraint.rivals) is not None:
+        variance = posterior.family.shared_variance(units, amounts, curses, errors)
+        if (rivals := units.noise.rivals) is not None:
             variance += max(pairs(rivals, errors), 0.0)
-        if "shared" in units.extras:
-            variance += max(pairs(units.extras["by"], amounts * units.extras["shared"]), 0.0)
-        if units.cluster is not None:
+        if units.noise.control is not None:
+            variance += max(pairs(units.group, amounts * units.noise.control), 0.0)
+        if units.noise.cluster is not None:
             # A shock moves the selected units' estimates, and its square the curse that is removed.
             level, bend = (
-                max(pairs(units.cluster, v), 0.0) for v in (amounts * self.noise, curses)
+                max(pairs(units.noise.cluster, v), 0.0) for v in (amounts * self.noise, curses)
             )
             variance += self._correlation * level + 2 * self._correlation**2 * bend
         return variance
@@ -91,10 +97,10 @@ class Uncertainty:
 
         It is raised by its standard error, since a prior's mean can absorb a large cluster's shock.
         """
-        assessor, codes, width = self.assessor, self.units.cluster, np.sqrt(self._total)
+        posterior, codes, width = self.posterior, self.units.noise.cluster, np.sqrt(self._total)
         assert codes is not None
-        residuals = (assessor.family.unbiased(self.units) - assessor.centre) / width
-        loading = assessor.noise / width
+        residuals = (posterior.family.unbiased(self.units) - posterior.centre) / width
+        loading = posterior.noise / width
         mass = np.bincount(codes, loading**2)[codes]
         weight = loading / np.sqrt(mass * (1 + _CROWDING * mass))
         found, most = (pairs(codes, weight * v) for v in (residuals - residuals.mean(), loading))

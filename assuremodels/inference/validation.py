@@ -8,6 +8,7 @@ import pandas as pd
 
 from assuremodels.data import Floats
 from assuremodels.errors import DataError
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.clusters import Clusters, critical
 from assuremodels.inference.comparison import (
     COLUMNS,
@@ -17,18 +18,17 @@ from assuremodels.inference.comparison import (
     regardless,
     selection,
 )
-from assuremodels.inference.findings import Findings
 
 
 def validate(
-    findings: Findings, later: Floats, others: Mapping[str, Rival], alpha: float
+    analysis: Analysis, later: Floats, others: Mapping[str, Rival], alpha: float
 ) -> pd.DataFrame:
     """`compare`'s table, over the units that were measured again."""
-    problem, scorer, seen = findings.problem, findings.scorer, np.isfinite(later)
-    if not (mass := scorer.mean(seen)):
+    problem, averages, seen = analysis.problem, analysis.averages, np.isfinite(later)
+    if not (mass := averages.mean(seen)):
         raise DataError("later has values only for rows of no weight.")
-    seen &= scorer.share > 0
-    share, clusters = scorer.share[seen] / mass, scorer.clusters
+    seen &= averages.share > 0
+    share, clusters = averages.share[seen] / mass, averages.clusters
     payoffs = problem.family.sign * (later - problem.units.cost)[seen]
     if clusters:
         codes = np.unique(clusters.codes[seen], return_inverse=True)[1]
@@ -41,7 +41,7 @@ def validate(
         pieces = share * (paid - value)
         return value, float(np.linalg.norm(clusters.totals(pieces) if clusters else pieces))
 
-    rules = {FITTED: findings} | {name: findings.rival(name) for name in DEFAULT_RIVALS}
+    rules = {FITTED: analysis} | {name: analysis.rival(name) for name in DEFAULT_RIVALS}
     chosen: dict[str, Any] = {name: rule.fit.selected * 1.0 for name, rule in rules.items()}
     chosen[regardless(problem)] = problem.constraint.chance * np.ones(len(later))
     chosen |= {name: selection(rule) * 1.0 for name, rule in others.items()}

@@ -86,7 +86,6 @@ class Prior(ABC):
     flexible: ClassVar[bool] = False
     # Whether the posterior mean rises with the observation, so that the rule has thresholds.
     monotone: ClassVar[bool] = True
-    checked: ClassVar[bool] = False  # whether ASSURE checks its thresholds, and may move them
 
     @classmethod
     @abstractmethod

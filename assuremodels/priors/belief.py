@@ -15,14 +15,14 @@ _SCALES = (np.arange(9) + 0.5) / 9  # quantiles that stand for a scale which is 
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class PosteriorModel:
     """With `shared=`, its `peers` clear each estimate of what its group shows of the noise."""
 
     prior: AutoPrior
     peers: Peers | None
 
     @classmethod
-    def fit(cls, family: Family, units: Units, weights: Floats | None) -> "Belief":
+    def fit(cls, family: Family, units: Units, weights: Floats | None) -> "PosteriorModel":
         return cls(*fit_among_peers(AutoPrior, family, units, weights))
 
     def seen(self, units: Units) -> Units:
@@ -41,7 +41,10 @@ class Belief:
             some = rows.take(block)
             known = np.isfinite(some.scale) & (some.scale > 0)
             filled = (np.where(known, some.scale, scale) for scale in scales)
-            each = (replace(some, scale=s, noise={"pooled": s**2}) for s in filled)
+            each = (
+                replace(some, scale=s, noise=some.noise.as_given(free_variance=s**2))
+                for s in filled
+            )
             yield block, Mixed.of([self.prior.distribution(one, True) for one in each], even)
 
 

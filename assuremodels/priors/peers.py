@@ -35,8 +35,8 @@ class Isolated(NamedTuple):
 
     @classmethod
     def as_stated(cls, units: Units) -> "Isolated":
-        shared, ones = units.extras["shared"] ** 2, np.ones(len(units))
-        return cls(units, ones, units.stated**2 - shared, [(shared, ones)])
+        shared, ones = units.noise.common**2, np.ones(len(units))
+        return cls(units, ones, units.stated**2 - shared, [(shared * ones, ones)])
 
 
 class _Evidence(NamedTuple):
@@ -69,9 +69,9 @@ class Peers:
         A prior's mean has taken in the groups' shared noise, and the groups' true differences may
         be a standard error greater than their estimate, of which `common` is a standard error less.
         """
-        group, (_, noise, spread) = units.extras["by"], _moments(self.pilot, units)
+        group, (_, noise, spread) = units.group, _moments(self.pilot, units)
         followed = replace(units, x=np.c_[units.x, np.log(units.scale)])
-        shared, basis = units.extras["shared"], WeightedRows.of(followed, None).basis
+        shared, basis = units.noise.common, WeightedRows.of(followed, None).basis
         hat = solve(cross_products(basis, 1 / (noise + spread)), basis)
         totals = np.array([np.bincount(group, row * shared / (noise + spread)) for row in basis])
         in_mean = np.einsum("jn,jn->n", hat, totals @ totals.T @ hat)
@@ -83,12 +83,13 @@ class Peers:
         return np.minimum(in_mean + ignored, shared**2) * (together / (together + spread)) ** 2
 
     def _evidence(self, units: Units) -> _Evidence:
-        group, (residual, noise, spread) = units.extras["by"], _moments(self.pilot, units)
-        shared = units.extras.get("shared", np.zeros(len(units))) ** 2
+        group, (residual, noise, spread) = units.group, _moments(self.pilot, units)
+        shared = units.noise.common**2
         weight, follows = 1 / (noise - shared + spread * (1 - self.common)), shared / noise
         others = np.maximum(np.bincount(group, weight)[group] - weight, 0.0)
-        total = np.bincount(group, weight * residual)[group]
-        total -= (weight + follows * others) * residual
+        total = (
+            np.bincount(group, weight * residual)[group] - (weight + follows * others) * residual
+        )
         rest = shared * (1 - follows) + spread * self.common * (1 - self.common)
         return _Evidence(weight, others, total, self.common - follows, 1 + others * rest, follows)
 
@@ -110,21 +111,19 @@ class Peers:
         by_own = joint / noise - by_all * (weight + follows * others)
         shared, own = follows * noise, units.stated**2 - follows * noise
         cross = [(shared, by_own + by_all * (others + weight)), (weight * own, by_all)]
-        seen = replace(units, y=y, scale=np.sqrt(joint), noise={})
+        seen = units.taken_as_known(y=y, scale=np.sqrt(joint))
         return Isolated(seen, by_own + by_all * weight, by_own * own, cross)
 
 
 def _group_share(pilot: LinearPrior, units: Units, weights: Floats | None) -> tuple[float, float]:
     """The share of the means' variance that a group has in common, and its standard error."""
-    group, (residual, noise, spread) = units.extras["by"], _moments(pilot, units)
+    group, (residual, noise, spread) = units.group, _moments(pilot, units)
     weight = (1.0 if weights is None else np.sqrt(weights)) / (noise + spread)
 
     if (mass := pairs(group, weight * spread)) <= 0:
         return 0.0, 0.0
     weight = weight * np.sqrt(spread)
-    excess = pairs(group, weight * residual) - pairs(
-        group, weight * units.extras.get("shared", 0.0)
-    )
+    excess = pairs(group, weight * residual) - pairs(group, weight * units.noise.common)
     return excess / mass, np.sqrt(2 * max(pairs(group, weight**2 * (noise + spread)), 0.0)) / mass
 
 
@@ -138,7 +137,7 @@ def fit_among_peers(
     kind: type[P], family: Family, units: Units, weights: Floats | None, **options: Any
 ) -> tuple[P, Peers | None]:
     """A prior and, with `shared=`, the peers that isolate the estimates to which it was fitted."""
-    peers = peers_of(family, units, weights) if "shared" in units.extras else None
+    peers = peers_of(family, units, weights) if units.noise.control is not None else None
     return kind.fit(
         family, peers.isolate(units).units if peers else units, weights, **options
     ), peers

@@ -3,8 +3,8 @@
 from assuremodels.procedures.base import Fixed, Problem
 from assuremodels.procedures.best import best_in_class
 from assuremodels.procedures.constrained import Constrained
-from assuremodels.procedures.methods import Method, simple_name
-from assuremodels.procedures.policy import Fit, Policy, RulePolicy
+from assuremodels.procedures.methods import MethodSpec, simple_name
+from assuremodels.procedures.policy import Policy, RulePolicy, Selection
 from assuremodels.procedures.posing import check_rows, fixed_at
 from assuremodels.procedures.priced import TunedAtPrice
 from assuremodels.procedures.tuned import Objective, Tuned

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from assuremodels._tools.folds import LEFT_OUT
 from assuremodels._tools.order import evenly
 from assuremodels.constraints import Constraint, Discoveries
 from assuremodels.data import Bools, Floats, Ints, Units
+from assuremodels.data.halves import LEFT_OUT, refit_blocks
 from assuremodels.families import Family
 from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
-from assuremodels.priors.belief import Belief
+from assuremodels.priors.belief import PosteriorModel
 from assuremodels.priors.weighted import WeightedRows
-from assuremodels.procedures.policy import Fit, Policy, PriorPolicy
+from assuremodels.procedures.policy import Policy, PriorPolicy, Selection
 from assuremodels.rules import Extra, RuleClass
 
 _LEVERAGE = 1 / 30  # a half misses all of so many units once in a billion times
@@ -33,6 +33,7 @@ class Problem:
     units: Units
     rule: RuleClass
     constraint: Constraint
+    own_method: str | None = None  # the method that the rule term names, if it names one
 
     @cached_property
     def views(self) -> Units:
@@ -45,14 +46,14 @@ class Problem:
         return Discoveries.among(self.constraint.settings, self.units)
 
     @cached_property
-    def _beliefs(self) -> dict[bytes, Belief]:
+    def _beliefs(self) -> dict[bytes, PosteriorModel]:
         return {}
 
-    def belief(self, weights: Floats | None = None) -> Belief:
+    def belief(self, weights: Floats | None = None) -> PosteriorModel:
         """What a sample says of the means. `auto`, `fdr=` and each unit's posterior share it."""
         key = b"" if weights is None else blake2b(weights.tobytes()).digest()
         if key not in self._beliefs:
-            self._beliefs[key] = Belief.fit(self.family, self.units, self.thinned(weights))
+            self._beliefs[key] = PosteriorModel.fit(self.family, self.units, self.thinned(weights))
         return self._beliefs[key]
 
     @cached_property
@@ -63,7 +64,7 @@ class Problem:
         """
         units = self.units
         enough = max(_ENOUGH, len(units) // _THINNEST, _PER_COLUMN * units.x.shape[1])
-        if self.discoveries or self.rule.own_prior or len(units) < 2 * enough:
+        if self.discoveries or self.own_method or len(units) < 2 * enough:
             return None
         order, weights = units.known_order(), np.zeros(len(units))
         order = order[np.argsort(self.family.estimate(units)[order], kind="stable")]
@@ -89,15 +90,15 @@ class Problem:
         """Each unit's surplus under a prior, from which the constraint can be priced."""
         return PriorPolicy(self.family, prior=prior).for_ranking(units).surplus(units)
 
-    def groups(self) -> Ints:
-        """What resampling keeps whole."""
-        blocks = self.constraint.refit_blocks
-        return self.units.groups() if blocks is None else blocks
+    @cached_property
+    def blocks(self) -> Ints | None:
+        """Codes for the sets of units that stay together in a standard error, if any do."""
+        return self.units.blocks()
 
     @cached_property
     def _needed(self) -> Bools:
         """The units, such as a small category's, without which a coefficient might have no data."""
-        units, blocks = self.units, self.constraint.refit_blocks
+        units, blocks = self.units, refit_blocks(self.units)
         x, leverage = np.c_[units.x, units.cost], np.zeros(len(units))
         for columns in [x, *[x * units.weight[:, None]] * bool(np.ptp(units.weight))]:
             basis = WeightedRows.of(replace(units, x=columns), None).basis
@@ -110,7 +111,7 @@ class Problem:
             return weights
         return weights * ((weights != LEFT_OUT) | self._needed)
 
-    def decide(self, policy: Policy, extra: Extra = 0.0) -> Fit:
+    def decide(self, policy: Policy, extra: Extra = 0.0) -> Selection:
         """What a policy that was fitted to these units does with them."""
         return replace(policy.local.decide(self.units, extra, self.views), policy=policy)
 
@@ -129,7 +130,7 @@ class Procedure(ABC):
     def choose(self, weights: Floats | None) -> Policy:
         """The policy."""
 
-    def fit(self, weights: Floats | None = None) -> Fit:
+    def fit(self, weights: Floats | None = None) -> Selection:
         """The policy, and what it does with the units."""
         return self.problem.decide(self.choose(weights))
 

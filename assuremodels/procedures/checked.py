@@ -84,10 +84,10 @@ class CheckedPolicy(PriorPolicy):
         corrected = "the corrected posterior" if self.moves.any() else "the posterior"
         return super().describe(labels).replace("the posterior", corrected, 1)
 
-    def findings(self, labels: Labels) -> dict[str, str]:
+    def learned(self, labels: Labels) -> dict[str, str]:
         verdict = "fault with the prior's thresholds"
         verdict = f"{verdict}, and moves them" if self.moves.any() else f"no {verdict}"
-        return super().findings(labels) | {"Check": f"ASSURE finds {verdict}."}
+        return super().learned(labels) | {"Check": f"ASSURE finds {verdict}."}
 
 
 class Checked(Bayes):
@@ -135,7 +135,9 @@ class _Check:
 
     def _misfit(self, features: Floats, errors: Floats, thresholds: Floats, level: float) -> Misfit:
         """Where few units come near their thresholds, the errors seen understate their spread."""
-        units, blocks = self.problem.units, self.problem.constraint.blocks
+        units, blocks = self.problem.units, self.problem.blocks
+        if not self.problem.constraint.restricts:
+            blocks = units.noise.cluster
         scores = _scores(features, errors, len(units), blocks)
         total, covariance = scores.sum(axis=1), scores @ scores.T
         if (misfit := Misfit.of(total, covariance, level)).share < _SLIGHT:

@@ -10,7 +10,7 @@ from assuremodels.errors import FormulaError
 from assuremodels.families import tiled
 from assuremodels.procedures.base import Procedure
 from assuremodels.procedures.gated import GatedPolicy, scores
-from assuremodels.procedures.policy import Fit, Policy
+from assuremodels.procedures.policy import Policy, Selection
 from assuremodels.procedures.shared import shared_bars
 
 
@@ -21,7 +21,7 @@ class Constrained:
     free: Procedure
     retuned: Callable[[Floats | None], Policy] | None = None
 
-    def fit(self, weights: Floats | None = None) -> Fit:
+    def fit(self, weights: Floats | None = None) -> Selection:
         """The constraint is on the weighted sample."""
         problem, fit = self.free.problem, self.limited(weights)
         cut_back = weights is None and problem.discoveries and fit.bars is not None
@@ -31,7 +31,7 @@ class Constrained:
                 return free
         return self._gated(fit, weights, weights)
 
-    def limited(self, weights: Floats | None = None) -> Fit:
+    def limited(self, weights: Floats | None = None) -> Selection:
         """The same without `fdr=`."""
         problem, policy = self.free.problem, None
         constraint = problem.constraint
@@ -44,14 +44,14 @@ class Constrained:
         policy = self.retuned(weights) if self.retuned else policy or self.free.choose(weights)
         return self._allocated(policy.for_ranking(problem.units), weights)
 
-    def on_all(self, fit: Fit, weights: Floats, binds: bool, gated: bool) -> Fit:
+    def on_all(self, fit: Selection, weights: Floats, binds: bool, gated: bool) -> Selection:
         """A sample's fit, held on all units to a limit that `binds`, and to `fdr=` if `gated`."""
         problem = self.free.problem
         if binds and not (problem.constraint.relative and fit.bars is not None):
             fit = self._allocated(fit.policy.for_ranking(problem.units), None)
         return self._gated(fit, weights, None) if gated else fit
 
-    def _gated(self, fit: Fit, weights: Floats | None, counted: Floats | None) -> Fit:
+    def _gated(self, fit: Selection, weights: Floats | None, counted: Floats | None) -> Selection:
         """A fit without as many of the riskiest units as `fdr=` asks, whose places others take.
 
         The risks are learned on the sample with `weights`, and averaged on the one with `counted`.
@@ -80,13 +80,13 @@ class Constrained:
             return self._agreeing(problem.decide(policy), selected_at(bar))
         return self._allocated(policy, counted)
 
-    def _allocated(self, policy: Policy, counted: Floats | None) -> Fit:
+    def _allocated(self, policy: Policy, counted: Floats | None) -> Selection:
         problem = self.free.problem
         units, views, constraint = problem.units, problem.views, problem.constraint
         taken = constraint.allocate(surplus := policy.local.surplus(units), counted)
         selected = taken.selected & policy.admits(units)
         fit = problem.decide(policy.at_price(units, constraint.price(taken.shift)), taken.extra)
-        if "shared" in units.extras:
+        if units.noise.control is not None:
             bars, flipped = shared_bars(policy.local, constraint, taken.bars)
         else:
             bars, flipped = policy.local.thresholds(views, tiled(taken.bars, len(views))), None
@@ -100,7 +100,7 @@ class Constrained:
         fit = replace(fit, shift=taken.shift, bars=bars, lottery=lottery, flipped=flipped)
         return self._agreeing(fit, selected)
 
-    def _agreeing(self, fit: Fit, selected: Bools) -> Fit:
+    def _agreeing(self, fit: Selection, selected: Bools) -> Selection:
         """Move any threshold that rounding, or its being infinite, left on the wrong side."""
         if not (wrong := fit.selected != selected).any():
             return fit

@@ -69,5 +69,5 @@ class GatedPolicy(Policy):
         chance = f"{special.ndtr(self.bar):.1%}"
         return f"{self.inner.describe(labels)}, and the chance of paying is above about {chance}"
 
-    def findings(self, labels: Labels) -> dict[str, str]:
-        return self.inner.findings(labels)
+    def learned(self, labels: Labels) -> dict[str, str]:
+        return self.inner.learned(labels)

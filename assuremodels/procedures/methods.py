@@ -28,6 +28,15 @@ _MISPLACED = {
 }
 
 
+# The rule terms that name a procedure and not a class of rules. Their comparators use `shrink`.
+METHOD_TERMS: dict[str, type[Bayes]] = {"auto": Checked}
+
+
+def rule_terms() -> dict[str, type[RuleClass]]:
+    """Every rule term that a formula may have, and the class of rules that goes with it."""
+    return RULES | dict.fromkeys(METHOD_TERMS, ShrinkRule)
+
+
 def simple_name(text: str) -> str | None:
     """The usual spelling of "naive" or of a test such as "p<0.05". None for any other rule."""
     if not (test := _TEST.fullmatch(text := text.replace(" ", ""))):
@@ -38,7 +47,7 @@ def simple_name(text: str) -> str | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Method:
+class MethodSpec:
     """A way of choosing a rule."""
 
     # A method of `fit`, a simple rule, "fixed" for the user's thresholds, or a prior's name.
@@ -50,7 +59,7 @@ class Method:
     bounds: Bounds | None = None
 
     @classmethod
-    def named(cls, name: str, family: Family) -> "Method":
+    def named(cls, name: str, family: Family) -> "MethodSpec":
         """The comparator called `name`, with its defaults."""
         if simple := simple_name(name):
             return cls(simple)
@@ -65,23 +74,23 @@ class Method:
     def for_fit(
         cls,
         name: Any,
-        rule: RuleClass,
+        problem: Problem,
         names: Sequence[str],
         bandwidth: Any,
         bounds: Any,
         tau2: Any,
-    ) -> "Method":
+    ) -> "MethodSpec":
         """The method that `Assure.fit` was asked for, given the parameters' `names`."""
-        family = rule.family
-        if own := rule.own_prior:
+        family, rule = problem.family, problem.rule
+        if own := problem.own_method:
             tuning = any(value is not None for value in (bandwidth, bounds, tau2))
-            if tuning or name not in ("assure", own.name):
+            if tuning or name not in ("assure", own):
                 raise FormulaError(
-                    f"{rule.name}() chooses its own method, so fit() takes no method, bandwidth, "
+                    f"{own}() chooses its own method, so fit() takes no method, bandwidth, "
                     'bounds or tau2. To see another beside it, use compare("stable"), or to fit '
                     "that one, shrink()."
                 )
-            return cls(own.name, own)
+            return cls.named(own, family)
         if not isinstance(name, str) or name not in family.methods:
             raise FormulaError(
                 f'method={name!r} does not apply to family="{family.name}". '
@@ -92,10 +101,12 @@ class Method:
         prior = rule.prior or conjugate_of(family)
         options = prior_options(prior if name == "plugin" else Prior, tau2)
         if name not in METHODS and not rule.has_plugin:
-            suited = (k for k in RULES.values() if k.has_plugin and family.is_among(k.families))
+            suited = (
+                k for k, v in rule_terms().items() if v.has_plugin and family.is_among(v.families)
+            )
             raise FormulaError(
                 f'method="{name}" estimates the prior behind '
-                f"{' or '.join(f'{kind.name}()' for kind in suited)}, and this class has none. "
+                f"{' or '.join(f'{term}()' for term in suited)}, and this class has none. "
                 'Use that rule term, or method="assure" or "stable".'
             )
         if bounds is not None and name not in METHODS:
@@ -127,7 +138,7 @@ class Method:
         if policy := {"naive": NaivePolicy, "fixed": GivenPolicy}.get(self.name):
             return Constrained(Fixed(problem, policy(family)))
         if self.prior and self.prior is not conjugate_of(family):
-            procedure = Checked if self.prior.checked else Bayes
+            procedure = METHOD_TERMS.get(self.name, Bayes)
             return Constrained(procedure(problem, self.prior, self.options))
         if not rule.has_plugin or (self.prior and rule.prior):
             rule = ShrinkRule.build(family, problem.units)

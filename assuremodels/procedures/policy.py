@@ -18,7 +18,7 @@ _LEAST_RELIABILITY = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Selection:
     """A policy, and what it does with some units."""
 
     policy: "Policy"
@@ -70,7 +70,7 @@ class Policy(ABC):
     def describe(self, labels: Labels) -> str:
         """Which units are selected, to follow the words "Select where"."""
 
-    def findings(self, labels: Labels) -> dict[str, str]:
+    def learned(self, labels: Labels) -> dict[str, str]:
         """What it learned of the means, by heading."""
         return {"Prior": self.prior.describe(labels)} if self.prior else {}
 
@@ -81,11 +81,11 @@ class Policy(ABC):
             return self._thresholds(units, extra)
         return np.where(endless, extra, self._thresholds(units, np.where(endless, 0.0, extra)))
 
-    def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Fit:
+    def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Selection:
         """The selection, and the thresholds: at the units' `views` too, if they are given."""
         views = units if views is None else views
         thresholds = self.thresholds(views, tiled(extra, len(views)))
-        return Fit(self, thresholds, self.family.selects(units.y, thresholds[: len(units)]))
+        return Selection(self, thresholds, self.family.selects(units.y, thresholds[: len(units)]))
 
     @property
     def local(self) -> "Policy":
@@ -186,11 +186,11 @@ class PriorPolicy(Policy):
     def describe(self, labels: Labels) -> str:
         return f"the posterior mean is {'below' if self.family.below else 'above'} {labels.cost}"
 
-    def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Fit:
+    def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Selection:
         if self.prior.monotone:
             return super().decide(units, extra, views)
         above, before = (self.surplus(replace(units, y=units.y - k)) > extra for k in (0, 1))
-        return Fit(self, np.full(len(units), np.nan), above != self.family.below, before)
+        return Selection(self, np.full(len(units), np.nan), above != self.family.below, before)
 
     def for_ranking(self, units: Units) -> Policy:
         if not isinstance(self.prior, LinearPrior):

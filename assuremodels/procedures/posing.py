@@ -6,68 +6,69 @@ from typing import Any
 
 import pandas as pd
 
-from assuremodels.constraints import CONSTRAINTS, Constraint, Discoveries, constraint_in
+from assuremodels.constraints import constraint_for, limit_options, row_faults
 from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks, with_views
+from assuremodels.data.halves import check_halves
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, check_model, check_thresholds, family_for
 from assuremodels.procedures.base import Problem
-from assuremodels.procedures.methods import Method, simple_name
-from assuremodels.rules import RULES, AmongRule, Rule, UserRule
+from assuremodels.procedures.methods import METHOD_TERMS, MethodSpec, rule_terms, simple_name
+from assuremodels.rules import AmongRule, Rule, RuleClass, UserRule
 
 
 def options_for(family: Family) -> dict[str, str]:
     """The options that a model of this family may have, and what each holds."""
-    constraints = {k: v for kind in CONSTRAINTS.values() for k, v in kind.options.items()}
-    return COMMON_OPTIONS | constraints | Discoveries.options | family.options
+    return COMMON_OPTIONS | limit_options() | family.options
 
 
-def check_rows(
-    units: Units, data: ModelData, index: pd.Index, family: Family, constraint: type[Constraint]
-) -> None:
+def check_rows(units: Units, data: ModelData, index: pd.Index, family: Family) -> None:
     """Refuse values that no unit may have, in the fit or in a prediction."""
-    faults = *family.faults(units, constraint.exact), *constraint.faults(units)
-    checks.check_rows(units, data.labels, index, faults)
+    checks.check_rows(units, data.labels, index, row_faults(data, family, units))
 
 
 def pose(
     data: ModelData, family: Family, user: Rule | None = None, members: Any = None
 ) -> tuple[ModelData, Problem]:
     """The data as the family reads them, and their problem. `user` is the user's own class."""
-    family, labels, name = family_for(family, data.units), data.labels, data.rule_term
+    family, labels, name = family_for(family, data.units.noise), data.labels, data.rule_term
     if members is not None and name != "ensemble":
         raise FormulaError("members= lists what ensemble() mixes, and no other rule takes it.")
     if user is not None and name != user.name:
         raise FormulaError(f"rule= was given, so the rule term must be {user.name}().")
-    kind, constraint = RULES[name] if user is None else UserRule, constraint_in(data)
+    kind = rule_terms()[name] if user is None else UserRule
     if not family.is_among(kind.families):
-        known = ", ".join(f"{k}()" for k, v in RULES.items() if family.is_among(v.families))
+        known = ", ".join(f"{k}()" for k, v in rule_terms().items() if family.is_among(v.families))
         raise FormulaError(f'{name}() does not apply to family="{family.name}". Use {known}.')
     if family.needs_scale and "scale" not in data.recipe.roles:
         raise FormulaError(f"{name}() needs the {family.scale_name}, as in {name}(column).")
-    if "shared" in data.units.extras:
-        family.check_shared()
-    check_rows(data.units, data, data.table.index, family, constraint)
+    check_rows(data.units, data, data.table.index, family)
     data = with_views(replace(data, units=family.prepared(data.units)))
     units = data.units
     check_model(units, labels, data.table.index, family, data.check_noise)
-    checks.check_determined(units, labels, data.convex, shrunk=bool(kind.own_prior))
+    checks.check_determined(units, labels, data.convex, shrunk=name in METHOD_TERMS)
     rule = kind.build(family, units, convex=data.convex, members=members, rule=user)
     if not (count := len(rule.param_names(labels))):
         raise FormulaError("The rule has no coefficients. Keep the intercept or add a covariate.")
     checks.check_enough(len(units), count * rule.has_plugin)
-    Discoveries.among(data.settings, units)
-    (limit := constraint(family, units, data.settings)).check(labels)
-    return data, Problem(family, units, rule, limit)
+    problem = problem_of(data, family, rule)
+    check_halves(units, labels)
+    return data, problem
+
+
+def problem_of(data: ModelData, family: Family, rule: RuleClass) -> Problem:
+    """The problem that data pose once they have been checked, as those in a saved file have."""
+    own_method = data.rule_term if data.rule_term in METHOD_TERMS and rule.has_plugin else None
+    return Problem(family, data.units, rule, constraint_for(data, family), own_method)
 
 
 def fixed_at(
     data: ModelData, problem: Problem, thresholds: Any, scope: Mapping[str, Any]
-) -> tuple[ModelData, Problem, Method]:
+) -> tuple[ModelData, Problem, MethodSpec]:
     """The data, problem and method of a rule that is given, by its thresholds or its name."""
     named = isinstance(thresholds, str) and not data.has_column(thresholds)
     if named and (name := simple_name(thresholds)):
-        return data, problem, Method(name)
+        return data, problem, MethodSpec(name)
     data, rule = with_views(data.with_thresholds(thresholds, scope), scope), problem.rule
     check_thresholds(data.units, data.labels, problem.family, data.check_noise)
     rule = AmongRule.build(problem.family, data.units) if isinstance(rule, AmongRule) else rule
-    return data, replace(problem.on(data.units), rule=rule), Method("fixed")
+    return data, replace(problem.on(data.units), rule=rule), MethodSpec("fixed")

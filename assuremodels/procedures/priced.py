@@ -64,7 +64,7 @@ class TunedAtPrice:
         return self._search(0 * price, weights, guide, working, fill=False)
 
     def _pricing(self, weights: Floats | None) -> tuple[Guide, WorkingPrior, Floats]:
-        guide, working = self.tuned.steady(weights, "by" in self.problem.units.extras)
+        guide, working = self.tuned.steady(weights, self.problem.units.noise.group is not None)
         surplus = self.problem.surplus(working.prior, working.seen(self.problem.units))
         return guide, working, self.problem.constraint.prices(surplus, weights)
 

@@ -61,7 +61,7 @@ def shared_bars(policy: Policy, constraint: Constraint, extra: Floats) -> tuple[
         (seen, _, covariance, cross), policy = policy.peers.isolate(units), policy.inner
     else:
         seen, _, covariance, cross = Isolated.as_stated(units)
-    bars, group = policy.thresholds(seen, extra), units.extras["by"]
+    bars, group = policy.thresholds(seen, extra), units.group
     for left, right in cross:
         reach = np.bincount(group, np.abs(right) / seen.scale)[group] / np.bincount(group)[group]
         step = _STEP / np.where(reach > 0, reach, 1.0)

@@ -111,7 +111,7 @@ def _misfit(prior: LinearPrior, units: Units, weights: Floats) -> tuple[float, i
     """
     family = prior.family.plain
     exposure, spread = family.exposure(units.scale), prior.marginal_sd(units)
-    fair, mean = units.at_cost(prior.posterior_mean(units)), prior.mean(units)
+    fair, mean = units.taken_as_known(cost=prior.posterior_mean(units)), prior.mean(units)
     standard = exposure / (np.maximum(1 - prior.reliability(units), 1e-12) * spread)
     summand = family.smooth_summand(fair, spread / family.noise(units)).times(standard)
     sharpness = np.zeros_like(summand.rise) + 1 / spread

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from assuremodels.data import Ints, listing, show
-from assuremodels.inference import Facts
+from assuremodels.inference import SummaryContents
 
 _UNITS_PER_COEFFICIENT = 50  # with fewer, tuning several coefficients lost to the plug-in
 _NAMED = 10  # the most rows in a note
@@ -16,7 +16,7 @@ _FILTERED = (
 )
 
 
-def notes(facts: Facts) -> Iterator[str]:
+def notes(facts: SummaryContents) -> Iterator[str]:
     """The notes that apply."""
     fit, units, labels, rules = facts.fit, facts.data.units, facts.data.labels, facts.rules
     selected, tunes = fit.selected, facts.method.tunes
@@ -69,7 +69,7 @@ def notes(facts: Facts) -> Iterator[str]:
     yield from facts.problem.constraint.notes(selected, fit.shift)
 
 
-def _clusters(facts: Facts) -> Iterator[str]:
+def _clusters(facts: SummaryContents) -> Iterator[str]:
     if (clusters := facts.clusters) is None:
         return
     if facts.data.labels.cluster is None:
@@ -89,7 +89,7 @@ def _clusters(facts: Facts) -> Iterator[str]:
         yield f"With so few clusters the intervals are rough. {remedy}"
 
 
-def _estimators(facts: Facts) -> Iterator[str]:
+def _estimators(facts: SummaryContents) -> Iterator[str]:
     """Why two figures for the same selection differ."""
     if facts.candidates:
         yield (
@@ -124,12 +124,12 @@ def _estimators(facts: Facts) -> Iterator[str]:
         )
 
 
-def _is_noisy(facts: Facts) -> bool:
+def _is_noisy(facts: SummaryContents) -> bool:
     """Whether "stable" would be steadier than what was used."""
     return facts.method_used in ("assure", "cb")
 
 
-def _constraint(facts: Facts) -> Iterator[str]:
+def _constraint(facts: SummaryContents) -> Iterator[str]:
     among = "within each group" if facts.groups else "among all units"
     yield f"Every rule is held to the limit. The lottery is {among}."
     drawn, tied = facts.fit.lottery
@@ -141,7 +141,7 @@ def _constraint(facts: Facts) -> Iterator[str]:
         )
 
 
-def _influence(facts: Facts) -> Iterator[str]:
+def _influence(facts: SummaryContents) -> Iterator[str]:
     def named(rows: Ints) -> str:
         labels = facts.data.index[np.flatnonzero(facts.data.used)[rows]]
         return f"row{'s' * (len(rows) > 1)} {listing(map(show, labels), _NAMED)}"

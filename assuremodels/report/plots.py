@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import Floats, Labels
-from assuremodels.procedures import Fit, Problem
+from assuremodels.procedures import Problem, Selection
 from assuremodels.report.axes import Axes, Figure, axes, finish, name_points, name_rows, plain
 
 _STYLES: tuple[Any, ...] = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)), (0, (2, 1)))
@@ -80,7 +80,7 @@ def decisions(
     ax: "Axes | None",
     problem: Problem,
     labels: Labels,
-    rules: Mapping[str, Fit],
+    rules: Mapping[str, Selection],
     names: Mapping[int, str],
 ) -> "Figure":
     """Estimates against their standard errors, the first rule's selection, and all boundaries.

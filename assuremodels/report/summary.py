@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels._tools import Floats, number
-from assuremodels.inference import Facts
+from assuremodels.inference import SummaryContents
 from assuremodels.report.notes import notes
 from assuremodels.report.tables import Report, ReportTable
 
@@ -25,7 +25,7 @@ _METHODS = {
 }
 
 
-def _problem(facts: Facts) -> ReportTable:
+def _problem(facts: SummaryContents) -> ReportTable:
     data, labels, method, used = facts.data, facts.data.labels, facts.method, facts.method_used
     units, family = data.units, facts.problem.family
     text = _METHODS.get(used, "Significance test" if "<" in used else f"Empirical Bayes ({used})")
@@ -50,13 +50,13 @@ def _problem(facts: Facts) -> ReportTable:
     return ReportTable([row for row in rows if row[1]] + _rule(facts))
 
 
-def _unfilled(facts: Facts) -> bool:
+def _unfilled(facts: SummaryContents) -> bool:
     """Whether `fdr=` left too few units for a quota."""
     fit = facts.fit
     return fit.policy.cutoff is not None and not facts.problem.constraint.met_by(fit.selected, None)
 
 
-def _constraint(facts: Facts) -> str:
+def _constraint(facts: SummaryContents) -> str:
     shift = facts.fit.shift
     text = facts.problem.constraint.describe(facts.fit.selected, facts.data.labels)
     if not facts.binds:
@@ -67,13 +67,13 @@ def _constraint(facts: Facts) -> str:
     return text if facts.groups else f"{text}, met by shifting the cost by {amount}"
 
 
-def _discoveries(facts: Facts) -> str:
+def _discoveries(facts: SummaryContents) -> str:
     if (ceiling := facts.problem.discoveries) is None:
         return ""
     return ceiling.describe() + ", which does not bind" * (facts.fit.policy.cutoff is None)
 
 
-def _cost_text(facts: Facts) -> str:
+def _cost_text(facts: SummaryContents) -> str:
     """The cost as it enters the threshold."""
     labels, cost, shift = facts.data.labels, facts.data.units.cost, facts.fit.shift
     lever = facts.problem.constraint.lever_text(labels)
@@ -87,7 +87,7 @@ def _cost_text(facts: Facts) -> str:
     return base if base.isidentifier() else f"({base})"
 
 
-def _answer(facts: Facts, digits: int) -> ReportTable:
+def _answer(facts: SummaryContents, digits: int) -> ReportTable:
     """What a client asks first: how many, what they pay, and how sure that is."""
     selected, units, family = facts.fit.selected, facts.data.units, facts.problem.family
     interval = f"({100 - 100 * facts.alpha:g}% interval {{}} to {{}})"
@@ -125,7 +125,7 @@ def _answer(facts: Facts, digits: int) -> ReportTable:
     return ReportTable([rows[0], *rows[2:-1]] if unchosen else rows)
 
 
-def _sensitivity(facts: Facts) -> str:
+def _sensitivity(facts: SummaryContents) -> str:
     outcome = "do no better than a lottery" if facts.ranks_only else "pay nothing"
     if facts.break_even == 1:
         return f"Even with the noise as stated, they are estimated to {outcome}"
@@ -140,7 +140,7 @@ def _percent(share: float) -> str:
     return f"{share:.{int(0.0005 < min(share, 1 - share) < 0.05)}%}"
 
 
-def _rule(facts: Facts) -> list[list[str]]:
+def _rule(facts: SummaryContents) -> list[list[str]]:
     policy, labels = facts.fit.policy, replace(facts.data.labels, cost=_cost_text(facts))
     rule = f"Select where {policy.describe(labels)}"
     if _unfilled(facts) and not facts.groups:
@@ -150,11 +150,13 @@ def _rule(facts: Facts) -> list[list[str]]:
     if len(policy.params) and not facts.binds and policy.cutoff is None and policy.prior is None:
         level = facts.problem.rule.significance(policy.params, labels)
         rule += "" if level is None else f", which is a one-sided z test at about p < {level:.2g}"
-    findings = policy.findings(facts.data.labels)
-    return [["Rule:", rule], *([f"{name}:", text] for name, text in findings.items())]
+    learned = policy.learned(facts.data.labels)
+    return [["Rule:", rule], *([f"{name}:", text] for name, text in learned.items())]
 
 
-def summarise(facts: Facts, coefficients: Mapping[str, Floats], title: str, digits: int) -> Report:
+def summarise(
+    facts: SummaryContents, coefficients: Mapping[str, Floats], title: str, digits: int
+) -> Report:
     """The report. `coefficients` has each one's estimate, error, statistic, p-value and limits."""
     figure = partial(number, digits=digits)
     limits, rules = [f"[{facts.alpha / 2:g}", f"{1 - facts.alpha / 2:g}]"], facts.rules

@@ -89,21 +89,21 @@ class Results(Comparisons, Paths):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Results:
         """The copy shares the data and the user's functions, which nothing writes to."""
-        figures = copy.deepcopy(self._findings.figures, memo)
-        return Results(copy.copy(self.model), replace(self._findings, figures=figures))
+        figures = copy.deepcopy(self._analysis.figures, memo)
+        return Results(copy.copy(self.model), replace(self._analysis, figures=figures))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._problem.rule.runs_foreign_code:  # which may be gone when the results are opened
             self.summary()
             self.cov_params()
-        return storage.reduced(self.model._saved._replace(findings=self._findings))
+        return storage.reduced(self.model._saved._replace(analysis=self._analysis))
 
     def __dir__(self) -> list[str]:
         """Without the members that do not apply to these results."""
         absent = ["prior", "posterior_mean", "posterior_sd"] * (self._fit.policy.prior is None)
-        absent += ["by_group"] * ("by" not in self._data.units.extras)
+        absent += ["by_group"] * (self._data.groups is None)
         absent += ["cost_path", "implied_cost", "plot_cost_path"] * bool(self._without_costs())
-        absent += ["welfare_curve", "plot_welfare"] * bool(without_curve(self._findings))
+        absent += ["welfare_curve", "plot_welfare"] * bool(without_curve(self._analysis))
         return [name for name in super().__dir__() if name not in absent]
 
     def _repr_html_(self) -> str:

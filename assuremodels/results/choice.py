@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from assuremodels._tools import arguments
 from assuremodels.data import ModelData, caller_scope, numbers
-from assuremodels.inference.findings import Findings
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.groups import by_group, group_labels
 from assuremodels.inference.prediction import predict
 from assuremodels.inference.sensitivity import sensitivity
@@ -21,10 +21,10 @@ from assuremodels.results.coefficients import Coefficients
 class Choice(Coefficients):
     """The selection and its welfare."""
 
-    def __init__(self, model: Any, findings: Findings) -> None:
-        super().__init__(model, findings)
+    def __init__(self, model: Any, analysis: Analysis) -> None:
+        super().__init__(model, analysis)
         self._data: ModelData = model._data
-        self._problem, self._fit = findings.problem, findings.fit
+        self._problem, self._fit = analysis.problem, analysis.fit
         self._unit = self._problem.family.estimate_name(self._data.labels)
 
     @property
@@ -34,7 +34,7 @@ class Choice(Coefficients):
     @property
     def method(self) -> str:
         """What chose the rule. Where a limit binds, a search's default is "stable"."""
-        return self._findings.method_used
+        return self._analysis.method_used
 
     @property
     def selected(self) -> pd.Series:
@@ -64,7 +64,7 @@ class Choice(Coefficients):
     @property
     def welfare(self) -> float:
         """What the selection pays per unit, (2.2), free of the winner's curse and of tuning."""
-        return self._findings.welfare.value
+        return self._analysis.welfare.value
 
     @property
     def welfare_total(self) -> float:
@@ -74,7 +74,7 @@ class Choice(Coefficients):
     @property
     def welfare_se(self) -> float:
         """The standard error of `welfare`."""
-        return self._findings.welfare.se
+        return self._analysis.welfare.se
 
     def welfare_conf_int(self, alpha: float = 0.05, new_units: bool = False) -> tuple[float, float]:
         """The interval for what these selected units pay, per unit.
@@ -95,7 +95,7 @@ class Choice(Coefficients):
         >>> lower, upper = results.welfare_conf_int()
         >>> lower, upper = results.welfare_conf_int(new_units=True)
         """
-        return self._findings.interval(alpha, new_units)
+        return self._analysis.interval(alpha, new_units)
 
     def score(self, chosen: Any) -> pd.DataFrame:
         """The welfare of a list that someone else made.
@@ -118,7 +118,7 @@ class Choice(Coefficients):
         --------
         >>> table = results.score(tracts["estimate"].rank(ascending=False) <= 30)
         """
-        errors, selected = self._findings.errors, self._data.decisions(chosen, "chosen")
+        errors, selected = self._analysis.errors, self._data.decisions(chosen, "chosen")
         both = by_posterior(errors, selected), regardless(errors, selected)
         rows = pd.Index(["used the estimates", "ignored them"], name="the list")
         return pd.DataFrame([(e.value, e.se) for e in both], rows, ["welfare", "welfare_se"])
@@ -126,12 +126,12 @@ class Choice(Coefficients):
     @property
     def welfare_insample(self) -> float:
         """The paper's figure, (2.6) at the fit. For a tuned rule it flatters."""
-        return self._findings.insample[0]
+        return self._analysis.insample[0]
 
     @property
     def welfare_insample_se(self) -> float:
         """The paper's standard error: the summands' standard deviation over sqrt(n)."""
-        return self._findings.insample[1]
+        return self._analysis.insample[1]
 
     def sensitivity(self, factors: ArrayLike = (1.0, 1.1, 1.25, 1.5, 2.0)) -> pd.DataFrame:
         """What this same selection pays if the noise is larger than the data say.
@@ -152,7 +152,7 @@ class Choice(Coefficients):
         >>> table = results.sensitivity([1, 1.25, 1.5])
         """
         given = arguments.vector(numbers(factors, "factors"), "factors")
-        return sensitivity(self._findings, given)
+        return sensitivity(self._analysis, given)
 
     def predict(self, new: Any = None, which: str = "selected") -> pd.Series:
         """Apply the fitted rule, with its shift, to each row of `new`.
@@ -181,7 +181,7 @@ class Choice(Coefficients):
             raise ValueError(f"which={which!r} is unknown here. Use one of {list(kinds)}.")
         if new is None:
             return getattr(self, kinds[which])
-        return predict(self._data, self._findings, new, which, caller_scope(1))
+        return predict(self._data, self._analysis, new, which, caller_scope(1))
 
     def by_group(self) -> pd.DataFrame:
         """A row for each group of ``by=``.
@@ -199,4 +199,4 @@ class Choice(Coefficients):
         >>> results = am.assure("estimate ~ shrink(se) | top=10, by=region", tracts).fit()
         >>> table = results.by_group()
         """
-        return by_group(self._data, self._findings)
+        return by_group(self._data, self._analysis)

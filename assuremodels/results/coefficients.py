@@ -11,8 +11,8 @@ from scipy import special
 from statsmodels.base.wrapper import ResultsWrapper
 
 from assuremodels.data import Floats
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.covariance import covariance, joint_covariance
-from assuremodels.inference.findings import Findings
 
 
 class Coefficients(ResultsWrapper):
@@ -22,8 +22,8 @@ class Coefficients(ResultsWrapper):
     __getattribute__ = object.__getattribute__
     __dir__ = object.__dir__
 
-    def __init__(self, model: Any, findings: Findings) -> None:
-        self.model, self._findings = model, findings
+    def __init__(self, model: Any, analysis: Analysis) -> None:
+        self.model, self._analysis = model, analysis
 
     def _labelled(self, values: Floats) -> pd.Series:
         kind = float if len(values) else object  # summary_col fails on empty columns of floats
@@ -32,29 +32,29 @@ class Coefficients(ResultsWrapper):
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return len(self._findings.problem.units)
+        return len(self._analysis.problem.units)
 
     @property
     def use_t(self) -> bool:
         """Whether tests use Student's distribution, as they do with clusters."""
-        return self._findings.problem.constraint.blocks is not None
+        return self._analysis.problem.blocks is not None
 
     @property
     def df_resid(self) -> int:
         """The rows less the parameters or, with clusters, the clusters less one."""
-        clusters = self._findings.scorer.clusters
+        clusters = self._analysis.averages.clusters
         return len(clusters) - 1 if clusters else self.nobs - len(self.params)
 
     @property
     def df_resid_inference(self) -> float:
         """The degrees of freedom of tests. Clusters of unequal size leave fewer than `df_resid`."""
-        clusters = self._findings.scorer.clusters
+        clusters = self._analysis.averages.clusters
         return clusters.freedom if clusters else self.df_resid
 
     @property
     def params(self) -> pd.Series:
         """The rule's parameters. A positive coefficient raises the threshold."""
-        return self._labelled(self._findings.fit.policy.params)
+        return self._labelled(self._analysis.fit.policy.params)
 
     def cov_params(self) -> pd.DataFrame:
         """The parameters' covariance over refits: NaN where they are not identified.
@@ -68,15 +68,15 @@ class Coefficients(ResultsWrapper):
         >>> covariance = results.cov_params()
         """
         names = self.model.exog_names
-        return pd.DataFrame(joint_covariance(self._findings), index=names, columns=names)
+        return pd.DataFrame(joint_covariance(self._analysis), index=names, columns=names)
 
     def _columns(self, alpha: float = 0.05) -> Floats:
         """Rows of the parameters, their errors, statistics and p-values, and their limits."""
-        params = self._findings.fit.policy.params
-        errors = np.sqrt(np.diag(covariance(self._findings)[0]))
+        params = self._analysis.fit.policy.params
+        errors = np.sqrt(np.diag(covariance(self._analysis)[0]))
         with np.errstate(all="ignore"):
-            ratios, reach = params / errors, self._findings.scorer.critical(alpha) * errors
-        tail = special.stdtr(self._findings.scorer.freedom, -np.abs(ratios))
+            ratios, reach = params / errors, self._analysis.averages.critical(alpha) * errors
+        tail = special.stdtr(self._analysis.averages.freedom, -np.abs(ratios))
         return np.array([params, errors, ratios, 2 * tail, params - reach, params + reach])
 
     @property

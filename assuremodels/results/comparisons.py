@@ -11,9 +11,9 @@ from assuremodels._tools import arguments
 from assuremodels.data import on_rows, read_later
 from assuremodels.errors import DataError
 from assuremodels.inference import comparison
+from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.comparison import Rival
 from assuremodels.inference.facts import gather
-from assuremodels.inference.findings import Findings
 from assuremodels.inference.remeasured import check_later
 from assuremodels.inference.validation import validate
 from assuremodels.procedures import simple_name
@@ -39,7 +39,7 @@ class Comparisons(UnitPosteriors):
         for given, other in [*((None, other) for other in listed), *named.items()]:
             if isinstance(other, str):
                 other = simple_name(other) or other
-                rivals[given or other] = self._findings.rival(other)
+                rivals[given or other] = self._analysis.rival(other)
                 if given in defaults:
                     raise ValueError(f"The label '{given}' is taken by a default row.")
                 continue
@@ -61,7 +61,7 @@ class Comparisons(UnitPosteriors):
                 label = f"{stem} {sum(name.startswith(stem) for name in set(taken)) + 1}"
             if not a_list:
                 comparison.check_comparable(self._problem, other._problem, label)
-            rivals[label] = self._data.decisions(other, label) if a_list else other._findings
+            rivals[label] = self._data.decisions(other, label) if a_list else other._analysis
         return rivals
 
     def compare(self, *others: Any, alpha: float = 0.05, **named: Any) -> pd.DataFrame:
@@ -82,7 +82,7 @@ class Comparisons(UnitPosteriors):
         >>> table = results.compare("auto", "p<0.01")
         >>> table = results.compare(agency=tracts["estimate"] > 0.4)
         """
-        return comparison.compare(self._findings, self._rivals(others, named), alpha)
+        return comparison.compare(self._analysis, self._rivals(others, named), alpha)
 
     def validate(
         self, later: Any, *others: Any, data: Any = None, alpha: float = 0.05, **named: Any
@@ -112,7 +112,7 @@ class Comparisons(UnitPosteriors):
             raise TypeError("Give the frame by name, as in validate('y2', data=frame).")
         values, unmatched = read_later(self._data, later, data)
         check_later(self._problem, self._fit.selected, values, unmatched, self._data.check_noise)
-        return validate(self._findings, values, self._rivals(others, named), alpha)
+        return validate(self._analysis, values, self._rivals(others, named), alpha)
 
     def summary(
         self,
@@ -138,7 +138,7 @@ class Comparisons(UnitPosteriors):
         --------
         >>> latex = results.summary(digits=3).as_latex(caption="Tracts", booktabs=True)
         """
-        facts = gather(self._data, self._findings, self._rivals(others, named), alpha)
+        facts = gather(self._data, self._analysis, self._rivals(others, named), alpha)
         rows = dict(zip(self.model.exog_names, self._columns(alpha).T, strict=True))
         return summarise(facts, rows, title, arguments.digits(digits))
 
@@ -159,11 +159,11 @@ class Comparisons(UnitPosteriors):
         >>> disputed = frame[frame["disagree"]]
         """
         units, family, fit = self._data.units, self._problem.family, self._fit
-        refits = self._findings.welfare.refits
+        refits = self._analysis.welfare.refits
         columns: dict[str, np.ndarray] = {
             "estimate": units.y,
             family.scale_column: units.stated,
-            **({"se_moderated": units.scale} if "stated" in units.noise else {}),
+            **({} if units.noise.stated is None else {"se_moderated": units.scale}),
             "cost": units.cost,
             "threshold": fit.thresholds,
             "margin": family.sign * (units.y - fit.thresholds),
@@ -200,11 +200,11 @@ class Comparisons(UnitPosteriors):
         --------
         >>> figure = results.plot_decisions("naive", labels=[0, 1])
         """
-        if not others and not named and self._findings.rival("plugin") is not self._findings:
+        if not others and not named and self._analysis.rival("plugin") is not self._analysis:
             others = ("plugin",)
         fits = {self.method: self._fit}
         for label, rival in self._rivals(others, named).items():
-            if not isinstance(rival, Findings):
+            if not isinstance(rival, Analysis):
                 raise DataError(f"'{label}' is a list, which has no boundary. Give it as labels=.")
             fits[f"{label} 2" if label in fits else label] = rival.fit
         return plots.decisions(ax, self._problem, self._data.labels, fits, self._named(labels))

@@ -14,7 +14,7 @@ from assuremodels.data import caller_scope, numbers
 from assuremodels.errors import DataError
 from assuremodels.inference import curves
 from assuremodels.inference.costs import cost_path, default_costs, implied_cost
-from assuremodels.procedures import Fit, Problem, fixed_at, simple_name
+from assuremodels.procedures import Problem, Selection, fixed_at, simple_name
 from assuremodels.report import plots
 from assuremodels.report.axes import Axes, Figure
 from assuremodels.results.choice import Choice
@@ -41,9 +41,9 @@ class Paths(Choice):
         --------
         >>> curve = results.welfare_curve(values=[-20, 0, 20])
         """
-        axis = curves.axis_of(self._findings, param, self.model.exog_names)
+        axis = curves.axis_of(self._analysis, param, self.model.exog_names)
         points = None if values is None else arguments.vector(numbers(values, "values"), "values")
-        return curves.welfare_curve(self._findings, axis, points, alpha)
+        return curves.welfare_curve(self._analysis, axis, points, alpha)
 
     def _axis_label(self, name: str) -> str:
         """A parameter's name, with what it does."""
@@ -54,7 +54,7 @@ class Paths(Choice):
 
     def _without_costs(self) -> str | None:
         """Why the rule cannot be refitted at other costs, if it cannot."""
-        if not self._findings.procedure.free.adapts:
+        if not self._analysis.procedure.free.adapts:
             return "This rule is fixed. Ask a fitted one: fitted.implied_cost(rule)."
         if (constraint := self._problem.constraint).exact and not self._problem.discoveries:
             return f"Under {constraint.name}= the number selected is the same at every cost."
@@ -64,7 +64,7 @@ class Paths(Choice):
         if reason := self._without_costs():
             raise ValueError(reason)
         if given is None:
-            return default_costs(self._findings)
+            return default_costs(self._analysis)
         return arguments.vector(numbers(given, "costs"), "costs")
 
     def cost_path(self, costs: ArrayLike | None = None) -> pd.DataFrame:
@@ -82,9 +82,9 @@ class Paths(Choice):
         --------
         >>> path = results.cost_path([0.34, 0.36, 0.38])
         """
-        return cost_path(self._findings, self._costs(costs), self._data.labels)
+        return cost_path(self._analysis, self._costs(costs), self._data.labels)
 
-    def _given_rule(self, rule: Any, scope: Any) -> Callable[[Problem], Fit]:
+    def _given_rule(self, rule: Any, scope: Any) -> Callable[[Problem], Selection]:
         """What a user's rule does in this problem at any cost."""
         if isinstance(rule, Choice):
             if not np.array_equal(rule._data.units.y, self._data.units.y):
@@ -117,7 +117,7 @@ class Paths(Choice):
         >>> ranges = results.implied_cost("p<0.05")
         """
         given = self._given_rule(rule, caller_scope(1))
-        return implied_cost(self._findings, given, self._costs(costs))
+        return implied_cost(self._analysis, given, self._costs(costs))
 
     def plot_welfare(
         self,
@@ -137,10 +137,10 @@ class Paths(Choice):
         >>> figure = results.plot_welfare()
         """
         curve = self.welfare_curve(param, values, alpha)
-        axis = curves.axis_of(self._findings, param, self.model.exog_names)
+        axis = curves.axis_of(self._analysis, param, self.model.exog_names)
         marks = {"Fit": axis.fitted}
-        if len(self.params) == 1 and self._problem.rule.has_plugin and self._findings.method.tunes:
-            marks["Plug-in"] = self._findings.rival("plugin").fit.policy.params[0]
+        if len(self.params) == 1 and self._problem.rule.has_plugin and self._analysis.method.tunes:
+            marks["Plug-in"] = self._analysis.rival("plugin").fit.policy.params[0]
         return plots.welfare(ax, curve, marks, self._axis_label(axis.label), self._unit, alpha)
 
     def plot_cost_path(

@@ -68,12 +68,12 @@ class UnitPosteriors(Choice):
         >>> best = results.posterior(alpha=0.1).nsmallest(5, "rank")
         """
         table = robust_table if robust else posterior_table
-        return table(self._data, self._findings, arguments.level(alpha))
+        return table(self._data, self._analysis, arguments.level(alpha))
 
     @property
     def mistakes(self) -> float:
         """The expected share of selected units that do not pay their cost: 0 if there are none."""
-        return mistakes(self._findings)[0]
+        return mistakes(self._analysis)[0]
 
     def plot_units(self, alpha: float = 0.05, ax: Axes | None = None) -> Figure:
         """Draw the units of `posterior` in order, with their intervals and the selection.

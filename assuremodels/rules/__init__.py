@@ -1,7 +1,6 @@
 """Classes of threshold rules: parameters to thresholds, with a start and a search region."""
 
 from assuremodels.rules.among import AmongRule
-from assuremodels.rules.auto import AutoRule
 from assuremodels.rules.axis import Axis
 from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass, Search, compass, surface_of
 from assuremodels.rules.close import CloseRule
@@ -11,5 +10,5 @@ from assuremodels.rules.user import Rule, UserRule
 
 RULES: dict[str, type[RuleClass]] = {
     kind.name: kind
-    for kind in (CutoffRule, TStatRule, ShrinkRule, CloseRule, AmongRule, EnsembleRule, AutoRule)
+    for kind in (CutoffRule, TStatRule, ShrinkRule, CloseRule, AmongRule, EnsembleRule)
 }

@@ -34,8 +34,6 @@ class RuleClass(ABC):
     name: ClassVar[str]  # its rule term
     families: ClassVar[tuple[str, ...] | None] = None  # those that it suits, or None for all
     prior: ClassVar[type[Prior] | None] = None  # guides the search, if not the family's conjugate
-    # The prior that chooses the thresholds, if the class itself serves only the comparators.
-    own_prior: ClassVar[type[Prior] | None] = None
     has_plugin: ClassVar[bool] = False  # whether that prior's own rule is in the class
     screen: ClassVar[bool] = True  # whether the search should start from all over the region
     climbs: ClassVar[bool] = True  # whether it may leave its starts

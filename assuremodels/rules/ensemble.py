@@ -112,7 +112,7 @@ class EnsembleRule(SimplexRule):
     def prepared(self, units: Units, bounds: Bounds | None) -> "EnsembleRule":
         if self.out_of_fold:
             return self
-        folds, order = assign_folds(units.groups(), self.seed), units.known_order()
+        folds, order = assign_folds(units.places(), self.seed), units.known_order()
         rule, nodes, views = replace(self), self.panel.nodes, self.family.views(units)
         seen = {len(units): units, len(views): views}
         for n in seen:

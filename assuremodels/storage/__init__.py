@@ -5,18 +5,20 @@ are those of `schema`.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from assuremodels.constraints import CONSTRAINTS, constraint_in
+from assuremodels.constraints import CONSTRAINTS, constraint_for
 from assuremodels.data import ModelData
 from assuremodels.families import FAMILIES, family_for
-from assuremodels.inference import Findings
+from assuremodels.inference import Analysis
 from assuremodels.procedures import Problem
-from assuremodels.storage import format1, format2, format3
+from assuremodels.procedures.posing import problem_of
+from assuremodels.storage import format1, format2, format3, format4
 from assuremodels.storage.model_data import data_state, restore_data
 from assuremodels.storage.schema import UnreadableError, decode, encode, registered
 
-FORMAT = 4
+FORMAT = 5
 _RUN = ("method", "seed", "refits", "n_jobs", "figures")  # what results add to their model
 
 
@@ -27,7 +29,7 @@ class Saved(NamedTuple):
     problem: Problem
     prior: Any
     parametric: bool
-    findings: Findings | None = None
+    analysis: Analysis | None = None
 
 
 _front: list[Callable[[Saved], Any]] = []
@@ -40,17 +42,17 @@ def opens_with(assemble: Callable[[Saved], Any]) -> None:
 
 def reduced(saved: Saved) -> tuple[Any, ...]:
     """What pickle writes."""
-    data, problem, prior, parametric, findings = saved
+    data, problem, prior, parametric, analysis = saved
     state = {
         "format": FORMAT,
         "family": problem.family.name,
         "below": problem.family.below,
         "data": data_state(data),
         "rule": encode(problem.rule),
-        "constraint": problem.constraint.name,
+        "limits": problem.constraint.names,
         "prior": encode(prior),
         "parametric": parametric,
-        "run": findings and {key: encode(getattr(findings, key)) for key in _RUN},
+        "run": analysis and {key: encode(getattr(analysis, key)) for key in _RUN},
     }
     return restore, (state,)
 
@@ -64,14 +66,16 @@ def restore(state: dict[str, Any]) -> Any:
         )
     state = format1.migrate(state) if state["format"] == 1 else state
     family = registered(FAMILIES, "family", state["family"])(below=state["below"])
-    data = restore_data(state["data"])
-    family = family_for(family, data.units)
-    data = format2.completed(data, family) if state["format"] == 2 else data
+    saved = format2.migrate(state["data"]) if state["format"] == 2 else state["data"]
+    data = restore_data(format4.migrate(saved) if state["format"] <= 4 else saved)
+    family = family_for(family, data.units.noise)
+    if data.units.noise.rows and not data.units.noise.dispersion:  # format 2 kept none
+        data = replace(data, units=family.prepared(data.units))
     rule = decode(state["rule"], family)
-    registered(CONSTRAINTS, "constraint", state["constraint"])
-    constraint = constraint_in(data)
-    problem = Problem(family, data.units, rule, constraint(family, data.units, data.settings))
+    for name in state["limits"] if state["format"] > 4 else filter(None, [state["constraint"]]):
+        registered(CONSTRAINTS, "limit", name)
+    problem = problem_of(data, family, rule)
     if state["run"] and state["format"] <= 3:
         format3.migrate(state["run"]["figures"], problem.seeded(state["run"]["seed"]))
-    run = state["run"] and Findings(problem, *(decode(state["run"][key], family) for key in _RUN))
+    run = state["run"] and Analysis(problem, *(decode(state["run"][key], family) for key in _RUN))
     return _front[0](Saved(data, problem, decode(state["prior"], family), state["parametric"], run))

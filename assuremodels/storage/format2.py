@@ -4,23 +4,20 @@ Its `auto` priors lack the keys `strays`, `unproven` and `quasi`, whose defaults
 were fitted.
 """
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from assuremodels.data import ModelData
-from assuremodels.families import Family
 
+def migrate(data: dict[str, Any]) -> dict[str, Any]:
+    """A model's data with what format 3 added to the noise of estimates from rows.
 
-def completed(data: ModelData, family: Family) -> ModelData:
-    """The data with what a quasi-likelihood needs.
-
-    The rows' shape was not kept, so they may be skewed. Nor was the variance without each piece,
-    so it is taken to be a typical unit's, and says nothing of the mean.
+    The variance without each piece was not kept, so it is taken to be a typical unit's, and says
+    nothing of the mean. Nor was the rows' shape, whose default allows them to be skewed.
     """
-    if "shift" not in (noise := data.units.noise):
+    units = data["units"]
+    if "shift" not in (noise := dict(units.get("noise", {"items": ()})["items"])):
         return data
-    gap = np.zeros((len(data.units), 1 + noise["shift"].shape[1]))
-    rest = noise["pooled"][:, None] + gap[:, 1:]
-    noise = noise | {"gap": gap, "rest": rest, "support": (), "asymmetry": 1.0, "binary": False}
-    return replace(data, units=family.prepared(replace(data.units, noise=noise)))
+    gap = np.zeros((len(units["y"]), 1 + noise["shift"].shape[1]))
+    noise |= {"gap": gap, "rest": noise["pooled"][:, None] + gap[:, 1:]}
+    return data | {"units": units | {"noise": {"kind": "dict", "items": list(noise.items())}}}

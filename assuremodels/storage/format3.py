@@ -11,7 +11,7 @@ import numpy as np
 from assuremodels.data import Floats, Units
 from assuremodels.families import Family
 from assuremodels.families.gaussian import default_bandwidth
-from assuremodels.inference import Scorer
+from assuremodels.inference import UnitAverages
 from assuremodels.priors.base import LinearPrior
 from assuremodels.procedures import Problem
 
@@ -22,17 +22,21 @@ def migrate(figures: dict[str, Any], problem: Problem) -> None:
         migrate(rival, problem)
     if not (old := figures.get("welfare")):
         return
-    scorer, units, family = Scorer(problem), problem.units.without_covariates(), problem.family
+    averages, units, family = (
+        UnitAverages(problem),
+        problem.units.without_covariates(),
+        problem.family,
+    )
     prior, summands, selected = problem.conjugate(units), old["summands"], old["selected"] * 1.0
     doubt = np.sqrt(np.var(old["drift"]) / 2 + old.get("mismatch", 0.0))
-    least = scorer.share**2 @ _implied(family, units, prior, selected, old.get("thresholds"))
-    common = family.shared_variance(problem.units, scorer.share * selected, *[0 * selected] * 2)
-    se = np.sqrt(max(scorer.variance(summands), least) + doubt**2 + common)
+    least = averages.share**2 @ _implied(family, units, prior, selected, old.get("thresholds"))
+    common = family.shared_variance(problem.units, averages.share * selected, *[0 * selected] * 2)
+    se = np.sqrt(max(averages.variance(summands), least) + doubt**2 + common)
     if problem.constraint.binds(figures["fit"]["shift"]):  # the summands were net of a price
         price = problem.constraint.prices(problem.surplus(prior, units), None)
         summands = summands + family.sign * price * selected
     parts = np.array([selected, summands, selected])
-    old |= {"se": float(se), "freedom": scorer.freedom, "parts": parts, "doubt": float(doubt)}
+    old |= {"se": float(se), "freedom": averages.freedom, "parts": parts, "doubt": float(doubt)}
 
 
 def _implied(

@@ -27,7 +27,7 @@ def data_state(data: ModelData) -> dict[str, Any]:
         "unmeasured": encode(data.unmeasured),
         "labels": encode(data.labels),
         "index": pack_index(data.index),
-        "levels": [(role, pack_index(labels)) for role, labels in data.levels.items()],
+        "groups": None if data.groups is None else pack_index(data.groups),
         "columns": [(name, pack(column)) for name, column in table.columns.items()],
         "roles": {role: expression_state(e, table) for role, e in recipe.roles.items()},
         "candidates": saved(recipe.candidates),
@@ -57,7 +57,7 @@ def restore_data(state: Mapping[str, Any]) -> ModelData:
         recipe=recipe,
         table=Table(index if used.all() else index[used], columns),
         frame=pd.DataFrame(index=index),
-        levels={role: unpack_index(labels) for role, labels in state.get("levels", ())},
-        unmeasured=decode(state.get("unmeasured")),
+        groups=state["groups"] and unpack_index(state["groups"]),
+        unmeasured=decode(state["unmeasured"]),
         **{key: state[key] for key in _PLAIN},
     )

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from assuremodels._tools.foreign import Foreign
-from assuremodels.data import Labels, Units
+from assuremodels.data import Labels, Units, noise
 from assuremodels.families import Family
-from assuremodels.inference import Figures, Refits, WelfareEstimate
+from assuremodels.inference import Refits, StoredFigures, WelfareEstimate
 from assuremodels.priors import PRIORS, Prior
 from assuremodels.priors.auto.additive import Trend
 from assuremodels.priors.auto.effects import Curve
 from assuremodels.priors.auto.variables import Variable
-from assuremodels.priors.belief import Belief
+from assuremodels.priors.belief import PosteriorModel
 from assuremodels.priors.peers import Peers
-from assuremodels.procedures import Method, policy
+from assuremodels.procedures import MethodSpec, policy
 from assuremodels.procedures.checked import CheckedPolicy
 from assuremodels.procedures.gated import GatedPolicy
 from assuremodels.procedures.shared import IsolatingPolicy
@@ -30,19 +30,29 @@ from assuremodels.rules import RULES, Panel, RuleClass, UserRule, members
 _POLICY = "params on_edge prior"
 _MIXTURE = "coef support weights base centre stray llf gap"
 RECORDS: dict[str, tuple[type, str]] = {
-    "units": (Units, "y scale cost x weight cluster candidates extras noise terms"),
+    "units": (Units, "y scale cost x weight candidates noise options terms"),
+    "noise": (noise.Noise, "cluster group control df stated rows dispersion thinning moving"),
+    "noise.rows": (
+        noise.RowNoise,
+        "seen shift share lift overlap loss shift_covariance pool_influence variance pooled rest "
+        "gap loadings notes support asymmetry binary centre spread quasi",
+    ),
+    "noise.dispersion": (noise.Dispersion, "working spurious stray"),
+    "noise.thinning": (noise.Thinning, "seen scales weights mixture"),
+    "noise.moving": (noise.MovingColumns, "columns values"),
     "labels": (
         Labels,
-        "formula estimate scale covariates cost weights cluster candidates constants extras",
+        "formula estimate scale covariates cost weights cluster candidates constants "
+        "extras=options",
     ),
-    "method": (Method, "name prior options bandwidth bounds"),
+    "method": (MethodSpec, "name prior options bandwidth bounds"),
     "figures": (
-        Figures,
+        StoredFigures,
         "fit insample welfare unblended=scatter products swaying dominant belief mistakes "
         "candidates rivals",
     ),
     "fit": (
-        policy.Fit,
+        policy.Selection,
         "policy thresholds=by_view selected above_one_less shift bars lottery flipped",
     ),
     "welfare": (WelfareEstimate, "value se freedom parts refits doubt advantage outside"),
@@ -53,7 +63,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "policy.checked": (CheckedPolicy, f"{_POLICY} moves"),
     "policy.isolating": (IsolatingPolicy, f"{_POLICY} inner peers"),
     "policy.gated": (GatedPolicy, f"{_POLICY} inner judge bar"),
-    "belief": (Belief, "prior peers"),
+    "belief": (PosteriorModel, "prior peers"),
     "peers": (Peers, "pilot common"),
     "policy.given": (policy.GivenPolicy, ""),
     "policy.naive": (policy.NaivePolicy, ""),
@@ -61,7 +71,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "rule.cutoff": (RULES["cutoff"], "with_cost"),
     "rule.tstat": (RULES["tstat"], "with_cost"),
     "rule.shrink": (RULES["shrink"], "with_cost"),
-    "rule.auto": (RULES["auto"], "with_cost"),
+    "rule.auto": (RULES["shrink"], "with_cost"),  # read, and no longer written
     "rule.close": (RULES["close"], "linear"),
     "rule.among": (RULES["among"], "size convex"),
     "rule.ensemble": (RULES["ensemble"], "size members seed panel"),

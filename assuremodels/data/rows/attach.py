@@ -41,12 +41,13 @@ def with_rows(
     if "scale" not in roles or not np.allclose(slopes, factor, _CLOSE, 0) or not factor.all():
         raise wrong
     views = source._views if used.all() else source._views.take(used)
-    noise = (views if np.all(factor == 1) else views.times(factor))._asdict()
-    noise |= {"loadings": factor[:, None] * source._loadings[used], "notes": source._notes}
     ends = [units.y + factor * (end - y) for end in source._outcomes.support]
     alike = all(np.ptp(end) <= _CLOSE * units.scale.min() for end in ends)
     outcomes = source._outcomes._replace(support=tuple(sorted(end[0] for end in ends)) * alike)
-    return replace(units, noise=noise | outcomes._asdict())
+    views = views if np.all(factor == 1) else views.times(factor)
+    loadings = factor[:, None] * source._loadings[used]
+    rows = replace(views, loadings=loadings, notes=source._notes, **outcomes._asdict())
+    return units.with_noise(rows=rows)
 
 
 def check_unshared(recipe: Recipe) -> None:

@@ -15,7 +15,7 @@ from scipy import linalg, sparse
 from scipy.special import expit, logit
 
 from assuremodels.data.columns import listing
-from assuremodels.data.rows.noise import Noise, measure
+from assuremodels.data.rows.noise import MeasuredNoise, measure
 from assuremodels.data.rows.reading import Rows
 from assuremodels.data.rows.within import _MANY_UNITS, Regression, Within
 from assuremodels.data.units import Floats, Ints
@@ -40,7 +40,7 @@ class Adjusted(NamedTuple):
     """The rates and their noise in the outcome's units, with columns and notes for the reader."""
 
     fit: Regression
-    noise: Noise
+    noise: MeasuredNoise
     columns: dict[str, Floats]
     notes: tuple[str, ...]
 
@@ -113,14 +113,16 @@ def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
         rows, within, fit._replace(residual=residual, factor=typical / scale[:, None]), 0.0
     )
     # A unit's influence on the pool acts through the other units' variances, not its own.
-    views = noise.views.times(scale)._replace(lent=noise.views.lent * np.mean(scale**2))
+    views = replace(
+        noise.views.times(scale), pool_influence=noise.views.pool_influence * np.mean(scale**2)
+    )
     # A decision without a piece follows the curve, which is nearly straight in log-odds.
     without = ((drawn + excess)[:, None] - views.shift / (span * slope)[:, None]).clip(0, 1)
     level, straight = level.clip(_ROUNDING, 1 - _ROUNDING), level + slope * excess
     power = slope * drawn * (1 - drawn) / (level * (1 - level))
     without = expit(logit(level) + power * (logit(without.T) - logit(drawn)))
     shift = span * (straight - without).T
-    views = views._replace(gap=np.c_[span * (straight - rate), shift - views.shift], shift=shift)
+    views = replace(views, gap=np.c_[span * (straight - rate), shift - views.shift], shift=shift)
     if np.mean(views.gap[:, 0] ** 2 / views.pooled) > _CURVED**2:
         notes.append(
             "With so little information in a unit, its estimate keeps some of its case mix: it "

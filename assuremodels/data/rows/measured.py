@@ -11,10 +11,11 @@ import pandas as pd
 
 from assuremodels.data.columns import as_frame, listing, names_in, refuse, show
 from assuremodels.data.labels import check_matchable
+from assuremodels.data.noise import RowNoise
 from assuremodels.data.recipe import fetch
 from assuremodels.data.rows.fits import OMITTED, check_reproduced, read_fit
 from assuremodels.data.rows.logit import adjust, uses_logit
-from assuremodels.data.rows.noise import Noise, Outcomes, Views, measure
+from assuremodels.data.rows.noise import MeasuredNoise, Outcomes, measure
 from assuremodels.data.rows.reading import Rows, read_rows
 from assuremodels.data.rows.shared import MAX_RANK, factor_loadings, recentred
 from assuremodels.data.rows.within import Within, regress
@@ -29,7 +30,7 @@ class Measured:
     """A table of units, and their views in the same order."""
 
     _frame: pd.DataFrame
-    _views: Views
+    _views: RowNoise
     # The error that units share adds |a' loadings|^2 to the variance of a sum a' estimate.
     _loadings: Floats
     _outcomes: Outcomes
@@ -106,7 +107,7 @@ class Measured:
         few = not found.absorbed and again.factor.shape[1] <= MAX_RANK
         if found.classical and found.debiased and few and noise.power == 1:
             # No one row moves the classical standard error, so it serves without each of them.
-            views = noise.views._replace(seen=noise.se_own[:, None] + 0 * noise.views.seen)
+            views = replace(noise.views, seen=noise.se_own[:, None] + 0 * noise.views.seen)
             noise = noise._replace(views=views, se=noise.se_own, df=np.full(within.count, df))
             loadings = classical
         if OMITTED in rows.labels:
@@ -219,7 +220,7 @@ def _is_labelled(table: pd.DataFrame, units: pd.Index) -> bool:
     return index.dtype.kind != "i" or all(np.array_equal(key, index) for key in keys)
 
 
-def _frame(effect: Floats, noise: Noise, within: Within, rows: Rows) -> pd.DataFrame:
+def _frame(effect: Floats, noise: MeasuredNoise, within: Within, rows: Rows) -> pd.DataFrame:
     columns = {"estimate": effect, "se": noise.se, "se_own": noise.se_own}
     return pd.DataFrame(columns | {"df": noise.df, "n": within.rows}, rows.labels)
 
@@ -229,7 +230,7 @@ def _counts(rows: Rows) -> dict[str, Any]:
     return {"Rows": len(rows.unit), "Units": len(rows.labels)} | blocks
 
 
-def _notes(rows: Rows, within: Within, noise: Noise) -> tuple[str, ...]:
+def _notes(rows: Rows, within: Within, noise: MeasuredNoise) -> tuple[str, ...]:
     """What the data cannot identify, and what is assumed in its place."""
     pooled = within.has_effect & ~noise.by_block
     counted = {

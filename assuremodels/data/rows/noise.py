@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from assuremodels.data.moderation import Moderator
+from assuremodels.data.noise import RowNoise
 from assuremodels.data.rows.components import components
 from assuremodels.data.rows.pieces import leave_out
 from assuremodels.data.rows.reading import Rows
@@ -17,74 +18,14 @@ _ROUNDING = 1e-12
 _ENOUGH = 1_000_000  # rows, to see how skewed they are
 
 
-class Views(NamedTuple):
-    """All that welfare needs of the rows. Three nodes stand for a unit's pieces: rows or blocks.
-
-    Attributes
-    ----------
-    seen, shift
-        Units by nodes: the standard error without the piece, and the estimate's fall without it.
-    share, lift
-        Units by nodes: the share of the unit's pieces, and that times the excess of their own
-        estimate over the unit's.
-    overlap
-        The noise's variance that leaving out does not remove.
-    loss
-        The proportion by which leaving a piece out raises the estimate's variance.
-    sway
-        The covariance of the pieces' mean shift with the estimate.
-    lent
-        The unit's influence on the pooled variances in other units' overlaps. It sums to about
-        zero, and puts their sampling error into the spread of the summands.
-    variance, pooled
-        An unbiased estimate of the estimate's variance, which may be zero, and that of a typical
-        unit with the same rows.
-    rest
-        Units by nodes: `variance` as it is estimated without the piece.
-    gap
-        What to add to an estimate that is not linear in its rows, to get one that is: first for
-        the whole unit, then without each node. `shift` and `lift` are measured from the first sum,
-        and `variance` is its variance. Only a logit has one.
-    """
-
-    seen: Floats
-    shift: Floats
-    share: Floats
-    lift: Floats
-    overlap: Floats
-    loss: Floats
-    sway: Floats
-    lent: Floats
-    variance: Floats
-    pooled: Floats
-    rest: Floats
-    gap: Floats
-
-    def take(self, units: Ints | Bools | slice) -> "Views":
-        """The given units."""
-        return Views(*(values[units] for values in self))
-
-    def times(self, factor: Floats) -> "Views":
-        """The views of each estimate multiplied by its factor."""
-        squares = ("overlap", "sway", "lent", "variance", "pooled")
-        return self._replace(
-            seen=np.abs(factor)[:, None] * self.seen,
-            shift=factor[:, None] * self.shift,
-            lift=factor[:, None] * self.lift,
-            rest=factor[:, None] ** 2 * self.rest,
-            gap=factor[:, None] * self.gap,
-            **{name: factor**2 * getattr(self, name) for name in squares},
-        )
-
-
-class Noise(NamedTuple):
+class MeasuredNoise(NamedTuple):
     """The views, the standard errors for rules, and the textbook ones with their d.f.
 
     `variances` are the pooled ones of rows and of shocks. `by_block` and `by_row` say what each
     unit leaves out. Rows' variances go as their weights to the minus `power`.
     """
 
-    views: Views
+    views: RowNoise
     se: Floats
     se_own: Floats
     df: Ints
@@ -94,10 +35,13 @@ class Noise(NamedTuple):
     power: float
 
 
-def measure(rows: Rows, within: Within, fit: Regression, power: float | None = None) -> Noise:
+def measure(
+    rows: Rows, within: Within, fit: Regression, power: float | None = None
+) -> MeasuredNoise:
     """The noise in the units' effects.
 
-    Noise that leaving out does not remove is taken as normal. `power` is as in `Noise`, if known.
+    Noise that leaving out does not remove is taken as normal.
+    `power` is as in `MeasuredNoise`, if known.
     """
     count, kept, block = within.count, within.has_effect, rows.block
     if kept.sum() < 2:
@@ -144,9 +88,9 @@ def measure(rows: Rows, within: Within, fit: Regression, power: float | None = N
     nodes = scale[1:].T, shift.T, share.T, lift.T
     loss, sway = loss * moderator.pooled / pooled, sway * (scale[0] ** 2 - shared)
     variances = seen + overlap, pooled, rest.T + overlap[:, None]
-    views = Views(*nodes, overlap, loss, sway, lent, *variances, 0 * scale.T)
+    views = RowNoise(*nodes, overlap, loss, sway, lent, *variances, 0 * scale.T)
     se_own = np.sqrt(np.where((own_df > 0) & (within.df > 0), own, np.nan))
-    return Noise(views, scale[0], se_own, own_df, pool.variances, by_block, by_row, power)
+    return MeasuredNoise(views, scale[0], se_own, own_df, pool.variances, by_block, by_row, power)
 
 
 class Outcomes(NamedTuple):

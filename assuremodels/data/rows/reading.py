@@ -115,7 +115,7 @@ def _parse(formula: str) -> tuple[str, list[tuple[str, ...]]]:
         raise FormulaError(
             f"The formula is outcome ~ controls, or outcome ~ 1, with no bar: {_EXAMPLE}"
         )
-    parsed = parse(f"{sides[0]} ~ {_STAND_IN}() + {sides[2]}", [_STAND_IN], [])
+    parsed = parse(f"{sides[0]} ~ {_STAND_IN}() + {sides[2]}", [_STAND_IN], {})
     return parsed.estimate, [term for term in parsed.covariates if term]
 
 

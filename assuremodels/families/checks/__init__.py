@@ -8,6 +8,7 @@ import pandas as pd
 from assuremodels.data import Labels, Units, by_role, listing, named_columns, own_estimate, refuse
 from assuremodels.data.codes import PROBLEM, REMEDY, missing_codes
 from assuremodels.data.model_data import DECISIONS
+from assuremodels.data.noise import NOISE_OPTIONS
 from assuremodels.errors import DataError
 from assuremodels.families.base import Family
 from assuremodels.families.checks.copies import check_copies
@@ -24,7 +25,7 @@ def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, n
     if message := family.contradiction(units, labels, noise):
         raise DataError(message)
     check_thresholds(units, labels, family, noise)
-    if noise and "shift" not in units.noise:  # an Estimates had its rows checked instead
+    if noise and not units.noise.rows:  # an Estimates had its rows checked instead
         check_copies(units, labels, index, family)
         check_uncut(units, labels, family)
 
@@ -54,10 +55,9 @@ def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) 
     for name, values in zip(labels.candidates, units.candidates.T, strict=True):
         if np.array_equal(values, values == 1) and np.ptp(values) > 0:
             raise DataError(f"'{name}' holds only 0 and 1, which look like decisions. {DECISIONS}")
-    named = named_columns(units, labels, skip=("y", "scale", "shared", *family.options))
-    if (shared := units.extras.get("shared")) is not None:  # which a group's columns may predict
-        cluster = units.extras["by"] if units.cluster is None else units.cluster
-        units = replace(units, scale=np.sqrt(units.scale**2 - shared**2), cluster=cluster)
+    named = named_columns(units, labels, skip=("y", "scale", *NOISE_OPTIONS, *family.options))
+    if sets := units.noise.correlated:  # a group's columns may predict the noise that it shares
+        units = replace(units.with_noise(cluster=sets[0]), scale=units.noise.own(units.scale))
     names, columns = zip(*named, strict=True)
     for name, values in zip(names, columns, strict=True):
         if is_copy(values, units, family):

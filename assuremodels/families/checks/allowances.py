@@ -47,7 +47,6 @@ def denominators(values: Floats, size: float) -> Floats:
 def independent_rows(units: Units, rows: Ints) -> Ints:
     """Some of `rows`, evenly spaced, no two of which share a cluster or a control."""
     rows = rows[:: len(rows) // (2 * _READ) + 1]
-    for groups in (units.cluster, units.extras["by"] if "shared" in units.extras else None):
-        if groups is not None:
-            rows = rows[np.unique(groups[rows], return_index=True)[1]]
+    for groups in units.noise.correlated:
+        rows = rows[np.unique(groups[rows], return_index=True)[1]]
     return rows

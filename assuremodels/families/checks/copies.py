@@ -37,8 +37,8 @@ def check_copies(units: Units, labels: Labels, index: pd.Index, family: Family) 
     # Of a large table, all the units with some of the standard errors are read.
     part = pd.util.hash_array(units.stated) % (len(units) // _READ + 1)
     some = units.take(np.flatnonzero(part == part[0]))
-    if some.cluster is not None:
-        some = some.take(Cells.of(some.cluster, some.y).first)
+    if some.noise.cluster is not None:
+        some = some.take(Cells.of(some.noise.cluster, some.y).first)
     scale, least = some.stated, max(MATERIAL * len(some), _FEWEST)
     if any(np.sum(np.diff(np.sort(values)) == 0) < least for values in (scale, some.y)):
         return

@@ -37,7 +37,9 @@ def check_uncut(units: Units, labels: Labels, family: Family) -> None:
         return
     # As in `spread`: one unit of each cluster is held to all of its noise, and all to their own.
     samples = [(independent_rows(units, rows := np.arange(len(units))), 1.0)]
-    samples += [(rows[:: len(rows) // _ROWS + 1], OWN_IN_CLUSTER)] * (units.cluster is not None)
+    samples += [(rows[:: len(rows) // _ROWS + 1], OWN_IN_CLUSTER)] * (
+        units.noise.cluster is not None
+    )
     centres = {f"{c:g}": np.broadcast_to(c, len(units)) for c in _CENTRES} | {
         labels.cost: units.cost
     }

@@ -56,17 +56,17 @@ def find_leak(units: Units, family: Family, columns: Sequence[Floats], trust: fl
     if not suspects or np.ptp(units.y) == 0:
         return None
     y = NoisyValues.of(units, family).trusted(trust)
-    if units.cluster is None:
+    if units.noise.cluster is None:
         found = _in_rows(y, _scores(y, units.cost, family), suspects, some)
     else:
         # As in `spread`: every unit is held to its own noise, and one of each cluster to all of it.
         found = _in_rows(y.trusted(OWN_IN_CLUSTER), _scores(y, units.cost, family), suspects, some)
         shuffled = np.random.default_rng(0).permutation(some[units.take(some).known_order()])
-        rows = shuffled[np.unique(units.cluster[shuffled], return_index=True)[1]]
+        rows = shuffled[np.unique(units.noise.cluster[shuffled], return_index=True)[1]]
         picked = {j: values[rows] for j, values in suspects.items()}
         scores = _scores(y, units.cost[rows], family)
         found = found or _in_rows(y.take(rows), scores, picked, np.arange(len(rows)))
-    return found or _in_groups(y, suspects, some, units.cluster)
+    return found or _in_groups(y, suspects, some, units.noise.cluster)
 
 
 def _is_suspect(values: Floats, scale: Floats, some: Ints) -> bool:

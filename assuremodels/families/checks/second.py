@@ -28,9 +28,9 @@ _UNEXPLAINED = 0.85
 def check_independent(units: Units, family: Family, later: Floats, noise: bool) -> None:
     """Refuse a copy, a partial copy or, if the `noise` is trusted, a cumulative figure."""
     first, rows = NoisyValues.of(units, family), np.flatnonzero(np.isfinite(later))
-    if (pooled := units.noise.get("pooled")) is not None:
+    if kept := units.noise.rows:
         # With skewed rows, the standard error that rules use moves with the estimate's noise.
-        first = replace(first, scale=pooled**0.5, size=(units.noise["variance"] / pooled) ** 0.5)
+        first = replace(first, scale=kept.pooled**0.5, size=(kept.variance / kept.pooled) ** 0.5)
     random = rows[first.size[rows] > 0]  # a count of none, for one, says nothing by recurring
     y = first.take(random)
     gaps = np.abs(later[random] - y.value) / (y.scale * y.size)

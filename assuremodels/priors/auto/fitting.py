@@ -65,7 +65,9 @@ class Fitting:
         size, ones = np.sqrt(variance), np.ones(len(units))
         self.stray, variables = kind.stray(total), variables_of(everyone, units, weights, source)
         floor = Placed.of(kind, units, own, self.stray**0.5, 0).rows(Mixture.single(), LOG)
-        floor = np.where(units.noise.get("stray", False), -np.inf, floor)
+        floor = np.where(
+            found.stray if (found := units.noise.dispersion) else False, -np.inf, floor
+        )
         # The variance of a part that leaves the furthest unit where it is.
         furthest = float(np.abs(own - middle).max())
         self.widest = np.exp(min(2 * furthest, FURTHEST / 2)) if kind.link else furthest**2
@@ -114,14 +116,16 @@ class Fitting:
         tame = weights * (scores[2] + 1e-9)
         if search:
             centre.add_interactions(weights * scores[0], tame * known[0])
-        gain = centre.update(weights * scores[0], tame * known[0], kind.stride, self.units.cluster)
+        gain = centre.update(
+            weights * scores[0], tame * known[0], kind.stride, self.units.noise.cluster
+        )
         leverage = np.minimum(known[0] * centre.variances(), 0.9)
         rows = centre.fitted, *placed.data[3:6], leverage / 2, noise, total
         self.placed = placed = Placed.of(kind, self.units, *rows)
         if widths:
             scores = placed.scores(mixture) if gain > 3 else scores
             about = tame * known[1] * (1 - leverage)
-            gain += spread.update(weights * scores[1], about, 1.5, self.units.cluster)
+            gain += spread.update(weights * scores[1], about, 1.5, self.units.noise.cluster)
             placed.data[3] = np.exp(spread.fitted)
         return gain
 
@@ -149,7 +153,9 @@ class Fitting:
         bases = bases if rows is None else self._improve(bases, _STEPS, rows)
         normal, grown = max(shape.evidence for shape in bases), 1
         # Noise that is far from its likelihood would pass for the shape of the means.
-        spurious = self.weights * self.units.noise.get("spurious", 0.0)
+        spurious = self.weights * (
+            found.spurious if (found := self.units.noise.dispersion) else 0.0
+        )
         price = float(np.sum(spurious if rows is None else spurious[rows]))
         others = self._improve(others, _STEPS + 2, rows)
         atom = max((shape for shape in others if shape.atom), key=_evidence, default=None)
@@ -204,7 +210,11 @@ class Fitting:
         if self.weights.sum() < _FEWEST_FOR_ATOM:
             return None
         # Rows can all be zero for certain. That has no log, so the search starts from nearer by.
-        if self.units.noise.get("support") and np.isin(costs.round(12), kind.bounds).all():
+        if (
+            (rows := self.units.noise.rows)
+            and rows.support
+            and np.isin(costs.round(12), kind.bounds).all()
+        ):
             return float(np.sign(gap)) * 2 * self.typical_spread
         possible = np.all((kind.bounds[0] < costs) & (costs < kind.bounds[1]))
         return gap if possible and gap**2 < _OUT_OF_REACH**2 * self.stray else None

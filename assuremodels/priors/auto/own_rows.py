@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from assuremodels.data import Floats, Units
+from assuremodels.data import Dispersion, Floats, Units
 from assuremodels.families.quasi import EXCESS, FREE, OWN
 
 # A normal prior for `Quasi.level` and `Quasi.slope`, from their spreads in standard errors.
@@ -25,22 +25,26 @@ def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Flo
 
     It is least squares, drawn toward no move as far as its sandwich variance leaves it in doubt.
     """
-    noise, table = units.noise, units.noise["working"][:, 1:].transpose(1, 0, 2).copy()
+    assert units.noise.dispersion is not None
+    noise, working = units.rows, units.noise.dispersion.working
+    table = working[:, 1:].transpose(1, 0, 2).copy()
     if not table[..., EXCESS].any():
         return np.zeros(2)
-    table[..., OWN] *= np.sqrt(1 + noise["loss"])
-    whole, share = units.y + noise["gap"][:, 0], noise["share"].T
-    rest = replace(units.repeated(len(table)), noise={"working": np.vstack(table)[:, None]})
-    weights = weights * (noise["loss"] > 0) / noise["working"][:, 0, FREE] ** 2
+    table[..., OWN] *= np.sqrt(1 + noise.loss)
+    whole, share = units.y + noise.gap[:, 0], noise.share.T
+    rest = units.repeated(len(table)).with_noise(
+        dispersion=Dispersion(np.concatenate(list(table))[:, None])
+    )
+    weights = weights * (noise.loss > 0) / working[:, 0, FREE] ** 2
     moves, found = table[..., FREE] * [table[..., EXCESS] ** 0, table[..., EXCESS]], np.zeros(2)
     for _ in range(_STEPS):
-        y = whole - noise["shift"].T + np.tensordot(found, moves, 1)
+        y = whole - noise.shift.T + np.tensordot(found, moves, 1)
         before, after = (
             means(replace(rest, y=np.ravel(y + step * moves[0]))).reshape(y.shape)
             for step in (0.0, _NUDGE)
         )
         changes = (after - before) / (_NUDGE * moves[0]) * moves  # by parameter, node and unit
-        scores = np.sum(changes * (noise["lift"].T + share * (whole - before)), axis=1) * weights
+        scores = np.sum(changes * (noise.lift.T + share * (whole - before)), axis=1) * weights
         curvature = np.einsum("akn,bkn->ab", changes * (share * weights), changes)
         sandwich = curvature @ np.linalg.pinv(scores @ scores.T)
         pull = sandwich @ scores.sum(axis=1) - _PRECISION @ found

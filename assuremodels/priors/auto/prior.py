@@ -56,12 +56,12 @@ class AutoPrior(Prior):
 
     name = rule_term = "auto"
     families = None
-    flexible = checked = True
+    flexible = True
 
     @classmethod
     def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
         weights = np.ones(len(units)) if weights is None else weights
-        quasi = Quasi(*units.noise.get("quasi", ()))
+        quasi = Quasi(*units.rows.quasi) if units.noise.rows else Quasi()
         read, kind = quasi.read(units, FREE), KINDS[quasi.conjugate or family.conjugate]
         used = read if weights.all() else read.take(weights > 0)
         source = "pooled" if quasi.conjugate else "scale"

@@ -42,7 +42,9 @@ class Variable:
     def read(self, units: Units) -> Floats:
         """Each unit's value."""
         if self.source == "pooled":
-            return np.log(units.noise["pooled"]) / 2
+            pooled = units.noise.pooled
+            assert pooled is not None
+            return np.log(pooled) / 2
         if self.source != "x":
             return np.log(units.scale) if self.source == "scale" else units.cost
         block = units.x[:, self.columns[0] : self.columns[-1] + 1]

@@ -9,49 +9,49 @@ from typing import Any, TypeVar
 import numpy as np
 
 from assuremodels.data import Floats, Ints
-from assuremodels.inference.assessment import Assessor
+from assuremodels.data.halves import Halves
+from assuremodels.inference.assessment import PosteriorPayoffs
 from assuremodels.inference.clusters import critical
-from assuremodels.inference.draws import Draws
 from assuremodels.inference.given import are_given
-from assuremodels.inference.scoring import Scorer
-from assuremodels.inference.uncertainty import Uncertainty
+from assuremodels.inference.scoring import PaperEstimator, UnitAverages
+from assuremodels.inference.uncertainty import WelfareVariance
 from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, regardless
-from assuremodels.priors.belief import Belief
-from assuremodels.procedures import Constrained, Fit, Method, Problem
+from assuremodels.priors.belief import PosteriorModel
+from assuremodels.procedures import Constrained, MethodSpec, Problem, Selection
 from assuremodels.rules import RuleClass
 
 T = TypeVar("T")
 
 
 @dataclass(eq=False)
-class Figures:
+class StoredFigures:
     """The fit, and whatever took refits. These are saved, and each is None until it is needed."""
 
-    fit: Fit | None = None
+    fit: Selection | None = None
     insample: tuple[float, float] | None = None
     welfare: WelfareEstimate | None = None
     scatter: Floats | None = None  # parameters that lie as far from the fit's as the best ones do
     products: Floats | None = None  # of many refits' distances from the fit's parameters
     swaying: tuple[Ints, int] | None = None
     dominant: tuple[Ints, float] | None = None
-    belief: Belief | None = None
+    belief: PosteriorModel | None = None
     mistakes: tuple[float, float] | None = None  # with its variance
     candidates: list[tuple[str, int, float, float]] | None = (
         None  # those that `best_of` chose among
     )
-    rivals: dict[str, "Figures"] = field(default_factory=dict)
+    rivals: dict[str, "StoredFigures"] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
-class Findings:
+class Analysis:
     """A method applied to a problem. Each figure is computed once, and is kept only when whole."""
 
     problem: Problem
-    method: Method
+    method: MethodSpec
     seed: int
     refits: int | None
     n_jobs: int | None = None
-    figures: Figures = field(default_factory=Figures)
+    figures: StoredFigures = field(default_factory=StoredFigures)
 
     def __post_init__(self) -> None:
         self.problem = self.problem.seeded(self.seed)
@@ -60,7 +60,7 @@ class Findings:
         self._lock = threading.RLock()
 
     def found(self, figure: str, compute: Callable[[], T]) -> T:
-        """One of the `Figures`."""
+        """One of the `StoredFigures`."""
         return self._once(vars(self.figures), figure, compute)
 
     def _once(self, store: dict[str, Any], key: str, compute: Callable[[], T]) -> T:
@@ -80,31 +80,31 @@ class Findings:
         return getattr(self.procedure.free, "prepared", self.problem.rule)
 
     @cached_property
-    def draws(self) -> Draws:
-        return Draws.of(self.problem, self.seed, self.refits)
+    def halves(self) -> Halves:
+        return Halves.of(self.problem.units, self.seed, self.refits)
 
     @property
-    def scorer(self) -> Scorer:
-        return self._once(self._shared, "scorer", lambda: Scorer(self.problem))
+    def averages(self) -> UnitAverages:
+        return self._once(self._shared, "averages", lambda: UnitAverages(self.problem))
 
     @property
-    def errors(self) -> Uncertainty:
+    def errors(self) -> WelfareVariance:
         """With the assessor that scores this rule and its rivals."""
 
-        def build() -> Uncertainty:
+        def build() -> WelfareVariance:
             weights = self.problem.part
             belief = self.belief if weights is None else self.problem.belief(weights)
-            return Uncertainty(Assessor(self.scorer, belief))
+            return WelfareVariance(PosteriorPayoffs(self.averages, belief))
 
         return self._once(self._shared, "errors", build)
 
-    def paper_scorer(self, problem: Problem | None = None) -> Scorer:
-        """The scorer of (2.6) itself, at the bandwidth that the fit maximised it with."""
+    def paper_estimator(self, problem: Problem | None = None) -> PaperEstimator:
+        """The estimator of (2.6) itself, at the bandwidth that the fit maximised it with."""
         bandwidth = self.method.bandwidth if self.method.name == "assure" else None
-        return Scorer(problem or self.problem, bandwidth)
+        return PaperEstimator(problem or self.problem, bandwidth)
 
     @property
-    def fit(self) -> Fit:
+    def fit(self) -> Selection:
         return self.found("fit", lambda: self.procedure.fit())
 
     @property
@@ -120,7 +120,7 @@ class Findings:
     @property
     def insample(self) -> tuple[float, float]:
         """The paper's estimate of the fit's welfare, and its standard error."""
-        return self.found("insample", lambda: self.paper_scorer().estimate(self.fit))
+        return self.found("insample", lambda: self.paper_estimator().estimate(self.fit))
 
     @property
     def welfare(self) -> WelfareEstimate:
@@ -128,10 +128,10 @@ class Findings:
 
     def _welfare(self) -> WelfareEstimate:
         parts = self.procedure, self.fit, self.errors, are_given(self.problem, self.method)
-        return estimate_welfare(*parts, self.draws, self.n_jobs)
+        return estimate_welfare(*parts, self.halves, self.n_jobs)
 
     @property
-    def belief(self) -> Belief:
+    def belief(self) -> PosteriorModel:
         """What the data say of each unit."""
         return self.found("belief", self.problem.belief)
 
@@ -141,27 +141,30 @@ class Findings:
         For `new_units` it adds the error of having sampled these ones, and leaves out what the rule
         gains by having been tuned to them.
         """
-        scorer, own = self.scorer, self.welfare
+        averages, own = self.averages, self.welfare
         centre, reach = own.value, critical(own.freedom, alpha) * own.se
         if not new_units:
-            lo, hi = np.clip([centre - reach, centre + reach], *scorer.possible(own.selected))
+            lo, hi = np.clip([centre - reach, centre + reach], *averages.possible(own.selected))
             return float(lo), float(hi)
-        sampled = scorer.variance(self.errors.assessor.surplus * own.selected)
-        se = np.sqrt(max(own.se**2 + sampled, scorer.variance(own.summands)))
-        centre, reach = centre - max(own.advantage, 0.0), scorer.critical(alpha) * float(se)
+        sampled = averages.variance(self.errors.posterior.surplus * own.selected)
+        se = np.sqrt(max(own.se**2 + sampled, averages.variance(own.summands)))
+        centre, reach = centre - max(own.advantage, 0.0), averages.critical(alpha) * float(se)
         return centre - reach, centre + reach
 
-    def rival(self, name: str) -> "Findings":
+    def rival(self, name: str) -> "Analysis":
         """The comparator called `name`, on the same problem and draws."""
 
-        def build() -> Findings:
-            own, method = self.method, Method.named(name, self.problem.family)
+        def build() -> Analysis:
+            own, method = self.method, MethodSpec.named(name, self.problem.family)
             if name == own.name and not (own.options or own.bandwidth or own.bounds):
                 return self
-            figures = self.figures.rivals.setdefault(name, Figures())
+            figures = self.figures.rivals.setdefault(name, StoredFigures())
             other = replace(self, method=method, figures=figures)
             # A rival's coefficients are never shown, so it needs only the refits for welfare.
-            other._shared, other.draws = self._shared, replace(self.draws, pairs=self.draws.scored)
+            other._shared, other.halves = (
+                self._shared,
+                replace(self.halves, pairs=self.halves.scored),
+            )
             return other
 
         return self._once(self._tools, f"rival {name}", build)

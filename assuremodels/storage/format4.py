@@ -1,0 +1,42 @@
+"""The migration from format 4 and those before it, which kept the units' noise in loose dicts."""
+
+from dataclasses import fields
+from typing import Any
+
+from assuremodels.data.noise import NOISE_OPTIONS, RowNoise
+
+_RENAMED = {"sway": "shift_covariance", "lent": "pool_influence"}
+
+
+def migrate(data: dict[str, Any]) -> dict[str, Any]:
+    """A model's data in format 5."""
+    unmeasured = (rows := data.get("unmeasured")) and (rows[0], _units(rows[1]))
+    groups = dict(data.get("levels", ())).get("by")
+    return data | {"units": _units(data["units"]), "unmeasured": unmeasured, "groups": groups}
+
+
+def _record(kind: str, source: dict[str, Any], keys: list[str]) -> dict[str, Any] | None:
+    """A record of those of the `keys` that the `source` has, or None if it lacks the first."""
+    found = {key: source[key] for key in keys if key in source}
+    return {"kind": kind} | found if keys[0] in source else None
+
+
+def _units(old: dict[str, Any]) -> dict[str, Any]:
+    """A record of units, with their clusters, some options and their noise in one record."""
+    options = dict(old["extras"]["items"])
+    loose = {_RENAMED.get(k, k): v for k, v in old.get("noise", {"items": ()})["items"]}
+    moving = [
+        (name, {"kind": "noise.moving", "columns": columns, "values": loose[name]})
+        for name in ("x", "cost", "candidates")
+        if (columns := loose.get(f"{name} columns"))
+    ]
+    noise = {held: options.pop(name, None) for name, held in NOISE_OPTIONS.items()} | {
+        "kind": "noise",
+        "cluster": old["cluster"],
+        "stated": loose.get("stated"),
+        "rows": _record("noise.rows", loose, ["shift", *(f.name for f in fields(RowNoise))]),
+        "dispersion": _record("noise.dispersion", loose, ["working", "spurious", "stray"]),
+        "thinning": _record("noise.thinning", loose, ["mixture", "seen", "scales", "weights"]),
+        "moving": {"kind": "dict", "items": moving},
+    }
+    return old | {"noise": noise, "options": {"kind": "dict", "items": list(options.items())}}
