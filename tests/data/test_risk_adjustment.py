@@ -52,7 +52,7 @@ def test_coefficients_and_rates_are_those_of_a_logit_on_dummies(weights, block):
 
 
 def test_it_agrees_with_rs_glm():
-    folder = Path(__file__).parent / "programs"
+    folder = Path(__file__).parents[1] / "programs"
     found = am.estimates(
         "died ~ age + ward", pd.read_csv(folder / "simulated_patients.csv"), "hospital"
     )

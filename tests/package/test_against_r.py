@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import assuremodels as am
 from assuremodels.data.moderation import moderate, variance_prior
 
-FOLDER = Path(__file__).parent / "programs"
+FOLDER = Path(__file__).parents[1] / "programs"
 UNITS = pd.read_csv(FOLDER / "simulated.csv")
 _ROWS = (line.split(",") for line in (FOLDER / "figures.txt").read_text().splitlines()[1:])
 FIGURES = {name: np.array(values, dtype=float) for name, *values in _ROWS}

@@ -130,7 +130,7 @@ def test_robbins_says_what_it_needs():
 
 def test_a_mean_that_lies_along_its_floor_still_converges():
     """Simulated rare events, none of them in a unit with few trials."""
-    y, t, weights = np.loadtxt(Path(__file__).parent / "rare_events.csv", delimiter=",").T
+    y, t, weights = np.loadtxt(Path(__file__).parents[1] / "rare_events.csv", delimiter=",").T
     units = Units.of(y, t, x=np.column_stack([np.ones(len(y)), np.log(t)]))
     prior = PRIORS["binomial", "shrink", "beta"](get_family("binomial"), units, weights)
     pooled = stats.binom.logpmf(y, t, weights @ y / (weights @ t))

@@ -1,3 +1,5 @@
+"""Controls in `estimates`: their coding, redundancy and numerical conditioning."""
+
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,3 +1,5 @@
+"""Reading new rows and given thresholds, and what is saved in order to read them."""
+
 import copy
 import datetime
 import pickle

@@ -144,7 +144,7 @@ def test_the_public_files_pass_their_checks(public_data, name):
 
 def test_the_example_file_is_the_generators_output():
     saved = pd.read_csv(
-        Path(__file__).parents[1] / "data" / "simulated_tracts.csv", index_col="tract"
+        Path(__file__).parents[2] / "data" / "simulated_tracts.csv", index_col="tract"
     )
     tracts = datasets.simulated_tracts(2000)
     pd.testing.assert_frame_equal(saved, tracts, atol=1e-6, check_dtype=False)

@@ -1,3 +1,5 @@
+"""`estimates`: units' estimates and standard errors from rows of data."""
+
 import pickle
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Missing, impossible and oddly typed values in the inputs."""
+
 from dataclasses import replace
 from decimal import Decimal
 

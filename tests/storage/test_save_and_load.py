@@ -18,7 +18,7 @@ from sklearn.linear_model import Ridge
 import assuremodels as am
 from assuremodels.storage.schema import RECORDS
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 DATA = make_units(80)
 FIRST_FORMAT = {"df": 2, "rows": 2, "auto": 2, "fdr": 2, "auto-rows": 3, "auto-logit": 3}
 CHANGED_IN_FORMAT_3 = ("rows", "auto", "fdr", "auto-rows", "auto-logit")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
 DECIMAL = r"-?\d+\.\d+(?:e[-+]\d+)?"
 

@@ -130,7 +130,7 @@ def test_robust_intervals_are_ebcis(reference, public_data):
 
 def test_robust_intervals_follow_the_published_formulas():
     """On simulated units. The critical values are held to ebci's above."""
-    data = pd.read_csv(Path(__file__).parent / "programs" / "simulated.csv")
+    data = pd.read_csv(Path(__file__).parents[1] / "programs" / "simulated.csv")
     fit, noise = smf.wls("y ~ x", data, weights=data["se"] ** -2).fit(), data["se"] ** 2
     second = np.average(fit.resid**2 - noise, weights=1 / noise)
     fourth = np.average(fit.resid**4 - 6 * noise * fit.resid**2 + 3 * noise**2, weights=1 / noise)

@@ -23,7 +23,7 @@ from assuremodels.storage.functions import dumps
 from assuremodels.storage.model_data import data_state
 
 DATA = make_data()
-SAVED = Path(__file__).parent / "saved" / "format1"
+SAVED = Path(__file__).parents[1] / "saved" / "format1"
 SECRET, NUMBER = "MADE-UP", 123456.789
 SETTINGS = {"cost": 0.5, "password": SECRET, "inner": {"cost": 0.5, "salary": NUMBER}}
 PRICES = {"a": 0.5, "b": 1.0, "c": 2.0, SECRET: NUMBER}

@@ -36,7 +36,9 @@ def test_it_serves_every_family_and_limit(formula, options, count):
     sign = -1 if "select" in options else 1
     assert sign * (DATA["mu"][fit.selected].mean() - DATA["mu"].mean()) > 0.3
     text, opened = str(fit.summary()), pickle.loads(pickle.dumps(fit))
-    assert "Prior:" in text and "Threshold" not in text and str(opened.summary()) == text
+    assert "Prior:" in text and str(opened.summary()) == text
+    assert "posterior mean" in text.partition("\nRule:")[2].partition("\nPrior:")[0]
+    assert "coef" not in text.split()  # the heading of a tuned rule's table of coefficients
     assert_array_equal(opened.predict(DATA), fit.selected)
 
 

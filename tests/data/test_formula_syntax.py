@@ -1,3 +1,5 @@
+"""The formula's grammar, and the errors that point into its text."""
+
 import random
 import time
 

@@ -1,9 +1,11 @@
 """What `help` and tab completion show."""
 
+import ast
 import doctest
 import inspect
 import pydoc
 import re
+import textwrap
 from contextlib import nullcontext
 
 import matplotlib.pyplot as plt
@@ -21,7 +23,7 @@ CALLS = list(dict.fromkeys(call for item in PUBLIC for call in calls_in(item)))
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__qualname__)
 def test_each_call_is_documented_and_its_example_runs(call):
     text, signature = call.__doc__, inspect.signature(call)
-    assert "References" in text and (isinstance(call, type) or "Returns" in text)
+    assert isinstance(call, type) or "\nReturns\n-------\n" in text
     if call not in (
         am.Results,
         am.FittedPrior,
@@ -37,6 +39,15 @@ def test_each_call_is_documented_and_its_example_runs(call):
     doctest.DebugRunner().run(example)
     plt.close("all")
     assert len(example.examples) > 1
+
+
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__qualname__)
+def test_help_shows_every_line_of_the_docstring_in_the_source(call):
+    """Completing a docstring drops sections that it does not know, and replaces References."""
+    written = ast.get_docstring(ast.parse(textwrap.dedent(inspect.getsource(call))).body[0])
+    assert "\n\nExamples\n--------\n" in written  # without which it is not completed
+    shown = call.__doc__.splitlines()
+    assert [line for line in written.splitlines() if line not in shown] == []
 
 
 def test_assure_is_shown_under_its_own_name_with_its_terms_and_options():

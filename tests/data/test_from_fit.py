@@ -1,3 +1,5 @@
+"""`from_fit`: units' estimates from statsmodels, linearmodels and pyfixest regressions."""
+
 import numpy as np
 import pandas as pd
 import pytest
