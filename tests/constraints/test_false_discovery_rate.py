@@ -110,6 +110,6 @@ def test_the_interval_for_mistakes_allows_for_clusters():
         mu, group = rng.normal(size=600), np.arange(600) // 60
         data = {"y": mu + rng.normal(0, 0.84, 10)[group] + rng.normal(0, 0.55, 600), "g": group}
         fit = am.assure("y ~ shrink(se) | cluster=g", data | {"se": 1 + 0 * mu}).evaluate("naive")
-        lo, hi = mistakes_interval(fit._findings, 0.05)
+        lo, hi = mistakes_interval(fit._analysis, 0.05)
         held.append(lo <= np.mean(mu[fit.selected] <= 0) <= hi)
     assert np.mean(held) >= 0.88

@@ -14,7 +14,7 @@ from assuremodels.priors import MixturePrior
 
 
 def refits(results):
-    return len(results._findings.welfare.refits.params)
+    return len(results._analysis.welfare.refits.params)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -101,7 +101,7 @@ def test_mistakes_among_many_units_are_those_of_their_posteriors(world):
     formula = "y ~ shrink(se) | cost=0.1" + ", top=80" * (world == "sparse")
     fit, reversed_ = (am.assure(formula, rows).fit("plugin") for rows in (data, data[::-1]))
     assert fit.mistakes == pytest.approx(reversed_.mistakes)
-    assert (fit._findings.figures.belief is None) == (world == "normal")
+    assert (fit._analysis.figures.belief is None) == (world == "normal")
     risks = 1 - fit.posterior()["prob_pays"][fit.selected]
     assert fit.mistakes == pytest.approx(risks.mean(), abs=0.01)
 

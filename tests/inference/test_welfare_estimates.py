@@ -9,7 +9,7 @@ from helpers import make_units
 from scipy import stats
 
 import assuremodels as am
-from assuremodels.inference.assessment import Assessor
+from assuremodels.inference.assessment import PosteriorPayoffs
 
 DATA = make_units()
 
@@ -25,14 +25,16 @@ def test_the_correction_is_unbiased_whatever_the_posterior_mean_is(family, selec
         y, scale, mu, threshold = np.arange(41.0), 40.0, 0.15, 7.0
         chances = (stats.poisson(mu * scale) if family == "poisson" else stats.binom(40, mu)).pmf(y)
     model = am.Assure(y, 0 * y + scale, cost=0.2, family=family, select=select, check_noise=False)
-    findings, wrong = model.evaluate(threshold)._findings, 0.3 + 0.2 * np.sin(y)
+    analysis, wrong = model.evaluate(threshold)._analysis, 0.3 + 0.2 * np.sin(y)
     prior = SimpleNamespace(
         posterior_mean=lambda units: wrong,
         posterior_sd=lambda units: 0 * y + 0.1,
         moments=lambda units: np.full((3, len(y)), 0.25),
     )
-    assessor = Assessor(findings.scorer, SimpleNamespace(prior=prior, seen=lambda units: units))
-    correction, chance = assessor.corrections(findings.fit)
+    payoffs = PosteriorPayoffs(
+        analysis.averages, SimpleNamespace(prior=prior, seen=lambda units: units)
+    )
+    correction, chance = payoffs.corrections(analysis.fit)
     expected = chances @ ((mu - wrong) * chance) * (1 if select == "above" else -1)
     assert chances @ correction == pytest.approx(expected, abs=1e-9) and abs(expected) > 0.01
 

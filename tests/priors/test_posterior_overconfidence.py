@@ -82,7 +82,7 @@ def test_intervals_allow_for_the_luck_of_few_controls():
         data = {"y": rng.normal(mu) + rng.normal(size=3)[test], "test": test, "c": np.ones(75)}
         formula = "y ~ auto(2**0.5 * c) | at_most=3, by=test, shared=c"
         fit = am.assure(formula, data, check_noise=False).fit()
-        table, (lo, hi) = fit.posterior(0.1), mistakes_interval(fit._findings, 0.05)
+        table, (lo, hi) = fit.posterior(0.1), mistakes_interval(fit._analysis, 0.05)
         wrong = np.sum(fit.selected & (mu <= 0)) / max(fit.n_selected, 1)
         covered.append([np.mean((table["lower"] < mu) & (mu < table["upper"])), lo <= wrong <= hi])
     assert np.all(np.mean(covered, axis=0) > [0.85, 0.9])
