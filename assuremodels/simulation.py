@@ -193,7 +193,7 @@ def _sharing(world: _World, index: Any, options: Mapping[str, Any]) -> _World:
 
 def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
     """The class's best rule. A limit's shift is random, so several pilots' rules compete."""
-    if not problem.constraint.restricts:
+    if not problem.constraint.sums:
         return best_in_class(problem, world.family, world.mu)
     problem = replace(problem, rule=problem.rule.prepared(problem.units, None))
 

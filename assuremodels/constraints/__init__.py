@@ -1,55 +1,66 @@
-"""Constraints on the selection. Each raises units' costs until what they select meets it."""
+"""Limits on the selection: the registry of them, and the list that a formula asks for."""
+
+from dataclasses import replace
 
 from assuremodels.constraints.base import Allocation, Constraint, Pressure
 from assuremodels.constraints.discoveries import Discoveries
-from assuremodels.constraints.groups import AtMostByGroup, BudgetByGroup, TopByGroup
-from assuremodels.constraints.none import Unconstrained
-from assuremodels.constraints.total import AtMost, Budget, Top
-from assuremodels.data import Fault, ModelData, Units
+from assuremodels.constraints.groups import InEachGroup
+from assuremodels.constraints.limits import AtLeast, AtMost, Budget, Limit, Top
+from assuremodels.constraints.total import OnAllUnits
+from assuremodels.data import IN_TOTAL, LABELS, NUMBERS, SETTING, Fault, ModelData, Units
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family
 
-CONSTRAINTS: dict[str, type[Constraint]] = {k.name: k for k in (Unconstrained, Top, AtMost, Budget)}
-CONSTRAINTS |= {f"{k.name} by": k for k in (TopByGroup, AtMostByGroup, BudgetByGroup)}
-
-
-def lifted(constraint: Constraint) -> Constraint:
-    """No constraint, on the same units."""
-    return Unconstrained(constraint.family, constraint.units, {})
+CONSTRAINTS: dict[str, type[Limit]] = {k.name: k for k in (Top, AtMost, Budget, Discoveries)}
 
 
 def limit_options() -> dict[str, str]:
     """The options that limits read, and what each holds."""
-    return {
-        k: v for kind in CONSTRAINTS.values() for k, v in kind.options.items()
-    } | Discoveries.options
+    options: dict[str, str] = {}
+    for name, kind in CONSTRAINTS.items():
+        options |= {name: SETTING} | kind.companions
+    return options | {"by": LABELS, "shared": NUMBERS}
+
+
+def limits_in(data: ModelData) -> list[Limit]:
+    """The limits that a model's options ask for. Refuses options that do not go together."""
+    units, limits = data.units, []
+    given, groups = {*data.settings, *units.options}, units.noise.group is not None
+    for name, kind in CONSTRAINTS.items():
+        roles = [role for role in (name, name + IN_TOTAL) if role in given]
+        limits += [kind.read(units, data.settings.get(k), groups and k == name) for k in roles]
+        if any((option in given) != bool(roles) for option in kind.companions):
+            names = " and ".join(f"{option}=" for option in (name, *kind.companions))
+            raise FormulaError(f"{names} go together: {kind.usage}.")
+    sums = [limit for limit in limits if limit.floor or limit.ceiling]
+    if (groups and not sums) or (units.noise.control is not None and not groups):
+        raise FormulaError(
+            "by= and a limit go together: by= names the groups within which top=, at_most=, "
+            "at_least= or budget= applies, and shared= their common noise, as in at_most=1, "
+            "by=test, shared=control_se."
+        )
+    for quota in (limit for limit in sums if limit.floor and limit.ceiling):
+        for other in sums:
+            if other is not quota and other.counts and other.grouped == quota.grouped:
+                raise FormulaError(
+                    f"{quota.name}= fixes the number of units, so give only one of it and "
+                    f"{other.name}=. Under by=, wrap one that is on all units in total()."
+                )
+    return limits
 
 
 def row_faults(data: ModelData, family: Family, units: Units) -> list[Fault]:
-    """What single rows can get wrong, for the family and for the limits."""
-    kind = constraint_in(data)
-    return [*family.faults(units, kind.exact), *kind.faults(units)]
+    """What single rows of these units can get wrong, for the family and for the model's limits."""
+    limits = [replace(limit, units=units) for limit in limits_in(data)]
+    ranked = Constraint(family, units, limits).exact
+    return [*family.faults(units, ranked), *(fault for k in limits for fault in k.faults())]
 
 
 def constraint_for(data: ModelData, family: Family) -> Constraint:
-    """The limits that the data's options ask for, on its units."""
-    Discoveries.among(data.settings, data.units)
-    (constraint := constraint_in(data)(family, data.units, data.settings)).check_room(data.labels)
+    """The model's limits, with the simplest means of meeting them together."""
+    constraint = Constraint(family, data.units, limits_in(data))
+    if constraint.sums:
+        kind = InEachGroup if constraint.sums[0].grouped else OnAllUnits
+        constraint = kind(family, data.units, constraint.limits)
+    constraint.check(data.labels)
     return constraint
-
-
-def constraint_in(data: ModelData) -> type[Constraint]:
-    """The kind of constraint that the data's options ask for."""
-    known = {name for kind in CONSTRAINTS.values() for name in kind.options}
-    given = known & {*data.settings, *data.units.option_columns}
-    if len(asked := [name for name in CONSTRAINTS if name in given]) > 1:
-        names = " and ".join(f"{name}=" for name in asked)
-        raise FormulaError(f"{names} are both limits. Give only one at a time.")
-    able = [kind for kind in CONSTRAINTS.values() if given <= kind.options.keys()]
-    if not able:  # an option of one constraint beside another
-        able = [kind for kind in CONSTRAINTS.values() if (given - {*asked}) <= kind.options.keys()]
-    chosen = min(able, key=lambda kind: len(kind.options))
-    needed = [name for name in chosen.options if name not in chosen.optional]
-    if {*needed} != given - {*chosen.optional}:
-        raise FormulaError(f"{' and '.join(f'{k}=' for k in needed)} go together{chosen.usage}.")
-    return chosen

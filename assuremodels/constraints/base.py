@@ -1,173 +1,257 @@
-"""What a constraint supplies.
+"""A problem's limits, met together.
 
-It knows a rule only by each unit's *surplus*: the rise in cost that would put the unit on its
-threshold. It answers with a *shift*, which makes each unit's cost K + shift x spend / weight.
+A constraint knows a rule only by each unit's *surplus*: the rise in cost that would put the unit on
+its threshold. It answers with a *shift*, the Lagrange multiplier at which the selection meets the
+limits, which makes each unit's cost K + shift x spend / weight. Units are then taken in the order
+of their *priority*, weight x surplus / spend.
+
+A unit's *bar* is the rise in its cost that it must beat to be selected, given the other units'
+estimates. Its own estimate has no part in it, which Stein's identity, and so (2.5), needs.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from assuremodels._tools import operand
 from assuremodels._tools.folds import DEFAULT_SEED
-from assuremodels.data import Bools, Fault, Floats, Labels, Units
+from assuremodels.constraints.discoveries import Discoveries
+from assuremodels.constraints.limits import Limit
+from assuremodels.data import Bools, Floats, Ints, Labels, Units
 from assuremodels.families import Family
 
-Shift = Any  # one number, or as many as the constraint needs
+Shift = Any  # one number, or an array of as many as the limits need
+TIED = 1e-13  # priorities this close, relatively, are equal
+NUDGE = 1e-9  # the most by which a tie is broken, relatively
+# Times the greatest payoff: what a unit that `fdr=` shuts out loses, so that only a floor takes it.
+_PENALTY = 4.0
 
 
 class Allocation(NamedTuple):
-    """How a constraint is met."""
+    """Which units a constraint takes, given their surpluses."""
 
     shift: Shift
     selected: Bools
-    extra: Floats  # the rise in each unit's cost at which just the `selected` ones pass
-    # The rise that each unit must beat, given the others. Its own estimate has no part in it.
+    extra: Floats  # a rise in each unit's cost at which just the `selected` ones pass
     bars: Floats
     lottery: tuple[int, int] = (0, 0)  # how many tied units were drawn, and how many tied
 
 
 class Pressure(NamedTuple):
-    """What a constraint adds to each cost at one point of a search.
+    """What a constraint adds to each cost at one point of a search over a rule's parameters.
 
-    `net(direct, by_shift, near)` gives the thresholds' derivatives when that moves too, from those
-    in the parameters and in the shift, and from how near each unit is to its threshold.
+    That `extra` moves with the parameters too. `net(direct, by_shift, near)` gives the thresholds'
+    total derivatives in the parameters, from their partial derivatives in the parameters and in the
+    shift, and from the density of each unit's estimate at its threshold.
     """
 
     extra: Floats
     net: Callable[[Floats, Floats, Floats], Floats]
 
 
-class Constraint(ABC):
-    """A constraint on some units, given the options that are one number.
+class Constraint:
+    """A list of `limits` on some units. Subclasses meet those on their number or their spend.
 
-    Sample weights, where a method takes them, make it the same share of a reweighted whole.
-    `seed` draws the lottery among units that tie.
+    This class serves when there is no such limit, and takes every unit of positive surplus. Sample
+    weights, where a method takes them, make a limit the same share of a reweighted whole. `seed`
+    draws the lottery among units that tie.
+
+    Attributes
+    ----------
+    sums
+        The limits on a sum over the selected units, which are all but `fdr=`.
+    discoveries
+        The limit of `fdr=`, if there is one. `procedures.gated` meets it.
+    exact
+        Whether there is a quota, which is always used up, so that a rule only ranks the units.
+    keeps_floors
+        Whether there is a floor. `fdr=` may leave a quota unfilled, but never a floor.
     """
 
-    name: ClassVar[str]  # the option that asks for it
-    options: ClassVar[dict[str, str]]  # all that it reads, and what each holds
-    optional: ClassVar[tuple[str, ...]] = ()  # those that may be left out
-    usage: ClassVar[str] = ""  # how they go together
-    exact: ClassVar[bool] = False  # whether it is always used up, so that it only ranks the units
-    restricts: ClassVar[bool] = True  # False for the absence of a constraint
-    relative: ClassVar[bool] = False  # whether new rows compete among themselves, for a new shift
+    relative = False  # whether new rows compete among themselves, for a shift of their own
+    itemised = False  # whether a summary works out what each limit costs
 
     def __init__(
-        self, family: Family, units: Units, settings: Mapping[str, float], seed: int = DEFAULT_SEED
+        self, family: Family, units: Units, limits: Sequence[Limit] = (), seed: int = DEFAULT_SEED
     ) -> None:
-        self.family, self.units, self.settings, self.seed = family, units, settings, seed
-
-    @abstractmethod
-    def met_by(self, selected: Bools, weights: Floats | None) -> bool:
-        """Whether a selection already meets it."""
-
-    @abstractmethod
-    def allocate(self, surplus: Floats, weights: Floats | None) -> Allocation:
-        """Which units it takes, and at what shift."""
-
-    @abstractmethod
-    def describe(self, selected: Bools, labels: Labels) -> str:
-        """What it asks, in a few words."""
+        self.family, self.units, self.limits, self.seed = family, units, list(limits), seed
+        self.sums = [limit for limit in limits if limit.floor or limit.ceiling]
+        self.discoveries = next((k for k in limits if isinstance(k, Discoveries)), None)
+        self.exact = any(limit.floor and limit.ceiling for limit in limits)
+        self.keeps_floors = any(limit.floor and not limit.ceiling for limit in limits)
 
     @property
-    @abstractmethod
+    def names(self) -> list[str]:
+        """The options that ask for its limits."""
+        return [limit.name for limit in self.limits]
+
+    def on(self, units: Units, seed: int) -> Self:
+        """These limits, on other values of the units or with another lottery."""
+        return type(self)(self.family, units, [replace(k, units=units) for k in self.limits], seed)
+
+    def without(self, limit: Limit) -> Self:
+        """The other limits, with the same lottery."""
+        others = [each for each in self.limits if each is not limit]
+        return type(self)(self.family, self.units, others, self.seed)
+
+    def for_new(self, units: Units, shift: Shift) -> Self:
+        """What new rows must meet, where they compete among themselves, after a fit's `shift`."""
+        return self.on(units, self.seed)
+
+    def same_as(self, other: "Constraint") -> bool:
+        """Whether another constraint on these units allows just the same selections."""
+        ours, theirs = ([(k.name, k.bounds.tolist()) for k in c.limits] for c in (self, other))
+        return sorted(ours) == sorted(theirs)
+
+    def check(self, labels: Labels) -> None:
+        """Refuse limits that no selection of these units can meet."""
+        for limit in self.limits:
+            limit.check(labels)
+
+    def met_by(self, selected: Bools, weights: Floats | None) -> bool:
+        """Whether a selection meets the limits on the number of units and on their spend."""
+        return not any(limit.broken(selected).any() for limit in self.sums)
+
+    def allocate(
+        self, surplus: Floats, weights: Floats | None, admitted: Bools | None = None
+    ) -> Allocation:
+        """The best selection for these surpluses, of the units that `fdr=` has `admitted`."""
+        found = self._allocate(surplus, weights)
+        if admitted is None or admitted[found.selected].all():
+            return found
+        return found._replace(selected=found.selected & admitted, lottery=(0, 0))
+
+    def _allocate(self, surplus: Floats, weights: Floats | None) -> Allocation:
+        """Without a limit, every unit that pays is taken at its own cost."""
+        zeros = np.zeros(len(surplus))
+        return Allocation(0.0, self.family.sign * surplus > 0, zeros, zeros)
+
+    def penalty(self, surplus: Floats) -> float:
+        """The weighted payoff that a unit loses if `fdr=` shuts it out: finite under a floor."""
+        if not self.keeps_floors:
+            return np.inf
+        return _PENALTY * float(np.abs(self.priority(surplus)).max() + self.typical_error)
+
+    @property
     def chance(self) -> Floats | float:
-        """Each unit's chance in a lottery that takes as many as it allows."""
+        """Each unit's chance in a lottery that takes as many units as the limits allow."""
+        return 1.0
 
-    @classmethod
-    def faults(cls, units: Units) -> list[Fault]:
-        """What single rows can get wrong in the columns that it reads."""
-        return []
-
-    def check_room(self, labels: Labels) -> None:
-        """Refuse units, fitted or new, of which it could take none."""
-        return None
+    @property
+    def fixes_count(self) -> bool:
+        """Whether the number of selected units is the same at every cost."""
+        return self.exact and not self.discoveries
 
     @property
     def always(self) -> bool:
-        """Whether, once it applies, it shapes the rule and its welfare even at a shift of zero."""
+        """Whether, once imposed, it shapes the rule and its welfare even at a shift of zero."""
         return self.exact
 
     @property
     def spares_free_fit(self) -> bool:
-        """Whether a free fit to the whole sample stands, if its selection already meets it."""
-        return not self.always
+        """Whether a fit that ignores the limits stands, if its selection happens to meet them."""
+        return not self.exact and self.units.noise.control is None
 
     @property
     def absorbs(self) -> bool:
         """Whether, where it binds, its shift undoes a rise in every unit's cost."""
         return True
 
-    @property
-    def contested(self) -> Bools:
-        """The units whose estimates can change whether they are taken."""
-        return self.admits(self.units)
+    def binds(self, shift: Shift) -> bool:
+        """Whether the limits had a part in a fit with this shift."""
+        imposed = not self.spares_free_fit or np.ndim(shift) > 0  # a free fit's shift is one zero
+        return (self.always and imposed) or bool(np.any(shift))
 
-    @property
-    def names(self) -> list[str]:
-        """The options that ask for its limits."""
-        return [self.name] * bool(self.name)
-
-    def on(self, units: Units, seed: int) -> Self:
-        """The same constraint, for other values of the units or another lottery."""
-        return type(self)(self.family, units, self.settings, seed)
-
-    def same_as(self, other: "Constraint") -> bool:
-        """Whether another, on the same units, asks the same."""
-        return (self.name, self.settings) == (other.name, other.settings)
-
-    @staticmethod
-    def spend_of(units: Units) -> Floats:
-        """What selecting each unit uses up."""
-        return np.ones(len(units))
+    def uses(self, units: Units) -> Floats:
+        """The spend of each unit that multiplies the shift. It is 1 under a limit on the number."""
+        return self.sums[0].uses(units) if self.sums else np.ones(len(units))
 
     def admits(self, units: Units) -> Bools:
-        """The units that some estimate could get in."""
+        """The units that the limits would let in at a high enough estimate."""
         return np.ones(len(units), dtype=bool)
 
     @cached_property
-    def spend(self) -> Floats:
-        return self.spend_of(self.units)
+    def eligible(self) -> Bools:
+        """Those of its own units that the limits would let in at a high enough estimate."""
+        return self.admits(self.units)
+
+    @property
+    def contested(self) -> Bools:
+        """The units whose estimates can change whether they are taken."""
+        return self.eligible
 
     @cached_property
-    def lever(self) -> Floats:
-        """What a shift of 1 adds to each unit's cost, or 0 if it has no weight."""
-        worth = self.units.weight / self.spend
-        return np.divide(1, worth, out=np.zeros(len(worth)), where=worth > 0)
+    def spend(self) -> Floats:
+        """What multiplies the shift for each of its own units."""
+        return self.uses(self.units)
+
+    @cached_property
+    def worth(self) -> Floats:
+        """Weight over spend: the priority that each unit gets from a surplus of 1."""
+        return self.units.weight / self.spend
+
+    @cached_property
+    def cost_per_shift(self) -> Floats:
+        """What a shift of 1 adds to each unit's cost: spend over weight, or 0 without weight."""
+        return np.divide(1, self.worth, out=np.zeros(len(self.worth)), where=self.worth > 0)
+
+    @cached_property
+    def typical_error(self) -> float:
+        """The median standard error of a priority: the scale for a margin that no unit sets."""
+        errors = (self.family.error(self.units) * self.worth)[self.worth > 0]
+        return float(np.median(errors)) if len(errors) else 1.0
+
+    @cached_property
+    def tickets(self) -> Ints:
+        """Each unit's place in the lottery that breaks ties, whatever the order of the rows."""
+        tickets = np.empty(len(self.units), dtype=np.intp)
+        drawn = np.random.default_rng(self.seed).permutation(len(tickets))
+        tickets[self.units.known_order()] = drawn
+        return tickets
+
+    def priority(self, surplus: Floats) -> Floats:
+        """Weight x surplus / spend, on the side that pays. Infinite ones go just beyond all."""
+        finite = np.isfinite(surplus)
+        priority = self.family.sign * np.where(finite, surplus, 0.0) * self.worth
+        if finite.all():
+            return priority
+        beyond = np.abs(priority).max() + self.typical_error
+        return np.where(finite, priority, self.family.sign * np.sign(surplus) * beyond)
 
     def shift(self, surplus: Floats, weights: Floats | None) -> Shift:
-        """The shift, of either sign, that uses it up. A search asks for this at every point."""
-        return self.allocate(surplus, weights).shift
+        """The shift, of either sign, that uses the limits up. A search asks at every point."""
+        return self._allocate(surplus, weights).shift
 
     def allowed(self, shift: Shift) -> Shift:
-        """The shift itself, except that a ceiling never lowers the bar."""
+        """The shift itself, except that a ceiling never lowers a unit's cost."""
         return shift if self.exact else shift * (self.family.sign * shift > 0) + 0.0
-
-    def binds(self, shift: Shift) -> bool:
-        """Whether it had a part in a fit with this shift."""
-        applied = not self.spares_free_fit or np.ndim(shift) > 0  # a free fit's shift is one zero
-        return (self.always and applied) or bool(np.any(shift))
 
     def price(self, shift: Shift) -> Floats:
         """What a shift adds to the cost of each of its own units, for scoring them."""
-        return shift * self.lever
+        return shift * self.cost_per_shift
 
     def extra(self, units: Units, shift: Shift) -> Floats:
-        """The same for deciding any units. It is infinite for those that must stay out."""
+        """What a shift adds to the cost of any units: infinity for those that must stay out."""
+        return self._raised(units, shift * self.uses(units))
+
+    def _raised(self, units: Units, payoffs: Floats) -> Floats:
+        """The rise in each unit's cost that asks for these weighted `payoffs` of it."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            extra = np.where(shift == 0, 0.0, shift * self.spend_of(units) / units.weight)
-        return np.where(self.admits(units), extra, self.family.sign * np.inf)
+            extra = np.where(payoffs == 0, 0.0, payoffs / units.weight)
+        admitted = self.eligible if units is self.units else self.admits(units)
+        return np.where(admitted, extra, self.family.sign * np.inf)
 
     def prices(self, surplus: Floats, weights: Floats | None) -> Floats:
         """What to add to each cost for tuning and scoring, if these surpluses are about right."""
         return self.price(self.allowed(self.shift(surplus, weights)))
 
     def pressure(self, surplus: Floats, weights: Floats | None, fill: bool) -> Pressure:
-        """At a rule that meets it and, with `fill`, uses it up."""
+        """The shift at a rule that meets the limit and, with `fill`, uses it up.
+
+        By the implicit function theorem, the shift moves so as to hold the expected spend fixed.
+        """
         shift = self.shift(surplus, weights)
         shift = shift if fill else self.allowed(shift)
 
@@ -175,15 +259,20 @@ class Constraint(ABC):
             if not fill and not np.any(shift):  # a ceiling with room to spare
                 return direct
             n = len(near)  # the later columns are other views
-            pull = direct[:, :n] @ near / (by_shift[:n] @ near or np.inf)
-            return direct - np.outer(pull, by_shift)
+            response = direct[:, :n] @ near / (by_shift[:n] @ near or np.inf)
+            return direct - np.outer(response, by_shift)
 
         return Pressure(self.price(shift), net)
 
-    def lever_text(self, labels: Labels) -> str:
-        """What multiplies the shift in a threshold."""
-        return f" / {operand(labels.weights)}" if labels.weights else ""
+    def shifts(self, shift: Shift) -> dict[str, Any]:
+        """A shift as users see it: by name, a number or one for each group."""
+        return {"shift": shift}
 
-    def notes(self, selected: Bools, shift: Shift) -> Iterable[str]:
-        """What a summary should add about a selection."""
-        return []
+    def shift_text(self, labels: Labels) -> tuple[str, str]:
+        """What multiplies the shift in a threshold and, if it is not one number, how it is set."""
+        return self.sums[0].per_shift(labels) if self.sums else "", ""
+
+    def notes(self, selected: Bools, shift: Shift) -> Iterator[str]:
+        """What a summary should add about a selection that was made at this shift."""
+        for limit in self.sums:
+            yield from limit.notes(selected, np.broadcast_to(shift != 0, len(limit.sizes)))

@@ -18,6 +18,7 @@ from assuremodels.inference.uncertainty import WelfareVariance
 from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, regardless
 from assuremodels.priors.belief import PosteriorModel
 from assuremodels.procedures import Constrained, MethodSpec, Problem, Selection
+from assuremodels.procedures.gated import check_safe
 from assuremodels.rules import RuleClass
 
 T = TypeVar("T")
@@ -106,6 +107,12 @@ class Analysis:
     @property
     def fit(self) -> Selection:
         return self.found("fit", lambda: self.procedure.fit())
+
+    def checked(self) -> "Analysis":
+        """This analysis, unless its selection cannot meet all the limits together."""
+        if self.problem.constraint.keeps_floors:
+            check_safe(self.problem, self.fit)
+        return self
 
     @property
     def binds(self) -> bool:

@@ -51,8 +51,7 @@ def _difference(ours: Problem, theirs: Problem) -> str | None:
             return words
         if not np.allclose(first[words], second[words], rtol=1e-12, atol=0):
             return words
-    alike = ours.constraint.same_as(theirs.constraint) and ours.discoveries == theirs.discoveries
-    return None if alike else "limits"
+    return None if ours.constraint.same_as(theirs.constraint) else "limits"
 
 
 def _columns(units: Units) -> dict[str, Any]:

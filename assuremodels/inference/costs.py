@@ -79,7 +79,7 @@ def implied_cost(
     def justified(cost: float) -> bool:
         problem = problem_at(analysis, cost)
         best, other, limit = _refit(analysis, problem), given(problem), problem.constraint
-        barred = ~limit.contested | (limit.lever == 0) | (limit.price(best.shift) != 0)
+        barred = ~limit.contested | (limit.cost_per_shift == 0) | (limit.price(best.shift) != 0)
         most = other.selected.sum() - np.any(other.shift)
         return bool(best.selected.sum() <= most and not np.all(best.selected | barred))
 

@@ -7,7 +7,6 @@ from assuremodels._tools import threads
 from assuremodels.data import Floats
 from assuremodels.data.halves import weights_of
 from assuremodels.inference.analysis import Analysis
-from assuremodels.inference.welfare import refit
 from assuremodels.procedures import Constrained, Objective, Tuned, TunedAtPrice
 
 _MANY = 0.1  # the share of refits on the region's edge from which b counts as unidentified
@@ -89,10 +88,10 @@ def _widened(analysis: Analysis, deviations: Floats) -> Floats:
 
 def _on_halves(analysis: Analysis, procedure: Constrained, count: int) -> Floats:
     """Its parameters on one half from each of so many pairs."""
-    halves, binds, size = analysis.halves, analysis.binds, len(analysis.problem.units)
+    halves, size = analysis.halves, len(analysis.problem.units)
 
     def on_half(pair: int) -> Floats:
-        return refit(procedure, binds, weights_of(halves.sides(pair))).policy.params
+        return procedure.refit(analysis.fit, weights_of(halves.sides(pair))).policy.params
 
     return np.array(list(threads.run(on_half, range(count), size, analysis.n_jobs, "Coefficients")))
 

@@ -12,6 +12,7 @@ from assuremodels.inference.clusters import Clusters, critical
 from assuremodels.inference.comparison import Rival, compare
 from assuremodels.inference.covariance import covariance
 from assuremodels.inference.influence import dominant_units, swaying_units
+from assuremodels.inference.limits import LimitOutcome, limit_outcomes
 from assuremodels.inference.mistakes import mistakes, mistakes_interval
 from assuremodels.inference.sensitivity import break_even
 from assuremodels.priors import gross_outliers
@@ -29,6 +30,7 @@ class SummaryContents(NamedTuple):
     method_used: str
     fit: Selection
     binds: bool
+    limits: list[LimitOutcome]
     alpha: float
     rules: pd.DataFrame  # the comparison
     welfare: tuple[float, ...]  # with its standard error and interval
@@ -72,7 +74,7 @@ def gather(
         if units.noise.cluster is None
         else np.bincount(units.noise.cluster[fit.selected])
     )
-    ranks_only = problem.constraint.exact and not (data.has_cost or problem.discoveries)
+    ranks_only = problem.constraint.fixes_count and not data.has_cost
     against, interval = analysis.everyone.value if ranks_only else 0.0, analysis.interval(alpha)
     factor = break_even(analysis, against)
     wrong = () if ranks_only else (mistakes(analysis)[0], *mistakes_interval(analysis, alpha))
@@ -84,6 +86,9 @@ def gather(
         method_used=analysis.method_used,
         fit=fit,
         binds=analysis.binds,
+        limits=limit_outcomes(analysis, data.labels, data.has_cost)
+        if problem.constraint.limits
+        else [],
         alpha=alpha,
         rules=compare(analysis, others, alpha),
         welfare=(own.value, own.se, *interval),

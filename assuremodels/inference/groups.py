@@ -41,7 +41,7 @@ def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
         "n_selected": np.bincount(group[selected], minlength=len(labels)),
         **({"spent": total(units.options["spend"] * selected)} if "spend" in units.options else {}),
         "best": pd.Series(np.append(rows, [None])[best], labels, object),
-        "shift": fit.shift,
+        **problem.constraint.shifts(fit.shift),
         "estimate": estimate / np.where(chosen > 0, chosen, np.nan),
         "payoff": payoff,
         "payoff_se": np.sqrt(variance),

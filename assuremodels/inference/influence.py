@@ -27,11 +27,8 @@ def swaying_units(analysis: Analysis) -> tuple[Ints, int]:
     least = max(_NOISY, _HEARD * np.sqrt(len(selected))) * np.median(loudness[loudness > 0])
     noisiest = noisiest[loudness[noisiest] > least]
     prior = analysis.fit.policy.prior
-    if (
-        not analysis.procedure.free.adapts
-        or (prior and prior.flexible)
-        or analysis.problem.discoveries
-    ):
+    slow = (prior and prior.flexible) or analysis.problem.constraint.discoveries  # to refit
+    if slow or not analysis.procedure.free.adapts:
         noisiest = noisiest[:0]
     singles = [noisiest[k : k + 1] for k in range(len(noisiest))]
     for rows in singles + [noisiest] * (len(noisiest) > 1):

@@ -10,8 +10,7 @@ from assuremodels.data import ModelData, spread
 from assuremodels.errors import FormulaError
 from assuremodels.inference.analysis import Analysis
 from assuremodels.procedures import check_rows
-from assuremodels.procedures.gated import GatedPolicy, scores
-from assuremodels.procedures.policy import Policy
+from assuremodels.procedures.gated import gated_for_new
 
 _PROBES = 5
 _SAME = 1e-4  # in standard errors: far above what breaks a tie
@@ -23,7 +22,7 @@ def predict(
     """The decision, threshold or posterior mean of each row of `new`."""
     problem, policy, constraint = analysis.problem, analysis.fit.policy, analysis.problem.constraint
     estimates = which != "threshold" or constraint.relative
-    units, index, complete = data.new_rows(new, scope, estimates, constraint.restricts)
+    units, index, complete = data.new_rows(new, scope, estimates, bool(constraint.sums))
     if not len(units):
         return spread(np.zeros(0, bool if which == "selected" else float), complete, index, which)
     labels = index if complete.all() else index[complete]
@@ -35,25 +34,16 @@ def predict(
         _check_unchanged(analysis)
     if constraint.relative:
         policy = policy.for_ranking(units) if not analysis.binds else policy
-        policy = _as_safe(analysis, policy)
-        (limit := constraint.on(units, analysis.seed)).check_room(data.labels)
-        taken = limit.allocate(policy.surplus(units), None)
+        policy = gated_for_new(problem, analysis.fit, policy)
+        (limits := constraint.for_new(units, analysis.fit.shift)).check(data.labels)
+        taken = limits.allocate(policy.surplus(units), None, policy.admits(units))
         if which == "selected":
-            return spread(taken.selected & policy.admits(units), complete, index, which)
+            return spread(taken.selected, complete, index, which)
         return spread(policy.thresholds(units, taken.extra), complete, index, which)
     extra = constraint.extra(units, analysis.fit.shift) if analysis.binds else 0.0
     if which == "selected":
         return spread(policy.decide(units, extra).selected, complete, index, which)
     return spread(policy.thresholds(units, extra), complete, index, which)
-
-
-def _as_safe(analysis: Analysis, policy: Policy) -> Policy:
-    """New groups get new shifts, so `fdr=` needs a bar for them even if the fit met it without."""
-    if (ceiling := analysis.problem.discoveries) is None or policy.cutoff is not None:
-        return policy
-    judge, fit = analysis.problem.belief().prior, analysis.fit
-    bar = ceiling.admitting(scores(judge, policy.seen(analysis.problem.units))[fit.selected])
-    return policy.wrapped(lambda own: GatedPolicy.around(own, judge, bar))
 
 
 def _check_unchanged(analysis: Analysis) -> None:

@@ -83,11 +83,6 @@ def by_posterior(errors: WelfareVariance, selected: Bools) -> WelfareEstimate:
     return WelfareEstimate.of(errors, selected, np.zeros((2, len(selected))))
 
 
-def refit(procedure: Constrained, binds: bool, weights: Floats) -> Selection:
-    """The fit to a sample, which meets the constraint only if that `binds` on all the units."""
-    return procedure.limited(weights) if binds else procedure.free.fit(weights)
-
-
 def estimate_welfare(
     procedure: Constrained,
     fit: Selection,
@@ -129,17 +124,14 @@ def _halve(
     is half of the variance of the correction from one split to another.
     """
     posterior, gated = errors.posterior, own.policy.cutoff is not None
-    binds, gains = (
-        procedure.free.problem.constraint.binds(own.shift),
-        np.zeros((2 * halves.scored, 2)),
-    )
+    gains = np.zeros((2 * halves.scored, 2))
 
     def on_half(half: int) -> tuple[Selection, Selection | None, Floats | float]:
         sides = halves.sides(half // 2) * (-1) ** half
-        fit = refit(procedure, binds, weights := weights_of(sides))
+        fit = procedure.refit(own, weights := weights_of(sides))
         if half >= len(gains):
             return fit, None if gated else fit, 0.0
-        whole = procedure.on_all(fit, weights, binds, gated)
+        whole = procedure.on_all(own, fit, weights)
         held_out, tilted = correct(whole) * (sides < 0), sides * posterior.surplus * whole.selected
         gains[half] = posterior.averages.mean(held_out[0]), posterior.averages.mean(tilted)
         return fit, whole if gated else fit, held_out

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from assuremodels._tools.order import evenly
-from assuremodels.constraints import Constraint, Discoveries
+from assuremodels.constraints import Constraint
 from assuremodels.data import Bools, Floats, Ints, Units
 from assuremodels.data.halves import LEFT_OUT, refit_blocks
 from assuremodels.families import Family
@@ -40,11 +40,6 @@ class Problem:
         """The rows on which a rule is evaluated for its summands."""
         return self.family.views(self.units)
 
-    @property
-    def discoveries(self) -> Discoveries | None:
-        """The ceiling of `fdr=`, if there is one."""
-        return Discoveries.among(self.constraint.settings, self.units)
-
     @cached_property
     def _beliefs(self) -> dict[bytes, PosteriorModel]:
         return {}
@@ -64,7 +59,7 @@ class Problem:
         """
         units = self.units
         enough = max(_ENOUGH, len(units) // _THINNEST, _PER_COLUMN * units.x.shape[1])
-        if self.discoveries or self.own_method or len(units) < 2 * enough:
+        if self.constraint.discoveries or self.own_method or len(units) < 2 * enough:
             return None
         order, weights = units.known_order(), np.zeros(len(units))
         order = order[np.argsort(self.family.estimate(units)[order], kind="stable")]

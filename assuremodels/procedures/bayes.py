@@ -8,7 +8,8 @@ import numpy as np
 from assuremodels.data import Floats
 from assuremodels.priors import Prior
 from assuremodels.priors.peers import Peers, fit_among_peers
-from assuremodels.procedures.base import Procedure
+from assuremodels.procedures.base import Problem, Procedure
+from assuremodels.procedures.constrained import Constrained
 from assuremodels.procedures.policy import Policy, PriorPolicy, RulePolicy
 from assuremodels.procedures.shared import IsolatingPolicy
 from assuremodels.rules import RuleClass
@@ -26,6 +27,11 @@ class Bayes(Procedure):
     options: dict[str, Any]
     rule: RuleClass | None = None
     as_member: bool = False
+
+    @classmethod
+    def under_limits(cls, problem: Problem, kind: type[Prior], options: dict) -> Constrained:
+        """The procedure under the problem's limits, which leave the prior as it is."""
+        return Constrained(cls(problem, kind, options))
 
     def choose(self, weights: Floats | None) -> Policy:
         prior, peers = self._fitted(weights)

@@ -13,13 +13,14 @@ from itertools import islice
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from assuremodels.constraints import lifted
+from assuremodels.constraints import Constraint
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import tiled
-from assuremodels.priors import AutoPrior
+from assuremodels.priors import AutoPrior, Prior
 from assuremodels.priors.peers import Peers
 from assuremodels.procedures.base import Problem
 from assuremodels.procedures.bayes import Bayes
+from assuremodels.procedures.constrained import Constrained
 from assuremodels.procedures.faults import Misfit, greater
 from assuremodels.procedures.policy import Policy, PriorPolicy
 from assuremodels.rules import Extra
@@ -80,9 +81,9 @@ class CheckedPolicy(PriorPolicy):
     def surplus(self, units: Units) -> Floats:
         return super().surplus(units) + self._correction(units)
 
-    def describe(self, labels: Labels) -> str:
-        corrected = "the corrected posterior" if self.moves.any() else "the posterior"
-        return super().describe(labels).replace("the posterior", corrected, 1)
+    def conditions(self, labels: Labels) -> list[str]:
+        mean = "corrected posterior mean" if self.moves.any() else "posterior mean"
+        return [f"the {mean} is {'below' if self.family.below else 'above'} {labels.cost}"]
 
     def learned(self, labels: Labels) -> dict[str, str]:
         verdict = "fault with the prior's thresholds"
@@ -90,27 +91,33 @@ class CheckedPolicy(PriorPolicy):
         return super().learned(labels) | {"Check": f"ASSURE finds {verdict}."}
 
 
+@dataclass(eq=False)
 class Checked(Bayes):
-    """With `shared=` the prior reads other units' estimates, and there is no check."""
+    """`auto`'s prior, with its thresholds checked by ASSURE and moved where they are at fault.
+
+    They are checked at the units' own costs or, given `limits`, at the prices that those set. With
+    a common control the prior reads other units' estimates, and there is no check.
+    """
+
+    limits: Constraint | None = None
+
+    @classmethod
+    def under_limits(cls, problem: Problem, kind: type[Prior], options: dict) -> Constrained:
+        """Checked without the limits, and again at their prices where they bind."""
+        priced = cls(problem, kind, options, limits=problem.constraint)
+        return Constrained(cls(problem, kind, options), priced.choose)
 
     def _fitted(self, weights: Floats | None) -> tuple[AutoPrior, Peers | None]:
         belief = self.problem.belief(weights)
         return belief.prior, belief.peers
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
-        problem, limit = self.problem, self.problem.constraint
-        if weights is None and limit.restricts and limit.spares_free_fit:
-            free = self._checked(replace(problem, constraint=lifted(limit)), prior, None)
-            if limit.met_by(free.decide(problem.units).selected, None):
-                return free
-        return self._checked(problem, prior, weights)
-
-    def _checked(self, problem: Problem, prior: AutoPrior, weights: Floats | None) -> Policy:
+        problem = self.problem
         means = prior.posterior_mean(problem.units)
         counted = np.ones(len(means)) if weights is None else weights
         degree = int(np.clip(counted.sum() ** (1 / 5), *_DEGREES))
         moves = np.zeros((1 + len(prior.variables), 1 + degree))
-        check = _Check(problem, prior, means, counted)
+        check = _Check(problem, self.limits, prior, means, counted)
         for _ in range(_ROUNDS):
             if not (step := check.step(moves)).any():
                 break
@@ -121,10 +128,18 @@ class Checked(Bayes):
 class _Check:
     """The errors in a prior's posterior `means`, on a sample with the weights `counted`."""
 
-    def __init__(self, problem: Problem, prior: AutoPrior, means: Floats, counted: Floats) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        limits: Constraint | None,
+        prior: AutoPrior,
+        means: Floats,
+        counted: Floats,
+    ) -> None:
         self.problem, self.prior, self.means = problem, prior, means
         self.standing, units = Standing(prior, problem.views), problem.units
-        worth = counted * units.weight / units.weight.max() * problem.constraint.contested
+        self.limits, self.blocks = limits, problem.blocks if limits else units.noise.cluster
+        worth = counted * units.weight / units.weight.max() * (limits.contested if limits else 1)
         self.worth = self.standing.shrinkage * tiled(worth, len(problem.views))
         self.bandwidth = _BLUR * counted.sum() ** (-1 / 7)
         self._expected: list[Floats] = []
@@ -135,10 +150,8 @@ class _Check:
 
     def _misfit(self, features: Floats, errors: Floats, thresholds: Floats, level: float) -> Misfit:
         """Where few units come near their thresholds, the errors seen understate their spread."""
-        units, blocks = self.problem.units, self.problem.blocks
-        if not self.problem.constraint.restricts:
-            blocks = units.noise.cluster
-        scores = _scores(features, errors, len(units), blocks)
+        units = self.problem.units
+        scores = _scores(features, errors, len(units), self.blocks)
         total, covariance = scores.sum(axis=1), scores @ scores.T
         if (misfit := Misfit.of(total, covariance, level)).share < _SLIGHT:
             return misfit
@@ -154,7 +167,9 @@ class _Check:
         units, views, standing = self.problem.units, self.problem.views, self.standing
         correction, step = standing.correction(moves), np.zeros(moves.shape)
         means = self.means + correction[: len(units)]
-        price = tiled(self.problem.constraint.prices(means - units.cost, None), len(views))
+        price = (
+            tiled(self.limits.prices(means - units.cost, None), len(views)) if self.limits else 0.0
+        )
         thresholds = self.prior.thresholds(views, price - correction, _ROUGHLY)
         errors, (tests, count) = self._errors(units, means, thresholds), moves.shape
         misfits = [

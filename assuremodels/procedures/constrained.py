@@ -1,111 +1,76 @@
-"""The wrapper that makes any procedure meet its problem's constraint."""
+"""The function from a sample of the units to a selection that meets the problem's limits.
+
+This is all that inference knows of a way of choosing. It calls `fit` once, and `refit` on halves of
+the units, so a new rule, prior or limit needs no theory of its own for its welfare.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-
-from assuremodels.data import Bools, Floats
-from assuremodels.errors import FormulaError
-from assuremodels.families import tiled
+from assuremodels.data import Floats
+from assuremodels.procedures.allocation import allocated
 from assuremodels.procedures.base import Procedure
-from assuremodels.procedures.gated import GatedPolicy, scores
+from assuremodels.procedures.gated import cut_back
 from assuremodels.procedures.policy import Policy, Selection
-from assuremodels.procedures.shared import shared_bars
 
 
 @dataclass(frozen=True, eq=False)
 class Constrained:
-    """The `free` procedure's policy, or the `retuned` one where the constraint binds, shifted."""
+    """A procedure under its problem's limits.
+
+    Attributes
+    ----------
+    free
+        Chooses a policy as if there were no limit.
+    retuned
+        Chooses, from sample weights, the policy to use where a limit binds. Without it the `free`
+        policy is used there too. Either is then shifted until it meets the limits.
+    """
 
     free: Procedure
     retuned: Callable[[Floats | None], Policy] | None = None
 
     def fit(self, weights: Floats | None = None) -> Selection:
-        """The constraint is on the weighted sample."""
-        problem, fit = self.free.problem, self.limited(weights)
-        cut_back = weights is None and problem.discoveries and fit.bars is not None
-        if cut_back and problem.constraint.spares_free_fit:  # `fdr=` may leave room to spare
-            free = self._gated(self.free.fit(), None, None)
-            if problem.constraint.met_by(free.selected, None):
+        """The selection that meets every limit, on all units or on a sample with these weights."""
+        problem, selection = self.free.problem, self._limited(weights)
+        if not (constraint := problem.constraint).discoveries:
+            return selection
+        if weights is None and constraint.spares_free_fit:  # `fdr=` alone may leave room to spare
+            free = selection if selection.bars is None else self.free.fit()
+            if constraint.met_by((free := cut_back(problem, free, None, None)).selected, None):
                 return free
-        return self._gated(fit, weights, weights)
+        if constraint.keeps_floors and selection.bars is None:  # which cutting back may break
+            selection = self._imposed(weights, selection.policy)
+        return cut_back(problem, selection, weights, weights)
 
-    def limited(self, weights: Floats | None = None) -> Selection:
-        """The same without `fdr=`."""
-        problem, policy = self.free.problem, None
-        constraint = problem.constraint
+    def refit(self, original: Selection, weights: Floats) -> Selection:
+        """The fit to a sample, without `fdr=`. Other limits apply if they bound the `original`."""
+        binds = self.free.problem.constraint.binds(original.shift)
+        return self._limited(weights) if binds else self.free.fit(weights)
+
+    def on_all(self, original: Selection, refit: Selection, weights: Floats) -> Selection:
+        """What a `refit`'s policy selects of all units, under the limits that bound `original`."""
+        problem = self.free.problem
+        already = problem.constraint.relative and refit.bars is not None
+        if problem.constraint.binds(original.shift) and not already:
+            refit = allocated(problem, refit.policy.for_ranking(problem.units), None)
+        return refit if original.policy.cutoff is None else cut_back(problem, refit, weights, None)
+
+    def _limited(self, weights: Floats | None) -> Selection:
+        """The selection that meets the limits on number and spend: the free one, if that may."""
+        constraint = self.free.problem.constraint
         imposed = constraint.always and (self.free.adapts or constraint.relative)
-        if not imposed or (weights is None and constraint.spares_free_fit):
-            fit = self.free.fit(weights)
-            if constraint.met_by(fit.selected, weights):
-                return fit
-            policy = fit.policy
-        policy = self.retuned(weights) if self.retuned else policy or self.free.choose(weights)
-        return self._allocated(policy.for_ranking(problem.units), weights)
-
-    def on_all(self, fit: Selection, weights: Floats, binds: bool, gated: bool) -> Selection:
-        """A sample's fit, held on all units to a limit that `binds`, and to `fdr=` if `gated`."""
-        problem = self.free.problem
-        if binds and not (problem.constraint.relative and fit.bars is not None):
-            fit = self._allocated(fit.policy.for_ranking(problem.units), None)
-        return self._gated(fit, weights, None) if gated else fit
-
-    def _gated(self, fit: Selection, weights: Floats | None, counted: Floats | None) -> Selection:
-        """A fit without as many of the riskiest units as `fdr=` asks, whose places others take.
-
-        The risks are learned on the sample with `weights`, and averaged on the one with `counted`.
-        """
-        problem = self.free.problem
-        if (ceiling := problem.discoveries) is None:
-            return fit
-        if fit.above_one_less is not None:
-            raise FormulaError("fdr= raises a rule's thresholds, and Robbins's rule has none.")
-        units, belief = problem.units, problem.belief(weights)
-        risks = np.maximum(belief.posteriors(units).risks(), belief.prior.unproven_risks(units))
-        if ceiling.met_by(fit.selected, risks, counted):
-            return fit
-        judge = belief.prior
-        found, surplus = scores(judge, fit.policy.seen(units)), fit.policy.local.surplus(units)
-
-        def selected_at(bar: float) -> Bools:
-            if fit.bars is None:
-                return fit.selected & (found > bar)
-            left = np.where(found > bar, surplus, -problem.family.sign * np.inf)
-            return problem.constraint.allocate(left, counted).selected & (found > bar)
-
-        bar = ceiling.cutoff(found, lambda bar: ceiling.met_by(selected_at(bar), risks, counted))
-        policy = fit.policy.wrapped(lambda own: GatedPolicy.around(own, judge, bar))
-        if fit.bars is None:
-            return self._agreeing(problem.decide(policy), selected_at(bar))
-        return self._allocated(policy, counted)
-
-    def _allocated(self, policy: Policy, counted: Floats | None) -> Selection:
-        problem = self.free.problem
-        units, views, constraint = problem.units, problem.views, problem.constraint
-        taken = constraint.allocate(surplus := policy.local.surplus(units), counted)
-        selected = taken.selected & policy.admits(units)
-        fit = problem.decide(policy.at_price(units, constraint.price(taken.shift)), taken.extra)
-        if units.noise.control is not None:
-            bars, flipped = shared_bars(policy.local, constraint, taken.bars)
-        else:
-            bars, flipped = policy.local.thresholds(views, tiled(taken.bars, len(views))), None
-        # No shift moves a threshold of "always" or "never", so the limit alone decides that unit.
-        above = selected ^ problem.family.below ^ (False if flipped is None else flipped)
-        stuck, sides = (
-            tiled(each, len(bars)) for each in (np.isinf(surplus), np.where(above, -np.inf, np.inf))
+        if imposed and not (weights is None and constraint.spares_free_fit):
+            return self._imposed(weights, None)
+        free = self.free.fit(weights)
+        return (
+            free
+            if constraint.met_by(free.selected, weights)
+            else self._imposed(weights, free.policy)
         )
-        bars = np.where(stuck & np.isinf(bars), sides, bars)
-        lottery = taken.lottery if np.array_equal(selected, taken.selected) else (0, 0)
-        fit = replace(fit, shift=taken.shift, bars=bars, lottery=lottery, flipped=flipped)
-        return self._agreeing(fit, selected)
 
-    def _agreeing(self, fit: Selection, selected: Bools) -> Selection:
-        """Move any threshold that rounding, or its being infinite, left on the wrong side."""
-        if not (wrong := fit.selected != selected).any():
-            return fit
-        problem, own = self.free.problem, fit.thresholds
-        side = np.where(selected != problem.family.below, -np.inf, np.inf)
-        moved = np.where(np.isinf(own), side, np.nextafter(problem.units.y, side))
-        own = np.where(wrong & ~np.isnan(own), moved, own)
-        return replace(fit, by_view=np.append(own, fit.by_view[len(own) :]), selected=selected)
+    def _imposed(self, weights: Floats | None, free: Policy | None) -> Selection:
+        """The selection where the limits bind, given the `free` policy if that is known."""
+        problem = self.free.problem
+        policy = self.retuned(weights) if self.retuned else free or self.free.choose(weights)
+        return allocated(problem, policy.for_ranking(problem.units), weights)

@@ -131,15 +131,16 @@ class MethodSpec:
         family, rule = problem.family, problem.rule
         if self.tunes:
             tuned = Tuned(problem, Objective(self.name, self.bandwidth), self.bounds)
-            retuned = TunedAtPrice(tuned, Objective(self.when_binding, self.bandwidth))
-            return Constrained(tuned, retuned.in_order)
+            binding = Objective(self.when_binding, self.bandwidth)
+            limited = problem.constraint.sums
+            return Constrained(tuned, TunedAtPrice(tuned, binding).in_order if limited else None)
         if test := _TEST.fullmatch(self.name):
             return Constrained(Fixed(problem, SignificancePolicy(family, float(test[1]))))
         if policy := {"naive": NaivePolicy, "fixed": GivenPolicy}.get(self.name):
             return Constrained(Fixed(problem, policy(family)))
         if self.prior and self.prior is not conjugate_of(family):
             procedure = METHOD_TERMS.get(self.name, Bayes)
-            return Constrained(procedure(problem, self.prior, self.options))
+            return procedure.under_limits(problem, self.prior, self.options)
         if not rule.has_plugin or (self.prior and rule.prior):
             rule = ShrinkRule.build(family, problem.units)
         kind = rule.prior or conjugate_of(family)

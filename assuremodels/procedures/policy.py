@@ -67,8 +67,8 @@ class Policy(ABC):
         """The `extra` that would put each unit on its threshold."""
 
     @abstractmethod
-    def describe(self, labels: Labels) -> str:
-        """Which units are selected, to follow the words "Select where"."""
+    def conditions(self, labels: Labels) -> list[str]:
+        """What a unit must satisfy to be selected, as clauses to follow "Select where"."""
 
     def learned(self, labels: Labels) -> dict[str, str]:
         """What it learned of the means, by heading."""
@@ -131,8 +131,8 @@ class RaisedPolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.inner.surplus(units) - self.amount
 
-    def describe(self, labels: Labels) -> str:
-        return self.inner.describe(replace(labels, cost=f"{labels.cost} + {self.amount:g}"))
+    def conditions(self, labels: Labels) -> list[str]:
+        return self.inner.conditions(replace(labels, cost=f"{labels.cost} + {self.amount:g}"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +157,10 @@ class RulePolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.rule.surplus(self.params, units)
 
-    def describe(self, labels: Labels) -> str:
-        return f"{labels.estimate} {self.family.relation} {self.rule.describe(self.params, labels)}"
+    def conditions(self, labels: Labels) -> list[str]:
+        return [
+            f"{labels.estimate} {self.family.relation} {self.rule.describe(self.params, labels)}"
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,8 +185,8 @@ class PriorPolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.prior.posterior_mean(units) - units.cost
 
-    def describe(self, labels: Labels) -> str:
-        return f"the posterior mean is {'below' if self.family.below else 'above'} {labels.cost}"
+    def conditions(self, labels: Labels) -> list[str]:
+        return [f"the posterior mean is {'below' if self.family.below else 'above'} {labels.cost}"]
 
     def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Selection:
         if self.prior.monotone:
@@ -234,8 +236,8 @@ class GivenPolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return (units.y - units.candidates[:, 0]) / self.family.exposure(units.scale)
 
-    def describe(self, labels: Labels) -> str:
-        return f"{labels.estimate} {self.family.relation} {labels.candidates[0]}"
+    def conditions(self, labels: Labels) -> list[str]:
+        return [f"{labels.estimate} {self.family.relation} {labels.candidates[0]}"]
 
 
 class NaivePolicy(Policy):
@@ -247,8 +249,8 @@ class NaivePolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.family.estimate(units) - units.cost
 
-    def describe(self, labels: Labels) -> str:
-        return f"the estimate is on the paying side of {labels.cost}"
+    def conditions(self, labels: Labels) -> list[str]:
+        return [f"the estimate is on the paying side of {labels.cost}"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,5 +265,5 @@ class SignificancePolicy(Policy):
     def surplus(self, units: Units) -> Floats:
         return self.family.confidence_bound(units, self.alpha) - units.cost
 
-    def describe(self, labels: Labels) -> str:
-        return f"a one-sided test against {labels.cost} gives p < {self.alpha:g}"
+    def conditions(self, labels: Labels) -> list[str]:
+        return [f"a one-sided test against {labels.cost} gives p < {self.alpha:g}"]

@@ -84,7 +84,7 @@ class TunedAtPrice:
         """The class and its box, less a parameter that the shift makes redundant."""
         rule, bounds, price = self.tuned.prepared, self.tuned.bounds, self._full_pricing[2]
         own, constraint, units = self.problem.units, self.problem.constraint, self._at(price)[0]
-        lever = constraint.lever if constraint.absorbs else None
+        lever = constraint.cost_per_shift if constraint.absorbs else None
         if isinstance(rule, LinearRule) and bounds is None and rule.design(units).shape[1] > 1:
             priced = own.at_cost(own.cost + price)
             rule = FramedRule.of(rule, units, priced, lever, constraint.exact)
@@ -120,7 +120,7 @@ class TunedAtPrice:
         family, units = problem.family, problem.units
         views, constraint = problem.views, problem.constraint
         priced = views.at_cost(views.cost + tiled(price, len(views)))
-        noise, lever = family.noise(priced), tiled(constraint.lever, len(views))
+        noise, lever = family.noise(priced), tiled(constraint.cost_per_shift, len(views))
         nudge = _NUDGE * noise / family.exposure(views.scale)
 
         @lru_cache(_REMEMBERED)

@@ -45,8 +45,9 @@ class IsolatingPolicy(Policy):
     def cutoff(self) -> float | None:
         return self.inner.cutoff
 
-    def describe(self, labels: Labels) -> str:
-        return f"{self.inner.describe(labels)}, given all the estimates in its group"
+    def conditions(self, labels: Labels) -> list[str]:
+        *others, last = self.inner.conditions(labels)
+        return [*others, f"{last}, given all the estimates in its group"]
 
 
 def shared_bars(policy: Policy, constraint: Constraint, extra: Floats) -> tuple[Floats, Bools]:

@@ -64,9 +64,15 @@ def notes(facts: SummaryContents) -> Iterator[str]:
     yield from _estimators(facts)
     if "all" not in rules.index:
         yield from _constraint(facts)
-    if facts.problem.discoveries:
-        yield f'Every rule but "{rules.index[4]}" is cut back as far as fdr= asks.'
-    yield from facts.problem.constraint.notes(selected, fit.shift)
+    if (constraint := facts.problem.constraint).discoveries:
+        floors = ", or as the floor allows" * constraint.keeps_floors
+        yield f'Every rule but "{rules.index[4]}" is cut back as far as fdr= asks{floors}.'
+    if any(outcome.cost is not None for outcome in facts.limits):
+        yield (
+            "A limit's cost is the total welfare that lifting it alone would add to the best "
+            "selection. It rests on a prior, and the costs of several limits do not add up."
+        )
+    yield from constraint.notes(selected, fit.shift)
 
 
 def _clusters(facts: SummaryContents) -> Iterator[str]:
@@ -131,7 +137,10 @@ def _is_noisy(facts: SummaryContents) -> bool:
 
 def _constraint(facts: SummaryContents) -> Iterator[str]:
     among = "within each group" if facts.groups else "among all units"
-    yield f"Every rule is held to the limit. The lottery is {among}."
+    if facts.problem.constraint.itemised:
+        yield "Every rule is held to the limits. The lottery meets them on average."
+    else:
+        yield f"Every rule is held to the limit. The lottery is {among}."
     drawn, tied = facts.fit.lottery
     if tied:
         yield (

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels._tools import Floats, number
-from assuremodels.inference import SummaryContents
+from assuremodels.inference import LimitOutcome, SummaryContents
 from assuremodels.report.notes import notes
 from assuremodels.report.tables import Report, ReportTable
 
@@ -25,7 +25,7 @@ _METHODS = {
 }
 
 
-def _problem(facts: SummaryContents) -> ReportTable:
+def _problem(facts: SummaryContents, digits: int) -> ReportTable:
     data, labels, method, used = facts.data, facts.data.labels, facts.method, facts.method_used
     units, family = data.units, facts.problem.family
     text = _METHODS.get(used, "Significance test" if "<" in used else f"Empirical Bayes ({used})")
@@ -45,38 +45,30 @@ def _problem(facts: SummaryContents) -> ReportTable:
         ["Units:", counted],
         ["Noise:", family.describe(units, labels)],
         ["Cost:", "None was given, so the tables below use 0" if facts.ranks_only else cost],
-        ["Limit:", "; ".join(filter(None, [_constraint(facts), _discoveries(facts)]))],
     ]
+    limits = [_limit(facts, outcome, digits) for outcome in facts.limits]
+    itemised = facts.problem.constraint.itemised
+    rows += [["Limit:", text] for text in (limits if itemised else ["; ".join(limits)])]
     return ReportTable([row for row in rows if row[1]] + _rule(facts))
 
 
-def _unfilled(facts: SummaryContents) -> bool:
-    """Whether `fdr=` left too few units for a quota."""
-    fit = facts.fit
-    return fit.policy.cutoff is not None and not facts.problem.constraint.met_by(fit.selected, None)
-
-
-def _constraint(facts: SummaryContents) -> str:
-    shift = facts.fit.shift
-    text = facts.problem.constraint.describe(facts.fit.selected, facts.data.labels)
-    if not facts.binds:
-        return text and f"{text}, which does not bind"
-    amount = " to ".join(dict.fromkeys(map(number, (np.min(shift), np.max(shift)))))
-    if _unfilled(facts):
-        return f"{text}, of which only {facts.fit.selected.sum():,} are safe enough"
-    return text if facts.groups else f"{text}, met by shifting the cost by {amount}"
-
-
-def _discoveries(facts: SummaryContents) -> str:
-    if (ceiling := facts.problem.discoveries) is None:
-        return ""
-    return ceiling.describe() + ", which does not bind" * (facts.fit.policy.cutoff is None)
+def _limit(facts: SummaryContents, outcome: LimitOutcome, digits: int) -> str:
+    """One limit in words: what it asks, whether it binds, and how it was met or what it costs."""
+    if outcome.unfilled:
+        return f"{outcome.asks}, of which only {facts.fit.selected.sum():,} are safe enough"
+    if not outcome.binds:
+        return f"{outcome.asks}, which does not bind"
+    if outcome.shift is not None:
+        return f"{outcome.asks}, met by shifting the cost by {number(outcome.shift)}"
+    text = outcome.asks + ", which binds" * facts.problem.constraint.itemised
+    text += f" in {outcome.groups:,} of them" if outcome.groups else ""
+    return text + ("" if outcome.cost is None else f" and costs {number(outcome.cost, digits)}")
 
 
 def _cost_text(facts: SummaryContents) -> str:
     """The cost as it enters the threshold."""
     labels, cost, shift = facts.data.labels, facts.data.units.cost, facts.fit.shift
-    lever = facts.problem.constraint.lever_text(labels)
+    lever = facts.problem.constraint.shift_text(labels)[0]
     base = f"{cost[0]:.10g}" if np.ptp(cost) == 0 else labels.cost
     if np.ndim(shift):
         return f"({base} + shift{lever})" if cost.any() else f"shift{lever}"
@@ -142,11 +134,12 @@ def _percent(share: float) -> str:
 
 def _rule(facts: SummaryContents) -> list[list[str]]:
     policy, labels = facts.fit.policy, replace(facts.data.labels, cost=_cost_text(facts))
-    rule = f"Select where {policy.describe(labels)}"
-    if _unfilled(facts) and not facts.groups:
-        rule = f"Select where {rule.rpartition(', and ')[2]}"
-    if facts.groups and "shift" in rule:
-        rule += "; shift is set in each group to meet its limit"
+    conditions, constraint = policy.conditions(labels), facts.problem.constraint
+    if any(outcome.unfilled for outcome in facts.limits) and not np.ndim(facts.fit.shift):
+        conditions = conditions[-1:]  # a quota with places to spare takes all that `fdr=` admits
+    rule = f"Select where {', and '.join(conditions)}"
+    if np.ndim(facts.fit.shift) and labels.cost in rule:
+        rule += f"; {constraint.shift_text(labels)[1]}"
     if len(policy.params) and not facts.binds and policy.cutoff is None and policy.prior is None:
         level = facts.problem.rule.significance(policy.params, labels)
         rule += "" if level is None else f", which is a one-sided z test at about p < {level:.2g}"
@@ -166,7 +159,7 @@ def summarise(
         ["In sample, uncorrected", *map(figure, facts.insample), "", ""],
     ]
     header = ["Welfare per unit", "estimate", "std err", *limits]
-    tables = [_answer(facts, digits), _problem(facts), ReportTable(welfare, header)]
+    tables = [_answer(facts, digits), _problem(facts, digits), ReportTable(welfare, header)]
     if len(coefficients):
         rows = [
             [name, figure(b), figure(se), f"{z:.3f}", f"{p:.3f}", figure(lo), figure(hi)]

@@ -24,7 +24,7 @@ class Choice(Coefficients):
     def __init__(self, model: Any, analysis: Analysis) -> None:
         super().__init__(model, analysis)
         self._data: ModelData = model._data
-        self._problem, self._fit = analysis.problem, analysis.fit
+        self._problem, self._fit = analysis.problem, analysis.checked().fit
         self._unit = self._problem.family.estimate_name(self._data.labels)
 
     @property
@@ -52,14 +52,18 @@ class Choice(Coefficients):
         return int(np.count_nonzero(self._fit.selected))
 
     @property
-    def shift(self) -> float | pd.Series:
+    def shift(self) -> float | pd.Series | pd.DataFrame:
         """What a limit added to the cost, times weight / spend. It is not a shadow price.
 
-        With ``by=`` it is a Series, by group.
+        With ``by=`` it is a Series, by group. Where a budget stands beside other limits there are
+        two figures, `shift` and `shift_per_spend`, and the cost rises by
+        (shift + shift_per_spend x spend) / weight.
         """
-        if (groups := group_labels(self._data)) is None:
-            return np.asarray(self._fit.shift).tolist()
-        return pd.Series(self._fit.shift, groups, float, "shift", copy=True)
+        shifts, groups = self._problem.constraint.shifts(self._fit.shift), group_labels(self._data)
+        if groups is None:
+            return float(shifts["shift"]) if len(shifts) == 1 else pd.Series(shifts, name="shift")
+        table = pd.DataFrame(shifts, groups, dtype=float, copy=True)
+        return table["shift"] if len(shifts) == 1 else table
 
     @property
     def welfare(self) -> float:

@@ -56,8 +56,8 @@ class Paths(Choice):
         """Why the rule cannot be refitted at other costs, if it cannot."""
         if not self._analysis.procedure.free.adapts:
             return "This rule is fixed. Ask a fitted one: fitted.implied_cost(rule)."
-        if (constraint := self._problem.constraint).exact and not self._problem.discoveries:
-            return f"Under {constraint.name}= the number selected is the same at every cost."
+        if self._problem.constraint.fixes_count:
+            return "Under top= the number selected is the same at every cost."
         return None
 
     def _costs(self, given: ArrayLike | None) -> np.ndarray:

@@ -62,7 +62,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "policy.vanishing": (policy.VanishingPolicy, f"{_POLICY} variance"),
     "policy.checked": (CheckedPolicy, f"{_POLICY} moves"),
     "policy.isolating": (IsolatingPolicy, f"{_POLICY} inner peers"),
-    "policy.gated": (GatedPolicy, f"{_POLICY} inner judge bar"),
+    "policy.gated": (GatedPolicy, f"{_POLICY} inner judge bar penalty"),
     "belief": (PosteriorModel, "prior peers"),
     "peers": (Peers, "pilot common"),
     "policy.given": (policy.GivenPolicy, ""),
