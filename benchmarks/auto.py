@@ -20,7 +20,7 @@ from designs import print_header, print_row, print_tables
 from worlds import WORLDS, World, flat
 
 import assuremodels as am
-from assuremodels.procedures import Method
+from assuremodels.procedures import MethodSpec
 
 BY_CLASS = {
     "shrink": ["assure", "stable", "cb", "plugin", "sure", "naive", "p<0.05"],
@@ -40,7 +40,7 @@ def selections(model_of):
         for name in names:
             try:
                 problem = model_of(rule)._problem
-                method = Method.named(name, problem.family)
+                method = MethodSpec.named(name, problem.family)
                 found[f"{name}, {rule}"] = method.build(problem).fit().selected
             except ValueError:  # it does not suit the family, or has too many coefficients
                 continue

@@ -76,7 +76,7 @@ def controls(runs):
             data = {"y": y, "se": 2**0.5 + 0 * y, "test": test, "control": 1 + 0 * y}
             formula = "y ~ auto(se) | cost=0.2, at_most=3, by=test, shared=control"
             fit = am.assure(formula, data, check_noise=False).fit()
-            table, (lo, hi) = fit.posterior(0.1), mistakes_interval(fit._findings, 0.05)
+            table, (lo, hi) = fit.posterior(0.1), mistakes_interval(fit._analysis, 0.05)
             wrong = np.sum(fit.selected & (mu <= 0.2)) / max(fit.n_selected, 1)
             found.append(
                 [np.mean((table["lower"] < mu) & (mu < table["upper"])), lo <= wrong <= hi]

@@ -80,15 +80,15 @@ def interval_run(design, method, run, names, best):
     """
     results = design.model(run).fit(method, seed=run, n_jobs=1)
     paid, rival = design.payoff(results.selected), "naive" if method == "plugin" else "plugin"
-    findings = results._findings
-    own, other = findings.welfare, findings.rival(rival).welfare
+    analysis = results._analysis
+    own, other = analysis.welfare, analysis.rival(rival).welfare
 
     def read():
-        gain, se = own.gain(other, findings.errors)
+        gain, se = own.gain(other, analysis.errors)
         limits = results.conf_int().iloc[0]
         return {
             "welfare": results.welfare - paid,
-            "welfare_se": np.hypot(findings.errors.se(own.parts), own.doubt),
+            "welfare_se": np.hypot(analysis.errors.se(own.parts), own.doubt),
             "gain": gain - paid + design.payoff(other.selected) if se else np.nan,
             "gain_se": se or np.nan,
             "b": limits.mean() - best.iloc[0] if method != "plugin" else np.nan,

@@ -35,7 +35,7 @@ def tally(fit, mu, cost, group=0):
     rank = pd.Series(mu).groupby(group + 0 * mu).rank(ascending=False, method="first")
     inside = (table["lower"] <= mu) & (mu <= table["upper"])
     ranked = rank.between(table["rank_lower"], table["rank_upper"])
-    wrong, (lo, hi) = np.sum(chosen & (mu <= cost)), mistakes_interval(fit._findings, 0.05)
+    wrong, (lo, hi) = np.sum(chosen & (mu <= cost)), mistakes_interval(fit._analysis, 0.05)
     return {
         "units": len(mu),
         "chosen": chosen.sum(),

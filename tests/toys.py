@@ -1,14 +1,13 @@
-"""A prior, a rule class, a family and a constraint that the package knows nothing of."""
+"""A prior, a rule class, a family and a limit that the package knows nothing of."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
-from assuremodels.constraints import Allocation, Constraint
-from assuremodels.data.syntax import LABELS, NUMBERS
+from assuremodels.constraints import Limit
+from assuremodels.data.syntax import NUMBERS
 from assuremodels.families import SINC, Gaussian, Summand
 from assuremodels.families.gaussian import default_bandwidth
 from assuremodels.priors import Prior
@@ -62,43 +61,23 @@ class Thinned(Gaussian):
 
     def views(self, units):
         twice = units.take(np.tile(np.arange(len(units)), 2))
-        return replace(twice, scale=np.append(units.scale, units.scale * units.extras["thin"]))
+        return replace(twice, scale=np.append(units.scale, units.scale * units.options["thin"]))
 
     def summand(self, units, bandwidth=None):
         seen, h, none = self.views(units), bandwidth or default_bandwidth(len(units)), 0 * units.y
-        bump = -units.scale / units.extras["thin"] / h
+        bump = -units.scale / units.options["thin"] / h
         heights = np.append(units.y - units.cost, none), np.append(none, bump)
         return Summand.single(SINC, seen.y, 1 / (seen.scale * h), *heights)
 
 
-class OnePer(Constraint):
-    """At most one unit of each group, so that each group has a shift of its own."""
+class LeaveOut(Limit):
+    """At least so many units stay out, of each group or of all."""
 
-    name, relative = "one_per", True
-    options: ClassVar = {"one_per": LABELS}
-
-    @property
-    def groups(self):
-        return self.units.extras["one_per"]
+    name, ceiling = "leave_out", True
 
     @property
-    def chance(self):
-        return 1 / np.bincount(self.groups)[self.groups]
-
-    def met_by(self, selected, weights):
-        return np.bincount(self.groups, selected).max() <= 1
-
-    def allocate(self, surplus, weights):
-        table = pd.DataFrame({"g": self.groups, "s": np.maximum(surplus, 0)})
-        ranked = table.sort_values("s", ascending=False).groupby("g")
-        first, second = (ranked.nth(k).sort_values("g").s.to_numpy() for k in (0, 1))
-        shift = (first + second) / 2
-        selected = surplus > self.price(shift)
-        bars = np.where(selected, second[self.groups], first[self.groups])
-        return Allocation(shift, selected, self.price(shift), bars)
-
-    def price(self, shift):
-        return shift[self.groups] if np.ndim(shift) else 0.0 * self.groups
+    def bounds(self):
+        return np.maximum(self.sizes - super().bounds, 0)
 
     def describe(self, selected, labels):
-        return f"one unit for each {labels.extras['one_per']}"
+        return f"{self.amount} left out of each {labels.group}"

@@ -35,7 +35,7 @@ class LimitOutcome(NamedTuple):
 
 
 def limit_outcomes(analysis: Analysis, labels: Labels, has_cost: bool) -> list[LimitOutcome]:
-    """An outcome for each limit. Without a cost, lifting a quota has no meaning, and so no price."""
+    """An outcome for each limit. Without a cost, lifting a quota has no meaning or price."""
     constraint, selection, outcomes = analysis.problem.constraint, analysis.fit, []
     gated, selected = selection.policy.cutoff is not None, selection.selected
     best = _best_welfare(analysis, constraint) if constraint.itemised else 0.0

@@ -14,7 +14,7 @@ from assuremodels.priors import PRIORS
 from assuremodels.rules import RULES
 
 DATA = make_units(100)
-REGISTRIES = {"centred": PRIORS, "root": RULES, "thinned": FAMILIES, "one_per": CONSTRAINTS}
+REGISTRIES = {"centred": PRIORS, "root": RULES, "thinned": FAMILIES, "leave_out": CONSTRAINTS}
 # For each toy: its model, and what asks for it in a simulation.
 CASES = {
     "centred": (
@@ -26,10 +26,11 @@ CASES = {
         lambda: am.assure("y ~ shrink(se) + x | cost=0.3, thin=0.8", DATA, "thinned"),
         {"family": "thinned", "thin": 0.8},
     ),
-    "one_per": (
-        lambda: am.assure("y ~ shrink(se) | cost=0.3, one_per=school", DATA),
+    "leave_out": (
+        lambda: am.assure("y ~ shrink(se) | cost=0.3, leave_out=2, by=school", DATA),
         {
-            "one_per": DATA.school,
+            "leave_out": 2,
+            "by": DATA.school,
             "methods": ["plugin", "naive"],
             "rule": "among",
             "candidates": [0],
@@ -43,7 +44,7 @@ def register(monkeypatch):
     monkeypatch.setitem(PRIORS, "centred", toys.Centred)
     monkeypatch.setitem(RULES, "root", toys.Root)
     monkeypatch.setitem(FAMILIES, "thinned", toys.Thinned)
-    monkeypatch.setitem(CONSTRAINTS, "one_per", toys.OnePer)
+    monkeypatch.setitem(CONSTRAINTS, "leave_out", toys.LeaveOut)
     yield
     plt.close("all")
 
@@ -113,10 +114,10 @@ def test_a_second_view_like_the_first_changes_no_welfare(rule, constraint):
     assert np.isfinite(split.welfare_se)
 
 
-def test_the_constraint_wraps_every_procedure():
-    model = CASES["one_per"][0]()
-    best = DATA.y.groupby(DATA.school).transform("max")
-    assert model.evaluate("naive").selected.equals((DATA.y == best) & (best > 0.3))
+def test_the_limit_holds_for_every_procedure():
+    model, size = CASES["leave_out"][0](), DATA.groupby("school").y.transform("size")
+    fits = DATA.y.groupby(DATA.school).rank(ascending=False) <= size - 2
+    assert model.evaluate(-9.0).selected.equals(fits)
     for results in (model.fit(), model.fit("plugin"), model.evaluate("p<0.05")):
-        assert results.selected.groupby(DATA.school).sum().max() == 1
-    assert "one unit for each school" in str(model.fit(n_boot=2).summary())
+        assert (~results.selected).groupby(DATA.school).sum().min() >= 2
+    assert "2 left out of each school" in str(model.fit(n_boot=2).summary())
