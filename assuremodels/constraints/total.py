@@ -6,7 +6,7 @@ budget is passed over. The terms are defined in `constraints.base`.
 
 import numpy as np
 
-from assuremodels._tools.order import around
+from assuremodels._tools.arrays import around
 from assuremodels.constraints.base import NUDGE, TIED, Allocation, Constraint
 from assuremodels.constraints.limits import ROUNDING
 from assuremodels.data import Bools, Floats, Ints, Units

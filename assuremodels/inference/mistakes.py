@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from assuremodels._tools.order import evenly
+from assuremodels._tools.arrays import evenly
 from assuremodels.data import Floats
 from assuremodels.inference.analysis import Analysis
 from assuremodels.priors.belief import Posteriors

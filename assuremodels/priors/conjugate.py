@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from assuremodels._tools.blocks import blocks
+from assuremodels._tools.arrays import blocks
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import Distribution, LinearPrior, linear_text

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from assuremodels._tools.order import quantile
+from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import conjugate_of

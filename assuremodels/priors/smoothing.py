@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from assuremodels._tools.order import quantile
+from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats
 from assuremodels.priors.weighted import WeightedRows, all_equal, sums
 

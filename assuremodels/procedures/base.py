@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from assuremodels._tools.order import evenly
+from assuremodels._tools.arrays import evenly
 from assuremodels.constraints import Constraint
 from assuremodels.data import Bools, Floats, Ints, Units
 from assuremodels.data.halves import LEFT_OUT, refit_blocks

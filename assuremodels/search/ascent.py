@@ -1,8 +1,13 @@
-"""Climb to the nearest peak of a linear class's objective.
+"""The objective that every search maximises, and the climb to its nearest local maximum.
 
-This is BFGS within a ball. It is compiled, unlike SciPy's, because a summary takes thousands of
-climbs, each of which would otherwise spend most of its time in calls from Python.
+The objective is estimated welfare: the weighted sum of the units' summands, as in the paper's
+(2.6). With the sinc kernel it oscillates in the parameters, and so has many local maxima, or peaks.
+The climb is BFGS within a ball, for thresholds that are linear in the parameters. It is compiled,
+unlike SciPy's, because a summary takes thousands of climbs, each of which would otherwise spend
+most of its time in calls from Python.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +22,25 @@ _GROWTH = 3.0  # no step is more than this many times the one before, so a climb
 # Over ripples a climb magnifies rounding errors, which differ with the rows' order and the data's
 # units. So it visits only points of a lattice, whose spacing is this share of its tolerance.
 _LATTICE = 2.0**-12
+
+
+class Optimum(NamedTuple):
+    """The best point found, the objective there, and whether it is on the region's edge."""
+
+    point: Floats
+    value: float
+    on_edge: bool = False
+
+
+def total(summand: Summand, thresholds: Floats) -> float:
+    """The objective: the sum of summands whose weights are already multiplied in."""
+    return float(np.sum(summand.at(thresholds)[0]))
+
+
+def best_of(optima: list[Optimum]) -> Optimum:
+    """The highest optimum. Of several that differ only by rounding, the first."""
+    highest = max(optimum.value for optimum in optima)
+    return next(o for o in optima if o.value >= highest - 1e-13 * abs(highest))
 
 
 @compiled

@@ -16,10 +16,8 @@ from scipy import special
 from assuremodels._tools.compiled import compiled_in_order
 from assuremodels.data import Floats, Ints
 from assuremodels.families import Summand
-from assuremodels.search.ascent import climb
-from assuremodels.search.line import PRECISION
-from assuremodels.search.objective import Optimum, best_of, total
-from assuremodels.search.scan import highest_peaks, profile
+from assuremodels.search.ascent import Optimum, best_of, climb, total
+from assuremodels.search.line import PRECISION, highest_peaks, profile
 from assuremodels.search.steps import best_step
 
 _BLURS = (0.35, 0.6)  # fractions of the full sharpness: lambda near 1.5 and 2.5 for the paper's

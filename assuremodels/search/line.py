@@ -1,12 +1,17 @@
-"""The global maximum over one parameter, on which thresholds depend linearly."""
+"""The global maximum of estimated welfare over one parameter, in which thresholds are linear.
+
+A scan evaluates the objective along the whole line, and its highest peaks are then climbed exactly.
+Each term of a unit's summand (see `Summand`) oscillates at its own frequency. So the scan evaluates
+each term on the coarsest grid that resolves it, and adds up the grids by cubic Hermite
+interpolation: a few fast terms do not force a fine grid on the rest.
+"""
 
 import numpy as np
 
-from assuremodels.data import Floats
-from assuremodels.families import Summand
-from assuremodels.search.ascent import climb
-from assuremodels.search.objective import Optimum, best_of, total
-from assuremodels.search.scan import highest_peaks, profile
+from assuremodels._tools.compiled import compiled
+from assuremodels.data import Floats, Ints
+from assuremodels.families import BLOCK, SINC, Summand, enough, kernel
+from assuremodels.search.ascent import Optimum, best_of, climb, total
 from assuremodels.search.steps import best_step
 
 PRECISION = 1e-7  # of a final climb, in standard errors: about what rounding lets it see
@@ -14,6 +19,146 @@ _WORK = 3000.0  # evaluations that a scan may spend on each unit; ordinary data 
 _RIVALS = 6  # peaks that are climbed exactly, if the scan cannot tell them from the highest
 _SCAN_ERROR = 0.01  # a bound on the scan's error, as a share of the curve's range
 _ZOOMS, _WINDOW = 3, 8  # rescans of terms too fine for a whole line; their half-width in points
+
+# Radians between a term's points. The interpolation is then within 0.7% of its ripple's height.
+_SPACING = 1.25
+_NORMAL_FREQUENCY = 1.2  # the normal kernel needs about the resolution of this frequency
+_SIZES = np.unique(np.rint(6 * 2 ** (np.arange(30) / 2)).astype(np.intp))  # points of each grid
+_FEWEST_TERMS = 1000  # a small problem may spend as much work as one of this size
+_REFINEMENT = 4  # points at which the interpolant is read, for each cell of the finest grid
+
+
+@compiled
+def _flush(
+    kind: int, held: Floats, count: int, lo: float, hi: float, curve: Floats, work: Floats
+) -> None:
+    """Add `count` held terms to the values and slopes on one grid."""
+    size = len(curve)
+    origin, rate, rise, bump = held[0], held[1], held[2], held[3]
+    together, kind = BLOCK // count, enough(kind, rise, count)
+    for first in range(0, size, together):
+        points = min(together, size - first)
+        for g in range(points):
+            t, u = lo + (hi - lo) * (first + g) / (size - 1), work[0, g * count :]
+            for i in range(count):
+                u[i] = origin[i] - rate[i] * t
+        kernel(kind, work.ctypes, points * count)
+        for g in range(points):
+            level, slope, bend = work[1, g * count :], work[2, g * count :], work[3, g * count :]
+            value, derivative = 0.0, 0.0
+            for i in range(count):
+                value += rise[i] * level[i] + bump[i] * slope[i]
+                derivative -= rate[i] * (rise[i] * slope[i] + bump[i] * bend[i])
+            curve[first + g, 0] += value
+            curve[first + g, 1] += derivative
+
+
+@compiled
+def _assign(
+    summand: Summand, direction: Floats, length: float, work: float
+) -> tuple[np.ndarray, Ints, int]:
+    """Each term's grid, the number of terms on each grid, and the finest grid affordable."""
+    grids = np.empty(summand.rise.shape, np.uint8)
+    tally = np.zeros(len(_SIZES) + 1, np.intp)
+    for row in range(len(summand.kinds)):
+        factor = length / _SPACING * (1.0 if summand.kinds[row] == SINC else _NORMAL_FREQUENCY)
+        for i in range(len(direction)):
+            needed = 1 + factor * abs(summand.sharpness[row, i] * direction[i])
+            grid = 0
+            while grid < len(_SIZES) and _SIZES[grid] < needed:
+                grid += 1
+            grids[row, i] = grid
+            tally[grid] += 1
+    spent, left, finest = 0.0, grids.size, 0
+    for grid in range(len(_SIZES)):
+        if left == 0 or spent + left * _SIZES[grid] > work * (grids.size + _FEWEST_TERMS):
+            break
+        finest = grid
+        spent += tally[grid] * _SIZES[grid]
+        left -= tally[grid]
+    return grids, tally, finest
+
+
+@compiled
+def _interpolate(curve: Floats, length: float, values: Floats) -> None:
+    """Add one grid's cubic Hermite interpolant to equally spaced `values`."""
+    cells = len(curve) - 1
+    width, ratio = length / cells, cells / (len(values) - 1)
+    for g in range(len(values)):
+        cell = min(int(g * ratio), cells - 1)
+        s = g * ratio - cell
+        climb = curve[cell + 1, 0] - curve[cell, 0]
+        left, right = curve[cell, 1] * width - climb, curve[cell + 1, 1] * width - climb
+        values[g] += curve[cell, 0] + s * climb + s * (1 - s) * ((1 - s) * left - s * right)
+
+
+@compiled
+def profile(
+    summand: Summand, base: Floats, direction: Floats, lo: float, hi: float, budget: float
+) -> tuple[Floats, bool]:
+    """The objective at thresholds base + t direction, for equally spaced t from `lo` to `hi`.
+
+    Also whether every term was resolved within a `budget` of evaluations for the average term.
+    One that was not is sampled on the finest grid.
+    """
+    grids, tally, finest = _assign(summand, direction, hi - lo, budget)
+    aliased = finest + 1  # the slot for terms that no affordable grid resolves
+    offsets = np.zeros(aliased + 2, np.intp)
+    for slot in range(aliased + 1):
+        offsets[slot + 1] = offsets[slot] + _SIZES[min(slot, finest)]
+    curves = np.zeros((offsets[-1], 2))
+    held, work = np.empty((aliased + 1, 4, BLOCK)), np.empty((4, BLOCK))
+    counts = np.zeros(aliased + 1, np.intp)
+    for row in range(len(summand.kinds)):
+        kind = summand.kinds[row]
+        for i in range(len(base)):
+            if summand.rise[row, i] == 0 and summand.bump[row, i] == 0:
+                continue
+            own, sharp = min(np.intp(grids[row, i]), aliased), summand.sharpness[row, i]
+            k = counts[own]
+            held[own, 0, k] = sharp * (summand.location[row, i] - base[i])
+            held[own, 1, k] = sharp * direction[i]
+            held[own, 2, k], held[own, 3, k] = summand.rise[row, i], summand.bump[row, i]
+            counts[own] = (k + 1) % BLOCK
+            if k + 1 == BLOCK:
+                curve = curves[offsets[own] : offsets[own + 1]]
+                _flush(kind, held[own], k + 1, lo, hi, curve, work)
+        for slot in range(aliased + 1):
+            if counts[slot]:
+                curve = curves[offsets[slot] : offsets[slot + 1]]
+                _flush(kind, held[slot], counts[slot], lo, hi, curve, work)
+                counts[slot] = 0
+    values = np.zeros(_REFINEMENT * (_SIZES[finest] - 1) + 1)
+    resolved = tally[aliased:].sum() == 0
+    curves[offsets[aliased] :, 1] = 0.0
+    for slot in range(aliased + 1):
+        if tally[slot] or (slot == aliased and not resolved):
+            _interpolate(curves[offsets[slot] : offsets[slot + 1]], hi - lo, values)
+    return values, resolved
+
+
+@compiled
+def highest_peaks(values: Floats, lo: float, hi: float, most: int) -> tuple[Floats, Floats]:
+    """The positions and heights of a curve's `most` highest peaks, ends included, best first."""
+    positions, heights = np.empty(most), np.empty(most)
+    found, last = 0, len(values) - 1
+    for g in range(last + 1):
+        if (g > 0 and values[g] <= values[g - 1]) or (g < last and values[g] < values[g + 1]):
+            continue
+        offset, height = 0.0, values[g]
+        if 0 < g < last:  # the vertex of the parabola through three points
+            slope = (values[g + 1] - values[g - 1]) / 2
+            offset = slope / ((values[g] - values[g - 1]) + (values[g] - values[g + 1]))
+            height += slope * offset / 2
+        k = min(found, most - 1)
+        if found == most and height <= heights[k]:
+            continue
+        while k > 0 and heights[k - 1] < height:
+            positions[k], heights[k] = positions[k - 1], heights[k - 1]
+            k -= 1
+        positions[k], heights[k] = lo + (hi - lo) * (g + offset) / last, height
+        found = min(found + 1, most)
+    return positions[:found], heights[:found]
 
 
 def _peaks(

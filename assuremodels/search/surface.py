@@ -13,10 +13,10 @@ import scipy
 
 from assuremodels.data import Floats
 from assuremodels.families import Summand
+from assuremodels.search.ascent import Optimum, best_of, total
 from assuremodels.search.ball import Ball, stand_ins
 from assuremodels.search.frame import Frame, tempered
-from assuremodels.search.objective import Optimum, best_of, total
-from assuremodels.search.scan import highest_peaks, profile
+from assuremodels.search.line import highest_peaks, profile
 from assuremodels.search.steps import best_step
 
 _FAR = 1e4  # in standard errors: where an infinite threshold is put in a straight piece

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import assuremodels as am
-from assuremodels._tools.order import around, quantile
+from assuremodels._tools.arrays import around, quantile
 from assuremodels.data import Units
 from assuremodels.families import get_family
 from assuremodels.priors import MixturePrior

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from assuremodels._tools.order import quantile
+from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Units
 from assuremodels.priors.auto.loops import FURTHEST, LEAST_VARIANCE
 

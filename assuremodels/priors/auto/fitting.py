@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from assuremodels._tools.order import quantile
+from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.priors.auto.additive import Additive, Trend
 from assuremodels.priors.auto.conjugates import Parts

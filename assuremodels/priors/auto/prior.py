@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from assuremodels._tools.blocks import blocks
+from assuremodels._tools.arrays import blocks
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import Family
 from assuremodels.families.quasi import FREE, Quasi

@@ -11,7 +11,7 @@ import scipy
 from scipy import special
 
 from assuremodels._tools import term_of
-from assuremodels._tools.order import quantile
+from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.priors.weighted import all_equal, sums
 

@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from assuremodels._tools.order import quantile
+from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Ints
 from assuremodels.families import Observations
 from assuremodels.priors.weighted import sums

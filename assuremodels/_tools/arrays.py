@@ -1,18 +1,32 @@
-"""Weighted order statistics, for which only the values near the answer are sorted."""
+"""Go through long arrays quickly: in blocks, by an even subsample, or without a full sort."""
 
 import numpy as np
 
 from assuremodels._tools import Floats, Ints
 
+_ROWS = 8192  # in a block: 64 kB for each array of floats, which the processor's cache holds
 _SORTED = 2000  # values; so few are quicker to sort whole
 _PILOT = 1000  # values that show about where the answer lies
 _MARGIN = 0.06  # of the pilot, on either side: about four of its standard errors
 
 
-def around(values: Floats, weights: Floats, level: float) -> tuple[Ints, float]:
-    """Some rows in rising order of `values`, and the weight of all lower ones.
+def blocks(count: int, size: int = _ROWS) -> list[slice]:
+    """Consecutive slices of at most `size` rows that cover `count` rows.
 
-    They include those between which the cumulative weight passes `level`.
+    Working block by block keeps NumPy's temporary arrays in the cache, and reuses their memory. For
+    a million units the system would otherwise hand out fresh pages at every step, which doubles the
+    time.
+    """
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def around(values: Floats, weights: Floats, level: float) -> tuple[Ints, float]:
+    """The rows near a weighted quantile, in rising order of `values`, and the weight below them.
+
+    The rows include those between which the cumulative weight passes `level`, which is an amount of
+    weight and not a share. A pilot subsample brackets the quantile, so that only the values inside
+    the bracket are sorted. If the array is short or the bracket misses, all rows are sorted and
+    returned.
     """
     if len(values) > _SORTED and (total := weights.sum()) > 0:
         step = len(values) // _PILOT
@@ -30,7 +44,7 @@ def around(values: Floats, weights: Floats, level: float) -> tuple[Ints, float]:
 
 
 def quantile(values: Floats, weights: Floats, shares: Floats | float) -> Floats:
-    """The least value with at least each share of the weight at or below it."""
+    """Weighted quantiles: for each share, the least value with that much weight at or below it."""
     levels = shares * weights.sum()
     rows, below = (np.argsort(values), 0) if np.ndim(shares) else around(values, weights, levels)
     places = np.searchsorted(below + np.cumsum(weights[rows]), levels)
@@ -38,6 +52,6 @@ def quantile(values: Floats, weights: Floats, shares: Floats | float) -> Floats:
 
 
 def evenly(count: int, most: int) -> Ints:
-    """At most so many places, spread evenly over `count`."""
+    """At most `most` indices spread evenly over range(count): a subsample that needs no seed."""
     size = min(count, most)
     return (2 * np.arange(size) + 1) * count // max(2 * size, 1)
