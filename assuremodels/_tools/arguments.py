@@ -10,13 +10,13 @@ import pandas as pd
 from assuremodels._tools import Floats
 from assuremodels._tools.folds import DEFAULT_SEED
 
-MOST_REFITS = 1_000_000
+MOST_REFITS = 1_000_000  # the greatest n_boot that is accepted
 MOST_POINTS = 10_000  # of a curve or a path
-_BANDWIDTHS = (0.01, 100.0)  # at the least, a search already resolves 500 ripples a standard error
+_BANDWIDTHS = (0.01, 100.0)  # in standard errors. A search's work grows as one over the bandwidth
 
 
 def whole(value: Any, name: str, least: int, most: float = np.inf) -> int:
-    """A whole number within limits."""
+    """The argument `name` as an int. Raises unless it is a whole number from `least` to `most`."""
     integral = isinstance(value, Integral) and not isinstance(value, bool)
     if not integral or not least <= value <= most:
         limit = f"at least {least}" if np.isinf(most) else f"from {least} to {most:,}"
@@ -25,14 +25,17 @@ def whole(value: Any, name: str, least: int, most: float = np.inf) -> int:
 
 
 def workers(n_jobs: Any) -> int | None:
-    """`n_jobs`, as joblib reads it."""
+    """Check `n_jobs`, read as in joblib: None, a number of workers, or -1 for all cores."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs={n_jobs!r} must be a number of workers, or -1 for all cores.")
     return None if n_jobs is None else int(n_jobs)
 
 
 def resampling(seed: Any, n_boot: Any, n_jobs: Any) -> tuple[int, int | None, int | None]:
-    """The seed, the number of refits and the number of threads."""
+    """Check the arguments that govern refits, and return (seed, n_boot, n_jobs).
+
+    A missing seed becomes the default, so that results repeat. The other two may stay None.
+    """
     return (
         DEFAULT_SEED if seed is None else whole(seed, "seed", 0),
         None if n_boot is None else whole(n_boot, "n_boot", 2, MOST_REFITS),
@@ -41,7 +44,7 @@ def resampling(seed: Any, n_boot: Any, n_jobs: Any) -> tuple[int, int | None, in
 
 
 def vector(values: Floats, name: str) -> Floats:
-    """One or more finite numbers."""
+    """Check that the argument `name` is a vector of finite numbers, such as a curve's points."""
     array = np.atleast_1d(values)
     if array.ndim != 1 or not 0 < len(array) <= MOST_POINTS or not np.isfinite(array).all():
         raise ValueError(f"{name} must be from 1 to {MOST_POINTS:,} finite numbers.")
@@ -49,7 +52,7 @@ def vector(values: Floats, name: str) -> Floats:
 
 
 def in_order(params: Any, names: Sequence[str]) -> Any:
-    """Parameters that are labelled by their names, put in the names' order."""
+    """`params` in the order of `names`, if it is a dict or labelled Series; otherwise unchanged."""
     if isinstance(params, Mapping) or (
         isinstance(params, pd.Series) and not isinstance(params.index, pd.RangeIndex)
     ):
@@ -60,7 +63,7 @@ def in_order(params: Any, names: Sequence[str]) -> Any:
 
 
 def position(param: Any, names: Sequence[str]) -> int:
-    """The place of a parameter that is given by its name or its place."""
+    """The index in `names` of a parameter that the user gave by name or by (negative) index."""
     if isinstance(param, Integral) and -len(names) <= int(param) < len(names):
         return int(param) % len(names)
     if param not in names:
@@ -69,7 +72,7 @@ def position(param: Any, names: Sequence[str]) -> int:
 
 
 def bandwidth(value: Any) -> float:
-    """A bandwidth, in standard errors."""
+    """Check a user's bandwidth, h in the paper's (2.6), which is measured in standard errors."""
     if not isinstance(value, Real) or not _BANDWIDTHS[0] <= float(value) <= _BANDWIDTHS[1]:
         raise ValueError(
             f"bandwidth={value!r} must be a number from {_BANDWIDTHS[0]} to {_BANDWIDTHS[1]:g}. "
@@ -79,7 +82,11 @@ def bandwidth(value: Any) -> float:
 
 
 def box(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
-    """The lower and the upper `bounds`, with NaN for a side that is left open."""
+    """A user's `bounds` as arrays of lower and upper limits, one for each parameter in `names`.
+
+    `bounds` is one pair for all parameters, a pair for each, or a dict of pairs by name. A side
+    that is left open, or infinite, becomes NaN.
+    """
     usage = (
         f"bounds takes a (lower, upper) pair, one such pair for each of {list(names)}, or a dict "
         "of pairs by name. Use None for a side that is left open."
@@ -100,12 +107,12 @@ def box(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
 
 
 def digits(value: Any) -> int:
-    """A number of significant digits."""
+    """Check a number of significant digits to print. A float holds no more than 15."""
     return whole(value, "digits", 1, 15)
 
 
 def level(alpha: float) -> float:
-    """An interval's chance of missing."""
+    """Check `alpha`, the chance that a confidence interval misses, and return it."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha={alpha!r} must be between 0 and 1: 0.05 gives 95% intervals.")
     return alpha

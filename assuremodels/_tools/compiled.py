@@ -1,4 +1,4 @@
-"""How the hot loops are compiled."""
+"""Decorators that compile the inner loops with numba, and cache the machine code on disk."""
 
 import functools
 import hashlib
@@ -23,12 +23,16 @@ _unlinked: list[Callable[[], None]] = []
 _lock = threading.Lock()
 
 
-class _Notice(event.Listener):
-    """Says, once in a process, why it pauses. numba calls it only for what is not in the cache."""
+class _CompilationNotice(event.Listener):
+    """Tells the user, once in a process, that a pause is due to compilation.
+
+    numba calls this listener only for code that is not in the cache.
+    """
 
     given = False
 
     def on_start(self, started: Any) -> None:
+        """Print the notice to stderr when numba first compiles one of this package's functions."""
         module = started.data["dispatcher"].py_func.__module__ or ""
         if not self.given and module.startswith("assuremodels.") and sys.stderr:
             self.given = True
@@ -37,15 +41,19 @@ class _Notice(event.Listener):
                 print(text, file=sys.stderr, flush=True)
 
     def on_end(self, ended: Any) -> None:
+        """Do nothing when a compilation ends. numba requires a listener to have this method."""
         return None
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _CompilationNotice())
 
 
 @functools.cache
 def _fingerprint() -> str:
-    """A digest of every source file that has a part in compiled code."""
+    """A hash of every source file that imports this module, and so may hold compiled code.
+
+    It is part of each cache's name, so that an edit to any such file makes all of them recompile.
+    """
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     parts = (source for source in sources if b"assuremodels._tools.compiled" in source)
     return hashlib.sha256(b"".join(parts)).hexdigest()[:10]
@@ -55,22 +63,28 @@ class _OptionalCache(caching.FunctionCache):
     """numba's cache, except that a file that cannot be read or written only costs a compilation."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """The cached code for the signature `sig`, or None, which makes numba compile it.
+
+        A cache that cannot be read is emptied, so that the next save mends it.
+        """
         with suppress(Exception):  # unpickling damaged bytes can raise anything
             return super().load_overload(sig, target_context)
         return self._empty()
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        """Write compiled code to the cache. If that fails, empty the cache and go on without it."""
         with suppress(Exception):  # saving reads the index too
             return super().save_overload(sig, data)
         return self._empty()  # the index is written first, and may now name another entry's file
 
     def _empty(self) -> None:
+        """Clear this function's cache index, if the disk allows."""
         with suppress(OSError):
             self.flush()
 
 
 def _cached(loop: Any, function: Callable[..., Any]) -> Any:
-    """`loop`, numba's wrapper of `function`, with a cache if there is a place for one."""
+    """Give `loop`, numba's wrapper of `function`, a disk cache if a folder can be written to."""
     # numba names a cache after the function and watches only its own file, though the cache also
     # holds the code that it calls.
     function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
@@ -80,22 +94,28 @@ def _cached(loop: Any, function: Callable[..., Any]) -> Any:
 
 
 def _compile(function: Callable[..., Any], fastmath: set[str], inline: bool = False) -> Any:
+    """Wrap `function` so that it is compiled at its first call, from Python or compiled code.
+
+    `fastmath` is the set of LLVM's flags for the liberties that it may take with floating point.
+    With `inline`, the code is copied into each compiled caller.
+    """
     name = function.__qualname__
     loop = _cached(njit(function, fastmath=fastmath, **_OPTIONS), function)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
+        """Run the compiled loop from Python, after compiling the `linked` loops it may need."""
         if _unlinked:
             _link()
         try:
             return loop(*arguments)
-        except SystemError as error:  # as which numba reports a Ctrl-C while it hands back arrays
+        except SystemError as error:  # numba wraps a Ctrl-C in this while it returns arrays
             cause: BaseException = error
             while isinstance(cause, SystemError) and cause.__cause__ is not None:
                 cause = cause.__cause__
             raise cause from None
 
-    # Other compiled code calls the loop itself, in a copy that Python has no way into.
+    # Compiled callers see `call` as `inner`, a second copy that has no wrapper for Python.
     options: Any = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": inline}
     inner = njit(function, fastmath=fastmath, **options)
     vars(call).update(_numba_type_=typeof(inner), inner=inner)
@@ -114,19 +134,22 @@ def compiled_in_order(function: Callable[..., Any]) -> Any:
 
 
 def fused(function: Callable[..., Any]) -> Any:
-    """Compile a helper, which is then copied into its callers."""
+    """Compile a small function that is inlined in its callers, so that their loops vectorise."""
     return _compile(function, {"contract"}, inline=True)
 
 
 def linked(function: Callable[[int, Any, int], None]) -> Any:
-    """Compile a long loop of (a number, a pointer to floats, a count) once, for compiled callers.
+    """Compile a long loop of (an integer, a pointer to floats, a count) as one shared C function.
 
-    numba would otherwise copy it into each of them, and into their callers, and optimise it anew.
+    Only compiled code can call the result. numba would otherwise copy the loop into each caller,
+    and into their callers, and optimise it anew each time. The compilation is put off until
+    compiled code is first run, which keeps importing quick.
     """
     name = f"assuremodels_{function.__name__}_{_fingerprint()}"
     signature = types.void(types.intp, types.CPointer(types.float64), types.intp)
 
     def link() -> None:
+        """Compile the loop, or load it from the cache, and register its address under `name`."""
         options = {"fastmath": {"contract"}, "error_model": "numpy"}
         loop = ccallback.CFunc(function, (signature.args, signature.return_type), {}, options)
         vars(function)["loop"] = _cached(loop, function)
@@ -138,6 +161,7 @@ def linked(function: Callable[[int, Any, int], None]) -> Any:
 
 
 def _link() -> None:
+    """Compile every `linked` loop that is still waiting, under a lock since threads may race."""
     with _lock:
         while _unlinked:
             _unlinked[-1]()

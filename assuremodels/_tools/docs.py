@@ -53,10 +53,12 @@ _ORDER = ("Parameters", "Returns", "Raises", "Attributes", "Notes", "References"
 
 
 def _wrapped(text: str, indent: str) -> str:
+    """`text` as an indented paragraph of a docstring's width."""
     return textwrap.fill(text, 88, initial_indent=indent, subsequent_indent=indent)
 
 
 def _with_setup(example: str) -> str:
+    """A docstring's example, preceded by the import and the lines that define the names it uses."""
     for name, value in reversed(_NAMES.items()):
         if re.search(rf"(?<![\w.\"]){name}\b(?!\")", example) and f">>> {name} =" not in example:
             example = f">>> {name} = {value}\n{example}"
@@ -64,6 +66,11 @@ def _with_setup(example: str) -> str:
 
 
 def _completed(item: Any) -> str:
+    """The numpydoc docstring of `item`, with the shared parts filled in.
+
+    Those are the common parameters that its signature has and its text lacks, the References, and
+    the example's first lines. Sections are put in `_ORDER`, and any other is dropped.
+    """
     summary, *rest = _HEADING.split(text := inspect.cleandoc(item.__doc__))
     sections = dict(zip(rest[::2], rest[1::2], strict=True))
     names = [re.split("[:=]", str(each))[0] for each in inspect.signature(item).parameters.values()]
@@ -80,7 +87,7 @@ def _completed(item: Any) -> str:
 
 
 def calls_in(item: Any) -> Iterator[Any]:
-    """A function or a class of this package, and a class's public methods."""
+    """Yield `item` and, if it is a class, the public methods that this package gives it."""
     yield item
     for base in item.__mro__ if isinstance(item, type) else ():
         for name, member in vars(base).items():
@@ -91,7 +98,7 @@ def calls_in(item: Any) -> Iterator[Any]:
 
 
 def complete(*items: Any) -> None:
-    """Rewrite the docstring of each call that has an example."""
+    """Complete, in place, each docstring with an example among `items` and their public methods."""
     for call in dict.fromkeys(call for item in items for call in calls_in(item)):
         if re.search(r"Examples\n *-+\n", call.__doc__ or ""):
             call.__doc__ = _completed(call)

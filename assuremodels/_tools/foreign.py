@@ -7,14 +7,18 @@ from typing import Any
 
 @dataclass(eq=False)
 class Foreign:
-    """A user's function or estimator. It is saved as bytes and loaded only when it is used."""
+    """A user's function or estimator, which a saved file holds as pickled bytes.
+
+    `live` is the object, and `blob` its bytes. They are unpickled only when the object is needed,
+    so that a file opens even where the user's code cannot be imported.
+    """
 
     name: str
     blob: bytes | None = None
     live: Any = None
 
     def get(self) -> Any:
-        """The user's object."""
+        """The user's object, unpickled at the first call. Raises if it could not be saved."""
         if self.live is None:
             if self.blob is None:
                 raise ValueError(

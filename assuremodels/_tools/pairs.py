@@ -6,5 +6,5 @@ from assuremodels._tools import Floats, Ints
 
 
 def pairs(codes: Ints, values: Floats) -> float:
-    """The sum of products over all ordered pairs of different units with the same code."""
+    """The sum of values[i] * values[j] over ordered pairs i != j that have the same group code."""
     return float(np.sum(np.bincount(codes, values) ** 2) - values @ values)

@@ -10,14 +10,16 @@ import numpy as np
 from assuremodels._tools.compiled import compiled_in_order, fused
 from assuremodels._tools.functions import log, log1p
 
-_FAR = 1e30  # the products below would overflow, and long before that they cancel
+_FAR = 1e30  # caps z in `_stirling`'s product, which would overflow and by then cancels anyway
 
 
 @fused
 def _stirling(z: float) -> tuple[float, float, float, float]:
-    """One over the product that takes z to z + 8, and the small terms of log Gamma(z).
+    """The parts of log Gamma(z) and its derivatives that `rising` cannot cancel by algebra.
 
-    Those are Stirling's series at z + 8 and its two derivatives, with the product's part in them.
+    Stirling's series is accurate only for large arguments, so it is taken at w = z + 8, using
+    Gamma(z) = Gamma(w) / P with P = z (z + 1) ... (z + 7). Returns 1 / P; the series' remainder,
+    log Gamma(w) - (w - 1/2) log w + w - log(2 pi) / 2; digamma(z) - log w; and trigamma(z) - 1 / w.
     """
     near = min(z, _FAR)
     u, v = near * (near + 7), 2 * near + 7
@@ -34,7 +36,11 @@ def _stirling(z: float) -> tuple[float, float, float, float]:
 
 @fused
 def rising(start: float, count: float) -> tuple[float, float, float]:
-    """With its two derivatives in `start`, for compiled loops."""
+    """log(Gamma(start + count) / Gamma(start)), and its first two derivatives in `start`.
+
+    The leading terms of Stirling's series are differenced by algebra, so the result keeps its
+    digits when `start` is huge, as it is for a gamma or beta prior with almost no variance.
+    """
     low, high, z = _stirling(start), _stirling(start + count), start + 8
     gap = log1p(count / z)
     value = (z + count - 0.5) * gap + count * (log(z) - 1) + log(high[0] / low[0])
@@ -45,7 +51,10 @@ def rising(start: float, count: float) -> tuple[float, float, float]:
 
 @compiled_in_order
 def rising_rows(start: Any, count: Any) -> Any:
-    """The same for arrays, as three rows."""
+    """The log rising factorial, log(Gamma(start + count) / Gamma(start)), for two vectors.
+
+    Returns three rows: the values, and their first and second derivatives in `start`.
+    """
     out = np.empty((3, len(start)))
     values, slopes, bends = out[0], out[1], out[2]
     for i in range(len(start)):

@@ -8,18 +8,23 @@ import numpy as np
 from assuremodels._tools import Floats, Ints
 from assuremodels._tools.compiled import compiled_in_order
 
-_REACH = 8.0 ** np.arange(11)  # in widths; a root beyond a billion of them is infinite
-EXACT = 1e-12  # a tolerance, in widths
+_REACH = 8.0 ** np.arange(11)  # steps from the start, in widths; a root past the last is infinite
+EXACT = 1e-12  # the default tolerance, in widths
 
 
 @compiled_in_order
-def _narrow(
+def _narrow_brackets(
     ends: Floats, points: Floats, values: Floats, rows: Ints, roots: Floats, tolerance: float
 ) -> int:
-    """A step of Chandrupatla's (1997) method, from the `values` at `points`, if there are any.
+    """Take one step of Chandrupatla's (1997) root finder for each unfinished equation, in place.
 
-    `ends` has rows for a bracket's newer and older end and the point last dropped, then for the
-    values there. Finished rows go to `roots`. The others move to the front, and are counted.
+    The method uses inverse quadratic interpolation where that is safe, and bisection elsewhere.
+    `values` is the function at `points`, or empty on the first call, which takes a secant step.
+    `ends` has a column for each equation, and rows for its bracket's newer end, its older end and
+    the point last dropped, then for the function at those three.
+
+    Finished equations write their root to `roots`, at their entry in `rows`. The others move to the
+    front of `ends` and `rows`, with their next trial in `points`. Returns how many those are.
     """
     count = 0
     for i in range(len(rows)):
@@ -52,12 +57,16 @@ def increasing_roots(
     width: Floats,
     tolerance: float = EXACT,
 ) -> Floats:
-    """Where each unit's `function(points, rows)` crosses zero, looking outward from `start`.
+    """Solve one increasing equation for each unit, all at once.
 
-    A function that stays positive has its root at -inf, and one that never is at +inf.
+    `function(points, rows)` evaluates the equations of the units in `rows`, each at its own point.
+    Each root is bracketed by ever longer steps from `start`, and then found to `tolerance`. Steps
+    and tolerance are multiples of the unit's `width`. A function that stays positive has its root
+    at -inf, and one that is never positive at +inf.
     """
 
     def scaled(offset: Floats, rows: Ints) -> Floats:
+        """The equations of the units in `rows`, at `offset` widths from their starts."""
         return function(start[rows] + offset * width[rows], rows)
 
     rows = np.arange(len(start))
@@ -75,7 +84,7 @@ def increasing_roots(
     rows = np.flatnonzero(np.isfinite(outer))
     ends = np.array([inner, outer, outer, near, far, far]).take(rows, axis=1)
     points, values = np.empty(len(rows)), np.empty(0)
-    while count := _narrow(ends, points, values, rows, outer, tolerance):
+    while count := _narrow_brackets(ends, points, values, rows, outer, tolerance):
         rows, points = rows[:count], points[:count]
         values = np.array(scaled(points, rows), dtype=float)
     return start + outer * width

@@ -15,17 +15,17 @@ from assuremodels._tools.compiled import compiled
 from assuremodels.data import Floats
 from assuremodels.families import BLOCK, Summand, add_block
 
-_ITERATIONS = 300
-_BACKTRACKS = 30
+_ITERATIONS = 300  # a cap on BFGS steps, so that every climb ends
+_BACKTRACKS = 30  # each at least halves the step, so these shrink it a billionfold
 _SUFFICIENT = 1e-4  # Armijo's constant
-_GROWTH = 3.0  # no step is more than this many times the one before, so a climb keeps to its hill
-# Over ripples a climb magnifies rounding errors, which differ with the rows' order and the data's
-# units. So it visits only points of a lattice, whose spacing is this share of its tolerance.
+_GROWTH = 3.0  # no step is more than this many times the one before, so a climb keeps to one peak
+# On an oscillating objective a climb magnifies rounding errors, which differ with the rows' order
+# and the data's units. So it visits only points of a lattice, spaced at this share of `tolerance`.
 _LATTICE = 2.0**-12
 
 
 class Optimum(NamedTuple):
-    """The best point found, the objective there, and whether it is on the region's edge."""
+    """A search's best point, the objective there, and whether it is on the search region's edge."""
 
     point: Floats
     value: float
@@ -33,18 +33,19 @@ class Optimum(NamedTuple):
 
 
 def total(summand: Summand, thresholds: Floats) -> float:
-    """The objective: the sum of summands whose weights are already multiplied in."""
+    """The objective at these thresholds: the sum of the summands, which include their weights."""
     return float(np.sum(summand.at(thresholds)[0]))
 
 
 def best_of(optima: list[Optimum]) -> Optimum:
-    """The highest optimum. Of several that differ only by rounding, the first."""
+    """The optimum with the highest value. Of several that differ only by rounding, the first."""
     highest = max(optimum.value for optimum in optima)
     return next(o for o in optima if o.value >= highest - 1e-13 * abs(highest))
 
 
 @compiled
 def _dot(a: Floats, b: Floats) -> float:
+    """The inner product of `a` with the first len(a) entries of `b`."""
     result = 0.0
     for i in range(len(a)):
         result += a[i] * b[i]
@@ -55,7 +56,11 @@ def _dot(a: Floats, b: Floats) -> float:
 def _objective(
     summand: Summand, base: Floats, columns: Floats, point: Floats, gradient: Floats, work: Floats
 ) -> float:
-    """The objective at thresholds base + point @ columns; its gradient is written in place."""
+    """The sum of the summands at the thresholds base + point @ columns.
+
+    Its gradient in `point` is written to `gradient`. Units are taken `BLOCK` at a time, in the
+    scratch array `work`, so that a climb allocates nothing at each step.
+    """
     value, derivative, scratch = work[0], work[1], work[3:]
     result = 0.0
     gradient[:] = 0.0
@@ -78,7 +83,7 @@ def _objective(
 
 @compiled
 def _confine(point: Floats, radius: float) -> bool:
-    """Move the point into the ball, and say whether it is on the surface."""
+    """Project `point`, in place, onto the ball of `radius` about zero. True if on its surface."""
     length = np.sqrt(_dot(point, point))
     if length > radius:
         for j in range(len(point)):
@@ -88,15 +93,22 @@ def _confine(point: Floats, radius: float) -> bool:
 
 @compiled
 def _along_surface(gradient: Floats, point: Floats) -> None:
-    """Remove the part of the gradient that points out of the ball."""
+    """Remove, in place, any part of `gradient` that points out of the ball at `point`.
+
+    At a point on the ball's surface, what is left is the direction of steepest feasible ascent.
+    """
     outward = max(_dot(gradient, point), 0.0) / _dot(point, point)
     for j in range(len(point)):
         gradient[j] -= outward * point[j]
 
 
 @compiled
-def _update(inverse: Floats, step: Floats, change: Floats, curvature: float) -> None:
-    """The BFGS update of the inverse Hessian."""
+def _bfgs_update(inverse: Floats, step: Floats, change: Floats, curvature: float) -> None:
+    """Apply the BFGS update, in place, to `inverse`, the inverse Hessian of minus the objective.
+
+    `step` is the last move, `change` the fall in the gradient over it, and `curvature` their inner
+    product, which must be positive.
+    """
     p = len(step)
     image = np.empty(p)
     for j in range(p):
@@ -118,9 +130,12 @@ def climb(
     stride: float,
     tolerance: float,
 ) -> tuple[Floats, float, bool]:
-    """The peak above `start`, the objective there, and whether it is on the ball's surface.
+    """Climb from `start` to a local maximum of the summands' sum, by BFGS with backtracking.
 
-    The first step has length `stride`, and the last is shorter than `tolerance`.
+    Thresholds are base + point @ columns, and points stay within `radius` of zero. The first step
+    tried has length `stride`, and the climb ends when steps are shorter than `tolerance`. Where the
+    objective is not concave it restarts along the gradient. Returns the point, the objective there,
+    and whether the point is on the ball's surface.
     """
     p = len(start)
     work, inverse = np.empty((7, BLOCK)), np.zeros((p, p))
@@ -130,22 +145,22 @@ def climb(
     value = _objective(summand, base, columns, point, gradient, work)
     if on_edge:
         _along_surface(gradient, point)
-    fresh, grain = True, _LATTICE * tolerance
+    restart, spacing = True, _LATTICE * tolerance
     for _ in range(_ITERATIONS):
         for j in range(p):
-            step[j] = gradient[j] if fresh else _dot(inverse[j], gradient)
+            step[j] = gradient[j] if restart else _dot(inverse[j], gradient)
         length = np.sqrt(_dot(step, step))
-        if not length > 0 or (not fresh and length < tolerance):
+        if not length > 0 or (not restart and length < tolerance):
             break
-        fraction = stride / length if fresh else min(1.0, stride / length)
-        promise = _dot(step, gradient)
+        fraction = stride / length if restart else min(1.0, stride / length)
+        slope = _dot(step, gradient)
         reached, next_value, next_edge = False, value, on_edge
         for _ in range(_BACKTRACKS):
             for j in range(p):
-                trial[j] = np.rint((point[j] + fraction * step[j]) / grain) * grain
+                trial[j] = np.rint((point[j] + fraction * step[j]) / spacing) * spacing
             next_edge = _confine(trial, radius)
             next_value = _objective(summand, base, columns, trial, next_gradient, work)
-            gain, expected = next_value - value, fraction * promise
+            gain, expected = next_value - value, fraction * slope
             reached = gain > (0.0 if next_edge else _SUFFICIENT * expected)
             if reached or fraction * length < tolerance:
                 break
@@ -161,12 +176,12 @@ def climb(
         moved, curvature = np.sqrt(_dot(step, step)), _dot(step, change)
         stride = max(_GROWTH * moved, 0.5 * stride)
         if curvature > 1e-8 * moved * np.sqrt(_dot(change, change)):
-            if fresh:
+            if restart:
                 inverse[:] = 0.0
                 for j in range(p):
                     inverse[j, j] = curvature / _dot(change, change)
-            _update(inverse, step, change, curvature)
-            fresh = False
+            _bfgs_update(inverse, step, change, curvature)
+            restart = False
         else:
-            fresh = True
+            restart = True
     return point, value, on_edge

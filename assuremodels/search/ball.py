@@ -1,8 +1,9 @@
-"""The maximum over several parameters, on which thresholds depend linearly.
+"""The maximum of estimated welfare over several parameters, in which thresholds are linear.
 
-Coordinates are in standard errors, and the region is a ball. The search first follows the peak of
-a blurred objective as it is sharpened, and does the same from distant starts. It then scans
-lines through the best points and climbs the other peaks that they cross.
+Coordinates are in standard errors (see `Frame`), and the region is a ball. The objective has many
+local maxima, or peaks. The search first climbs it at a wide bandwidth, where it has few, and
+follows that peak as the bandwidth narrows to the true one. It does so from distant starts too. It
+then scans lines through the best points, and climbs the other peaks that those lines cross.
 """
 
 import math
@@ -20,27 +21,33 @@ from assuremodels.search.ascent import Optimum, best_of, climb, total
 from assuremodels.search.line import PRECISION, highest_peaks, profile
 from assuremodels.search.steps import best_step
 
-_BLURS = (0.35, 0.6)  # fractions of the full sharpness: lambda near 1.5 and 2.5 for the paper's
-_STEP_SHARPNESS = (1.0, 2.0, 4.0)  # of the smooth stand-ins for a step function, per unit noise
-_COARSE, _ROUGH = 3e-2, 3e-3  # the precisions of blurred climbs, and of sharp exploratory ones
+# Factors that divide the bandwidth, and so widen the kernel. At the paper's, 1 / h is then near 1.5
+# and 2.5, and the objective has few local maxima.
+_BLURS = (0.35, 0.6)
+_STEP_SHARPNESS = (1.0, 2.0, 4.0)  # of the normal kernels that smooth a step, per unit of noise
+_COARSE, _ROUGH = 3e-2, 3e-3  # tolerances of exploratory climbs: at wide bandwidths, and at its own
 _SAME = 0.05  # the distance within which two climbs found the same peak
-_STRIDE = 0.1  # a climb's first step: well within one ripple
-_WORK = 300.0  # evaluations that a line may spend on each unit
+_STRIDE = 0.1  # a climb's first step: well within one oscillation of the objective
+_WORK = 300.0  # evaluations that the scan of a line may spend on each unit
 _REACHES = (1.0, 3.0, np.inf)  # how far successive lines go from their centre
 
-# Ripples shrink against the trend as units are added, and each costs more to look at. So the
-# rounds of lines are _EFFORT / n, within these limits.
+# Oscillations shrink against the trend as units are added, and each costs more to look at. So the
+# rounds of exploration number _EFFORT / n, within these limits.
 _EFFORT, _FEWEST_ROUNDS, _MOST_ROUNDS = 10_000, 1, 16
-_OUTPOSTS, _LINES, _CLIMBS = 3, 4, 3  # in each round: far starts, lines, and climbs from the lines
-_GOLDEN = (5**0.5 - 1) / 2  # spreads the outposts evenly, from 1 to 3 standard errors out
-_STEP_LINES = 12  # exact lines through a step function in each round, for each of _FINALISTS
-_FINALISTS = 4
-_VAST, _SAMPLED = 150_000, 40_000  # units: from which a part of them is explored, and its size
+_FAR_STARTS, _LINES, _CLIMBS = 3, 4, 3  # in each round: starts, lines, and climbs from the lines
+_GOLDEN = (5**0.5 - 1) / 2  # spreads the far starts evenly, from 1 to 3 standard errors out
+_STEP_LINES = 12  # exact line searches of a step function, for each round and finalist
+_FINALISTS = 4  # the best points of a step function, from which the search goes on
+_SUBSAMPLE_FROM, _SAMPLED = 150_000, 40_000  # units: when a subsample is explored, and its size
 
 
 @cache
 def _directions(p: int, count: int) -> Floats:
-    """Evenly spread unit vectors, from Roberts's additive recurrence."""
+    """`count` evenly spread unit vectors in `p` dimensions, as rows, without random numbers.
+
+    Roberts's low-discrepancy sequence, whose steps are powers of the root of x^(p + 1) = x + 1, is
+    turned into normal quantiles and scaled to length one.
+    """
     root = 2.0
     for _ in range(30):
         root = (1 + root) ** (1 / (p + 1))
@@ -49,37 +56,46 @@ def _directions(p: int, count: int) -> Floats:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def stand_ins(summand: Summand) -> list[Summand]:
-    """Three smooth objectives, from blurred to as sharp as `summand` or nearly."""
+def smoothed_versions(summand: Summand) -> list[Summand]:
+    """Three smooth versions of `summand`, from the widest bandwidth to the narrowest.
+
+    Wider ones have fewer local maxima, and guide a search. The last is `summand` itself, unless
+    that is a step function, which has no gradient to climb.
+    """
     if summand.stepped:
         return [summand.sharpened(sharpness) for sharpness in _STEP_SHARPNESS]
     return [*(summand.sharpened(blur) for blur in _BLURS), summand]
 
 
 class Ball:
-    """Thresholds base + point @ columns, for points within `radius` of zero.
+    """A search over thresholds base + point @ columns, for points within `radius` of zero.
 
-    One of several searches of the same problem takes only its `share` of the usual effort.
+    `columns` is parameters by units. Where one problem needs several searches, each takes only its
+    `share` of the usual rounds of exploration.
     """
 
     def __init__(self, base: Floats, columns: Floats, radius: float, share: float = 1.0) -> None:
         self.base, self.columns, self.radius = base, columns, radius
         self.rounds = int(max(share * min(_EFFORT / len(base), _MOST_ROUNDS), _FEWEST_ROUNDS))
-        self.vast = len(base) > _VAST
+        self.is_large = len(base) > _SUBSAMPLE_FROM
 
     def maximise(self, summand: Summand, starts: list[Floats]) -> Optimum:
-        """The best point found, which is no lower than any of `starts`."""
+        """The highest point found of the summands' sum, which is no lower than any of `starts`."""
         ball, summand = self.live(summand)
         if summand.stepped:
             return ball._maximise_steps(summand, starts)
         return ball.climb(summand, ball.explore(summand, starts)[0].point, PRECISION, _ROUGH)
 
     def live(self, summand: Summand) -> tuple["Ball", Summand]:
-        """The same search and objective, on the units that count in it."""
-        summand, kept = summand.live()
-        return self if kept is None else self._on(kept), summand
+        """This search and `summand`, less the units whose summand is zero if they are many.
 
-    def _on(self, rows: Ints) -> "Ball":
+        Such units, as those of weight zero, take time and cannot affect the maximum.
+        """
+        summand, kept = summand.live()
+        return self if kept is None else self._restricted(kept), summand
+
+    def _restricted(self, rows: Ints) -> "Ball":
+        """A copy of this search that has only the units in `rows`."""
         ball = copy(self)
         ball.base, ball.columns = self.base[rows], self.columns.take(rows, axis=1)
         return ball
@@ -87,51 +103,62 @@ class Ball:
     def climb(
         self, summand: Summand, start: Floats, precision: float = _ROUGH, stride: float = _STRIDE
     ) -> Optimum:
-        """The peak above `start`."""
+        """The local maximum reached from `start`, to `precision`. `stride` is the first step."""
         peak = climb(summand, self.base, self.columns, start, self.radius, stride, precision)
         return Optimum(*peak)
 
     def explore(self, summand: Summand, starts: list[Floats]) -> list[Optimum]:
-        """Distinct peaks, best first.
+        """The distinct local maxima of a smooth objective that a multistart finds, best first.
 
-        With very many units there is usually one. That is taken to be so if the peak of a part of
-        them, spread evenly over the estimates, leads to the same place as the first start does.
+        With very many units there is usually only one. So a subsample, spread evenly over the
+        estimates, is explored first. If there is one start, and it climbs on all units to the same
+        place as the subsample's best point does, that place is returned without further search.
         """
-        if self.vast and len(self.base) > _SAMPLED:
+        if self.is_large and len(self.base) > _SAMPLED:
             places = summand.sharpness[0] * (summand.location[0] - self.base) + self.columns[0]
             step = len(self.base) // _SAMPLED + 1
             rows = np.sort(np.argsort(places)[step // 2 :: step])
-            found = self._on(rows)._explore(summand.take(rows), starts)[0]
+            found = self._restricted(rows)._multistart(summand.take(rows), starts)[0]
             own, other = (self.climb(summand, seed) for seed in (starts[0], found.point))
             if len(starts) == 1 and np.linalg.norm(own.point - other.point) < _SAME:
                 return [best_of([own, other])]
             starts = [*starts, other.point]
-        return self._explore(summand, starts)
+        return self._multistart(summand, starts)
 
-    def _explore(self, summand: Summand, starts: list[Floats]) -> list[Optimum]:
+    def _multistart(self, summand: Summand, starts: list[Floats]) -> list[Optimum]:
+        """Climb from many points, and return the distinct local maxima, best first.
+
+        The first climbs are from `starts`, and from the maximum at wider bandwidths. Each round
+        then adds distant starts, first climbed at a wider bandwidth, and the peaks on lines through
+        one of the best points so far.
+        """
         coarse, soft = (summand.sharpened(blur) for blur in _BLURS)
-        hill = self.climb(coarse, starts[0], _COARSE, 3 * _STRIDE).point
+        coarse_peak = self.climb(coarse, starts[0], _COARSE, 3 * _STRIDE).point
         peaks = _Peaks()
-        for seed in (*starts, self.climb(soft, hill, _COARSE, 2 * _STRIDE).point):
+        for seed in (*starts, self.climb(soft, coarse_peak, _COARSE, 2 * _STRIDE).point):
             peaks.add(self.climb(summand, seed))
-        home = peaks[0].point / max(1.0, float(np.linalg.norm(peaks[0].point)))
-        headings = _directions(len(hill), self.rounds * (_LINES + _OUTPOSTS))
+        anchor = peaks[0].point / max(1.0, float(np.linalg.norm(peaks[0].point)))
+        headings = _directions(len(coarse_peak), self.rounds * (_LINES + _FAR_STARTS))
         for turn, own in enumerate(np.split(headings, self.rounds)):
-            for k in range(_OUTPOSTS):
-                outpost = home + own[k] * (1 + 2 * ((turn * _OUTPOSTS + k) * _GOLDEN % 1))
-                seed = self.climb(soft, outpost, _COARSE, 3 * _STRIDE).point
+            for k in range(_FAR_STARTS):
+                far_start = anchor + own[k] * (1 + 2 * ((turn * _FAR_STARTS + k) * _GOLDEN % 1))
+                seed = self.climb(soft, far_start, _COARSE, 3 * _STRIDE).point
                 peaks.add(self.climb(summand, seed))
-            # Every other round looks out from a lesser peak, to leave the leader's valley.
+            # Every other round draws its lines through a lower peak, to cover new ground.
             centre = peaks[(turn // 2 + 1) % len(peaks) if turn % 2 else 0].point
             reaches = [_REACHES[(turn * _LINES + k) % len(_REACHES)] for k in range(_LINES)]
-            for seed in self._crossings(summand, centre, own[_OUTPOSTS:], reaches):
+            for seed in self._peaks_on_lines(summand, centre, own[_FAR_STARTS:], reaches):
                 peaks.add(self.climb(summand, seed))
         return peaks
 
-    def _crossings(
+    def _peaks_on_lines(
         self, summand: Summand, centre: Floats, headings: Floats, reaches: list[float]
     ) -> list[Floats]:
-        """The highest peaks, other than the centre's, on lines through it."""
+        """New starts for climbs: the highest peaks of the objective on lines through `centre`.
+
+        Each line runs along a row of `headings`, for its entry in `reaches` on either side. The
+        peak at `centre` itself is left out.
+        """
         base, found = self.base + centre @ self.columns, []
         for heading, reach in zip(headings, reaches, strict=True):
             lo, hi = _chord(centre, heading, self.radius, reach)
@@ -144,9 +171,13 @@ class Ball:
         return [centre + t * heading for _, t, heading in found[:_CLIMBS]]
 
     def _maximise_steps(self, summand: Summand, starts: list[Floats]) -> Optimum:
-        """Exact line searches, from the starts and from the peaks of smooth stand-ins."""
+        """Search a step-function objective, which has no gradient, by exact line searches.
+
+        They begin at `starts` and at the peaks of smoothed versions of the objective. Each of those
+        points gets a few lines, and the best of them many more.
+        """
         point, seeds = starts[0], list(starts)
-        *blurred, sharp = stand_ins(summand)
+        *blurred, sharp = smoothed_versions(summand)
         for smooth in blurred:
             point = self.climb(smooth, point).point
             seeds.append(point)
@@ -155,20 +186,27 @@ class Ball:
         p, lines = len(point), _STEP_LINES * (self.rounds + 1)
         headings = _directions(p, lines)
         first = np.concatenate([np.eye(p), headings[:4]])
-        if self.vast:
+        if self.is_large:
             seeds = [max(seeds, key=lambda s: total(summand, self.base + s @ self.columns))]
-        walked = sorted((self._walk(summand, s, first) for s in seeds), key=lambda o: -o.value)
-        return best_of([self._walk(summand, o.point, headings) for o in walked[:_FINALISTS]])
+        searched = sorted(
+            (self._line_searches(summand, s, first) for s in seeds), key=lambda o: -o.value
+        )
+        return best_of(
+            [self._line_searches(summand, o.point, headings) for o in searched[:_FINALISTS]]
+        )
 
-    def _walk(self, summand: Summand, point: Floats, headings: Floats) -> Optimum:
-        """Move to the middle of the best step along each heading in turn."""
-        point, on_edge = _step_along(summand, self.base, self.columns, self.radius, point, headings)
+    def _line_searches(self, summand: Summand, point: Floats, headings: Floats) -> Optimum:
+        """From `point`, maximise a step-function objective along each of `headings` in turn."""
+        point, on_edge = _best_steps(summand, self.base, self.columns, self.radius, point, headings)
         return Optimum(point, total(summand, self.base + point @ self.columns), on_edge)
 
 
 @compiled_in_order
 def _chord(centre: Floats, heading: Floats, radius: float, reach: float) -> tuple[float, float]:
-    """The stretch of a line that is within the ball, and within `reach` of its centre."""
+    """The range of t for which centre + t heading is in the ball, and |t| is at most `reach`.
+
+    The ball has this `radius` about zero, and `heading` has length one.
+    """
     middle, room = 0.0, radius**2
     for j in range(len(centre)):
         middle -= centre[j] * heading[j]
@@ -178,10 +216,15 @@ def _chord(centre: Floats, heading: Floats, radius: float, reach: float) -> tupl
 
 
 @compiled_in_order
-def _step_along(
+def _best_steps(
     summand: Summand, base: Floats, columns: Floats, radius: float, start: Floats, headings: Floats
 ) -> tuple[Floats, bool]:
-    """Where a walk ends, and whether its last step reaches the ball's surface."""
+    """From `start`, move to the middle of the objective's highest step along each heading in turn.
+
+    The objective is a step function of the thresholds base + point @ columns, and points stay
+    within `radius` of zero. Returns the last point, and whether its step reaches the ball's
+    surface.
+    """
     point, on_edge = start.copy(), False
     thresholds, direction = np.empty(len(base)), np.empty(len(base))
     for heading in headings:
@@ -199,13 +242,13 @@ def _step_along(
 
 
 class _Peaks(list[Optimum]):
-    """Distinct peaks, best first."""
+    """The distinct local maxima that a search has found, kept in order with the highest first."""
 
     def __init__(self) -> None:
         self._points: list[list[float]] = []
 
     def add(self, peak: Optimum) -> None:
-        """It takes the place of a lower copy of it."""
+        """Insert `peak` in order. If one within `_SAME` of it is listed, keep only the higher."""
         point = peak.point.tolist()
         for k, other in enumerate(self._points):
             if math.dist(point, other) < _SAME:

@@ -16,11 +16,13 @@ from assuremodels.search.steps import best_step
 
 PRECISION = 1e-7  # of a final climb, in standard errors: about what rounding lets it see
 _WORK = 3000.0  # evaluations that a scan may spend on each unit; ordinary data need about 60
-_RIVALS = 6  # peaks that are climbed exactly, if the scan cannot tell them from the highest
+_CANDIDATES = 6  # peaks that are climbed exactly, if the scan cannot tell them from the highest
 _SCAN_ERROR = 0.01  # a bound on the scan's error, as a share of the curve's range
-_ZOOMS, _WINDOW = 3, 8  # rescans of terms too fine for a whole line; their half-width in points
+# If some terms oscillate too fast for a scan of the whole line, windows around its best points are
+# scanned again: to this depth, and with this half-width in points of the scan before.
+_ZOOMS, _WINDOW = 3, 8
 
-# Radians between a term's points. The interpolation is then within 0.7% of its ripple's height.
+# Radians between a term's points. The interpolation is then within 0.7% of its amplitude.
 _SPACING = 1.25
 _NORMAL_FREQUENCY = 1.2  # the normal kernel needs about the resolution of this frequency
 _SIZES = np.unique(np.rint(6 * 2 ** (np.arange(30) / 2)).astype(np.intp))  # points of each grid
@@ -29,10 +31,16 @@ _REFINEMENT = 4  # points at which the interpolant is read, for each cell of the
 
 
 @compiled
-def _flush(
+def _add_terms(
     kind: int, held: Floats, count: int, lo: float, hi: float, curve: Floats, work: Floats
 ) -> None:
-    """Add `count` held terms to the values and slopes on one grid."""
+    """Add `count` terms of the objective to `curve`, its values and slopes on one grid of t.
+
+    The grid is equally spaced from `lo` to `hi`. `held` has a column for each term, and the rows
+    origin, rate, rise and bump: the term is rise F(u) + bump F'(u) at u = origin - rate t, where F
+    is the kernel `kind`. `work` is scratch space, in which several points' kernels are taken at
+    once.
+    """
     size = len(curve)
     origin, rate, rise, bump = held[0], held[1], held[2], held[3]
     together, kind = BLOCK // count, enough(kind, rise, count)
@@ -54,10 +62,15 @@ def _flush(
 
 
 @compiled
-def _assign(
+def _assign_grids(
     summand: Summand, direction: Floats, length: float, work: float
 ) -> tuple[np.ndarray, Ints, int]:
-    """Each term's grid, the number of terms on each grid, and the finest grid affordable."""
+    """Choose for each term of the summands the coarsest grid that resolves it along a line.
+
+    The line has this `length`, and thresholds move along it at the rates in `direction`. Returns
+    each term's grid, as an index of `_SIZES`; the number of terms on each grid; and the finest grid
+    that is affordable with `work` evaluations for the average term.
+    """
     grids = np.empty(summand.rise.shape, np.uint8)
     tally = np.zeros(len(_SIZES) + 1, np.intp)
     for row in range(len(summand.kinds)):
@@ -81,27 +94,33 @@ def _assign(
 
 @compiled
 def _interpolate(curve: Floats, length: float, values: Floats) -> None:
-    """Add one grid's cubic Hermite interpolant to equally spaced `values`."""
+    """Add one grid's cubic Hermite interpolant to `values`, in place.
+
+    `curve` has a row of (value, slope) for each point of the grid. Both it and `values` are equally
+    spaced over the same interval, of this `length`.
+    """
     cells = len(curve) - 1
     width, ratio = length / cells, cells / (len(values) - 1)
     for g in range(len(values)):
         cell = min(int(g * ratio), cells - 1)
         s = g * ratio - cell
-        climb = curve[cell + 1, 0] - curve[cell, 0]
-        left, right = curve[cell, 1] * width - climb, curve[cell + 1, 1] * width - climb
-        values[g] += curve[cell, 0] + s * climb + s * (1 - s) * ((1 - s) * left - s * right)
+        change = curve[cell + 1, 0] - curve[cell, 0]
+        left, right = curve[cell, 1] * width - change, curve[cell + 1, 1] * width - change
+        values[g] += curve[cell, 0] + s * change + s * (1 - s) * ((1 - s) * left - s * right)
 
 
 @compiled
 def profile(
     summand: Summand, base: Floats, direction: Floats, lo: float, hi: float, budget: float
 ) -> tuple[Floats, bool]:
-    """The objective at thresholds base + t direction, for equally spaced t from `lo` to `hi`.
+    """Scan the objective at thresholds base + t direction, for equally spaced t in [lo, hi].
 
-    Also whether every term was resolved within a `budget` of evaluations for the average term.
-    One that was not is sampled on the finest grid.
+    Each term is evaluated on its own grid and interpolated, so the values are approximate. Returns
+    them, and whether every term's oscillations were resolved within a `budget` of evaluations for
+    the average term. A term that was not is sampled on the finest affordable grid, without its
+    slopes.
     """
-    grids, tally, finest = _assign(summand, direction, hi - lo, budget)
+    grids, tally, finest = _assign_grids(summand, direction, hi - lo, budget)
     aliased = finest + 1  # the slot for terms that no affordable grid resolves
     offsets = np.zeros(aliased + 2, np.intp)
     for slot in range(aliased + 1):
@@ -122,11 +141,11 @@ def profile(
             counts[own] = (k + 1) % BLOCK
             if k + 1 == BLOCK:
                 curve = curves[offsets[own] : offsets[own + 1]]
-                _flush(kind, held[own], k + 1, lo, hi, curve, work)
+                _add_terms(kind, held[own], k + 1, lo, hi, curve, work)
         for slot in range(aliased + 1):
             if counts[slot]:
                 curve = curves[offsets[slot] : offsets[slot + 1]]
-                _flush(kind, held[slot], counts[slot], lo, hi, curve, work)
+                _add_terms(kind, held[slot], counts[slot], lo, hi, curve, work)
                 counts[slot] = 0
     values = np.zeros(_REFINEMENT * (_SIZES[finest] - 1) + 1)
     resolved = tally[aliased:].sum() == 0
@@ -139,7 +158,10 @@ def profile(
 
 @compiled
 def highest_peaks(values: Floats, lo: float, hi: float, most: int) -> tuple[Floats, Floats]:
-    """The positions and heights of a curve's `most` highest peaks, ends included, best first."""
+    """The positions and heights of a curve's `most` highest local maxima, best first.
+
+    `values` is the curve at equally spaced points from `lo` to `hi`. An end can be a maximum.
+    """
     positions, heights = np.empty(most), np.empty(most)
     found, last = 0, len(values) - 1
     for g in range(last + 1):
@@ -161,20 +183,25 @@ def highest_peaks(values: Floats, lo: float, hi: float, most: int) -> tuple[Floa
     return positions[:found], heights[:found]
 
 
-def _peaks(
+def _candidate_peaks(
     summand: Summand, base: Floats, direction: Floats, lo: float, hi: float, zooms: int
 ) -> list[tuple[float, float]]:
-    """Where the maximum may be, each place with the spacing of the scan that found it."""
+    """The t in [lo, hi] near which the objective at base + t direction may have its maximum.
+
+    They are the peaks of a scan that are within its error of the highest, each paired with the
+    scan's spacing. If the scan was too coarse for some terms, windows around the two best peaks and
+    around zero are scanned again, to a depth of `zooms`.
+    """
     values, resolved = profile(summand, base, direction, lo, hi, _WORK)
-    positions, heights = highest_peaks(values, lo, hi, _RIVALS)
+    positions, heights = highest_peaks(values, lo, hi, _CANDIDATES)
     spacing = (hi - lo) / (len(values) - 1)
-    rivals = list(positions[heights >= heights[0] - _SCAN_ERROR * (heights[0] - values.min())])
-    found = [(position, spacing) for position in rivals]
+    candidates = list(positions[heights >= heights[0] - _SCAN_ERROR * (heights[0] - values.min())])
+    found = [(position, spacing) for position in candidates]
     if not resolved and zooms:
         # A unit whose threshold moves very fast crosses its own estimate close to zero.
-        for centre in rivals[:2] + [0.0] * bool(lo < 0 < hi):
+        for centre in candidates[:2] + [0.0] * bool(lo < 0 < hi):
             window = max(lo, centre - _WINDOW * spacing), min(hi, centre + _WINDOW * spacing)
-            found += _peaks(summand, base, direction, *window, zooms - 1)
+            found += _candidate_peaks(summand, base, direction, *window, zooms - 1)
     return found
 
 
@@ -186,18 +213,23 @@ def maximise_line(
     hi: float,
     start: float | None = None,
 ) -> Optimum:
-    """Maximise over t in [lo, hi] at thresholds base + t direction; no lower than at `start`."""
+    """Maximise the summands' sum at thresholds base + t direction, over t in [lo, hi].
+
+    A step function is maximised exactly. A smooth objective is scanned, and each peak that may be
+    the highest is climbed. The result is no lower than the objective at t = `start`.
+    """
     summand, kept = summand.live()
     if kept is not None:
         base, direction = base[kept], direction[kept]
     if summand.stepped:
         position, value, on_edge = best_step(summand, base, direction, lo, hi)
         return Optimum(np.array([position]), value, on_edge)
-    peaks = _peaks(summand, base, direction, lo, hi, _ZOOMS)
+    peaks = _candidate_peaks(summand, base, direction, lo, hi, _ZOOMS)
     middle, radius = (lo + hi) / 2, (hi - lo) / 2
     centred, column = base + middle * direction, direction[None, :]
 
     def above(position: float, spacing: float) -> Optimum:
+        """The local maximum reached from t = `position`, with its point measured from `middle`."""
         point, precision = np.array([position - middle]), min(PRECISION, 1e-4 * spacing)
         return Optimum(*climb(summand, centred, column, point, radius, spacing / 4, precision))
 

@@ -1,6 +1,8 @@
-"""Maximise a step function exactly along a line.
+"""Maximise a step-function objective exactly along a line.
 
-Breakpoints are first dropped into bins. Only the bins that could hold the best step are sorted.
+Such an objective, as for counts, jumps wherever a unit's threshold crosses one of its summand's
+locations. Those breakpoints are first dropped into bins, and only the bins that could hold the
+highest step are sorted.
 """
 
 import numpy as np
@@ -11,11 +13,12 @@ from assuremodels.families import Summand
 
 _NARROWEST = 1e-9  # a step narrower than this, relatively, is rounding between equal breakpoints
 _TIE = 1e-13  # heights this close, relative to the total of all jumps, are equal
-_PER_BIN = 8
+_PER_BIN = 8  # breakpoints in a bin, on average; it affects only speed
 
 
 @compiled_in_order
 def _apart(left: float, right: float) -> bool:
+    """Whether `right` exceeds `left` by more than rounding, so that a real step lies between."""
     return right - left > _NARROWEST * (1 + min(abs(left), abs(right)))
 
 
@@ -23,7 +26,11 @@ def _apart(left: float, right: float) -> bool:
 def _breakpoints(
     summand: Summand, base: Floats, direction: Floats, lo: float, hi: float
 ) -> tuple[Floats, float]:
-    """Rows of (position, jump, half a count in t) inside the interval, and the height at `lo`."""
+    """Where a step-function objective jumps along thresholds base + t direction, for lo < t < hi.
+
+    Returns unsorted rows of (t, the jump as t rises, the change in t that moves that unit's
+    threshold by half a count), and the objective's height just above `lo`.
+    """
     events = np.empty((summand.rise.size, 3))
     count, height = 0, 0.0
     for row in range(len(summand.kinds)):
@@ -43,7 +50,13 @@ def _breakpoints(
 
 @compiled_in_order
 def _condense(events: Floats, height: float) -> tuple[Floats, float]:
-    """Sorted runs (first, last, jump), a whole bin in one where it cannot hold the best step."""
+    """Sort the breakpoints of a step function, merging those that cannot bound its highest step.
+
+    `events` has rows that begin (position, jump), and `height` is the function before them all.
+    They are binned by position. A bin whose upward jumps together cannot reach a height that is
+    attained between bins becomes a single row, which saves sorting it. Returns rows of (first
+    position, last position, total jump) in order, and the tolerance within which two heights tie.
+    """
     size = len(events) // _PER_BIN + 1
     bins = np.zeros((size, 4))  # first, last, total jump, total upward jump
     bins[:, 0], bins[:, 1] = np.inf, -np.inf
@@ -81,10 +94,11 @@ def _condense(events: Floats, height: float) -> tuple[Floats, float]:
 def best_step(
     summand: Summand, base: Floats, direction: Floats, lo: float, hi: float
 ) -> tuple[float, float, bool]:
-    """The middle of the highest step of the objective at base + t direction, for t in [lo, hi].
+    """Maximise a step-function objective at thresholds base + t direction, for t in [lo, hi].
 
-    An unbounded step gives the point half a count beyond its edge. Of equal steps, the nearest to
-    zero is taken. Also returns the height, and whether the step reaches an end of the interval.
+    Returns the middle of the highest step, its height, and whether it reaches an end of the
+    interval. An unbounded step has no middle, and gives the point half a count beyond its edge. Of
+    equally high steps, the nearest to zero is taken.
     """
     events, height = _breakpoints(summand, base, direction, lo, hi)
     runs, tie = _condense(events, height)

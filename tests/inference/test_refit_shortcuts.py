@@ -88,7 +88,7 @@ def test_a_folds_rough_npmle_has_the_exact_ones_posterior_means(n):
 def test_exploring_a_part_of_the_units_finds_the_same_peak(formula, monkeypatch):
     model = am.assure(f"{formula} | cost=0.3", make_units(30_000))
     whole = model.fit()
-    monkeypatch.setattr("assuremodels.search.ball._VAST", 20_000)
+    monkeypatch.setattr("assuremodels.search.ball._SUBSAMPLE_FROM", 20_000)
     monkeypatch.setattr("assuremodels.search.ball._SAMPLED", 8000)
     assert model.fit().welfare_insample > whole.welfare_insample - 0.02 * whole.welfare_insample_se
 

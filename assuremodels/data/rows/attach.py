@@ -1,4 +1,4 @@
-"""Give a model whose data are `Estimates` what welfare needs of their rows."""
+"""Attach the noise that was measured from rows to a model whose data are an `Estimates`."""
 
 from dataclasses import replace
 
@@ -10,15 +10,19 @@ from assuremodels.data.rows.measured import Measured
 from assuremodels.data.units import Bools, Units
 from assuremodels.errors import FormulaError
 
-_CLOSE = 1e-6  # in standard errors
+_CLOSE = 1e-6  # a relative difference that is taken for rounding
 
 
 def with_rows(
     units: Units, source: Measured, used: Bools, table: Table, reader: Reader, skip: list[str]
 ) -> Units:
-    """The `units` that the `reader` made of the `used` estimates, leaving out the roles in `skip`.
+    """`units`, with the row-level noise of `source` attached, in the units of the formula.
 
-    The formula may shift the estimates, and multiply them and their standard errors alike.
+    `reader` made `units` from `table`, which holds the estimates of `source` marked in `used`, and
+    left out the roles in `skip`. The formula may shift the estimates, and multiply them and their
+    standard errors alike. The multiple is found by reading the table again with the estimates
+    moved, and the noise is rescaled by it. Any other transformation raises, since the noise would
+    no longer describe the result.
     """
     check_unshared(recipe := reader.recipe)
     roles, named = recipe.roles, column_names(recipe.expressions())
@@ -51,7 +55,11 @@ def with_rows(
 
 
 def check_unshared(recipe: Recipe) -> None:
-    """Refuse `se_own`, which moves with the estimate unless the rows are normal."""
+    """Refuse a formula that uses `se_own`, the standard error from a unit's own rows alone.
+
+    Unless rows are normal it is correlated with the estimate's error, and a threshold that depends
+    on it would bias the estimate of welfare.
+    """
     for expression in recipe.expressions():
         if "se_own" in expression.columns:
             raise FormulaError(

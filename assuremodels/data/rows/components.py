@@ -1,4 +1,4 @@
-"""The variances of rows and of blocks' shocks, pooled over units by Henderson's method."""
+"""Variance components: of rows, and of the shocks that a block's rows share, pooled over units."""
 
 from typing import NamedTuple
 
@@ -12,14 +12,16 @@ _NO_DF = 1e-6  # degrees of freedom that are only rounding
 
 
 class Components(NamedTuple):
-    """The two variances, and for each of them a row with an entry for each unit.
+    """The pooled variances of rows and of blocks' shocks, and how each unit relates to them.
 
     Attributes
     ----------
+    variances
+        That of a row of weight 1, and that of a shock.
     exposure
-        The multiple of the variance that is in the unit's estimate.
+        Variances by units: the multiple of each variance in the variance of the unit's estimate.
     influence
-        What the unit's rows add to the error in the variance.
+        Variances by units: what the unit's rows add to the sampling error of each variance.
     """
 
     variances: Floats
@@ -30,10 +32,14 @@ class Components(NamedTuple):
 def components(
     within: Within, residual: Floats, block: Ints | None, owner: Ints, excess: Floats | None
 ) -> Components:
-    """The variances at which residual sums of squares, in all and between blocks, are as expected.
+    """Estimate the variances of rows and of blocks' shocks by Henderson's method of moments.
 
-    `owner` is each block's unit. If every block is one row, its shock counts as the row's noise.
-    `excess` is each row's weight times its relative variance, if that is not 1.
+    The residuals' sums of squares within and between blocks are set equal to their expectations,
+    which are linear in the two variances. Negative solutions become zero. Without blocks, or if
+    each is one row, all noise counts as the rows'.
+
+    `block` is each row's block and `owner` each block's unit. `excess` is each row's weight times
+    its relative variance, or None where that is 1 because weights are precisions.
     """
     squares, exposure = np.zeros((2, 2, within.count))
     expected = np.zeros((2, 2, within.count))

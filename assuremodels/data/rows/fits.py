@@ -1,6 +1,7 @@
-"""The rows behind another library's regression, as `am.estimates` would have read them.
+"""Recover the rows behind another library's regression, for `Estimates.from_fit`.
 
-Names only say which regressors belong to the term. What those mean is read from the design.
+Coefficients' names only say which regressors belong to the units' term. Which unit each one stands
+for is read from the design matrix.
 """
 
 import re
@@ -26,7 +27,13 @@ _SAME_FIT = 1e-6  # of the residual sum of squares
 
 
 def read_fit(fit: Any, term: str, data: Any) -> tuple[Rows, Fitted, Floats]:
-    """The rows that have weight, the fit with their residuals, and recentred effects' variances."""
+    """The rows of the regression `fit`, whose categorical `term` gives the units.
+
+    Returns the rows of positive weight, as `am.estimates` would have read them; the regression,
+    with those rows' residuals; and the variance of each unit's effect less the mean effect, by the
+    regression's own covariance. Other regressors and any absorbed effects become controls, and
+    clusters become blocks.
+    """
     found = fitted(fit, data)
     y, residual, weight = (np.asarray(a, float).ravel() for a in found[:3])
     weight = np.broadcast_to(weight, y.shape)
@@ -36,8 +43,8 @@ def read_fit(fit: Any, term: str, data: Any) -> tuple[Rows, Fitted, Floats]:
     inner = re.fullmatch(r"\s*[Ci]\(\s*(Q\(.*?\)|`.*?`|[^,]*?)\s*(,.*)?\)\s*", str(term))
     variable = inner[1] if inner else str(term).strip()
     variable = re.sub(r"""^Q\(['"](.*)['"]\)$""", r"\1", variable).strip("`")
-    unit, labels, levels = _units(variable, x, names, varying, found.frame.iloc[kept])
-    coding = _coding(x, names, levels, unit, labels)
+    unit, labels, levels = _find_units(variable, x, names, varying, found.frame.iloc[kept])
+    coding = _unit_coding(x, names, levels, unit, labels)
 
     at = found.covariance.index.astype(str).get_indexer([names[j] for j in levels])
     if (estimated := ((coding == 1).any(axis=0) & (at >= 0)).sum()) < len(labels) - 1:
@@ -52,18 +59,23 @@ def read_fit(fit: Any, term: str, data: Any) -> tuple[Rows, Fitted, Floats]:
     variance = (contrast @ covariance * contrast).sum(axis=1).clip(0)
 
     controls = {name: x[:, j].copy() for j, name in varying.items() if j not in levels}
-    controls |= _dummies({name: np.asarray(v)[kept] for name, v in found.absorbed.items()})
-    block = None if found.clusters is None else _blocks(unit, np.asarray(found.clusters)[kept])
+    controls |= _absorbed_dummies({name: np.asarray(v)[kept] for name, v in found.absorbed.items()})
+    block = (
+        None
+        if found.clusters is None
+        else _blocks_from_clusters(unit, np.asarray(found.clusters)[kept])
+    )
     weights = weight[kept] if np.ptp(weight[kept]) else None
     rows = Rows(y[kept], controls, None, weights, unit, block, labels, 0)
     return rows, found._replace(residual=residual[kept]), variance
 
 
 def check_reproduced(found: Fitted, rows: Rows, within: Within, again: Regression) -> None:
-    """Refuse a fit that is not least squares on these rows' controls and a dummy for each unit.
+    """Refuse a user's regression that is not least squares on `rows` with a dummy for each unit.
 
-    Its residuals must be orthogonal to all of those, and no smaller than least squares leaves.
-    Coefficients are not compared, since the library's are inexact if its design is ill-conditioned.
+    `found` is that regression and `again` our own fit to its rows. The user's residuals must be
+    orthogonal to every control and dummy, and no smaller than ours. Coefficients are not compared,
+    since a library's are inexact if its design is ill-conditioned.
     """
     weighted = within.weighted(found.residual)
     squares = weighted @ found.residual
@@ -80,10 +92,16 @@ def check_reproduced(found: Fitted, rows: Rows, within: Within, again: Regressio
         )
 
 
-def _units(
+def _find_units(
     variable: str, x: Floats, names: list[str], varying: dict[int, str], frame: pd.DataFrame
 ) -> tuple[Ints, pd.Index, dict[int, str]]:
-    """Each row's unit, the units' labels, and by position how the term's columns' names end."""
+    """Find the dummies of `variable` among the regressors `x`, and the unit of each row.
+
+    `varying` names, by position, the columns of `x` that are not constant. Units are read from the
+    data `frame` if it has the variable, and otherwise from the dummies, with the label `OMITTED`
+    for rows that have none. Returns each row's unit code, the units' labels, and for each dummy's
+    position the level that its name spells.
+    """
     if given := variable in names_in(frame):
         column = fetch(variable, frame, {}, literal=True)
         if (absent := column.isna().to_numpy()).any():
@@ -92,13 +110,15 @@ def _units(
         unit, labels = sorted_codes(column, variable, frame.index)
     bare = rf"""(?:Q\(['"])?`?{re.escape(variable)}`?(?:['"]\))?"""
     call = rf"C\(\s*{bare}\s*(?:,.*?)?\)"
-    levels = _endings(rf"(?:.*:)??(?:(?:{call}|{bare})(?:\[(.*?)\]?|::(.*))|{call}\.(.*))", varying)
+    levels = _captured(
+        rf"(?:.*:)??(?:(?:{call}|{bare})(?:\[(.*?)\]?|::(.*))|{call}\.(.*))", varying
+    )
     if not levels:  # dummies made by linearmodels or pandas, which a control's name may resemble
         known = _spellings(labels) if given else None
         levels = {
             j: text
-            for j, text in _endings(rf"{bare}[._](.*)", varying).items()
-            if np.isin(x[:, j], (0, 1)).all() and (known is None or _plain(text) in known)
+            for j, text in _captured(rf"{bare}[._](.*)", varying).items()
+            if np.isin(x[:, j], (0, 1)).all() and (known is None or _as_label(text) in known)
         }
     if not levels:
         terms = dict.fromkeys(re.split(r"\[|::", name)[0] for name in names)
@@ -112,21 +132,26 @@ def _units(
         code = np.where(dummies.any(axis=1), dummies.argmax(axis=1), -1)
         if code.min() < 0 and {text[:2] for text in texts} in ({"T."}, {"S."}):
             texts = [text[2:] for text in texts]  # the mark of treatment or sum coding
-        column = pd.Index([*map(_plain, texts), OMITTED], dtype=object)[code]
+        column = pd.Index([*map(_as_label, texts), OMITTED], dtype=object)[code]
         unit, labels = sorted_codes(column, variable, frame.index)
     return unit, labels if given else labels.infer_objects(), levels
 
 
-def _endings(pattern: str, names: dict[int, str]) -> dict[int, str]:
-    """What the pattern's groups capture of each name that it matches."""
+def _captured(pattern: str, names: dict[int, str]) -> dict[int, str]:
+    """For each of `names` that matches `pattern` whole, the text of its groups, by the same key."""
     matches = {j: re.fullmatch(pattern, name, re.DOTALL) for j, name in names.items()}
     return {j: "".join(match.groups("")) for j, match in matches.items() if match}
 
 
-def _coding(
+def _unit_coding(
     x: Floats, names: list[str], levels: dict[int, str], unit: Ints, labels: pd.Index
 ) -> Floats:
-    """Each unit's row of the term's columns, which must be the same in all of the unit's rows."""
+    """The contrast matrix, units by dummies, that turns the term's coefficients into effects.
+
+    `levels` gives the dummies' positions in the design `x`. Raises unless they are in treatment or
+    sum coding, constant within each unit, and named for the units that they mark. That catches
+    interactions, and data that were sorted after the regression.
+    """
     at, first = list(levels), np.unique(unit, return_index=True)[1]
     coding, probe = x[first[:, None], at], np.zeros(len(names))
     probe[at] = np.random.default_rng(0).random(len(at))  # compares rows without copying them
@@ -142,7 +167,7 @@ def _coding(
         )
     known = _spellings(labels)
     for (j, text), own in zip(levels.items(), ones.T, strict=True):
-        spellings = map(_plain, (text, re.sub(r"^[TS]\.", "", text)))
+        spellings = map(_as_label, (text, re.sub(r"^[TS]\.", "", text)))
         named = [known[key] for key in spellings if key in known]
         if named and own.any() and not own[named].any():
             raise DataError(
@@ -153,18 +178,25 @@ def _coding(
 
 
 def _spellings(labels: pd.Index) -> dict[Any, int]:
-    """The position of each label, by the ways in which a coefficient's name may print it."""
-    return {_plain(write(label)): i for write in (repr, str) for i, label in enumerate(labels)}
+    """Map each way in which a coefficient's name may spell a label to the label's position."""
+    return {_as_label(write(label)): i for write in (repr, str) for i, label in enumerate(labels)}
 
 
-def _plain(text: str) -> int | str:
-    """A level's name as a whole number, if it is how one prints."""
+def _as_label(text: str) -> int | str:
+    """A level as spelled in a coefficient's name, normalised: "3", "3.0" and "np.int64(3)" give 3.
+
+    Anything but a whole number stays text.
+    """
     text = re.sub(r"^np\.\w+\('?(.*?)'?\)$", r"\1", text)  # as patsy names an array's levels
     return int(text.removesuffix(".0")) if re.fullmatch(r"(0|-?[1-9]\d*)(\.0)?", text) else text
 
 
-def _dummies(absorbed: dict[str, Any]) -> dict[str, Any]:
-    """A control for each level but the first of each set of absorbed effects."""
+def _absorbed_dummies(absorbed: dict[str, Any]) -> dict[str, Any]:
+    """Absorbed fixed effects as controls: a dummy for each level but the first of each set.
+
+    They are needed to find the error that those effects add to the units' estimates. Raises if they
+    would take too much time or memory.
+    """
     codes = {name: pd.factorize(labels)[0] for name, labels in absorbed.items()}
     count = sum(c.max() + 1 for c in codes.values())
     if any(count > min(_MOST_LEVELS, _MOST_CELLS / len(c)) for c in codes.values()):
@@ -176,8 +208,11 @@ def _dummies(absorbed: dict[str, Any]) -> dict[str, Any]:
     return {f"{name}[{k}]": c == k for name, c in codes.items() for k in range(1, c.max() + 1)}
 
 
-def _blocks(unit: Ints, clusters: Any) -> Ints:
-    """The regression's clusters, which must divide its units."""
+def _blocks_from_clusters(unit: Ints, clusters: Any) -> Ints:
+    """Each row's block, from the regression's clusters, which must be nested within units.
+
+    Raises for clusters that are whole units, that span units, or that go two ways.
+    """
     table = clusters.reshape(len(unit), -1)
     codes = pd.factorize(table[:, 0])[0]
     block = nested(unit, codes)

@@ -1,4 +1,4 @@
-"""What statsmodels, linearmodels and pyfixest keep of a regression. None is imported here."""
+"""Read a regression from statsmodels, linearmodels or pyfixest, without importing any of them."""
 
 from copy import copy
 from typing import Any, NamedTuple
@@ -16,21 +16,23 @@ _OTHER_INDEPENDENT = ("fixed", "hc", "hetero", "robust", "cluster", "crv", "one"
 
 
 class Fitted(NamedTuple):
-    """A regression on the rows that it used, whoever fitted it.
+    """A linear regression on the rows that it used, in one form for all libraries.
 
     Attributes
     ----------
     design
         The regressors before any weighting or absorbing, with those that the library dropped.
     absorbed
-        The rows' labels in each set of absorbed effects.
+        The rows' labels in each set of absorbed fixed effects.
+    clusters
+        The rows' labels by which the covariance is clustered, or None.
     covariance, kind, debiased
-        That of the coefficients that were estimated; the library's name for it; and whether it
-        allows for the degrees of freedom that they took.
+        The covariance of the estimated coefficients; the library's name for its type; and whether
+        it corrects for the degrees of freedom that the coefficients took.
     frame
         What the library kept of the data.
     frequencies
-        Whether each weight counts rows that are alike.
+        Whether the weights are frequency weights, each counting identical rows.
     """
 
     outcome: Any
@@ -52,7 +54,12 @@ class Fitted(NamedTuple):
 
 
 def fitted(fit: Any, data: Any) -> Fitted:
-    """A least-squares fit whose rows, or clusters of them, are independent. `data` may be None."""
+    """Read a library's results object `fit`, and refuse a regression that `from_fit` cannot use.
+
+    It must be least squares, without frequency weights, and with a covariance that takes rows or
+    clusters as independent. `data`, if not None, is matched to the rows used by its index, and
+    replaces what the library kept, except for pyfixest.
+    """
     readers = {"statsmodels": _statsmodels, "linearmodels": _linearmodels, "pyfixest": _pyfixest}
     refusal = DataError(
         "from_fit takes one fitted linear regression, by ordinary or weighted least squares with "
@@ -85,6 +92,7 @@ def fitted(fit: Any, data: Any) -> Fitted:
 
 
 def _statsmodels(fit: Any) -> Fitted | None:
+    """Read statsmodels' results of OLS or WLS. None for any other model, or a penalised fit."""
     model, names = fit.model, fit.model.exog_names
     linear = any(base.__name__ == "WLS" for base in type(model).__mro__)  # as OLS is
     if not linear or hasattr(fit, "regularized") or model.endog.ndim > 1:
@@ -101,6 +109,11 @@ def _statsmodels(fit: Any) -> Fitted | None:
 
 
 def _linearmodels(fit: Any) -> Fitted | None:
+    """Read linearmodels' results of a panel, absorbing or plain least-squares regression.
+
+    None if it has endogenous regressors. Columns that the library dropped as absorbed are put back
+    in the design, so that a control that never varies within a unit can be noticed.
+    """
     model, absorbed = fit.model, {}
     if type(model).__name__ in ("PanelOLS", "PooledOLS"):
         y, weight, design = model.dependent.values2d, model.weights.values2d, model.exog.dataframe
@@ -134,7 +147,10 @@ def _linearmodels(fit: Any) -> Fitted | None:
 
 
 def _pyfixest(fit: Any) -> Fitted | None:
-    """From version 0.70, which publishes these parts. Absorbed slopes are not read."""
+    """Read pyfixest's results of `feols`, by the attributes that it has from version 0.70.
+
+    None for another estimator, for instruments, or for absorbed slopes.
+    """
     if not hasattr(fit, "options"):
         return _earlier_pyfixest(fit)
     # A fit without regressors has no covariance.
@@ -154,6 +170,10 @@ def _pyfixest(fit: Any) -> Fitted | None:
 
 
 def _earlier_pyfixest(fit: Any) -> Fitted | None:
+    """Read the results of `feols` from pyfixest before 0.70, by their private attributes.
+
+    None for another estimator, or for instruments.
+    """
     if fit._method != "feols" or fit._is_iv:
         return None
     design, absorbed = fit._Xd, {}

@@ -1,8 +1,9 @@
-"""Risk adjustment of a two-valued outcome: a logit with an intercept, but no column, for each unit.
+"""Risk adjustment of a binary outcome, by a logit with a fixed effect for each unit.
 
 The model is P(event) = expit(intercept of the unit + index), where the index is controls times
-coefficients. A unit's estimate is its directly standardised rate: the mean of that probability
-over the whole sample's rows.
+coefficients. The intercepts are profiled out, so no dummies are built. A unit's estimate is its
+directly standardised rate: the mean of that probability, at its intercept, over the whole sample's
+rows.
 """
 
 from dataclasses import replace
@@ -24,20 +25,25 @@ from assuremodels.errors import DataError
 _BATCH = 4096  # rows at a time, which stay in the processor's cache
 _STEPS = 200  # at most. Newton's method takes about 6, and 25 if a control separates
 _CONVERGED = 1e-14  # the squared length of Newton's step, in standard errors
-_CLOSE = 1e-4  # what will do after half of the steps, where the likelihood is nearly flat
-_ROUNDING = 1e-13  # of a sum over rows
+_CLOSE = 1e-4  # replaces _CONVERGED after half of the steps, for a nearly flat likelihood
+_ROUNDING = 1e-13  # the relative rounding error of a sum over rows
 _SEPARATED = 1e-9  # the mean p (1 - p) along a combination of controls with no finite estimate
-_NEGLIGIBLE = 1e-4  # a control's part in such a combination
-_MATERIAL, _EVIDENT = 0.05, 2.0  # a bias to correct: of the coefficients, and in standard errors
+_NEGLIGIBLE = 1e-4  # a control with a smaller part in a separating combination is not named
+# The coefficients' bias is corrected if it exceeds both this share of them and so many std. errors.
+_MATERIAL, _EVIDENT = 0.05, 2.0
 _GRID = 0.004  # in log-odds. Binning and interpolating then each move a rate by under 3e-7
 _PRIOR_INFORMATION = 10.0  # 1 / variance of intercepts that differ typically, by 0.3 in log-odds
-_CURVED = 0.2  # the standard errors between curve and tangent, from which a note tells of the bias
+_CURVED = 0.2  # in standard errors: the r.m.s. gap between rate and tangent that earns a note
 _STEEPEST = 20.0  # the most that a rate moves with the unit's own, as inverse weights are trimmed
 _WIDEST = 0.25  # the largest variance of anything between 0 and 1
 
 
 class Adjusted(NamedTuple):
-    """The rates and their noise in the outcome's units, with columns and notes for the reader."""
+    """The result of risk adjustment, in the outcome's units.
+
+    `fit` has the standardised rates as its effects, and `noise` their errors. `columns` holds each
+    unit's observed and expected events, and `notes` any warnings for the summary.
+    """
 
     fit: Regression
     noise: MeasuredNoise
@@ -46,7 +52,12 @@ class Adjusted(NamedTuple):
 
 
 def uses_logit(rows: Rows, linear: Regression, link: str | None) -> bool:
-    """Whether to fit the logit. Without controls, its rates would be the units' means."""
+    """Whether to adjust for the controls by a logit and not by the least-squares fit `linear`.
+
+    That needs a binary outcome, effects that are means, a `link` other than "linear", and at least
+    one control: without any, the logit's rates would be the units' means. Raises if a logit was
+    asked for and the outcome or effect rules it out.
+    """
     applies = rows.regressor is None and rows.binary
     if link == "logit" and not applies:
         raise DataError(
@@ -57,19 +68,21 @@ def uses_logit(rows: Rows, linear: Regression, link: str | None) -> bool:
 
 
 def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
-    """Fit the logit and standardise. Controls that the `linear` fit left out are left out.
+    """Fit the logit, and return each unit's standardised rate with its noise.
 
-    A standardised rate is a curved function of the unit's own rate, so with few rows it is biased.
-    Noise and welfare are therefore measured on a tangent to that curve, which is linear in the
-    outcomes. It touches at the common intercept for a unit with little information, and nears the
-    unit's own intercept as information grows.
+    Controls that the least-squares fit `linear` dropped as redundant are dropped here too.
+
+    A standardised rate is a nonlinear function of the unit's raw rate, so with few rows it is
+    biased. Noise and welfare are therefore measured on a tangent to that function, which is linear
+    in the outcomes. The tangent touches at the intercept common to all units for a unit with little
+    information, and nears the unit's own intercept as information grows.
     """
     low, span, unit = rows.outcome.min(), np.ptp(rows.outcome), rows.unit
     kept = np.isfinite(linear.errors)
     controls = {name: x for (name, x), use in zip(rows.controls.items(), kept, strict=True) if use}
     model = _ProfileLikelihood(replace(rows, controls=controls), within)
     coefficients, errors = linear.coefficients.copy(), linear.errors.copy()
-    point, root, errors[kept], notes = _coefficients(model, np.array([*controls]), rows.block)
+    point, root, errors[kept], notes = _fit_coefficients(model, np.array([*controls]), rows.block)
     coefficients[kept] = model.basis @ point.coefficients
 
     offset = model.between @ point.coefficients
@@ -78,20 +91,29 @@ def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
     common = _intercepts(index, 0 * unit, shares, np.array([shares @ model.event]))
     risk = expit(common + index)
     expected, information = within.total(risk), within.total(risk * (1 - risk))
-    # The tangent touches where the unit has the rate `drawn`, between its expected one and its own.
-    trust = information / (information + _PRIOR_INFORMATION * squares / within.mass)
-    drawn = ((expected + trust * (events - expected)) / within.mass).clip(_ROUNDING, 1 - _ROUNDING)
-    touching = _intercepts(index, unit, model.shares, drawn, common + 0 * drawn)
+    # The tangent touches at the raw rate `shrunk`, between the unit's expected rate and its own.
+    own_weight = information / (information + _PRIOR_INFORMATION * squares / within.mass)
+    shrunk = ((expected + own_weight * (events - expected)) / within.mass).clip(
+        _ROUNDING, 1 - _ROUNDING
+    )
+    touching = _intercepts(index, unit, model.shares, shrunk, common + 0 * shrunk)
     own = np.where(model.mixed, point.intercepts - offset, common)
     tables = _standardise(np.array([own, common + 0 * own, touching]), index, shares, model)
 
     def tangent(table: Floats, p: Floats) -> tuple[Floats, Floats, Floats]:
-        """The rates' slopes in the units' own rates, their variances, and their `factor`."""
+        """Linearise the standardised rates at one intercept for each unit: the delta method.
+
+        `table` is `_standardise` at those intercepts, and `p` each row's probability there. Returns
+        each rate's slope in the unit's raw rate, its variance, and its loadings on the
+        coefficients' error (`Regression.factor`).
+        """
         information, means = model.moments(p)
         variance = within.total(model.weight * (p * (1 - p)).clip(_ROUNDING)) / within.mass**2
         slope = np.minimum(table[:, 1] * within.mass / information, np.sqrt(_WIDEST / variance))
-        tilt = table[:, 2:] - (slope * information / within.mass)[:, None] * (means + model.between)
-        return np.minimum(slope, _STEEPEST), slope**2 * variance, span * tilt @ root
+        gradient = table[:, 2:] - (slope * information / within.mass)[:, None] * (
+            means + model.between
+        )
+        return np.minimum(slope, _STEEPEST), slope**2 * variance, span * gradient @ root
 
     # The tables are at the own, the common and the touching intercepts, in that order.
     rate = np.where(model.mixed, tables[0, :, 0].clip(0, 1), events > 0)
@@ -107,7 +129,7 @@ def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
     # Noise is pooled over units as a multiple of its variance at the common intercept, which does
     # not depend on the rows' weights.
     scale = np.sqrt(variance * within.mass**2 / squares / tables[1, 0, 1])
-    excess = events / within.mass - drawn
+    excess = events / within.mass - shrunk
     residual = (span * slope / scale)[unit] * (model.event - risk - excess[unit])
     noise = measure(
         rows, within, fit._replace(residual=residual, factor=typical / scale[:, None]), 0.0
@@ -116,11 +138,11 @@ def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
     views = replace(
         noise.views.times(scale), pool_influence=noise.views.pool_influence * np.mean(scale**2)
     )
-    # A decision without a piece follows the curve, which is nearly straight in log-odds.
-    without = ((drawn + excess)[:, None] - views.shift / (span * slope)[:, None]).clip(0, 1)
+    # The rate without a piece must follow the curve, which is nearly straight in log-odds.
+    without = ((shrunk + excess)[:, None] - views.shift / (span * slope)[:, None]).clip(0, 1)
     level, straight = level.clip(_ROUNDING, 1 - _ROUNDING), level + slope * excess
-    power = slope * drawn * (1 - drawn) / (level * (1 - level))
-    without = expit(logit(level) + power * (logit(without.T) - logit(drawn)))
+    power = slope * shrunk * (1 - shrunk) / (level * (1 - level))
+    without = expit(logit(level) + power * (logit(without.T) - logit(shrunk)))
     shift = span * (straight - without).T
     views = replace(views, gap=np.c_[span * (straight - rate), shift - views.shift], shift=shift)
     if np.mean(views.gap[:, 0] ** 2 / views.pooled) > _CURVED**2:
@@ -135,10 +157,15 @@ def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
     return Adjusted(fit, noise, {"observed": events, "expected": expected}, tuple(notes))
 
 
-def _coefficients(
+def _fit_coefficients(
     model: "_ProfileLikelihood", names: Any, block: Ints | None
 ) -> tuple["_Iterate", Floats, Floats, list[str]]:
-    """The fit, a root of its coefficients' covariance, the controls' standard errors, and notes."""
+    """Estimate the logit's coefficients on the controls, which are called `names`.
+
+    Maximum likelihood gives way to the modified profile likelihood where its incidental-parameter
+    bias is large. Returns the fit; a square root of the coefficients' covariance, in the basis of
+    `model.x`; each control's standard error, infinite under separation; and notes for the summary.
+    """
     within = model.within
     point, notes = model.maximise(0.0), []
     if np.all(((point.risk > 0.5) == model.event)[model.mixed[model.unit]]):
@@ -177,12 +204,19 @@ def _coefficients(
 
 
 class _Iterate(NamedTuple):
-    """The fit at some coefficients.
+    """The logit at one value of the coefficients, as Newton's method visits it.
 
-    `information` is each unit's sum of p (1 - p), and `means` its controls' means with those
-    weights. `root` times its transpose inverts the coefficients' information, except along the
-    columns of `separated`, where there is none. `size` is the coefficients' length in that
-    information's metric.
+    Attributes
+    ----------
+    intercepts, risk
+        Each unit's best intercept at those coefficients, and each row's probability p of an event.
+    information, means
+        Each unit's weighted sum of p (1 - p), and its controls' means with those terms as weights.
+    root, separated
+        `root` times its transpose inverts the coefficients' information matrix, except along the
+        columns of `separated`, where there is no information.
+    size
+        The coefficients' length in the metric of that matrix.
     """
 
     coefficients: Floats
@@ -196,7 +230,7 @@ class _Iterate(NamedTuple):
 
 
 class _ProfileLikelihood:
-    """The log-likelihood of the coefficients, with each unit's intercept at its best.
+    """The logit's log-likelihood in the coefficients, with each unit's intercept maximised out.
 
     Attributes
     ----------
@@ -216,6 +250,7 @@ class _ProfileLikelihood:
     """
 
     def __init__(self, rows: Rows, within: Within) -> None:
+        """Demean and orthonormalise the controls, and set the terms of the modified likelihood."""
         self.within, self.unit, count = within, rows.unit, len(rows.unit)
         self.event = (rows.outcome > rows.outcome.min()).astype(float)
         self.weight = within.weighted(np.ones(count))
@@ -245,18 +280,25 @@ class _ProfileLikelihood:
         self.modifier = self.mixed * self.gain * restored * self.floor / 2
 
     def totals(self, values: Floats, groups: Ints | None = None) -> Floats:
-        """Weighted sums of the values times `x`, by unit or by other groups."""
+        """Weighted sums of `values` times each control in `x`: a row for each unit, or group."""
         cells = self.weight * values, self.unit if groups is None else groups
         return np.asarray(sparse.csc_array((*cells, np.arange(len(values) + 1))) @ self.x)
 
     def moments(self, risk: Floats) -> tuple[Floats, Floats]:
-        """`information` and `means`, as in `_Iterate`."""
+        """Each unit's information about its intercept, and its controls' means weighted by that.
+
+        A row's information is its weight times p (1 - p), where p is its `risk` of an event.
+        """
         variance = (risk * (1 - risk)).clip(_ROUNDING)
         information = self.within.total(variance)
         return information, self.totals(variance) / information[:, None]
 
     def score(self, point: _Iterate, modifier: Floats) -> Floats:
-        """The gradient of the (modified) profile log-likelihood."""
+        """The gradient of the profile log-likelihood in the coefficients, at `point`.
+
+        It includes that of `modifier` times log(information + floor), summed over units. Zeros give
+        the plain likelihood.
+        """
         p, residual = point.risk, (self.event - point.risk) * self.mixed[self.unit]
         if modifier.any():
             residual += (
@@ -265,7 +307,12 @@ class _ProfileLikelihood:
         return (self.weight * residual) @ self.x - self.within.total(residual) @ point.means
 
     def maximise(self, modified: float) -> _Iterate:
-        """Newton's method with step-halving, for the modified likelihood if `modified` is 1."""
+        """Maximise over the coefficients by Newton's method, halving any step that goes downhill.
+
+        `modified` is 0 for the profile likelihood, and 1 for the modified one, which has less bias
+        when units have few rows. Directions in which the controls separate the outcomes are left
+        out of the steps. Raises if it does not converge.
+        """
         coefficients, step = np.zeros((2, self.x.shape[1]))
         modifier, gain = modified * self.modifier, self.mixed * self.gain**modified
         best, start = -np.inf, logit(self.rates)
@@ -288,7 +335,7 @@ class _ProfileLikelihood:
             values, vectors = np.linalg.eigh(hessian - (means.T * (gain * information)) @ means)
             finite = values > _SEPARATED * self.weight.mean()
             root, separated = vectors[:, finite] / np.sqrt(values[finite]), vectors[:, ~finite]
-            # Where the data are silent, move the controls' own coefficients as little as possible.
+            # Under separation, move the controls' own coefficients as little as possible.
             root -= separated @ np.linalg.pinv(self.standard @ separated) @ self.standard @ root
             size = float(values.clip(0) @ (coefficients @ vectors) ** 2) ** 0.5
             point = _Iterate(
@@ -307,8 +354,11 @@ class _ProfileLikelihood:
 def _intercepts(
     index: Floats, unit: Ints, shares: Floats, rates: Floats, start: Floats | None = None
 ) -> Floats:
-    """The intercepts at which units' mean risks equal their rates: Newton's method, or bisection
-    where that would leave the bracket. `shares` sum to 1 in each unit.
+    """For each unit, the intercept a at which its mean of expit(a + index) equals its rate.
+
+    At the observed `rates` those are the maximum-likelihood intercepts. `shares` are the rows'
+    weights, which sum to 1 in each unit. Newton's method runs from `start`, with bisection where a
+    step would leave the bracket.
     """
     low, high = logit(rates) - index.max() - 1, logit(rates) - index.min() + 1
     intercepts = np.clip(logit(rates) if start is None else start, low, high)
@@ -329,9 +379,13 @@ def _intercepts(
 def _standardise(
     intercepts: Floats, index: Floats, shares: Floats, model: _ProfileLikelihood
 ) -> Any:
-    """At each intercept, the sample's means of p, of p (1 - p), and of that times each control.
+    """Direct standardisation: means over the whole sample's rows, at each of `intercepts`.
 
-    The index is binned, and the means are interpolated between the nearest intercepts on a grid.
+    With p = expit(intercept + index) and the rows weighted by `shares`, the result's last axis
+    holds the mean of p, which is the standardised rate; of p (1 - p), its derivative in the
+    intercept; and of p (1 - p) times each control, its derivatives in the coefficients. To save a
+    pass over the rows for each unit, the index is binned and the means are interpolated on a grid
+    of intercepts.
     """
     bins = pd.factorize(np.rint(index / (2 * _GRID)))[0]
     mass = np.bincount(bins, shares)

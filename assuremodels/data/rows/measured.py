@@ -1,4 +1,4 @@
-"""Units' estimates, with what welfare needs of the rows behind them."""
+"""The data behind `am.Estimates`: units' estimates, and the noise measured from their rows."""
 
 from __future__ import annotations
 
@@ -27,7 +27,12 @@ _KEY = 0.9  # the share of a column's values that are units' labels, if it is ta
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measured:
-    """A table of units, and their views in the same order."""
+    """A table of units' estimates, with the leave-one-out noise of each in the same order.
+
+    `Estimates` adds the summary to this class. `_views` holds that noise, `_outcomes`
+    the shape of the rows' distribution, `_facts` the lines of the summary, and `_controls` the
+    controls' coefficients.
+    """
 
     _frame: pd.DataFrame
     _views: RowNoise
@@ -125,6 +130,13 @@ class Measured:
         link: str | None,
         scope: Mapping[str, Any],
     ) -> Self:
+        """Estimate each unit's effect and its noise from rows of data: the work of `am.estimates`.
+
+        `formula` is outcome ~ controls. `roles` names the columns for unit and, if given, for
+        block, effect and weights. `link` chooses between least squares and a logit, and `scope`
+        holds the caller's variables. Units whose regressor never varies have no slope, and are left
+        out.
+        """
         rows = read_rows(formula, data, roles, scope)
         within = Within(rows)
         fit = regress(rows, within)  # which also refuses controls that a logit could not estimate
@@ -212,7 +224,11 @@ class Measured:
 
 
 def _is_labelled(table: pd.DataFrame, units: pd.Index) -> bool:
-    """Whether an index that is not named as the units are can be taken for their labels."""
+    """Whether `join` can take the index of `table` for the labels of `units`.
+
+    The index must have no name, and must not look like mere row numbers: a range that differs from
+    the units' labels, or integers that disagree with a column which seems to hold those labels.
+    """
     index = table.index
     if index.names != [None] or (isinstance(index, pd.RangeIndex) and not index.equals(units)):
         return False
@@ -221,17 +237,19 @@ def _is_labelled(table: pd.DataFrame, units: pd.Index) -> bool:
 
 
 def _frame(effect: Floats, noise: MeasuredNoise, within: Within, rows: Rows) -> pd.DataFrame:
+    """The table that users see: each unit's estimate, standard errors, d.f. and number of rows."""
     columns = {"estimate": effect, "se": noise.se, "se_own": noise.se_own}
     return pd.DataFrame(columns | {"df": noise.df, "n": within.rows}, rows.labels)
 
 
 def _counts(rows: Rows) -> dict[str, Any]:
+    """The numbers of rows, units and any blocks, under their labels in the summary."""
     blocks = {} if rows.block is None else {"Blocks": int(rows.block.max()) + 1}
     return {"Rows": len(rows.unit), "Units": len(rows.labels)} | blocks
 
 
 def _notes(rows: Rows, within: Within, noise: MeasuredNoise) -> tuple[str, ...]:
-    """What the data cannot identify, and what is assumed in its place."""
+    """Notes for the summary on what the rows cannot identify, and what is assumed in its place."""
     pooled = within.has_effect & ~noise.by_block
     counted = {
         "in which effect= does not vary have no estimate.": ~within.has_effect,

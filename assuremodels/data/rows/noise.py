@@ -1,4 +1,4 @@
-"""From residuals to each unit's standard errors, and to the views that its summand needs."""
+"""From rows' residuals to each unit's standard errors, and to its leave-one-out estimates."""
 
 from typing import NamedTuple
 
@@ -14,15 +14,28 @@ from assuremodels.data.rows.within import Regression, Within
 from assuremodels.data.units import Bools, Floats, Ints
 from assuremodels.errors import DataError
 
-_ROUNDING = 1e-12
-_ENOUGH = 1_000_000  # rows, to see how skewed they are
+_ROUNDING = 1e-12  # a relative size below which a quantity is taken for rounding error
+_SKEW_SAMPLE = 1_000_000  # rows: about the most that are read to see how skewed they are
 
 
 class MeasuredNoise(NamedTuple):
-    """The views, the standard errors for rules, and the textbook ones with their d.f.
+    """The noise in units' estimates, as measured from their rows.
 
-    `variances` are the pooled ones of rows and of shocks. `by_block` and `by_row` say what each
-    unit leaves out. Rows' variances go as their weights to the minus `power`.
+    Attributes
+    ----------
+    views
+        What the estimate of welfare needs: how each estimate changes when part of its rows is
+        left out.
+    se
+        The standard errors that rules use, which are moderated toward a pooled value.
+    se_own, df
+        The textbook standard errors from each unit's own rows, and their degrees of freedom.
+    variances
+        The pooled variances of rows and of blocks' shocks.
+    by_block, by_row
+        Whether each unit leaves out blocks, or rows. It may be able to do neither.
+    power
+        Rows' variances are proportional to their weights to the minus `power`.
     """
 
     views: RowNoise
@@ -38,10 +51,15 @@ class MeasuredNoise(NamedTuple):
 def measure(
     rows: Rows, within: Within, fit: Regression, power: float | None = None
 ) -> MeasuredNoise:
-    """The noise in the units' effects.
+    """Measure the noise in the units' effects from the residuals of `fit`.
 
-    Noise that leaving out does not remove is taken as normal.
-    `power` is as in `MeasuredNoise`, if known.
+    Where it can, a unit leaves out each of its blocks or rows in turn, which shows its noise
+    without assuming a distribution. The variance that this does not remove (`overlap`) is taken as
+    normal: that of the controls' coefficients, and of shocks or rows that the unit has too few of
+    to leave one out.
+
+    Rows' variances are proportional to their weights to the minus `power`, which is estimated if
+    None. Raises if fewer than two units have an effect, or if the residuals are all zero.
     """
     count, kept, block = within.count, within.has_effect, rows.block
     if kept.sum() < 2:
@@ -65,8 +83,11 @@ def measure(
     shock = pool.variances[1] / (pool.variances[0] + _ROUNDING * pool.variances[1])
     own, own_df = squares / within.df.clip(1) / within.information, within.df
     if block is not None:
-        own, own_df = _sandwich(within, block, owner, fit.residual), np.bincount(owner) - 1
-    shift, share, lift, rest, seen, loss, sway, by_block, by_row = leave_out(
+        own, own_df = (
+            _clustered_variance(within, block, owner, fit.residual),
+            np.bincount(owner) - 1,
+        )
+    shift, share, lift, rest, seen, loss, shift_slope, by_block, by_row = leave_out(
         within, residual, block, owner, excess, shock
     )
 
@@ -77,8 +98,9 @@ def measure(
     borrows = np.array([~left & ~normal, ~by_block]) & kept
     common = (fit.factor**2).sum(axis=1)
     overlap = (borrows * parts).sum(axis=0) + normal * own + common
-    lent = (borrows * pool.exposure).sum(axis=1) @ pool.influence
+    pool_influence = (borrows * pool.exposure).sum(axis=1) @ pool.influence
 
+    # The variances that the pieces show are moderated, with and without each node's piece.
     df, shared = np.where(by_block, own_df, within.df) * left, ~by_block * parts[1] + common
     design = parts[0] + by_block * parts[1] + _ROUNDING * pool.variances.sum() * pool.exposure[0]
     moderator = Moderator.of(seen, df, design)
@@ -86,19 +108,19 @@ def measure(
     without = (seen - shift**2).clip(0) * df / (df - 1).clip(1)
     scale = np.sqrt(np.vstack([moderator(seen, df), moderator(without, df)]) + shared)
     nodes = scale[1:].T, shift.T, share.T, lift.T
-    loss, sway = loss * moderator.pooled / pooled, sway * (scale[0] ** 2 - shared)
+    loss, covariance = loss * moderator.pooled / pooled, shift_slope * (scale[0] ** 2 - shared)
     variances = seen + overlap, pooled, rest.T + overlap[:, None]
-    views = RowNoise(*nodes, overlap, loss, sway, lent, *variances, 0 * scale.T)
+    views = RowNoise(*nodes, overlap, loss, covariance, pool_influence, *variances, 0 * scale.T)
     se_own = np.sqrt(np.where((own_df > 0) & (within.df > 0), own, np.nan))
     return MeasuredNoise(views, scale[0], se_own, own_df, pool.variances, by_block, by_row, power)
 
 
 class Outcomes(NamedTuple):
-    """What a likelihood for the estimates needs of the rows' distribution.
+    """The shape of the rows' distribution, from which a likelihood for the estimates is chosen.
 
-    `support` is the least and the greatest outcome, if the estimates are means. `asymmetry` is how
-    far the size of a row's deviation follows its sign: 0 for symmetric rows, and near 1 for events.
-    `binary` says whether the outcomes have only two values.
+    `support` is the least and the greatest outcome if the estimates are means, and otherwise empty.
+    `asymmetry` is the absolute correlation of a row's deviation with its size: 0 for symmetric
+    rows, and near 1 for rare events. `binary` says whether the outcomes have only two values.
     """
 
     support: tuple[float, ...]
@@ -107,20 +129,27 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, residual: Floats, origin: float = 0.0) -> "Outcomes":
-        """Two rows always have symmetric residuals, so the outcomes themselves are read too."""
-        y, some = rows.outcome, slice(None, None, len(residual) // _ENOUGH + 1)
+        """Describe the outcomes of `rows`, with their support measured from `origin`.
+
+        The asymmetry is the greater of the residuals' and the outcomes' own, because in a unit of
+        two rows the residuals are symmetric whatever the distribution.
+        """
+        y, some = rows.outcome, slice(None, None, len(residual) // _SKEW_SAMPLE + 1)
         deviations = residual[some], y[some] - y.mean()
         sizes = (np.abs(each) - np.abs(each).mean() for each in deviations)
-        follows = (
+        correlations = (
             abs(each @ size) / (np.sqrt((each @ each) * (size @ size)) or np.inf)
             for each, size in zip(deviations, sizes, strict=True)
         )
         support = () if rows.regressor is not None else (y.min() - origin, y.max() - origin)
-        return cls(support, float(max(follows)), rows.binary)
+        return cls(support, float(max(correlations)), rows.binary)
 
 
-def _sandwich(within: Within, block: Ints, owner: Ints, residual: Floats) -> Floats:
-    """Each unit's variance clustered by block, with Stata's factor for small samples."""
+def _clustered_variance(within: Within, block: Ints, owner: Ints, residual: Floats) -> Floats:
+    """The sandwich variance of each unit's effect, clustered by block, from its own rows alone.
+
+    It has Stata's small-sample factor. `block` is each row's block, and `owner` each block's unit.
+    """
     score = within.total(residual if within.centred is None else residual * within.centred, block)
     blocks = np.bincount(owner)
     factor = blocks / (blocks - 1).clip(1) * (within.rows - 1) / within.df.clip(1)

@@ -1,4 +1,9 @@
-"""What each unit's estimate would be without one of its blocks, rows or pairs of rows."""
+"""The jackknife within units: what each estimate would be without one *piece* of its rows.
+
+A piece is a block, a row or, for a slope, a pair of rows. Its own estimate is unbiased and
+uncorrelated with the estimate without it, which lets welfare be estimated without normal rows. A
+unit's pieces are summarised by a few Gauss quadrature nodes, so that the rows need not be kept.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -8,15 +13,17 @@ import numpy as np
 from assuremodels.data.rows.within import Within
 from assuremodels.data.units import Bools, Floats, Ints
 
-NODES = 3  # they stand for a unit's pieces: exactly for three, and to five moments for more
-_LARGEST_PART = 0.75  # of a unit's information: without more, too little is left to decide on
+NODES = 3  # Gauss nodes stand for a unit's pieces: exactly for three, and to five moments for more
+_LARGEST_PART = 0.75  # of a unit's information: leaving out more leaves too little to decide on
 _PAIRED_ROWS = range(4, 25)  # in larger units, single rows serve a slope as well as pairs do
-_PAIRS = 500_000  # at a time
-_ROUNDING = 1e-7
+_PAIRS = 500_000  # pairs of rows held at a time, which bounds memory
+_ROUNDING = 1e-7  # a relative size below which a quantity is taken for rounding error
 
 
 class Nodes(NamedTuple):
-    """Each unit's pieces in brief. The first four are nodes by units.
+    """Each unit's leave-one-out estimates, summarised by Gauss nodes that stand for its pieces.
+
+    A piece is a block, row or pair of rows. The first four fields are nodes by units.
 
     Attributes
     ----------
@@ -24,13 +31,14 @@ class Nodes(NamedTuple):
         The estimate less that without the piece; the piece's weight in the estimate; and that
         weight times the excess of the piece's own estimate over the unit's.
     rest
-        The variance `seen` as it is estimated without the piece.
+        The estimate's variance, as it is estimated without the piece.
     seen, loss
-        The variance that the pieces show, and the proportion by which losing one raises it.
-    sway
-        The mean shift's regression on the estimate's noise: zero where weights are precisions.
+        The estimate's variance, as all pieces show it, and the proportion by which leaving out one
+        piece raises it.
+    shift_slope
+        The slope of the pieces' mean shift on the estimate's error: 0 where weights are precisions.
     by_block, by_row
-        What the unit leaves out. If neither, it has one node, with no shift.
+        Whether the unit leaves out blocks, or rows. If neither, it has one node, with no shift.
     """
 
     shift: Floats
@@ -39,17 +47,26 @@ class Nodes(NamedTuple):
     rest: Floats
     seen: Floats
     loss: Floats
-    sway: Floats
+    shift_slope: Floats
     by_block: Bools
     by_row: Bools
 
 
 class _Pieces(NamedTuple):
-    """Each piece's unit, part of its information and shift, and a multiple of share and lift.
+    """An entry for each piece (a block, row or pair of rows) that can be left out of its unit.
 
-    `without` is the variance of the estimate without it, and `shown` the expectation of its lift
-    times its shift. `shared` is the two estimates' covariance. All are relative to the
-    estimate's variance. `rest` is the same for the residual variance without a pair.
+    Attributes
+    ----------
+    part, shift
+        The share of the unit's information lost without the piece, and the fall in its estimate.
+    share, lift
+        The piece's weight in the estimate, and that times the excess of its own estimate over the
+        unit's. Both are later divided by the unit's total of `share`.
+    without, covariance, expected_product
+        The variance of the estimate without the piece; its covariance with the whole estimate; and
+        the expectation of lift times shift. Each is relative to the whole estimate's variance.
+    rest
+        For pairs only: the residual variance without the pair, relative to that with it.
     """
 
     unit: Ints
@@ -58,8 +75,8 @@ class _Pieces(NamedTuple):
     share: Floats
     lift: Floats
     without: Floats
-    shown: Floats
-    shared: Floats
+    expected_product: Floats
+    covariance: Floats
     rest: Floats | None = None
 
 
@@ -71,39 +88,49 @@ def leave_out(
     excess: Floats | None,
     shock: float,
 ) -> Nodes:
-    """A unit leaves out blocks if it can spare each of them, and else rows.
+    """Leave out each piece of each unit's rows in turn, and summarise how its estimate moves.
 
-    `owner` and `excess` are as for `components`, and `shock` is the ratio of its two variances.
+    The pieces are the unit's blocks, if none holds over `_LARGEST_PART` of its information. Failing
+    that they are pairs of rows, for a slope from few rows, and failing that single rows.
+
+    `block` is each row's block and `owner` each block's unit. `excess` is each row's weight times
+    its relative variance, or None if weights are precisions. `shock` is the variance of a block's
+    shock over that of a row.
     """
     everyone, waiting = np.arange(within.count), within.has_effect.copy()
     arrays = np.zeros((4 * NODES + 3, within.count))
     arrays[NODES] = 1.0
 
-    def adopt(units: Ints, pieces: _Pieces) -> None:
+    def use_pieces(units: Ints, pieces: _Pieces) -> None:
+        """Store the nodes of the `units` that have none yet and can spare each of their pieces."""
         needed = np.bincount(pieces.unit[~(pieces.part <= _LARGEST_PART)], minlength=len(units))
         if (able := waiting[units] & (needed == 0)).any():
             if not able.all():
                 pieces = _Pieces(*(a[able[pieces.unit]] for a in pieces if a is not None))
-            arrays[:, units[able]] = _compress(pieces, len(units))[:, able]
+            arrays[:, units[able]] = _gauss_nodes(pieces, len(units))[:, able]
             waiting[units[able]] = False
 
     if block is not None:
-        adopt(
+        use_pieces(
             everyone,
-            _pieces(within, owner, residual, lambda v: within.total(v, block), excess, shock),
+            _jackknife_pieces(
+                within, owner, residual, lambda v: within.total(v, block), excess, shock
+            ),
         )
     by_block = within.has_effect & ~waiting
     if within.centred is not None:
         for units, pairs in _pairs(within, within.centred, residual, waiting, excess):
-            adopt(units, pairs)
+            use_pieces(units, pairs)
     if waiting.any():
-        adopt(everyone, _pieces(within, within.unit, residual, within.weighted, excess, 0.0))
-    *nodes, (seen, loss, sway) = np.split(arrays, NODES * np.arange(1, 5))
+        use_pieces(
+            everyone, _jackknife_pieces(within, within.unit, residual, within.weighted, excess, 0.0)
+        )
+    *nodes, (seen, loss, shift_slope) = np.split(arrays, NODES * np.arange(1, 5))
     by_row = within.has_effect & ~waiting & ~by_block
-    return Nodes._make([*nodes, seen, loss, sway, by_block, by_row])
+    return Nodes._make([*nodes, seen, loss, shift_slope, by_block, by_row])
 
 
-def _pieces(
+def _jackknife_pieces(
     within: Within,
     unit: Ints,
     residual: Floats,
@@ -111,48 +138,76 @@ def _pieces(
     excess: Floats | None,
     shock: float,
 ) -> _Pieces:
-    """The pieces over whose rows `total` sums, each with the jackknife's pseudo-value."""
+    """The effect of leaving out each block or row, whose own estimate is its pseudo-value.
+
+    `total` gives each piece's weighted sum of an array over rows, and `unit` is each piece's unit.
+    `excess` is each row's weight times its relative variance, or None if weights are precisions.
+    `shock` is the variance of a shock common to a piece's rows, over that of a row.
+    """
     regressor = within.centred
     sums = [total(np.ones(len(residual))), total(residual)]
     if regressor is not None:
         sums += [total(regressor), total(regressor**2), total(regressor * residual)]
     whole = within.mass[unit], within.information[unit]
-    part, shift = _without(*whole, *sums)
+    part, shift = _part_and_shift(*whole, *sums)
     if excess is None and not shock:
         return _Pieces(
-            unit, part, shift, part, (1 - part) * shift, _precise(part), part, 1 + 0 * part
+            unit,
+            part,
+            shift,
+            part,
+            (1 - part) * shift,
+            _variance_inflation(part),
+            part,
+            1 + 0 * part,
         )
-    mass, tilt = sums[0], 0.0 if regressor is None else sums[2]
-    own = [sums[0], *sums[2:4]] if excess is None else list(map(total, _powers(within, excess)))
-    own = [a + shock * b for a, b in zip(own, (mass**2, mass * tilt, tilt**2), strict=False)]
-    without, shared = _moments(
-        own, [np.bincount(unit, a)[unit] for a in own], part, tilt, whole[0] - mass
+    mass, t_sum = sums[0], 0.0 if regressor is None else sums[2]
+    own = (
+        [sums[0], *sums[2:4]]
+        if excess is None
+        else list(map(total, _variance_terms(within, excess)))
     )
-    shown = (1 - part) * (1 + without - 2 * shared)
-    return _Pieces(unit, part, shift, part, (1 - part) * shift, without, shown, shared)
+    own = [a + shock * b for a, b in zip(own, (mass**2, mass * t_sum, t_sum**2), strict=False)]
+    without, covariance = _left_out_moments(
+        own, [np.bincount(unit, a)[unit] for a in own], part, t_sum, whole[0] - mass
+    )
+    expected_product = (1 - part) * (1 + without - 2 * covariance)
+    return _Pieces(
+        unit, part, shift, part, (1 - part) * shift, without, expected_product, covariance
+    )
 
 
-def _precise(part: Floats) -> Floats:
-    """`without`, where weights are precisions."""
+def _variance_inflation(part: Floats) -> Floats:
+    """The factor by which an estimate's variance rises on losing this `part` of its information.
+
+    It holds where weights are precisions. The cap keeps it finite for pieces too large to be used.
+    """
     return 1 / (1 - np.minimum(part, _LARGEST_PART))
 
 
-def _powers(within: Within, excess: Floats) -> list[Floats]:
+def _variance_terms(within: Within, excess: Floats) -> list[Floats]:
+    """Each row's `excess` times 1 and, for a slope, times t and t^2, for the centred regressor t.
+
+    `excess` is weight times relative variance, so weighted sums of these give estimates' variances.
+    """
     t = within.centred
     return [excess] if t is None else [excess, excess * t, excess * t**2]
 
 
-def _moments(
-    own: list[Floats], whole: list[np.ndarray], part: Floats, tilt: Floats | float, others: Floats
+def _left_out_moments(
+    own: list[Floats], whole: list[np.ndarray], part: Floats, t_sum: Floats | float, others: Floats
 ) -> tuple[Floats, Floats]:
-    """`without`, and that estimate's covariance with the whole one, on the same scale.
+    """The variance of the estimate without each piece, and its covariance with the whole estimate.
 
-    `own` and `whole` are the piece's and the unit's sums of weight^2 x variance x (1, t, t^2).
+    Both are relative to the whole estimate's variance, and hold for any weights. `own` and `whole`
+    are the piece's and its unit's sums of weight^2 x variance x (1, t, t^2), where t is the centred
+    regressor; a mean has only the first. `part` is the piece's share of the information, `t_sum`
+    its weighted sum of t, and `others` the weight of the unit's other rows.
     """
-    rest, gain = [b - a for a, b in zip(own, whole, strict=True)], _precise(part)
+    rest, gain = [b - a for a, b in zip(own, whole, strict=True)], _variance_inflation(part)
     square = product = rest[-1]
     if len(rest) > 1:
-        moved = tilt / np.where(others > 0, others, np.inf)
+        moved = t_sum / np.where(others > 0, others, np.inf)
         product = rest[2] + moved * rest[1]
         square = product + moved * (rest[1] + moved * rest[0])
     size = np.where(whole[-1] > 0, whole[-1], np.inf)
@@ -162,14 +217,16 @@ def _moments(
 def _pairs(
     within: Within, regressor: Floats, residual: Floats, wanted: Bools, excess: Floats | None
 ) -> Iterator[tuple[Ints, _Pieces]]:
-    """Batches of small units and all their pairs of rows, whose slopes average to the unit's.
+    """Yield batches of the `wanted` units that have few rows, with all pairs of rows as pieces.
 
-    Unlike one row's pseudo-value, a pair's slope is independent of the other rows.
+    A least-squares slope is a weighted mean of the slopes through pairs of rows. Unlike one row's
+    jackknife pseudo-value, a pair's slope is independent of the other rows. `excess` is each row's
+    weight times its relative variance, or None if weights are precisions.
     """
     rows = np.flatnonzero((wanted & np.isin(within.rows, _PAIRED_ROWS))[within.unit])
     rows = rows[np.argsort(within.unit[rows], kind="stable")]
     sizes = within.rows[within.unit[rows]]
-    powers = [] if excess is None else list(map(within.weighted, _powers(within, excess)))
+    powers = [] if excess is None else list(map(within.weighted, _variance_terms(within, excess)))
     totals = [np.bincount(within.unit, a) for a in powers]
     squares = within.total(residual**2)
     for size in np.unique(sizes):
@@ -182,44 +239,55 @@ def _pairs(
             w = np.ones(pair.shape) if within.weight is None else within.weight[pair]
             sums = [a.sum(axis=0) for a in (w, w * e, w * t, w * t**2, w * t * e)]
             whole = within.mass[units][unit], within.information[units][unit]
-            lever = w[0] * w[1] * (t[0] - t[1])
-            own = lever * (t[0] - t[1]), lever * (e[0] - e[1])
-            part, shift = _without(*whole, *sums)
-            without, shared = _precise(part), np.ones(len(part))
+            weighted_gap = w[0] * w[1] * (t[0] - t[1])
+            own = weighted_gap * (t[0] - t[1]), weighted_gap * (e[0] - e[1])
+            part, shift = _part_and_shift(*whole, *sums)
+            without, covariance = _variance_inflation(part), np.ones(len(part))
             if powers:
                 noise = [a[pair].sum(axis=0) for a in powers], [a[units][unit] for a in totals]
-                without, shared = _moments(*noise, part, sums[2], whole[0] - sums[0])
+                without, covariance = _left_out_moments(*noise, part, sums[2], whole[0] - sums[0])
             # The pair's own squares, and what refitting the level and the slope then takes out.
             taken = (w * e**2).sum(axis=0) + sums[1] ** 2 / (whole[0] - sums[0])
             taken += shift**2 * whole[1] * (1 - part)
             rest = 1 - taken / np.where(squares[units] > 0, squares[units], np.inf)[unit]
             rest *= (size - 2) / max(size - 4, 1)
-            yield units, _Pieces(unit, part, shift, *own, without, own[0] * shared, shared, rest)
+            yield (
+                units,
+                _Pieces(unit, part, shift, *own, without, own[0] * covariance, covariance, rest),
+            )
 
 
-def _without(
+def _part_and_shift(
     whole: Floats, information: Floats, mass: Floats, error: Floats, *slope: Floats
 ) -> tuple[Floats, Floats]:
-    """A piece's part and shift, from its weighted sums of 1, e and, for a slope, t, t^2, te."""
+    """The share of a unit's information lost without each piece, and the fall in its estimate.
+
+    `whole` and `information` are the unit's total weight and information. `mass` and `error` are
+    the piece's weighted sums of 1 and of the residual e. For a slope on the centred regressor t,
+    `slope` has those of t, t^2 and t e. A piece too large to leave out gets a shift of zero.
+    """
     others = whole - mass
     with np.errstate(divide="ignore", invalid="ignore"):  # in pieces that cannot be spared
         part, shift = mass / whole, error / others
         if slope:
-            tilt, square, product = slope
-            held = square + tilt**2 / others
+            t_sum, square, product = slope
+            held = square + t_sum**2 / others
             part = np.where(others > _ROUNDING * whole, held / information, 1.0)
-            shift = (product + tilt * shift) / (information - held)
+            shift = (product + t_sum * shift) / (information - held)
     return part, np.where(part <= _LARGEST_PART, shift, 0.0)
 
 
-def _compress(pieces: _Pieces, count: int) -> Floats:
-    """Gauss nodes for each unit's shifts, and the rest of `Nodes`' numbers, stacked.
+def _gauss_nodes(pieces: _Pieces, count: int) -> Floats:
+    """Summarise the pieces of each of `count` units by Gauss quadrature over their shifts.
 
-    Stieltjes' recurrence gives each unit's Jacobi matrix, and its eigenvectors the weights.
+    The nodes and weights match the first five moments of the shifts, weighted by the pieces'
+    shares. Stieltjes' recurrence gives each unit's Jacobi matrix, whose eigenvalues are the nodes
+    and whose eigenvectors give the weights. Returns the numeric fields of `Nodes`, stacked as rows.
     """
     unit, shift = pieces.unit, pieces.shift
 
     def total(values: Floats) -> Floats:
+        """Each unit's sum of `values` over its pieces."""
         return np.bincount(unit, values, count).astype(float)
 
     whole = total(pieces.share)[unit]
@@ -241,12 +309,12 @@ def _compress(pieces: _Pieces, count: int) -> Floats:
     nodes, vectors = np.linalg.eigh(jacobi)
     first = vectors[:, 0].T
     lifts, *rests = first * np.einsum("aik,ikv->avi", moments, vectors)
-    shown = total(pieces.shown / whole)
-    seen = total(lift * shift).clip(0) / np.where(shown > 0, shown, 1.0)
+    expected_product = total(pieces.expected_product / whole)
+    seen = total(lift * shift).clip(0) / np.where(expected_product > 0, expected_product, 1.0)
     loss = total(share * (pieces.without - 1))
     if rests:  # each node has the mean of the pairs that it stands for
         rest = seen * rests[0] / np.where(first**2 > _ROUNDING**2, first**2, np.inf)
     else:  # a piece takes out its own square, and one of the 1 / loss degrees of freedom
         rest = (seen - nodes.T**2) / np.where(loss < 1 - _ROUNDING, 1 - loss, np.inf)
-    sway = total(share * (1 - pieces.shared))
-    return np.vstack([nodes.T, first**2, lifts, rest.clip(0), seen, loss, sway])
+    shift_slope = total(share * (1 - pieces.covariance))
+    return np.vstack([nodes.T, first**2, lifts, rest.clip(0), seen, loss, shift_slope])

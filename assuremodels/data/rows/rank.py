@@ -1,7 +1,7 @@
-"""Which controls can be told from the units' effects, and from one another.
+"""Detect controls that are collinear with the units' effects, or with one another.
 
 Each decision compares two sums of squares of one combination of the controls, so none depends on
-their units. Their origin matters only where it has cost them their digits.
+their units of measurement. Their origin matters only where it has cost them their digits.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _ROUNDING = 4e-15  # of a column's norm: what double precision leaves of an exac
 _SOLVED = 1e-12  # of its spread within units: with less, a coefficient would keep under 4 digits
 _SINGLE = 2e-7  # of a column's norm: the rounding of a few steps in single precision
 _WEAK = 1e-4  # a spread within units below this share of that between them is taken for rounding
-_WEAK_SINGLE = 0.1  # that share, if the spread is also no more than single precision's rounding
+_WEAK_SINGLE = 0.1  # replaces _WEAK if the spread is also no more than single precision's rounding
 _WELL_POSED = 1e-6  # the least eigenvalue of correlations at which cross products keep 10 digits
 _DISTINCT = 1e-7  # of a control's spread: if earlier ones leave less, half its digits are lost
 _REMEDY = (
@@ -32,28 +32,32 @@ def inverse_root(
     sizes: Floats,
     triangle: Callable[[], Floats],
 ) -> Floats:
-    """R such that R R' inverts `gram`. The row of a control that repeats earlier ones is zero.
+    """A matrix R for which R R' inverts `gram`, leaving out redundant controls.
+
+    The row of a control that is a combination of earlier ones is zero. Raises if a control, or a
+    combination of them, varies between units but not within them, since it could not be told from
+    the units' effects; and if rounding leaves it unclear whether a control is redundant.
 
     Parameters
     ----------
     gram
-        The controls' cross products within units.
+        The controls' weighted cross products within units.
     fits, sizes
         By control, each unit's mean and any slope; and each unit's information about those.
     triangle
-        Gives an upper triangular root of `gram` from the rows, to twice its digits. It is slow.
+        Gives an upper triangular root of `gram` from the rows, to twice its digits. It is slow, and
+        is called only if `gram` is ill-conditioned.
     """
     names, spread = np.array(list(controls)), np.sqrt(np.diag(gram))
     size = np.sqrt(spread**2 + (fits**2 * sizes).sum(axis=(1, 2)))
     rounding, apart = _ROUNDING * size + _SOLVED * spread, fits.copy()
     apart[:, 0] -= np.average(fits[:, 0], axis=1, weights=sizes[0])[:, None]
-    apart = (
-        (apart * np.sqrt(sizes)).reshape(len(names), -1).T
-    )  # a root of the products between units
+    # A square root of the controls' cross products between units.
+    apart = (apart * np.sqrt(sizes)).reshape(len(names), -1).T
     between = np.linalg.norm(apart, axis=0)
     flat = spread < np.maximum(_WEAK * between, rounding)
     for j in np.flatnonzero(spread < np.minimum(_WEAK_SINGLE * between, _SINGLE * size)):
-        flat[j] |= not (np.frexp(controls[names[j]])[0] * 2**24 % 1).any()  # 24 bits hold each
+        flat[j] |= not (np.frexp(controls[names[j]])[0] * 2**24 % 1).any()  # all fit a float32
     if flat.any():
         how = "within a unit" + " apart from effect=" * (len(sizes) > 1)
         raise DataError(
@@ -85,9 +89,11 @@ def inverse_root(
 
 
 def _orthogonalised(upper: Floats, rounding: Floats) -> tuple[Floats, Bools]:
-    """By Gram-Schmidt, the combination that is each column less its fit on earlier ones.
+    """Orthogonalise the columns of `upper` by Gram-Schmidt, to find which of them are redundant.
 
-    One that is larger than its terms' `rounding` is kept, and scaled to the norm 1.
+    Returns a matrix whose column j holds the coefficients of column j less its fit on earlier ones,
+    and which columns are kept. One is kept if that remainder exceeds what the columns' `rounding`
+    errors could leave, and is then scaled to the norm 1.
     """
     width = len(rounding)
     columns, kept = np.hstack([upper.T, np.eye(width)]), np.zeros(width, dtype=bool)

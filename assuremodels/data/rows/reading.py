@@ -1,4 +1,4 @@
-"""A formula and a table of rows, read and checked."""
+"""Read and check the formula and the table of rows that are given to `am.estimates`."""
 
 import re
 from collections import Counter
@@ -21,12 +21,24 @@ from assuremodels.data.units import Floats, Ints
 from assuremodels.errors import DataError, FormulaError
 
 _EXAMPLE = 'am.estimates("score ~ lag + C(grade)", pupils, unit="teacher")'
-_STAND_IN = "_units"  # a rule term, without which `parse` reads no formula
+_PLACEHOLDER = "_units"  # a rule term, without which `parse` reads no formula
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Complete rows. `unit` holds positions in `labels`, and no `block` spans two units."""
+    """The rows from which units' effects are estimated, with no missing values or zero weights.
+
+    Attributes
+    ----------
+    regressor
+        The variable on which each unit has its own slope, or None if effects are means.
+    unit, labels
+        Each row's unit, as a position in the units' labels.
+    block
+        Each row's block, a group of one unit's rows that share a shock, or None.
+    dropped
+        How many of the data's rows were left out.
+    """
 
     outcome: Floats
     controls: dict[str, Floats]
@@ -45,7 +57,12 @@ class Rows:
 
 
 def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[str, Any]) -> Rows:
-    """The rows. `roles` names the columns of unit and, if given, of block, effect and weights."""
+    """Evaluate the formula outcome ~ controls on `data`, and return the rows that can be used.
+
+    `roles` names the columns of unit and, if given, of block, effect and weights. `scope` holds the
+    caller's variables. Rows with a missing value or zero weight are dropped. Raises for negative
+    weights, infinite values, codes for missing values, and rows that seem to be copies.
+    """
     frame = columns.as_frame(data)
     known = columns.names_in(frame)
 
@@ -77,7 +94,7 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
     table, _ = complete_rows([*named.values(), *factors.values()], frame, scope)
     weight = None
     if "weights" in named and len(table.index):
-        weight = _values(Evaluator(named["weights"], scope), table, True)
+        weight = _read_checked(Evaluator(named["weights"], scope), table, True)
         if (bad := weight < 0).any():
             remedy = "Weights must be zero or more."
             columns.refuse(roles["weights"], "is negative", remedy, bad, weight, table.index)
@@ -87,9 +104,11 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
         raise DataError(f"None of the data's {len(frame):,} rows is complete and has any weight.")
 
     def numbers(role: str) -> Any:
-        return _values(Evaluator(named[role], scope), table) if role in named else None
+        """The checked numbers of the column that has this role, or None if none has."""
+        return _read_checked(Evaluator(named[role], scope), table) if role in named else None
 
     def labelled(role: str) -> tuple[Ints, pd.Index]:
+        """The rows' codes, and the labels that they index, for the column that has this role."""
         return grouped(Evaluator(named[role], scope, EXACT), table)
 
     unit, labels = labelled("unit")
@@ -104,32 +123,44 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
 
 
 def nested(unit: Ints, codes: Ints) -> Ints:
-    """Blocks numbered from 0. A code that two units use is a different block in each."""
+    """Number the combinations of `unit` and `codes` from 0, so that no block spans two units."""
     return pd.factorize(unit * (codes.max() + 1) + codes)[0]
 
 
 def _parse(formula: str) -> tuple[str, list[tuple[str, ...]]]:
-    """The outcome, and each control's factors."""
+    """Split outcome ~ controls into the outcome's text and each term's tuple of factors.
+
+    The parser of `am.assure`'s formulas is reused, with a placeholder for the rule term it needs.
+    """
     sides = formula.partition("~") if isinstance(formula, str) else ("",)
     if not all(map(str.strip, sides)) or "|" in re.sub(r"\(.*\)", "", formula):
         raise FormulaError(
             f"The formula is outcome ~ controls, or outcome ~ 1, with no bar: {_EXAMPLE}"
         )
-    parsed = parse(f"{sides[0]} ~ {_STAND_IN}() + {sides[2]}", [_STAND_IN], {})
+    parsed = parse(f"{sides[0]} ~ {_PLACEHOLDER}() + {sides[2]}", [_PLACEHOLDER], {})
     return parsed.estimate, [term for term in parsed.covariates if term]
 
 
 def _is_term(column: str, label: str) -> bool:
-    """Whether a column of the controls is the regressor `label`, however it was spelled."""
+    """Whether the design's `column` is the variable `label`, whatever its quoting and spaces."""
     spellings = {"".join(text.split()) for text in (label, quoted(label), f"Q({label!r})")}
     return "".join(column.removesuffix("[T.True]").split()) in spellings
 
 
-def _values(source: Evaluator, table: columns.Table, amounts: bool = False) -> Floats:
+def _read_checked(source: Evaluator, table: columns.Table, amounts: bool = False) -> Floats:
+    """Evaluate `source` on the rows as floats, refusing infinities and codes for missing values.
+
+    With `amounts`, as for weights, a short number such as 99 is too common to be taken for a code.
+    """
     return _checked(read_numbers(source, table), source.label, table, amounts)
 
 
 def _checked(values: Floats, name: str, table: columns.Table, amounts: bool = False) -> Floats:
+    """Return `values`, or raise if any is infinite or looks like a code for a missing value.
+
+    The error calls the column `name`, and points to the rows of `table`. With `amounts`, as for
+    weights, a short number such as 99 is not taken for a code.
+    """
     if (bad := np.isinf(values)).any():
         columns.refuse(name, "is infinite", "Correct these values.", bad, values, table.index)
     if (bad := missing_codes(values, amounts)).any():
@@ -143,7 +174,11 @@ def _controls(
     table: columns.Table,
     scope: Mapping[str, Any],
 ) -> dict[str, Floats]:
-    """patsy's columns, less the intercept. A numeric column that stands alone is not copied."""
+    """The controls' columns by name, as patsy would code these `terms`, less the intercept.
+
+    `factors` holds the expression for each factor in them. A numeric column that is in no
+    interaction bypasses patsy, so that it is not copied.
+    """
     uses = Counter(code for term in terms for code in term)
     interacting = {code for term in terms if term[1:] for code in term}
     sources, controls = {}, {}

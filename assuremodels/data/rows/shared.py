@@ -1,17 +1,24 @@
-"""The covariance between units' estimates, as a few loadings for each unit."""
+"""The covariance between units' estimates, as a few factor loadings for each unit.
+
+Estimates are correlated because they share the error in the controls' coefficients.
+"""
 
 import numpy as np
 
 from assuremodels.data.units import Floats
 from assuremodels.errors import DataError
 
-MAX_RANK = 20
+MAX_RANK = 20  # loadings kept for each unit, which bounds memory and the size of saved files
 _TOLERATED = 0.5  # the most by which a sum's variance may be understated, as a proportion
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-9  # an eigenvalue, relative to the units' variances, that is only rounding
 
 
 def factor_loadings(factor: Floats, se: Floats) -> Floats:
-    """Loadings for the covariance `factor` times its transpose."""
+    """At most `MAX_RANK` loadings for each unit that approximate the covariance factor factor'.
+
+    A wider `factor` is cut to its principal components, with each unit scaled by its standard error
+    `se`. Raises if a component that would be dropped is too large to ignore.
+    """
     if factor.shape[1] <= MAX_RANK:
         return factor
     values, vectors = np.linalg.eigh((factor.T / se**2) @ factor)

@@ -1,4 +1,4 @@
-"""Least squares with an intercept, and perhaps a slope, for each unit, but no column for any."""
+"""Least squares with an intercept, and perhaps a slope, for each unit, but without dummies."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,27 +11,33 @@ from assuremodels.data.rows.reading import Rows
 from assuremodels.data.units import Floats, Ints
 from assuremodels.errors import DataError
 
-_CELLS = 500_000  # of the controls at a time, so that they are never copied whole
+_CELLS = 500_000  # entries of the controls held at a time, so that they are never copied whole
 _FLAT = 1e-22  # of a sum of squares: what rounding leaves of a constant
 _PASSES = 3  # of iterative refinement, at most: only ill-conditioned controls need a second
 _NO_DF = 0.5  # degrees of freedom too few to measure a variance
-_MANY_UNITS = 30  # from which the coefficients' covariance is clustered by unit
+_MANY_UNITS = 30  # with fewer clusters, a covariance clustered by unit is too noisy to use
 
 
 class Within:
-    """Each unit's own regression.
+    """The within transformation: each unit's own weighted regression on a constant and any slope.
+
+    A unit's *effect* is its slope if the rows have a regressor, and otherwise its mean.
 
     Attributes
     ----------
-    mass, information
-        Each unit's total weight, and the reciprocal of its effect's variance at unit noise.
+    count, rows, mass
+        The number of units, and each one's number of rows and total weight.
+    information
+        One over the variance of each unit's effect, if rows' variances are one over their weights.
+        It is set to infinity for a unit that has no effect, so that dividing by it gives zero.
     centred
         The regressor less its unit's mean, or None if effects are means.
     has_effect, df
-        Whether the regressor varies in each unit, and the residual degrees of freedom.
+        Whether each unit's effect can be estimated, and its residual degrees of freedom.
     """
 
     def __init__(self, rows: Rows) -> None:
+        """Centre any regressor within units, and find the units in which it does not vary."""
         self.unit, self.weight, self.count = rows.unit, rows.weight, len(rows.labels)
         self.rows = np.bincount(self.unit)
         self.mass = self.information = np.bincount(self.unit, self.weight).astype(float)
@@ -46,23 +52,23 @@ class Within:
             self.df -= self.has_effect
 
     def weighted(self, values: Floats, rows: slice = slice(None)) -> Floats:
-        """Values on these rows, times their weights."""
+        """`values`, which belong to this slice of the rows, times those rows' weights, if any."""
         return values if self.weight is None else values * self.weight[rows]
 
     def total(self, values: Floats, groups: Ints | None = None) -> Floats:
-        """Weighted sums by unit, or by other groups."""
+        """The weighted sum of `values` over the rows of each unit, or of each of `groups`."""
         groups = self.unit if groups is None else groups
         return np.bincount(groups, self.weighted(values)).astype(float, copy=False)
 
     def fit(self, values: Floats) -> Floats:
-        """Each unit's mean and, in a second row if there is a regressor, its slope."""
+        """Regress `values` within units: a row of units' means and, with a regressor, of slopes."""
         parts = [self.total(values) / self.mass]
         if self.centred is not None:
             parts.append(self.total(values * self.centred) / self.information)
         return np.array(parts)
 
     def residual(self, values: Floats, fitted: Floats, rows: slice = slice(None)) -> Floats:
-        """What `fitted` leaves of the values on these rows."""
+        """`values` on this slice of the rows, less the units' means and slopes in `fitted`."""
         left = values[rows] - fitted[0][self.unit[rows]]
         if self.centred is not None:
             left -= fitted[1][self.unit[rows]] * self.centred[rows]
@@ -70,19 +76,19 @@ class Within:
 
 
 class Regression(NamedTuple):
-    """Units' effects, rows' residuals, and the controls' coefficients with their standard errors.
-
-    A control that repeats earlier ones has the coefficient 0 and a missing standard error.
+    """A fixed-effects fit: units' effects, rows' residuals, and the controls' coefficients.
 
     Attributes
     ----------
     factor
-        The coefficients' error gives the effects the covariance `factor` times its transpose.
+        Units by factors. The coefficients' error gives the effects the covariance factor factor'.
+    errors
+        The coefficients' standard errors. A redundant control has NaN, and the coefficient 0.
     classical
-        That factor if rows are independent, with variances of 1 over their weights.
+        What `factor` would be if rows were independent, with variances of 1 over their weights.
     retained
         The shares of the expected sums of squares within and between blocks that the controls
-        leave in the residuals, or None if blocks do not divide them.
+        leave in the residuals, or None if the two are not told apart.
     """
 
     effect: Floats
@@ -94,7 +100,11 @@ class Regression(NamedTuple):
     retained: Floats | None = None
 
     def restored(self, within: Within, block: Ints | None) -> Floats:
-        """The residuals, scaled up for the noise that the controls' coefficients took from them."""
+        """The residuals, scaled up for the degrees of freedom that the controls took from them.
+
+        Their sums of squares then estimate the noise as if the coefficients were known. With
+        blocks, the parts within and between blocks are scaled apart.
+        """
         if block is None or self.retained is None:
             return self.residual / np.sqrt(1 - np.isfinite(self.errors).sum() / within.df.sum())
         means = (within.total(self.residual, block) / np.bincount(block, within.weight))[block]
@@ -103,7 +113,12 @@ class Regression(NamedTuple):
 
 
 def regress(rows: Rows, within: Within) -> Regression:
-    """The regression, by Frisch-Waugh-Lovell. Means are taken at the average controls."""
+    """Regress the outcome on the controls and the units' effects, by Frisch-Waugh-Lovell.
+
+    Effects that are means are taken at the sample's average controls. The coefficients' covariance
+    is that of a model with rows' noise and blocks' shocks. With many units, it is raised to the
+    covariance clustered by unit in any direction where that is larger.
+    """
     fitted = within.fit(rows.outcome)
     effect, residual = fitted[-1], within.residual(rows.outcome, fitted)
     if within.df.sum() <= (width := len(rows.controls)):
@@ -116,13 +131,17 @@ def regress(rows: Rows, within: Within) -> Regression:
     fits = np.array([within.fit(values) for values in rows.controls.values()])
 
     def batches() -> Iterator[tuple[slice, Floats]]:
+        """Yield slices of the rows, each with its controls' residuals within units."""
         step = max(_CELLS // width, within.count, width)
         for part in (slice(start, start + step) for start in range(0, len(residual), step)):
             pairs = zip(rows.controls.values(), fits, strict=True)
             yield part, np.array([within.residual(*pair, part) for pair in pairs])
 
     def triangle() -> Floats:
-        """The R of the weighted controls' QR, once their means are corrected for rounding."""
+        """R in the QR decomposition of the weighted controls' residuals within units.
+
+        The units' fits in `fits` are first corrected, in place, for their rounding error.
+        """
         for fit, values in zip(fits, rows.controls.values(), strict=True):
             fit += within.fit(within.residual(values, fit))
         upper = np.zeros((width, width))
@@ -155,22 +174,26 @@ def regress(rows: Rows, within: Within) -> Regression:
     scores = scores @ root * (within.count >= _MANY_UNITS)
     values, vectors = np.linalg.eigh(scores.T @ scores - model)
     values, vectors = np.linalg.eigh(model + vectors * values.clip(0) @ vectors.T)
-    spread, exposure = root @ vectors * np.sqrt(values.clip(0)), fits[:, -1].T
+    covariance_root, exposure = root @ vectors * np.sqrt(values.clip(0)), fits[:, -1].T
     if within.centred is None:
         exposure = exposure - np.average(exposure, axis=0, weights=within.mass)
-    errors = np.where(root.any(axis=1), np.linalg.norm(spread, axis=1), np.nan)
-    effect, factor = effect - exposure @ coefficients, exposure @ spread
+    errors = np.where(root.any(axis=1), np.linalg.norm(covariance_root, axis=1), np.nan)
+    effect, factor = effect - exposure @ coefficients, exposure @ covariance_root
     return Regression(effect, residual, factor, coefficients, errors, exposure @ root, retained)
 
 
 def _model_covariance(
     rows: Rows, within: Within, residual: Floats, fits: Floats, root: Floats
 ) -> tuple[Floats, Floats | None]:
-    """The covariance of the coefficients on the controls times `root`, and `Regression.retained`.
+    """The coefficients' covariance if rows have independent noise and blocks have random shocks.
+
+    It is for the controls times `root`, which are orthonormal within units; `fits` holds each
+    control's means and slopes by unit. Also returns the shares of the sums of squares within and
+    between blocks that the controls leave in the residuals, or None if no shocks can be seen.
 
     Let P be those controls' cross products between blocks. If the mean square of the noise is w
-    within blocks and w + d between them, the covariance is w I + d P. Both come from the
-    residuals' sums of squares by Henderson's third method, with blocks taken as of equal weight.
+    within blocks and w + d between them, the covariance is w I + d P. Both come from the residuals'
+    sums of squares by Henderson's third method, with blocks taken as of equal weight.
     """
     squares, df, rank = within.weighted(residual) @ residual, within.df.sum(), root.shape[1]
     independent = np.eye(rank) * squares / (df - rank), None
@@ -178,12 +201,12 @@ def _model_covariance(
         return independent
     mass, owner = np.bincount(block, within.weight), np.empty(block.max() + 1, dtype=np.intp)
     owner[block] = within.unit
-    tilt = 0.0 if within.centred is None else within.total(within.centred, block)
-    blocks_df = len(mass) - within.count - (tilt**2 / mass / within.information[owner]).sum()
+    t_sum = 0.0 if within.centred is None else within.total(within.centred, block)
+    blocks_df = len(mass) - within.count - (t_sum**2 / mass / within.information[owner]).sum()
     if blocks_df < _NO_DF:
         return independent
     sums = np.array([within.total(values, block) for values in rows.controls.values()])
-    for k, column in enumerate([mass, tilt][: fits.shape[1]]):
+    for k, column in enumerate([mass, t_sum][: fits.shape[1]]):
         sums -= fits[:, k].take(owner, axis=1) * column
     between = (means := root.T @ sums / np.sqrt(mass)) @ means.T
     if (left := blocks_df - np.trace(between)) < _NO_DF:
