@@ -13,7 +13,7 @@ from assuremodels.data import ModelData, caller_scope, from_arrays, numbers
 from assuremodels.data.attributes import ModelAttributes
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, get_family
-from assuremodels.families.checks.names import without_stale_name
+from assuremodels.families.checks.standard_errors import without_stale_name
 from assuremodels.inference import Analysis, PaperEstimator
 from assuremodels.priors import conjugate_of, priors_for
 from assuremodels.procedures.base import Fixed, Problem

@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from assuremodels.data import Floats, Ints
+from assuremodels.data import Floats
+from assuremodels.data.noise import PerUnit
 
 _LADDER = 2.0 ** np.arange(-4, 4.5, 0.5)  # multiples of the pooled rate, to resolve rare events
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
+class Observations(PerUnit):
     """At atom a, a unit's mean is shift + stretch x a. Without those two it is the atom."""
 
     family: Any
@@ -19,11 +20,6 @@ class Observations:
     scale: Floats
     shift: Floats | None = None
     stretch: Floats | None = None
-
-    def take(self, rows: Ints | slice) -> Self:
-        """The observations in `rows`."""
-        moves = (None if array is None else array[rows] for array in (self.shift, self.stretch))
-        return type(self)(self.family, self.y[rows], self.scale[rows], *moves)
 
     def carried(self, source: float, targets: Floats) -> Self:
         """The same observations, where an atom at `source` gives the means `targets`."""

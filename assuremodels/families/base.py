@@ -29,9 +29,7 @@ class Family(ABC):
     mean_range: ClassVar[tuple[float, float]]  # the values that a mean can take
     # How the atoms of a discrete prior give each unit its mean.
     atoms: ClassVar[type[Observations]] = Observations
-    biased: ClassVar[bool] = (
-        False  # whether ASSURE's summand is for a rule on less than all the data
-    )
+    biased: ClassVar[bool] = False
     paper_band: ClassVar[bool] = False  # whether the paper gives the band around a welfare curve
     # Whether observations are whole numbers, as the tests of the data need to know.
     discrete: ClassVar[bool] = False
@@ -102,8 +100,8 @@ class Family(ABC):
         return room / self.exposure(units.scale) - units.cost
 
     @abstractmethod
-    def threshold_text(self, power: int, cost: str, scale: str, index: str) -> str:
-        """That threshold written out, where `index` stands for x'b."""
+    def threshold_parts(self, power: int, cost: str, scale: str) -> tuple[str, str]:
+        """The base and the factor in a linear rule's threshold, base + x'b * factor, as text."""
 
     @abstractmethod
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:

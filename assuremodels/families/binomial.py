@@ -28,7 +28,7 @@ class Binomial(Counts):
     mean_range = (0.0, 1.0)
     atoms = Proportions
     biased = True
-    variance_text = "{cost} * (1 - {cost}) * {scale}"
+    variance_text = "{cost} * (1 - {cost})"
 
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
         yield from super().faults(units, ranked)

@@ -100,10 +100,10 @@ class Counts(Family):
         spread = np.sqrt(y * (1 - saturation * y / t) + index**2 / 4)
         return (y + index**2 / 2 - index * spread) / (t + saturation * index**2) - units.cost
 
-    def threshold_text(self, power: int, cost: str, scale: str, index: str) -> str:
-        spread = self.variance_text.format(cost=cost, scale=scale)
-        factor = (f" * {scale}", f" * sqrt({spread})", "")[power]
-        return f"{cost} * {scale} + {index}{factor}"
+    def threshold_parts(self, power: int, cost: str, scale: str) -> tuple[str, str]:
+        exposed = f" * {scale}" if scale else ""
+        variance = self.variance_text.format(cost=cost) + exposed
+        return cost + exposed, (scale, f"sqrt({variance})", "")[power]
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """The summand (4.1), which has no bandwidth."""

@@ -11,9 +11,12 @@ from scipy import special
 from assuremodels.data import NUMBERS, Bools, Fault, Floats, Labels, Units
 from assuremodels.errors import DataError
 from assuremodels.families.base import Family
-from assuremodels.families.checks.events import are_few_events
-from assuremodels.families.checks.names import names_a_variance
-from assuremodels.families.checks.spread import shortfall, within_groups
+from assuremodels.families.checks.standard_errors import (
+    are_few_events,
+    names_a_variance,
+    shortfall,
+    within_groups,
+)
 from assuremodels.families.kernels import NORMAL, SINC
 from assuremodels.families.pooled import follow_estimates, pooled_in_groups
 from assuremodels.families.summand import Summand
@@ -31,7 +34,7 @@ def default_bandwidth(n: int) -> float:
     return float(1 / np.sqrt(2 * np.log(n)))
 
 
-def _shared_noise(units: Units, least: Floats, labels: Labels) -> str | None:
+def _overstated_noise(units: Units, least: Floats, labels: Labels) -> str | None:
     """What shows, if anything does, that the noise is under the `least` that it is said to be."""
     if found := shortfall(units.y, least, units.noise.cluster):
         band = " to ".join(dict.fromkeys(f"{end:.2g}" for end in (found.low, found.high)))
@@ -79,7 +82,7 @@ class Gaussian(Family):
                 f"error. Give np.sqrt({labels.scale}), or rename it if it holds standard errors."
             )
         if check_noise and units.noise.group is not None:
-            ratio = within_groups(units.y, self._least(units), units.noise.group)
+            ratio = within_groups(units.y, self._least_noise(units), units.noise.group)
             if ratio is not None:
                 return (
                     f"Within the groups of {labels.group}, '{labels.estimate}' spreads only "
@@ -88,7 +91,9 @@ class Gaussian(Family):
                     "control, give that control's standard error as shared=. Otherwise check "
                     f"'{labels.scale}'. To fit regardless, pass check_noise=False."
                 )
-        if not check_noise or not (finding := _shared_noise(units, self._least(units), labels)):
+        if not check_noise or not (
+            finding := _overstated_noise(units, self._least_noise(units), labels)
+        ):
             return None
         return (
             f"{finding}, and welfare would be wrong. Check that this is the right column, in the "
@@ -100,7 +105,7 @@ class Gaussian(Family):
             f"{_COUNT_FORMULAS}. To fit regardless, pass check_noise=False."
         )
 
-    def _least(self, units: Units) -> Floats:
+    def _least_noise(self, units: Units) -> Floats:
         """The least that each unit's noise can plausibly be."""
         return units.noise.own(units.stated)
 
@@ -153,8 +158,8 @@ class Gaussian(Family):
     def multiplier(self, power: int, units: Units) -> Floats:
         return units.scale**power
 
-    def threshold_text(self, power: int, cost: str, scale: str, index: str) -> str:
-        return f"{cost} + {index}" + ("", f" * {scale}", f" * {scale}^2")[power]
+    def threshold_parts(self, power: int, cost: str, scale: str) -> tuple[str, str]:
+        return cost, ("", scale, f"{scale}^2")[power]
 
     def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
         """(Y - K) F(u) - (sigma / h) F'(u) at u = (Y - delta) / (sigma h), from (2.8)."""

@@ -57,10 +57,10 @@ class LeftOut(Gaussian):
     def like(self, units: Units, fitted: Units) -> Units:
         if units.noise.rows is None:  # a table, without its rows
             return units
-        quasi, spread = Quasi(*fitted.rows.quasi), fitted.rows.spread
-        return units.with_noise(
-            dispersion=working_table(quasi, self.unbiased(units), units, spread)
+        table = working_table(
+            Quasi(*fitted.rows.quasi), self.unbiased(units), units, fitted.rows.spread
         )
+        return units.with_noise(dispersion=table)
 
     def unbiased(self, units: Units) -> Floats:
         return units.y + units.rows.gap[:, 0]
@@ -98,32 +98,30 @@ class LeftOut(Gaussian):
         return float(controls) + max(float(pooled @ (pooled - 2 * errors)), 0.0)
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        bandwidth = bandwidth or _SEARCHED * default_bandwidth(len(units))
-        return _single(_terms(units, _width(units, bandwidth)))
+        width = _width(bandwidth or _SEARCHED * default_bandwidth(len(units)))
+        return Summand.single(NORMAL, *_terms(units, width))
 
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
-        return _single(_terms(units, bandwidth, blurred=True))
+        return Summand.single(NORMAL, *_terms(units, bandwidth, blurred=True))
 
     def scoring_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """The unit's own decision is not smoothed, which matters if estimates lie on a lattice."""
-        terms = location, sharpness, rise, bump = _terms(units, _width(units, bandwidth))
-        step = np.nextafter(units.y, -np.inf), sharpness[0], rise[0], np.zeros(len(units))
-        own = Summand.single(STEP, *step)
-        # In its place, a unit speaks for the pooled variances of those whose effects are near its.
+        width = _width(bandwidth or default_bandwidth(len(units)))
+        location, sharpness, rise, bump = _terms(units, width)
+        just_under = np.nextafter(units.y, -np.inf)  # a step is 1 at its location, but Y > delta
+        own = Summand.single(STEP, just_under, sharpness[0], rise[0], np.zeros(len(units)))
+        # That frees the first view's smooth term to carry the unit's influence on the pooled
+        # variances in other units' Stein terms, as a kernel centred on its posterior mean.
         centre, spread = units.rows.centre, units.rows.spread
         reliability = spread / (spread + units.scale**2)
         location[0] = centre + reliability * (units.y - centre)
         sharpness[0] = 1 / (units.scale * np.sqrt(1 + reliability))
         rise[0], bump[0] = 0.0, -units.rows.pool_influence * sharpness[0]
-        return _single(terms).plus(own)
+        return Summand.single(NORMAL, location, sharpness, rise, bump).plus(own)
 
 
-def _width(units: Units, bandwidth: float | None) -> float:
-    return min(_AS_SINC * (bandwidth or default_bandwidth(len(units))), _WIDEST)
-
-
-def _single(terms: tuple[Floats, ...]) -> Summand:
-    return Summand.single(NORMAL, *(part.ravel() for part in terms))
+def _width(bandwidth: float) -> float:
+    return min(_AS_SINC * bandwidth, _WIDEST)
 
 
 def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tuple[Floats, ...]:

@@ -21,7 +21,7 @@ class Poisson(Counts):
     needs_scale = False
     conjugate = "gamma"
     mean_range = (0.0, np.inf)
-    variance_text = "{cost} * {scale}"
+    variance_text = "{cost}"
 
     def variance(self, mean: Floats, scale: Floats) -> Floats:
         return mean * scale
@@ -37,12 +37,12 @@ class Poisson(Counts):
         return special.gammaincc(count + 1, mean * scale)
 
     def confidence_bound(self, units: Units, alpha: float) -> Floats:
-        def bound(y: Floats) -> Floats:
-            if self.below:
-                return special.gammainccinv(y + 1, alpha)
-            return np.nan_to_num(special.gammaincinv(y, alpha))
-
-        return each_distinct(bound, units.y) / units.scale
+        if self.below:
+            return (
+                each_distinct(lambda y: special.gammainccinv(y + 1, alpha), units.y) / units.scale
+            )
+        lower = each_distinct(lambda y: special.gammaincinv(y, alpha), units.y)
+        return np.nan_to_num(lower) / units.scale  # zero, for a count of zero
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
         constant = special.xlogy(y, scale) - special.gammaln(y + 1)

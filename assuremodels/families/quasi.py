@@ -76,10 +76,8 @@ class Quasi(NamedTuple):
 
         shapes = ((kind, kind.variance(estimates, 0.0)) for kind in kinds if kind.span)
         fits = {kind: deviance(shape) for kind, shape in shapes if shape.any()}
-        if not fits:
-            return cls("normal")
-        best = min(fits, key=fits.__getitem__)
-        if not binary and fits[best] > deviance(np.ones(len(estimates))) - _CLEAR:
+        best = min(fits, key=fits.__getitem__, default=None)
+        if best is None or (not binary and fits[best] > deviance(np.ones(len(ratio))) - _CLEAR):
             return cls("normal")
         return best._replace(typical=weight @ best.variance(estimates, variance) / total)
 

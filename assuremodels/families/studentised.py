@@ -21,7 +21,7 @@ from assuremodels.families.variances import VarianceMixture
 # 1% of the oracle's welfare from 2 degrees of freedom up, even for a t test's threshold.
 _NODES_BELOW = (3.9, 12.0, np.inf)
 _AS_KNOWN = 1e6  # degrees of freedom
-_UNLUCKY = 0.01  # the chance with which the noise check takes a standard error to be overstated
+_OVERSTATED = 0.01  # the chance with which the noise check takes a standard error to be overstated
 
 
 def thinning(df: Floats) -> tuple[Floats, Floats]:
@@ -96,8 +96,8 @@ class Studentised(Gaussian):
     def views(self, units: Units) -> Units:
         return stacked(units, _nodes(units).scales)
 
-    def _least(self, units: Units) -> Floats:
-        inflation = each_distinct(lambda df: special.chdtri(df, _UNLUCKY) / df, _df(units))
+    def _least_noise(self, units: Units) -> Floats:
+        inflation = each_distinct(lambda df: special.chdtri(df, _OVERSTATED) / df, _df(units))
         return units.stated / np.sqrt(inflation)
 
     def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
@@ -106,13 +106,8 @@ class Studentised(Gaussian):
         sharpness = 1 / (np.vstack([units.scale, _nodes(units).scales.T]) * bandwidth)
         rise = np.zeros(sharpness.shape)
         rise[0] = units.y - units.cost
-        parts = (
-            np.tile(units.y, len(rise)),
-            sharpness,
-            rise,
-            sharpness * weights * -(units.stated**2),
-        )
-        return Summand.single(kind, *(part.ravel() for part in parts))
+        bump = sharpness * weights * -(units.stated**2)
+        return Summand.single(kind, np.tile(units.y, len(rise)), sharpness, rise, bump)
 
     def _margin(self, units: Units, alpha: float) -> Floats:
         critical = each_distinct(lambda df: -special.stdtrit(df, alpha), _df(units))

@@ -38,7 +38,7 @@ class Summand(NamedTuple):
         """A single term for each unit."""
         if kind not in (SINC, NORMAL, STEP):
             raise ValueError("A summand names a kernel that does not exist.")
-        arrays = (np.array(a, dtype=float, ndmin=2) for a in (location, sharpness, rise, bump))
+        arrays = (np.array(a, float).reshape(1, -1) for a in (location, sharpness, rise, bump))
         return cls(np.array([kind], dtype=np.intp), *arrays)
 
     def plus(self, *others: "Summand") -> "Summand":
@@ -70,9 +70,7 @@ class Summand(NamedTuple):
         if (count := self.rise.shape[1]) < BLOCK or np.all(self.rise[0, :: count // BLOCK]):
             return self, None
         kept = np.flatnonzero(self.rise.any(axis=0) | self.bump.any(axis=0))
-        if not 0 < len(kept) < _WORTH_DROPPING * count:
-            return self, None
-        return self.take(kept), kept
+        return (self.take(kept), kept) if 0 < len(kept) < _WORTH_DROPPING * count else (self, None)
 
     def take(self, columns: Ints) -> "Summand":
         """Some of the columns."""

@@ -9,7 +9,7 @@ from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.welfare import WelfareEstimate
 from assuremodels.procedures import Constrained, Fixed, RulePolicy, Selection
 from assuremodels.procedures.policy import RaisedPolicy
-from assuremodels.rules.axis import POINTS, Axis
+from assuremodels.rules.base import POINTS, Axis
 
 # The correlations along a curve come from this many signed sums of units, rather than from a
 # units-by-points table. That moves a critical value by about 1%.

@@ -70,10 +70,18 @@ def name_points(ax: "Axes", points: Floats, names: Sequence[str]) -> None:
         best = np.argmin(clashes + 2 * outside)
         centres, halves = np.vstack([centres, places[best]]), np.vstack([halves, half])
         line = {"arrowstyle": "-", "lw": 0.4, "color": "0.4", "shrinkA": 0, "shrinkB": 2}
-        style: dict[str, Any] = {"ha": "center", "va": "center", "fontproperties": font}
-        style |= {"arrowprops": line if gaps[best] > _GAPS[0] else None}
-        style |= {"bbox": {"pad": 0, "visible": False}, "in_layout": False}
-        ax.annotate(plain(name), tuple(point), offsets[best], textcoords="offset points", **style)
+        ax.annotate(
+            plain(name),
+            tuple(point),
+            offsets[best],
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontproperties=font,
+            arrowprops=line if gaps[best] > _GAPS[0] else None,
+            bbox={"pad": 0, "visible": False},
+            in_layout=False,
+        )
 
 
 def finish(
@@ -93,10 +101,16 @@ def finish(
         rows = -(-entries // 2) + (note is not None)
         top += room * _HEADROOM * (rows + 0.5) * (top - bottom)
         ax.set_ylim(*scale.inverted().transform(np.array([bottom, top])))
-        style: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
-        style |= {"loc": "upper left", "ncols": 2}
-        style |= {} if room else {"loc": "lower left", "ncols": 3, "bbox_to_anchor": (0, 1)}
-        legend = ax.legend(title=note, alignment="left", **style)
+        legend = ax.legend(
+            title=note,
+            alignment="left",
+            fontsize="small",
+            title_fontsize="small",
+            frameon=False,
+            loc="upper left" if room else "lower left",
+            ncols=2 if room else 3,
+            bbox_to_anchor=None if room else (0, 1),
+        )
         for line in legend.get_lines():
             line.set_markersize(_LEGEND_MARKER)
     ax.spines[["top", "right"]].set_visible(False)

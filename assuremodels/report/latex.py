@@ -20,9 +20,13 @@ _ESCAPES = {c: "\\" + c for c in "&%$#_{}"} | {
     "\N{MODIFIER LETTER TURNED COMMA}": "`",
     "\N{MINUS SIGN}": "$-$",
     "\N{PRIME}": "$'$",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "≠": r"$\neq$",
+    "≈": r"$\approx$",
+    "∞": r"$\infty$",
+    "√": r"$\surd$",
 }
-_SIGNS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "√": "surd"}
-_ESCAPES |= {sign: f"$\\{name}$" for sign, name in _SIGNS.items()}
 _CAPITALS = ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "phi", "psi", "omega")
 for _letter in map(chr, range(0x3B1, 0x3CA)):  # pdfLaTeX has the Greek letters only in maths
     _name = unicodedata.name(_letter).removeprefix("GREEK SMALL LETTER ").lower()

@@ -34,11 +34,8 @@ def welfare(
     ax, curve = axes(ax), curve.sort_values("value")
     x, few = curve["value"].to_numpy(), len(curve) <= _FEW_POINTS
     for kind, grey in (("simultaneous", "0.9"), ("pointwise", "0.75")):
-        lo, hi, label = (
-            curve[f"{kind}_lower"],
-            curve[f"{kind}_upper"],
-            f"{100 - 100 * alpha:g}% {kind}",
-        )
+        lo, hi = curve[f"{kind}_lower"], curve[f"{kind}_upper"]
+        label = f"{100 - 100 * alpha:g}% {kind}"
         if few:
             ax.vlines(x, lo, hi, color=grey, linewidth=8, label=label)
         else:
@@ -91,26 +88,24 @@ def decisions(
     order = np.argsort(units.stated, kind="stable")
     scale, estimates = units.stated[order], family.estimate(units)[order]
     selected = next(iter(rules.values())).selected[order]
-    shown = np.zeros(len(units), dtype=bool)
-    shown[np.linspace(0, len(units) - 1, _SHOWN, dtype=int)] = True
     named = np.isin(order, list(names))
+    shown = named.copy()
+    shown[np.linspace(0, len(units) - 1, _SHOWN, dtype=int)] = True
     lo, hi = _view(estimates)
     if ax.get_yscale() == "log":
         positive = estimates[estimates > 0]
         lo, hi = np.exp(_view(np.log(positive if len(positive) else np.ones(1))))
-    lo, hi, shown = (
-        estimates[named].min(initial=lo),
-        estimates[named].max(initial=hi),
-        shown | named,
-    )
+    lo, hi = estimates[named].min(initial=lo), estimates[named].max(initial=hi)
     visible = (estimates >= lo) & (estimates <= hi)
     size = float(np.clip(90 / np.sqrt(shown.sum()), 1.5, 5))
-    points = {"Not selected": (~selected, "0.75", "none"), "Selected": (selected, "0.45", "0.45")}
-    for name, (rows, edge, face) in points.items():
-        style: dict[str, Any] = {"ms": size, "mec": edge, "mfc": face, "mew": 0.6}
-        label = f"{name} ({rows.sum():,})"
-        drawn = rows & shown & visible
-        ax.plot(scale[drawn], estimates[drawn], "o", label=label, **style)
+    for name, rows, edge, face in (
+        ("Not selected", ~selected, "0.75", "none"),
+        ("Selected", selected, "0.45", "0.45"),
+    ):
+        drawn, label = rows & shown & visible, f"{name} ({rows.sum():,})"
+        ax.plot(
+            scale[drawn], estimates[drawn], "o", ms=size, mec=edge, mfc=face, mew=0.6, label=label
+        )
     ends = scale[[0, -1]] * ([1, 1] if scale[-1] > scale[0] else [0.9, 1.1])
     for (name, fit), dashes, colour in zip(rules.items(), cycle(_STYLES), cycle(_COLOURS)):
         thresholds = (fit.thresholds / family.exposure(units.scale))[order]
@@ -144,8 +139,7 @@ def gains(ax: "Axes | None", rules: pd.DataFrame, unit: str, alpha: float) -> "F
     ax.axvline(0, color="0.6", linewidth=1)
     ax.hlines(places, rules["gain_lower"], rules["gain_upper"], color="black")
     ax.plot(rules["gain"], places, "o", color="black")
-    labels = [f"{plain(name)} ({count:,})" for name, count in rules["n_selected"].items()]
-    name_rows(ax, labels)
+    name_rows(ax, [f"{plain(name)} ({count:,})" for name, count in rules["n_selected"].items()])
     xlabel = f"Fit's gain per unit\n({unit}), with {100 - 100 * alpha:g}% interval"
     return finish(ax, xlabel, "Other rule (units selected)")
 
@@ -171,10 +165,18 @@ def cost_path(
 
 def boxes(ax: "Axes | None", runs: Mapping[str, Floats], label: str) -> "Figure":
     """A box for each method's runs, the first at the top."""
-    ax, black = axes(ax), {"color": "black"}
-    style: dict[str, Any] = {"boxprops": {"facecolor": "0.85"}, "medianprops": black | {"lw": 1.8}}
-    style |= {"flierprops": {"marker": ".", "mec": "0.5", "ms": 3}, "whis": (5, 95), "widths": 0.55}
-    style |= {"orientation": "horizontal", "patch_artist": True, "showcaps": False}
-    ax.boxplot(list(runs.values()), positions=-np.arange(len(runs)), **style)
+    ax = axes(ax)
+    ax.boxplot(
+        list(runs.values()),
+        positions=-np.arange(len(runs)),
+        orientation="horizontal",
+        whis=(5, 95),
+        widths=0.55,
+        patch_artist=True,
+        showcaps=False,
+        boxprops={"facecolor": "0.85"},
+        medianprops={"color": "black", "lw": 1.8},
+        flierprops={"marker": ".", "mec": "0.5", "ms": 3},
+    )
     name_rows(ax, list(map(plain, runs)))
     return finish(ax, f"{label} (boxes hold half of the runs, whiskers 90%)", "")

@@ -143,12 +143,12 @@ class FittedPrior:
         """
         ax, (marks, xlabel, ylabel) = axes(ax), self._prior.picture(self._units, self._labels)
         for style, x, y, label in marks:
-            if style == "bars":
-                ax.stairs(y, x, fill=True, color="0.8", label=label)
-                continue
             if style == "stems":
                 ax.vlines(x, 0, y, color="black", linewidth=1)
-            ax.plot(x, y, label=label, **_STYLES[style])
+            if style == "bars":
+                ax.stairs(y, x, fill=True, color="0.8", label=label)
+            else:
+                ax.plot(x, y, label=label, **_STYLES[style])
         style, _, shares, _ = marks[0]
         if style == "scatter":  # against the standard errors
             ax.set_xscale("log")

@@ -95,10 +95,9 @@ def summary_col(
     every = [*dict.fromkeys(name for column in cells for name in column)]
     dropped = [] if drop is None else _matching([*every, "Coefficients", *below], drop, "drop")
     for name in every if keep is None else _matching(every, keep, "keep"):
-        if name in dropped:
-            continue
-        values, errors = zip(*(column.get(name, ("", "")) for column in cells), strict=True)
-        rows += [[name, *values], ["", *errors]]
+        if name not in dropped:
+            values, errors = zip(*(column.get(name, ("", "")) for column in cells), strict=True)
+            rows += [[name, *values], ["", *errors]]
     if rows:
         below = {"Coefficients": lambda fit: fit._role if len(fit.params) else ""} | below
     below = {k: figure for k, figure in below.items() if k in every or k not in dropped}

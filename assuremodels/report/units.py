@@ -1,7 +1,5 @@
 """The plot of each unit's posterior."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -30,16 +28,18 @@ def plot_units(
         rows = (shown["selected"] == chosen).to_numpy()
         ends, faint = (shown[end][rows] for end in ("lower", "upper")), 1 if named else 0.35
         ax.hlines(heights[rows], *ends, color=grey, linewidth=1 if named else 0.5, alpha=faint)
-        style: dict[str, Any] = {
-            "ms": 4 if named else 1.5,
-            "mec": grey,
-            "mfc": grey if chosen else "white",
-        }
-        label = f"{name} ({np.sum(table['selected'] == chosen):,})"
-        ax.plot(shown["mean"][rows], heights[rows], "o", label=label, **style)
+        ax.plot(
+            shown["mean"][rows],
+            heights[rows],
+            "o",
+            ms=4 if named else 1.5,
+            mec=grey,
+            mfc=grey if chosen else "white",
+            label=f"{name} ({np.sum(table['selected'] == chosen):,})",
+        )
     if cost.any() or table["lower"].min() < 0 < table["upper"].max():
-        line: dict[str, Any] = {"color": "black", "label": "Cost", "ms": 6 if named else 1}
-        ax.plot(cost[order[places]], heights, "|" if np.ptp(cost) else ":", **line)
+        marker, size = "|" if np.ptp(cost) else ":", 6 if named else 1
+        ax.plot(cost[order[places]], heights, marker, color="black", ms=size, label="Cost")
     if named:
         name_rows(ax, [plain(unit_name(label)) for label in shown.index])
         ax.tick_params(axis="y", labelsize=_ROW - 1.5, length=0)

@@ -7,8 +7,7 @@ import numpy as np
 
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
-from assuremodels.rules.axis import Axis
-from assuremodels.rules.base import Extra, Guide
+from assuremodels.rules.base import Axis, Extra, Guide
 from assuremodels.rules.simplex import SimplexRule
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from assuremodels._tools.roots import increasing_roots
 from assuremodels.data import Bools, Floats, Ints, Labels, Units
 from assuremodels.families import Family, Summand
 from assuremodels.priors import Prior
-from assuremodels.rules.axis import Axis, along
 from assuremodels.search import Optimum, Surface
 
 Extra = Floats | float  # added to each unit's cost, to meet a constraint
@@ -20,6 +19,17 @@ Guide = Callable[[], Prior]  # fits the prior that guides a search, when it is f
 Search = Callable[[Summand, Guide], Optimum]
 
 _DIFFERENCE = 1e-6  # the step of a finite difference, as a share of the parameter's range
+POINTS = 201
+_SWEEP = 3.5  # how far a curve takes the median threshold, in standard errors
+
+
+class Axis(NamedTuple):
+    """What varies, in words; its value at the fit; its default values; the parameters at any."""
+
+    label: str
+    fitted: float
+    values: Floats
+    params: Callable[[float], Floats] | None  # None if what varies is the cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +118,18 @@ class RuleClass(ABC):
 
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
         """The rules that differ from these parameters in the one at `index`."""
-        noise = self.family.noise(units)
-        return along(params, index, names[index], lambda b: self.thresholds(b, units), noise)
+
+        def moved(value: float) -> Floats:
+            return np.where(np.arange(len(params)) == index, value, params)
+
+        value = float(params[index])
+        step = _DIFFERENCE * (abs(value) or 1.0)
+        change = self.thresholds(moved(value + step), units) - self.thresholds(params, units)
+        speed = np.abs(change) / (step * self.family.noise(units))
+        half = _SWEEP / np.median(speed[speed > 0]) if speed.any() else 1.0
+        centre = value if len(params) > 1 else 0.0
+        lo, hi = min(centre - half, value - half / 4), max(centre + half, value + half / 4)
+        return Axis(names[index], value, np.linspace(lo, hi, POINTS), moved)
 
     def surplus(self, params: Floats, units: Units) -> Floats:
         """The rise in cost that would put each unit on its threshold."""

@@ -1,6 +1,5 @@
 """`cutoff`, `tstat` and `shrink`: thresholds that are linear in b (Examples 1, 2 and 4)."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -23,10 +22,10 @@ _IN_SPAN = 1e-9  # the relative residual below which a vector is in a span
 
 def coordinates_in(columns: Floats, vector: Floats) -> Floats | None:
     """The c for which `columns @ c` is `vector`, or None if there is none."""
-    if columns.shape[1] and np.ptp(vector) == 0 and np.all(columns[:, 0] == 1):
-        return np.eye(columns.shape[1])[0] * vector[0]
     if not columns.shape[1]:
         return None if vector.any() else np.zeros(0)
+    if np.ptp(vector) == 0 and np.all(columns[:, 0] == 1):
+        return np.eye(columns.shape[1])[0] * vector[0]
     frame = Frame.of(columns.T, np.ones(len(vector)))
     step = frame.project(vector)
     # Against the vector's spread, so that the answer is the same wherever its zero lies.
@@ -60,20 +59,17 @@ class LinearRule(RuleClass):
         return [*labels.covariates, *["cost (K)" if taken else "cost"] * self.with_cost]
 
     def describe(self, params: Floats, labels: Labels) -> str:
-        index = index_text(params, self.param_names(labels))
-        scale = operand(labels.scale) or "1"
-        text = self.family.threshold_text(self.power, labels.cost, scale, index)
-        text = text if labels.scale else re.sub(r" \* 1(?=[ )]|$)", "", text)
-        return text.replace("+ -", "- ")
+        base, factor = self.family.threshold_parts(self.power, labels.cost, operand(labels.scale))
+        text = f"{base} + {index_text(params, self.param_names(labels))}".replace("+ -", "- ")
+        return f"{text} * {factor}" if factor else text
 
     def significance(self, params: Floats, labels: Labels) -> float | None:
         plain = self.power == 1 and labels.covariates == ("Intercept",)
         return float(special.ndtr(-self.family.sign * params[0])) if plain else None
 
     def role(self, labels: Labels) -> str:
-        text = self.family.threshold_text(self.power, "cost", operand(labels.scale) or "1", "\0")
-        factor = re.sub(r" \* 1(?=\)|$)", "", text.partition("\0")[2]).removeprefix(" * ")
-        return f"Slope on {factor}" if factor else "Added to the threshold"
+        _, factor = self.family.threshold_parts(self.power, "cost", operand(labels.scale))
+        return f"Slope on {factor}" if factor not in ("", "1") else "Added to the threshold"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         index, raised = np.dot(self.design(units), params), units.at_cost(units.cost + extra)
@@ -216,28 +212,28 @@ class LinearSearch:
         if not self.design.size:
             return Optimum(np.zeros(0), total(summand, self.base))
         if self.design.shape[1] == 1:
-            return self._maximise_one(summand, 0.0 if summand.stepped else self.start(guide)[0])
-        starts = [self.start(guide)]
-        frame, radius = self.ball
-        steps = [frame.project(self.multiplier * (self.design @ start)) for start in starts]
-        far = float(np.linalg.norm(steps[0]))
-        found = [Ball(self.base, frame.columns, max(radius, 1.01 * far)).maximise(summand, steps)]
+            return self._maximise_one(summand, guide)
+        start, (frame, radius) = self.start(guide), self.ball
+        step = frame.project(self.multiplier * (self.design @ start))
+        far = float(np.linalg.norm(step))
+        found = [Ball(self.base, frame.columns, max(radius, 1.01 * far)).maximise(summand, [step])]
         if far > radius:  # a plug-in with almost no variance is a poor guide to the rest
-            near = [steps[0] / far, np.zeros(len(steps[0]))]
+            near = [step / far, np.zeros(len(step))]
             found.insert(0, Ball(self.base, frame.columns, radius).maximise(summand, near))
         best = best_of(found)
         best = Optimum(frame.basis @ best.point, best.value, best.on_edge or best is not found[0])
         if self.bounds is None:
             return best
         inside = not np.any((best.point < self.bounds[0]) | (best.point > self.bounds[1]))
-        surface = surface_of(self.rule, self.units, self.bounds)
-        bounded = surface.maximise(summand, [*starts, best.point])
+        bounded = surface_of(self.rule, self.units, self.bounds).maximise(
+            summand, [start, best.point]
+        )
         return best_of([best, bounded]) if inside else bounded
 
-    def _maximise_one(self, summand: Summand, plugin: float) -> Optimum:
+    def _maximise_one(self, summand: Summand, guide: Guide) -> Optimum:
         direction, step = self.line
+        start = 0.0 if summand.stepped else float(self.start(guide)[0]) / step
         lo, hi = (-np.inf, np.inf) if summand.stepped else (-REACH, REACH)
-        start = plugin / step
         least, most = (np.nan, np.nan) if self.bounds is None else np.ravel(self.bounds) / step
         if not np.isnan(least):
             lo, hi = least, max(hi, least + REACH) if np.isnan(most) else most

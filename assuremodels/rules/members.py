@@ -31,8 +31,9 @@ class PriorMember:
     def predict(self, units: Units, estimates: Floats) -> Floats:
         """The predictions if the units had each column of `estimates` in turn."""
         units = units if self.covariates else units.without_covariates()
-        means = [self.prior.posterior_mean(replace(units, y=y)) for y in estimates.T]
-        return np.column_stack(means)
+        return np.column_stack(
+            [self.prior.posterior_mean(replace(units, y=y)) for y in estimates.T]
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from assuremodels.data import Bools, Floats, Labels, Units
-from assuremodels.rules.axis import POINTS, Axis
-from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass
+from assuremodels.rules.base import POINTS, Axis, Bounds, Extra, Guide, RuleClass
 
 
 @dataclass(frozen=True, eq=False)

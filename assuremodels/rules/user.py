@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 from assuremodels._tools.foreign import Foreign
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
-from assuremodels.rules.axis import POINTS, Axis
-from assuremodels.rules.base import Bounds, Extra, RuleClass
+from assuremodels.rules.base import POINTS, Axis, Bounds, Extra, RuleClass
 
 _PROBES = (0.37, 0.81)  # across the region, avoiding round values at which a term may vanish
 
@@ -105,6 +104,7 @@ class UserRule(RuleClass):
         return self.bounds[:, 0], self.bounds[:, 1]
 
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
-        axis = super().axis(params, index, units, names)
         lo, hi = self.bounds[index]
-        return axis._replace(values=np.linspace(lo, hi, POINTS))
+        return (
+            super().axis(params, index, units, names)._replace(values=np.linspace(lo, hi, POINTS))
+        )

@@ -6,8 +6,7 @@ import pytest
 from scipy import special, stats
 
 import assuremodels as am
-from assuremodels.families.checks.names import names_a_variance
-from assuremodels.families.checks.spread import shortfall
+from assuremodels.families.checks.standard_errors import names_a_variance, shortfall
 
 PLAIN = "y ~ shrink(se) | cost=0.05"
 COUNTS = "k ~ shrink(t) | cost=0.12"

@@ -11,9 +11,8 @@ from assuremodels.data.model_data import DECISIONS
 from assuremodels.data.noise import NOISE_OPTIONS
 from assuremodels.errors import DataError
 from assuremodels.families.base import Family
-from assuremodels.families.checks.copies import check_copies
-from assuremodels.families.checks.cuts import check_uncut
 from assuremodels.families.checks.leaks import find_leak, is_copy
+from assuremodels.families.checks.sample import check_copies, check_untruncated
 
 _DISTRUSTED = 0.01  # the share of the stated noise that check_noise=False still relies on
 _MATCHED = 2.0  # times the highest other rate: a count up to there fits its exposure
@@ -27,7 +26,7 @@ def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, n
     check_thresholds(units, labels, family, noise)
     if noise and not units.noise.rows:  # an Estimates had its rows checked instead
         check_copies(units, labels, index, family)
-        check_uncut(units, labels, family)
+        check_untruncated(units, labels, family)
 
 
 def _check_codes(

@@ -1,12 +1,12 @@
 """Whether a column is the average estimate of the rows that share its value."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from assuremodels.data import Floats, Ints
-from assuremodels.families.checks.allowances import OWN_IN_CLUSTER
 from assuremodels.families.checks.residuals import (
     RANGE,
     UNEXPLAINED,
@@ -14,6 +14,7 @@ from assuremodels.families.checks.residuals import (
     residual,
     standard,
 )
+from assuremodels.families.checks.standard_errors import OWN_IN_CLUSTER
 
 _CODING = (-1, 0, 1)  # a column of these codes categories
 _LEVELS = 100  # of a column, evenly spaced, that are compared with their rows' averages
@@ -58,10 +59,9 @@ def chance_of_means(
 
 def _chance(y: NoisyValues, levels: Floats) -> float:
     line = np.column_stack([np.ones(len(levels)), standard(levels)])
-    centred = NoisyValues(y.value - y.value[0], y.scale, y.size, y.step)
-    itself = NoisyValues(y.value - levels, y.scale, y.size, y.step)
+    centred = replace(y, value=y.value - y.value[0])
+    itself = replace(y, value=y.value - levels)
     best = min(residual(itself, line[:, :0]), residual(centred, line), key=lambda fit: fit.chance)
     # Estimates that were centred within groups have equal averages, which any column fits.
-    if best.chance < 1 and best.ratio >= UNEXPLAINED * residual(centred, line[:, :1]).ratio:
-        return 1.0
-    return best.chance
+    equal = best.chance < 1 and best.ratio >= UNEXPLAINED * residual(centred, line[:, :1]).ratio
+    return 1.0 if equal else best.chance

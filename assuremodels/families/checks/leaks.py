@@ -13,10 +13,10 @@ import numpy as np
 
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.families.base import Family
-from assuremodels.families.checks.allowances import OWN_IN_CLUSTER
 from assuremodels.families.checks.groups import chance_of_means
 from assuremodels.families.checks.order import Orders, Score
 from assuremodels.families.checks.residuals import NoisyValues, parts_in_fit, standard
+from assuremodels.families.checks.standard_errors import OWN_IN_CLUSTER
 
 _LEVEL = 1e-5  # for each test, divided among the columns; a column meets a few dozen tests
 _ROWS, _ROWS_PER_COLUMN = 2_000, 3  # a fit uses this many rows, evenly spaced, and no more
@@ -37,7 +37,7 @@ class Leak(NamedTuple):
 def is_copy(values: Floats, units: Units, family: Family) -> bool:
     """Whether a column is the observation or the estimate itself, and not by coincidence."""
     if values[0] not in (units.y[0], family.estimate(units.take(slice(1)))[0]):
-        return False
+        return False  # which settles most columns without reading them
     copied = any(np.array_equal(values, y) for y in (units.y, family.estimate(units)))
     if not copied or np.ptp(values) == 0:
         return False
@@ -56,16 +56,15 @@ def find_leak(units: Units, family: Family, columns: Sequence[Floats], trust: fl
     if not suspects or np.ptp(units.y) == 0:
         return None
     y = NoisyValues.of(units, family).trusted(trust)
-    if units.noise.cluster is None:
-        found = _in_rows(y, _scores(y, units.cost, family), suspects, some)
-    else:
-        # As in `spread`: every unit is held to its own noise, and one of each cluster to all of it.
-        found = _in_rows(y.trusted(OWN_IN_CLUSTER), _scores(y, units.cost, family), suspects, some)
+    # With clusters, every unit is held to its own part of the noise, and one of each to all of it.
+    own = 1.0 if units.noise.cluster is None else OWN_IN_CLUSTER
+    found = _in_rows(y.trusted(own), _scores(y, units.cost, family), suspects, some)
+    if units.noise.cluster is not None and not found:
         shuffled = np.random.default_rng(0).permutation(some[units.take(some).known_order()])
         rows = shuffled[np.unique(units.noise.cluster[shuffled], return_index=True)[1]]
         picked = {j: values[rows] for j, values in suspects.items()}
         scores = _scores(y, units.cost[rows], family)
-        found = found or _in_rows(y.take(rows), scores, picked, np.arange(len(rows)))
+        found = _in_rows(y.take(rows), scores, picked, np.arange(len(rows)))
     return found or _in_groups(y, suspects, some, units.noise.cluster)
 
 

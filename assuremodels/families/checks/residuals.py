@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from assuremodels.data import Floats, Ints, Units
+from assuremodels.data import Floats, Units
+from assuremodels.data.noise import PerUnit
 from assuremodels.families.base import Family
-from assuremodels.families.checks.allowances import SHARED, rounding_step
+from assuremodels.families.checks.standard_errors import SE_DEPENDENCE, rounding_step
 
 UNEXPLAINED = 0.8  # a fit that leaves less than this share of the noise's variance has found it
 _MAGNIFIED = 0.5  # the share of the noise that a fit may draw from a standard error's own
@@ -16,8 +17,8 @@ RANGE = 1e30  # ratios are clipped here, so that their powers stay finite
 _SPAN = 1e-10  # singular values below this share of the largest add nothing to a basis
 
 
-@dataclass(frozen=True)
-class NoisyValues:
+@dataclass(frozen=True, eq=False)
+class NoisyValues(PerUnit):
     """Estimates whose noise is `scale` times `size`, of which only `scale` is known beforehand."""
 
     value: Floats
@@ -34,10 +35,6 @@ class NoisyValues:
             return cls(rate, units.scale**-0.5, size, 1 / units.scale)
         size, step = (np.broadcast_to(v, len(units)) for v in (1.0, rounding_step(units.y)))
         return cls(units.y, units.scale, size, step)
-
-    def take(self, rows: Ints) -> "NoisyValues":
-        """Those in `rows`."""
-        return NoisyValues(*(values[rows] for values in vars(self).values()))
 
     def trusted(self, share: float) -> "NoisyValues":
         """The same, with only `share` of their noise."""
@@ -101,14 +98,13 @@ def parts_in_fit(y: NoisyValues, x: Floats, level: float) -> Floats | None:
             break
         part = basis[:, :width]
         chance, ratio, b = residual(y, np.hstack([basis, part * shift, part * shift**2]))
-        if chance >= level:
-            continue
         # Standard errors that are too large for the estimates alone are not the columns' doing.
-        if ratio >= UNEXPLAINED * residual(y, shift ** np.arange(3 if width else 1)).ratio:
+        alone = shift ** np.arange(3 if width else 1)
+        if chance >= level or ratio >= UNEXPLAINED * residual(y, alone).ratio:
             continue
         # Nor is a rate that is se^2 times its exposure: that fit magnifies se's own slight noise.
         plain, linear, square = np.split(b, [count, count + width])
         slope = (part @ linear + 2 * shift[:, 0] * (part @ square)) / unit
-        if np.ptp(y.size) > 0 or SHARED * np.sqrt(np.mean(slope**2)) < _MAGNIFIED:
+        if np.ptp(y.size) > 0 or SE_DEPENDENCE * np.sqrt(np.mean(slope**2)) < _MAGNIFIED:
             return np.abs(plain[1:])
     return None

@@ -12,9 +12,8 @@ from scipy import special
 from assuremodels.data import Floats, Units
 from assuremodels.errors import DataError
 from assuremodels.families.base import Family
-from assuremodels.families.checks.allowances import denominators, independent_rows
-from assuremodels.families.checks.copies import tie_chance
 from assuremodels.families.checks.residuals import NoisyValues, residual, standard
+from assuremodels.families.checks.sample import denominators, independent_rows, tie_chance
 
 _LEVEL = 1e-4
 _COPY = 0.1  # in standard errors. A real second measurement is at least 1 from the first

@@ -1,34 +1,85 @@
-"""Whether normal estimates vary as much as their standard errors say.
+"""x"""
 
-Whatever their means, estimates with like standard errors have a sum of squares that is at least
-chi-squared. Standard errors that share the estimates' noise break this: among units with the same
-standard error, the noise is the same too. The test uses only sums over windows of log(se), so
-neither the order of the rows nor ties matter.
-"""
-
+import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 from scipy import special
 
-from assuremodels.data import Floats, Ints
-from assuremodels.families.checks.allowances import OWN_IN_CLUSTER, SHARED, rounding_step, sample_of
+from assuremodels.data import Bools, Floats, Ints, as_series
+
+# A standard error may move by this share of itself when its estimate moves by one standard error.
+# A rate with k events has 1 / (2 sqrt(k)), so this lets through rates with 16 events or more.
+SE_DEPENDENCE = 0.125
+OWN_IN_CLUSTER = 0.1  # the least part of a standard error that is a unit's own: correlation 0.99
+_ROUNDING_SAMPLE = 5_000  # so many values show their grid, or that it is too fine to matter
+_ARITHMETIC = 1e-12  # values that differ by this share of their size differ by arithmetic alone
 
 _LEVEL = 7e-5  # for each width and band; all together refuse at most about 4 in 10,000
 _WIDTHS = (0.06, 0.125, 0.25, 0.5)  # of the windows, in log(se): narrow ones need more units
-_SLIGHT = 0.05  # as SHARED, for 100 events: chance is reckoned as if all data shared this much
+_USUAL_DEPENDENCE = (
+    0.05  # as SE_DEPENDENCE, for 100 events: chance is reckoned as if all data shared this much
+)
 _HARMLESS = 0.8  # a variance ratio above this is a standard error about a tenth too large
 _MARGIN = 2.0  # standard deviations by which a ratio must be under that
 # Shares of the units, in order of se. Few events and few observations show most in the noisiest.
-_HALVED = [*((1 - 2.0**-k, 1) for k in range(6)), *((0, 2.0**-k) for k in range(1, 4))]
-_BANDS = np.array([*_HALVED, (0.25, 0.5), (0.5, 0.75), (0.25, 0.75)])
+_BANDS = np.array(
+    [(1 - 2.0**-k, 1) for k in range(6)]
+    + [(0, 2.0**-k) for k in range(1, 4)]
+    + [(0.25, 0.5), (0.5, 0.75), (0.25, 0.75)]
+)
 _BIN = 0.025  # standard errors this close in logs count as equal
 _BINS = 400  # on each side of the median. Units beyond them, by a factor of 22,000, are left out
 _FAR = 1e100  # in median standard errors: estimates are clipped here, so that squares are finite
 _EMPTY = 1e-3  # a window with less than this many units' weight says nothing
 _COARSE = 2.5  # standard errors: the grid that estimates are taken to be on if they are all equal
 _ON_GRID = 1e-3  # how near a multiple of their step rounded standard errors are, in steps
+
+_FEW_EVENTS = 10  # below this a count is far from normal, and its own standard error misleads
+_MANY_ROWS = 0.1  # the share of rows with few events that matters
+_EXAMINED = 2_000  # rows, evenly spaced
+_NEARLY_ALWAYS = 0.8
+_WHOLE_BY_CHANCE = 1e-8  # how unlikely whole numbers must be for estimates that are not counts
+_TOLERANCES = (0.17, 0.02, 1e-4)  # from a whole number: rates saved coarsely, finely or in full
+_CEILINGS = (_FEW_EVENTS - 0.5, 3.5, 2.5)  # rounding blurs the larger counts first
+_SHUFFLES = 20
+
+_VARIANCES = {
+    "var",
+    "vars",
+    "variance",
+    "variances",
+    "varianz",
+    "vi",
+    "sigma2",
+    "sigmasq",
+    "vardir",
+}
+_ERRORS = {"se", "sei", "sem", "sd", "std", "stderr", "stdev", "stddev", "standard", "sigma"}
+_ROOTS = {"sqrt", "root"}
+_SQUARES = {"sq", "sqr", "square", "squared"}
+_COMPARED = 20  # values, to tell whether a Series is a frame's column
+_WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+")
+_SQUARED = re.compile(r"[\w.]+\s*\*\*\s*2(\.0*)?")
+_WRAPPED = re.compile(r"I\((.*)\)")
+_CHANGED = re.compile(r"\*\*|\w(?<!\b[IQ])\(")  # a power or a function, which may take the root
+
+
+def _sample_of(values: Floats) -> Floats:
+    """Enough of the values to show how they were rounded: a run of them, and some of the rest."""
+    if len(values) <= 2 * _ROUNDING_SAMPLE:
+        return values
+    return np.concatenate([values[:_ROUNDING_SAMPLE], values[:: len(values) // _ROUNDING_SAMPLE]])
+
+
+def rounding_step(values: Floats) -> float:
+    """The coarsest grid that the values can have been rounded to; 0 if they are all equal."""
+    ordered = np.sort(_sample_of(values))
+    gaps = np.diff(ordered)
+    gaps[gaps <= _ARITHMETIC * np.abs(ordered[1:])] = np.inf
+    return float(gaps.min()) if np.isfinite(gaps).any() else 0.0
 
 
 class Shortfall(NamedTuple):
@@ -63,7 +114,7 @@ def shortfall(y: Floats, se: Floats, cluster: Ints | None) -> Shortfall | None:
     codes = np.clip(middle + _BINS - codes, 0, 2 * _BINS, out=codes)
     # A rounded standard error vouches only for the least value that rounds to it.
     step = rounding_step(se)
-    steps = sample_of(se) / (step or np.inf)
+    steps = _sample_of(se) / (step or np.inf)
     slack = step / 2 * (np.abs(steps - np.rint(steps).clip(1)).max() < _ON_GRID)
     # Rounding makes estimates tie, and hides this much of their variance.
     hidden = min(rounding_step(y) / unit or _COARSE, _FAR) ** 2 / 12
@@ -71,7 +122,7 @@ def shortfall(y: Floats, se: Floats, cluster: Ints | None) -> Shortfall | None:
     found = []
     for groups, own in [(None, 1.0)] if cluster is None else [(cluster, 1), (None, OWN_IN_CLUSTER)]:
         bins = _bins(*values, groups)
-        found += [_least(bins, width, own) for width in _WIDTHS]
+        found += [_worst_band(bins, width, own) for width in _WIDTHS]
     chance, ratio, low, high = min(found)
     return Shortfall(chance, ratio, low * unit, high * unit) if chance < _LEVEL else None
 
@@ -106,7 +157,7 @@ def _bins(codes: Ints, y: Floats, se: Floats, hidden: float, cluster: Ints | Non
     return _Bins(position, mass, mean[kept], squares[kept], noise, together)
 
 
-def _least(bins: _Bins, width: float, own: float) -> Shortfall:
+def _worst_band(bins: _Bins, width: float, own: float) -> Shortfall:
     """The least likely band, for normal-shaped windows that share each unit out between them."""
     centres = np.arange(bins.position[0] - 3 * width, bins.position[-1] + 3.5 * width, width)
     windows = np.exp(-0.5 * ((bins.position - centres[:, None]) / width) ** 2)
@@ -129,10 +180,76 @@ def _least(bins: _Bins, width: float, own: float) -> Shortfall:
     freedom = mean**2 / ((free @ bins.together) * reach).sum(1)
     ratio = squares / mean
     # A window of this width leaves so much of the variance, when se shares that much noise.
-    usual, allowed = (own**2 / (1 + (shared / width) ** 2) for shared in (_SLIGHT, SHARED))
+    usual, allowed = (
+        own**2 / (1 + (shared / width) ** 2) for shared in (_USUAL_DEPENDENCE, SE_DEPENDENCE)
+    )
     chance = special.chdtr(freedom, freedom * ratio / usual)
     harmless = _HARMLESS * own**2 * np.exp(-_MARGIN * np.sqrt(2 / freedom))
     chance[ratio >= np.minimum(allowed, harmless)] = 1.0
     worst = int(np.argmin(chance))
     inside = bins.position[reach[worst] >= reach[worst].max() / 2]
     return Shortfall(chance[worst], ratio[worst], np.exp(inside[0]), np.exp(inside[-1]))
+
+
+def are_few_events(y: Floats, se: Floats) -> bool:
+    """As rates, proportions or percentages."""
+    step = -(-len(y) // _EXAMINED)
+    y, se = y[::step], se[::step]
+    if y.min() < 0 or y.max() == 0:
+        return False
+    with np.errstate(all="ignore"):
+        wholes = (whole for whole in (np.inf, 100, 1) if y.max() <= whole)
+        return any(_are_whole(y[y > 0], se[y > 0], whole) for whole in wholes)
+
+
+def _near_whole(events: Floats, tolerance: float) -> Bools:
+    return np.abs(events - np.maximum(np.rint(events), 1)) < tolerance
+
+
+def _are_whole(y: Floats, se: Floats, whole: float) -> bool:
+    """Whether the implied counts are often small, and whole more often than chance allows."""
+    squares = np.minimum(y, whole - y) * y * (1 - y / whole)
+    events = squares / se**2
+    if np.sum(events < _CEILINGS[0]) < max(_MANY_ROWS * len(y), 1):
+        return False
+    for ceiling in _CEILINGS:
+        small = events[events < ceiling]
+        for tolerance in _TOLERANCES:
+            counts = np.rint(small[_near_whole(small, tolerance)])
+            # Counts take neighbouring values, unlike squares or a fixed ratio of y to se.
+            if len(counts) < _NEARLY_ALWAYS * len(small) or 1 not in np.diff(np.unique(counts)):
+                break
+            # Rounded data can give whole numbers however y and se are paired. Counts do not.
+            paired = squares / np.random.default_rng(0).choice(se, (_SHUFFLES, len(se))) ** 2
+            hits = _near_whole(paired[paired < ceiling], tolerance)
+            chance = max(2 * tolerance, (hits.sum() + 1) / (len(hits) + 1))
+            if special.bdtrc(len(counts) - 1, len(small), chance) < _WHOLE_BY_CHANCE:
+                return True
+    return False
+
+
+def names_a_variance(label: str) -> bool:
+    """Whether a column's name, or an expression's text, says that it holds variances."""
+    label = match[1] if (match := _WRAPPED.fullmatch(label)) else label
+    words = [word.lower() for word in _WORD.findall(label)]
+    if _ERRORS.intersection(words):
+        return not _ROOTS.intersection(words) and bool(
+            _SQUARED.fullmatch(label) or (_SQUARES.intersection(words[-1:]) and "(" not in label)
+        )
+    if _CHANGED.search(label) or _ROOTS.intersection(words):
+        return False
+    # var_1 is the first variable.
+    return bool(_VARIANCES.intersection(words)) and not re.search(r"(?i)\bvar[_. ]\d", label)
+
+
+def without_stale_name(se: Any, scope: Mapping[str, Any]) -> Any:
+    """A Series keeps its name through np.sqrt, so a variance's name is dropped from it.
+
+    The name stays, to be refused, if a frame in `scope` holds these very values under it.
+    """
+    if not isinstance(name := getattr(se, "name", None), str) or not names_a_variance(name):
+        return se
+    some = as_series(se, name).dropna().head(_COMPARED).to_numpy()
+    frames = (v for v in scope.values() if type(v).__name__.endswith("DataFrame"))
+    columns = (np.asarray(frame[name]) for frame in frames if name in frame.columns)
+    return se if any(np.isin(some, column).all() for column in columns) else se.rename("se")
