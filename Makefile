@@ -43,7 +43,8 @@ evidence: $(VENV)/.installed
 	$(call table,sweep,--runs 8 --again 100)
 	$(call table,welfare)
 	$(BIN)/python benchmarks/constants.py
-	$(BIN)/python benchmarks/refusals.py
+	$(BIN)/python benchmarks/false_alarms.py
+	$(BIN)/python benchmarks/power.py
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py
 	$(call table,groups)

@@ -159,7 +159,7 @@ class Gaussian(Family):
         return units.scale**power
 
     def threshold_parts(self, power: int, cost: str, scale: str) -> tuple[str, str]:
-        return cost, ("", scale, f"{scale}^2")[power]
+        return cost, ("", scale, f"{scale or 1}^2")[power]
 
     def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
         """(Y - K) F(u) - (sigma / h) F'(u) at u = (Y - delta) / (sigma h), from (2.8)."""

@@ -68,8 +68,9 @@ class LinearRule(RuleClass):
         return float(special.ndtr(-self.family.sign * params[0])) if plain else None
 
     def role(self, labels: Labels) -> str:
-        _, factor = self.family.threshold_parts(self.power, "cost", operand(labels.scale))
-        return f"Slope on {factor}" if factor not in ("", "1") else "Added to the threshold"
+        scale = "" if labels.scale == "1" else operand(labels.scale)
+        _, factor = self.family.threshold_parts(self.power, "cost", scale)
+        return f"Slope on {factor}" if factor else "Added to the threshold"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         index, raised = np.dot(self.design(units), params), units.at_cost(units.cost + extra)
