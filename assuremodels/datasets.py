@@ -21,16 +21,23 @@ from assuremodels.priors import ClosePrior
 
 __all__ = ["calibrated_atlas", "load", "simulated_arms", "simulated_pupils", "simulated_tracts"]
 
-_BINS = 20  # of the standard errors, each with its own prior in the calibrated Atlas
+_BINS = 20  # the calibrated Atlas fits a prior in each of this many bins of the standard error
 _TIMEOUT = 30.0  # seconds that a server may stay silent
 _WAITS = (1.0, 2.0, 4.0)  # seconds before each further try
-_PASSING = (408, 425, 429, 500, 502, 503, 504)  # HTTP statuses that may not last
+# The HTTP statuses of failures that may be temporary.
+_PASSING = (408, 425, 429, 500, 502, 503, 504)
 _HOST = "https://raw.githubusercontent.com"
 _PAPER = "tsudijon/CompoundWelfareMaximization"
 _APPLICATIONS = f"{_PAPER}/ec6a7c73c56d836724a4645facff2d452dc919fa/empirical_analyses"
 
 
 class _Source(NamedTuple):
+    """Where a public data set is published, and what a sound copy of it looks like.
+
+    `path` is under `_HOST`, and `sha256` is the checksum if one is known. A copy must have the
+    numeric `columns` and one of the numbers of `rows`, after `skip` lines of preamble.
+    """
+
     path: str
     sha256: str | None
     columns: tuple[str, ...]
@@ -69,6 +76,7 @@ _SOURCES = {
 
 
 def _read(path: Path, source: _Source) -> pd.DataFrame:
+    """Read a data set's CSV file, and refuse it unless it has the expected columns and rows."""
     table = pd.read_csv(path, skiprows=source.skip).dropna(how="all").reset_index(drop=True)
     for name in source.columns:
         if name not in table or not pd.api.types.is_numeric_dtype(table[name]):
@@ -80,7 +88,7 @@ def _read(path: Path, source: _Source) -> pd.DataFrame:
 
 
 def _fetch(url: str, path: str) -> None:
-    """Download a file, and try again after a failure that may pass."""
+    """Download `url` to `path`, waiting and trying again after a failure that may be temporary."""
     import pooch
 
     for wait in (*_WAITS, None):
@@ -95,7 +103,11 @@ def _fetch(url: str, path: str) -> None:
 
 
 def _cached(url: str, path: Path, source: _Source) -> pd.DataFrame:
-    """The cached file, or a download if there is no sound one. Only a sound download is kept."""
+    """The data set from the cache at `path`, downloaded from `url` if no sound copy is there.
+
+    A cached file that fails its checks is renamed, not deleted. A download is kept only if it
+    passes them, and its checksum is saved beside it to detect later changes.
+    """
     import pooch
 
     def checked(address: str, partial: str, cache: object) -> None:
@@ -120,6 +132,7 @@ def _cached(url: str, path: Path, source: _Source) -> pd.DataFrame:
 
 
 def _cache_folder() -> Path:
+    """The folder for downloaded data sets, in the operating system's cache for this user."""
     import pooch
 
     return Path(pooch.os_cache("assuremodels"))

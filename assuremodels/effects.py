@@ -54,6 +54,7 @@ class Estimates(Measured):
         return summarise_estimates(facts, self._controls, notes)
 
     def _repr_html_(self) -> str:
+        """The display in a notebook: the summary, and then the first and last units."""
         return self.summary().as_html() + self._frame.to_html(max_rows=10, show_dimensions=True)
 
     def __repr__(self) -> str:

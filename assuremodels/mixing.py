@@ -62,7 +62,7 @@ def npmle(
     if isinstance(exposure, list | tuple | np.ndarray) and getattr(exposure, "ndim", 1) == 1:
         aligned = isinstance(y, pd.Series) and len(y) == len(exposure)  # type: ignore[arg-type]
         exposure = pd.Series(exposure, y.index if aligned else None, name="exposure")  # type: ignore
-    scale, any_cost = chosen.scale_from(se, exposure), 0.5  # which every family accepts
+    scale, any_cost = chosen.scale_from(se, exposure), 0.5  # a cost that every family accepts
     given = {"cost": any_cost, "check_noise": check_noise} | ({} if df is None else {"df": df})
     data = array_data("shrink", chosen, y, scale, None, **given)
     data = pose(data, chosen)[0]

@@ -1,4 +1,8 @@
-"""Noise models: the columns that each reads, its checks and its summand."""
+"""Families: the distribution of a unit's observation given its true mean.
+
+Each family says which columns it reads, which data contradict it, and how the welfare of a
+threshold is estimated (its `Summand`). `FAMILIES` registers those that users can name.
+"""
 
 from assuremodels.data import Noise
 from assuremodels.errors import FormulaError
@@ -28,7 +32,12 @@ def get_family(name: str, select: str = "above") -> Family:
 
 
 def family_for(family: Family, noise: Noise) -> Family:
-    """The form of the family that allows for how the standard errors were measured."""
+    """The variant of `family` that suits the way in which the standard errors were measured.
+
+    That is `LeftOut` for estimates whose rows are at hand, `Studentised` for standard errors with
+    degrees of freedom, and otherwise `family` itself. Both variants need normal estimates, and
+    neither can be combined with a shared control arm, so other combinations are refused.
+    """
     kind = LeftOut if noise.rows else None if noise.df is None else Studentised
     if kind and type(family) not in (Gaussian, kind):
         raise FormulaError(f'An Estimates, or df=, needs family="gaussian", not "{family.name}".')

@@ -1,4 +1,9 @@
-"""Observations, together with the way that a discrete prior's common atom sets each one's mean."""
+"""How the atoms of a discrete prior, such as the NPMLE, become each unit's possible means.
+
+Without covariates, a unit's mean is the atom itself. With them, all units share one set of atoms,
+which is moved to each unit's own prior mean: by a shift for normal estimates, a multiple for rates,
+and a multiple of the odds for proportions.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,12 +13,17 @@ import numpy as np
 from assuremodels.data import Floats
 from assuremodels.data.noise import PerUnit
 
-_LADDER = 2.0 ** np.arange(-4, 4.5, 0.5)  # multiples of the pooled rate, to resolve rare events
+# Multiples of the pooled rate that every grid includes. With rare events most estimates are zero,
+# so they do not show where atoms are needed.
+_LADDER = 2.0 ** np.arange(-4, 4.5, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
 class Observations(PerUnit):
-    """At atom a, a unit's mean is shift + stretch x a. Without those two it is the atom."""
+    """Normal estimates, with the map from a common atom a to each unit's mean.
+
+    That mean is `shift` + `stretch` * a, where None leaves out either part.
+    """
 
     family: Any
     y: Floats
@@ -22,85 +32,123 @@ class Observations(PerUnit):
     stretch: Floats | None = None
 
     def carried(self, source: float, targets: Floats) -> Self:
-        """The same observations, where an atom at `source` gives the means `targets`."""
+        """These observations, with shifts that take an atom at `source` to the means `targets`.
+
+        This is how covariates move a common discrete prior to each unit's own prior mean.
+        """
         return replace(self, shift=targets - source)
 
     def means(self, atoms: Floats) -> Floats:
-        """Each unit's mean, broadcast against `atoms`."""
+        """Each unit's mean at the given `atoms`, shift + stretch * atom, by broadcasting."""
         atoms = atoms if self.stretch is None else atoms * self.stretch
         return atoms if self.shift is None else atoms + self.shift
 
     def atoms(self, means: Floats) -> Floats:
-        """The inverse of `means`."""
+        """The atom at which each unit would have the given mean: (mean - shift) / stretch."""
         means = means if self.shift is None else means - self.shift
         return means if self.stretch is None else means / self.stretch
 
     def log_likelihood(self, atoms: Floats) -> Floats:
-        """Atoms by units."""
+        """The log likelihood of each unit's observation at each atom, as atoms by units."""
         return self.family.log_likelihood(self.y, self.scale, self.means(atoms[:, None]))
 
     def standardised(self) -> Self:
-        """Observations with the same likelihood ratios and, where possible, no shift or stretch."""
+        """Equivalent observations of the atoms themselves, with no shift or stretch.
+
+        The estimates and standard errors are transformed instead, which leaves the ratios of a
+        unit's likelihoods at different atoms as they were.
+        """
         scale = self.scale if self.stretch is None else self.scale / self.stretch
         return type(self)(self.family, self.atoms(self.y), scale)
 
     def located(self) -> tuple[Floats, Floats]:
-        """The atom that each standardised unit points to, and about how precisely."""
+        """Each unit's estimate of its atom and that estimate's standard error, to place a grid.
+
+        The observations must already be `standardised`.
+        """
         return self.y, self.scale
 
     def landmarks(self, position: Floats, noise: Floats, weights: Floats) -> Any:
-        """The atoms that every grid needs, given what `located` gave."""
+        """The atom that every grid must include: the precision-weighted mean of the estimates.
+
+        It is where a prior without variance puts its mass. `position` and `noise` come from
+        `located`.
+        """
         return np.average(position, weights=weights * noise**-2)
 
     @staticmethod
     def threshold_at(roots: Floats) -> Floats:
-        """The threshold for a posterior mean that reaches the cost at these observations."""
+        """The thresholds, given the observations `roots` at which posterior means equal costs.
+
+        For continuous observations they are the roots themselves.
+        """
         return roots
 
 
 class Rates(Observations):
-    """Counts, whose atoms are multiplied."""
+    """Poisson counts, for which a unit's rate is its `stretch` times the common atom."""
 
     def carried(self, source: float, targets: Floats) -> Self:
+        """These counts, with multiples that take an atom at `source` to the rates `targets`."""
         return replace(self, stretch=targets / source)
 
     def standardised(self) -> Self:
+        """Equivalent counts with no stretch: multiplying a rate is multiplying its exposure."""
         scale = self.scale if self.stretch is None else self.scale * self.stretch
         return type(self)(self.family, self.y, scale)
 
     def located(self) -> tuple[Floats, Floats]:
+        """Each unit's rate Y / t and its rough standard error, to place a grid of atoms.
+
+        One is added to the count's variance, so that a count of zero does not seem exact.
+        """
         estimate = self.y / self.scale
         return estimate, np.sqrt(self.family.variance(estimate, self.scale) + 1) / self.scale
 
     def landmarks(self, position: Floats, noise: Floats, weights: Floats) -> Any:
+        """The atoms that every grid must include: a geometric sequence around the pooled rate."""
         return np.average(position, weights=weights * self.scale) * _LADDER
 
     @staticmethod
     def threshold_at(roots: Floats) -> Floats:
+        """Thresholds half way between the two whole counts on either side of each root.
+
+        `roots` are the fractional counts at which the posterior means equal the costs.
+        """
         return np.floor(roots) + 0.5  # half way between the two counts that straddle it
 
 
 def _times_odds(share: Floats, factor: Floats) -> Floats:
+    """The proportion whose odds are `factor` times those of `share`."""
     scaled = share * factor
     return scaled / (1 - share + scaled)
 
 
 class Proportions(Rates):
-    """Counts of successes, whose atoms have their odds multiplied."""
+    """Binomial counts, for which a unit's odds are its `stretch` times the common atom's odds."""
 
     def carried(self, source: float, targets: Floats) -> Self:
+        """These counts, with odds ratios that take an atom at `source` to the means `targets`."""
         return replace(self, stretch=targets / source * ((1 - source) / (1 - targets)))
 
     def means(self, atoms: Floats) -> Floats:
+        """Each unit's proportion at the given `atoms`, whose odds are multiplied by `stretch`."""
         return atoms if self.stretch is None else _times_odds(atoms, self.stretch)
 
     def atoms(self, means: Floats) -> Floats:
+        """The atom at which each unit would have the given proportion: the odds over `stretch`."""
         return means if self.stretch is None else _times_odds(means, 1 / self.stretch)
 
     def standardised(self) -> Self:
+        """These counts unchanged, since no number of trials can absorb an odds ratio."""
         return self
 
     def located(self) -> tuple[Floats, Floats]:
+        """Each unit's estimate of its atom and a rough standard error, to place a grid.
+
+        The proportion, and an interval of one standard error around it, are mapped to the atoms'
+        scale.
+        """
         estimate, noise = super().located()
         if self.stretch is not None:
             low, high = (self.atoms(np.clip(estimate + k * noise, 0, 1)) for k in (-1, 1))

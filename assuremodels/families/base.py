@@ -1,4 +1,9 @@
-"""What a family of observations supplies."""
+"""The interface of a family: everything that depends on the distribution of the observations.
+
+Unit i has a true mean mu, a cost K, an observation Y and a *scale*: its standard error sigma or,
+for a count, its exposure or number of trials t. A rule selects it if Y is beyond a threshold delta,
+and then earns mu - K. Equation numbers are those of the ASSURE paper.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
@@ -19,158 +24,229 @@ class Family(ABC):
     below: bool = False  # whether units under the threshold are selected, and pay K - mu
 
     name: ClassVar[str]  # what users pass as ``family``
-    scale_name: ClassVar[str]  # what the rule term names, in words
-    scale_column: ClassVar[str]  # the same as a column's heading
-    needs_scale: ClassVar[bool] = True  # if not, the scale is 1 unless it is named
-    # The further columns that it reads, each an option after the bar, and what they hold.
+    scale_name: ClassVar[str]  # what the scale is called in messages
+    scale_column: ClassVar[str]  # what the scale is called in a table's heading
+    needs_scale: ClassVar[bool] = True  # if False, a formula may omit the scale, which is then 1
+    # The further columns that the family reads, as options after the formula's bar, and their
+    # types.
     options: ClassVar[dict[str, str]] = {}
     conjugate: ClassVar[str]  # the name of the prior behind the plug-in rule
-    methods: ClassVar[tuple[str, ...]]  # those of `fit` that make sense
+    methods: ClassVar[tuple[str, ...]]  # the values of `fit(method=)` that apply
     mean_range: ClassVar[tuple[float, float]]  # the values that a mean can take
     # How the atoms of a discrete prior give each unit its mean.
     atoms: ClassVar[type[Observations]] = Observations
+    # Whether ASSURE's summand is unbiased only for the rule applied to part of each unit's data.
     biased: ClassVar[bool] = False
-    paper_band: ClassVar[bool] = False  # whether the paper gives the band around a welfare curve
-    # Whether observations are whole numbers, as the tests of the data need to know.
+    paper_band: ClassVar[bool] = False  # whether the paper's band for a welfare curve applies
+    # Whether observations are whole numbers. Only the checks of the data may ask.
     discrete: ClassVar[bool] = False
 
     def is_among(self, names: Collection[str] | None) -> bool:
-        """Whether it is one of the families named, or is built on one. None names them all."""
+        """Whether this family, or one that it inherits from, is among `names`.
+
+        Priors and rule classes list the families that they suit in this way. None stands for all.
+        """
         return names is None or any(vars(kind).get("name") in names for kind in type(self).__mro__)
 
     @abstractmethod
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
-        """What single rows can get wrong. If they are only `ranked`, any cost will do."""
+        """Each way in which a single row can be invalid, with the rows that are and a remedy.
+
+        `ranked` says that units are only ranked, as under ``top=``, so that any cost is valid.
+        """
 
     def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
-        """What shows, if anything does, that the sample as a whole is not of this family."""
+        """A message if the sample as a whole cannot come from this family, or else None.
+
+        `check_noise` is the user's option: False turns off the tests of the stated noise.
+        """
         return None
 
     def prepared(self, units: Units) -> Units:
-        """The units with the scale that rules use, and what the summand needs of their noise."""
+        """The units as they are fitted, after anything that must be learned about their noise.
+
+        A family with estimated standard errors replaces `scale` by a moderated one here, and stores
+        what its summand needs in `Units.noise`. By default nothing changes.
+        """
         return units
 
     def like(self, units: Units, fitted: Units) -> Units:
-        """New units, with the scale that rules use as it was learned from the `fitted` ones."""
+        """New `units`, treated as `prepared` treated the `fitted` ones, for prediction.
+
+        Whatever was learned about the noise is taken from `fitted`, and not estimated again.
+        """
         return units
 
     @property
     def plain(self) -> "Family":
-        """The family that takes that scale as known, as priors do."""
+        """The variant of this family that treats `Units.scale` as the true, known scale."""
         return self
 
     def describe(self, units: Units, labels: Labels) -> str:
-        """What a summary says of the noise."""
+        """The summary's sentence on what is assumed of the noise. It is empty by default."""
         return ""
 
     def notes(self, units: Units) -> Iterable[str]:
-        """What had to be assumed of it."""
+        """Notes for the foot of the summary, on further assumptions about these units' noise."""
         return ()
 
     def blur(self, units: Units) -> Floats | None:
-        """The standard deviation of the log of each true scale, if scales were estimated."""
+        """The posterior standard deviation of each unit's log scale, or None if scales are known.
+
+        Posteriors for the means are averaged over this uncertainty.
+        """
         return None
 
     def views(self, units: Units) -> Units:
-        """The units, then copies with each other standard error that a term of the summand sees.
+        """The units, followed by a copy for each other standard error that the summand needs.
 
-        A rule is evaluated on every row of them, and a summand has a column for each.
+        With estimated standard errors, an unbiased summand asks what the threshold would have been
+        at other values of the standard error. Each such copy is a *view*. A rule is evaluated on
+        all of these rows, and a `Summand` has a column for each. By default the units are the only
+        view.
         """
         return units
 
     @abstractmethod
     def exposure(self, scale: Floats) -> Floats:
-        """The expected observation for each unit of mean: 1, or t for counts."""
+        """E[Y] / mu for each unit: 1 for normal estimates, and t for counts."""
 
     @abstractmethod
     def variance(self, mean: Floats, scale: Floats) -> Floats:
-        """The variance of an observation with the given mean."""
+        """The variance of the observation Y, given its true `mean` and its `scale`."""
 
     @abstractmethod
     def noise(self, units: Units) -> Floats:
-        """A positive scale for thresholds: about the spread of a unit that just pays its cost."""
+        """About the standard deviation of Y for a unit whose mean equals its cost.
+
+        It is always positive, and is the yardstick for kernels' widths and for steps in a search.
+        """
 
     @abstractmethod
     def multiplier(self, power: int, units: Units) -> Floats:
-        """What multiplies x'b in `cutoff`, `tstat` or `shrink`, whose `power` is 0, 1 or 2."""
+        """The factor on x'b in the threshold of a linear rule, for each unit.
+
+        The threshold is `break_even` + multiplier * x'b. `power` is 0 for `cutoff`, 1 for `tstat`
+        and 2 for `shrink`: for normal estimates, the multiplier is sigma to that power.
+        """
 
     def surplus(self, power: int, units: Units, index: Floats) -> Floats:
-        """The rise in cost that would put each unit on that threshold, where x'b is `index`."""
+        """The rise in cost that would put each unit exactly on a linear rule's threshold.
+
+        The threshold is `break_even` + `multiplier` * `index`, where `index` is x'b. Limits rank
+        the units by this surplus. The formula here needs a multiplier that does not depend on the
+        cost.
+        """
         room = units.y - self.multiplier(power, units) * index
         return room / self.exposure(units.scale) - units.cost
 
     @abstractmethod
     def threshold_parts(self, power: int, cost: str, scale: str) -> tuple[str, str]:
-        """The base and the factor in a linear rule's threshold, base + x'b * factor, as text."""
+        """The base and the factor in a linear rule's threshold, base + x'b * factor, as text.
+
+        They spell out `break_even` and `multiplier`, given the names of the `cost` and the `scale`.
+        An empty `scale` or factor stands for 1.
+        """
 
     @abstractmethod
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        """ASSURE's summand for selecting above a threshold."""
+        """ASSURE's estimate of each unit's expected payoff, as a function of its threshold.
+
+        The payoff is (mu - K) P(Y is above the threshold), whichever side is selected.
+        ``fit("assure")`` maximises the sum. `bandwidth` is the paper's h, or None for the default.
+        """
 
     def scoring_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        """The summand of `welfare_insample`, which no search need climb."""
+        """The summand with which `welfare_insample` scores a rule that is already chosen.
+
+        No search maximises it, so it need not be smooth. By default it is ASSURE's own.
+        """
         return self.summand(units, bandwidth)
 
     @abstractmethod
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
-        """The unbiased summand for a threshold blurred by `bandwidth` times the noise."""
+        """The unbiased summand for a threshold to which normal noise is added.
+
+        The added noise has the standard deviation `bandwidth` times `noise`, so that the indicator
+        of selection becomes a normal distribution function.
+        """
 
     @abstractmethod
     def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        """A summand smoothed for choosing a rule, rather than for estimating its welfare."""
+        """The summand on which ``fit("stable")`` builds, which is smoother than ASSURE's.
+
+        It accepts some bias in welfare for a maximiser that varies less from sample to sample.
+        """
 
     @abstractmethod
     def true_summand(self, units: Units, mean: Floats) -> Summand:
-        """(mu - K) times the chance of being above a threshold, where the means are known."""
+        """Each unit's true expected payoff, (mu - K) P(Y is above the threshold).
+
+        It needs the true `mean`, so it serves simulations, which use it to find the best rule.
+        """
 
     @abstractmethod
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
-        """Whether each observation is above its threshold."""
+        """Whether each observation is above its threshold. The family decides how a tie counts."""
 
     @abstractmethod
     def naive(self, units: Units) -> Floats:
-        """Thresholds that select where the estimate is on the paying side of cost."""
+        """The thresholds of the naive rule: select wherever the raw estimate pays its cost."""
 
     @abstractmethod
     def significant(self, units: Units, alpha: float) -> Floats:
-        """Thresholds that select where a one-sided test rejects mu = K at the level `alpha`."""
+        """The thresholds that select where a one-sided test at level `alpha` rejects mu = K."""
 
     @abstractmethod
     def confidence_bound(self, units: Units, alpha: float) -> Floats:
-        """The cost at which that test would just reject."""
+        """Each mean's one-sided confidence bound at level 1 - `alpha`.
+
+        It is the lower bound, or the upper one when selecting below: the cost at which the test of
+        `significant` would just reject.
+        """
 
     @abstractmethod
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
-        """The log density of `y`, broadcast over the arguments."""
+        """The log density or probability of `y` given `mean`, broadcast over the arguments."""
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
-        """One observation for each mean."""
+        """One simulated observation for each true mean, at the given scale."""
 
     @property
     @abstractmethod
     def relation(self) -> str:
-        """How a selected observation compares with its threshold."""
+        """The operator, such as ">", in the printed rule "select if Y > threshold"."""
 
     @property
     def sign(self) -> float:
-        """The sign of mu - K in the payoff."""
+        """1 if a selected unit pays mu - K, and -1 if it pays K - mu (``select="below"``)."""
         return -1.0 if self.below else 1.0
 
     def between_counts(self, thresholds: Floats, scale: Floats) -> Floats:
-        """The same rule's thresholds, placed where a kernel about them is centred on its step."""
+        """Thresholds that make the same decisions, moved half way between possible observations.
+
+        A smoothed indicator is then centred on the point at which the decision changes. Continuous
+        observations need no such move.
+        """
         return thresholds
 
     def unknowable(self, units: Units) -> Floats:
-        """In standard errors, the bias in a posterior mean that no number of units could show."""
+        """A bound on the bias in each posterior mean that no number of units could reveal.
+
+        It is in standard errors, and is added to the uncertainty of welfare. It is zero wherever
+        the distribution of the observations identifies the prior.
+        """
         return np.zeros(len(units))
 
     def shared_variance(
         self, units: Units, amounts: Floats, curses: Floats, errors: Floats
     ) -> float:
-        """What errors common to many units add to the variance of a sum of estimates less `curses`.
+        """What errors common to many units add to the variance of estimated welfare.
 
-        The estimates are weighted by `amounts`, and `errors` are the terms' own, as far as seen.
+        Welfare is a sum of the estimates, weighted by `amounts`, less the corrections for the
+        winner's curse in `curses`. `errors` estimates the error in each unit's own term. With
+        independent estimates and known scales nothing is added.
         """
         return 0.0
 
@@ -179,53 +255,71 @@ class Family(ABC):
         return units.y / self.exposure(units.scale)
 
     def unbiased(self, units: Units) -> Floats:
-        """The estimate of each mean that welfare counts: `estimate`, unless that has a bias."""
+        """An unbiased estimate of each mean, for welfare. By default it is `estimate` itself."""
         return self.estimate(units)
 
     def free_scale(self, units: Units) -> Floats:
-        """Each unit's scale, without any part that moves with the noise in its estimate."""
+        """Each unit's scale, without any part that is correlated with its estimate's noise.
+
+        A known scale has no such part.
+        """
         return units.scale
 
     def error(self, units: Units) -> Floats:
-        """`noise`, in the units of the mean."""
+        """`noise` in the units of the mean: about the standard error of Y, or of Y / t."""
         return self.noise(units) / self.exposure(units.scale)
 
     def error_variance(self, mean: Floats, scale: Floats) -> Floats:
-        """The variance of each estimate, at a mean that was itself estimated."""
+        """The sampling variance of each `estimate`, evaluated at an estimated `mean`."""
         return self.variance(mean, scale) / self.exposure(scale) ** 2
 
     def curse_ratio(self, units: Units, factor: float) -> Floats | float:
-        """Each unit's winner's curse over the one taken out, at `factor` times the noise."""
+        """The factor by which each winner's curse grows if the noise is understated.
+
+        The true standard errors are `factor` times the stated ones. By Tweedie's formula and
+        Stein's identity the curse is proportional to the noise's variance.
+        """
         return factor**2
 
     def estimate_name(self, labels: Labels) -> str:
-        """The estimate, in the user's words."""
+        """The name of `estimate` in tables and plots, made from the user's column names."""
         return labels.estimate
 
     def outlier_scales(self, units: Units) -> list[tuple[Floats, Floats]]:
-        """The scales on which an estimate can be far out: on each, the values and their noise."""
+        """The transformations of the estimates in which to look for gross outliers.
+
+        Each entry is a pair of the transformed estimates and their standard errors. The first is
+        the estimates themselves.
+        """
         return [(self.estimate(units), self.error(units))]
 
     def check_bandwidth(self) -> None:
-        """Refuse a bandwidth for ASSURE's summand, if that has none."""
+        """Raise an error if ``bandwidth=`` means nothing for this family's ASSURE summand."""
         return None
 
     @abstractmethod
     def scale_from(self, se: Any, exposure: Any) -> Any:
-        """Whichever of `npmle`'s two arguments the family reads."""
+        """The scale, from whichever of `npmle`'s `se` and `exposure` the family reads.
+
+        Giving the other one is an error.
+        """
 
     def misstated(self, tails: float | None, se_df: Floats | float | None) -> "Family":
-        """The family to simulate from, with t noise or estimated standard errors."""
+        """The family from which `simulate` draws when the model's assumptions are to be wrong.
+
+        Its noise is Student's t with `tails` degrees of freedom, and its standard errors are
+        estimated on `se_df`. Only normal estimates have such a variant, so by default this refuses.
+        """
         raise ValueError('noise="t", df= and se_df= apply to family="gaussian", not to counts.')
 
     def reported(self, rng: np.random.Generator, scale: Floats) -> Floats:
-        """The scale that comes with a simulated observation."""
+        """The scale that the analyst sees in a simulation. By default it is the true `scale`."""
         return scale
 
     def break_even(self, units: Units) -> Floats:
-        """The observation whose estimate equals the cost."""
+        """The observation at which each unit's estimate equals its cost: K, or K t for counts."""
         return units.cost * self.exposure(units.scale)
 
     def selects(self, y: Floats, thresholds: Floats) -> Bools:
-        """Whether each unit is selected."""
+        """Whether each unit is selected: above its threshold, or not above it if `below`."""
         return self.exceeds(y, thresholds) != self.below

@@ -1,8 +1,9 @@
-"""What a unit's own variance may add to the pooled one, in a quasi-likelihood for its estimate.
+"""How far a unit's own sample variance may modify the pooled one, in the quasi-likelihood.
 
-A unit's ratio is its own variance over the one that the pool and the variance function expect.
-Ratios vary by chance, by true differences in dispersion, and by heavy tails. A large one says that
-the estimate rests on few rows. With skewed rows it also says something of the estimate's error.
+A unit's *variance ratio* is its own variance over the one that the pool and the variance function
+(see `quasi.py`) predict. Ratios vary by chance, by true differences in dispersion, and by heavy
+tails. A large one says that the estimate rests on a few of its rows. With skewed rows it is also
+correlated with the estimate's error, and then a prior must not depend on it.
 """
 
 import numpy as np
@@ -10,29 +11,36 @@ import numpy as np
 from assuremodels.data import Dispersion, Floats, Units
 from assuremodels.families.quasi import Quasi, degrees_of_freedom
 
-# The constants were set on `random_row_world` of benchmarks/row_worlds.py, which is not reported.
-_LEAK = 0.2  # the most that a prior's variable may correlate with the noise, ties included
-_STRAY = 3.0  # a ratio from which a far estimate is put down to its rows, and not to its mean
+# The constants here were set on `random_row_world` of benchmarks/row_worlds.py, which is kept apart
+# from the reported benchmarks. A prior may depend on the ratios only if their correlation with the
+# noise, plus the share of ratios that are zero, is under this.
+_LEAK = 0.2
+_STRAY = 3.0  # the variance ratio above which an outlying estimate is put down to its rows
 # Noise whose ratios have the excess variance x gives a non-normal prior about x / 12 of log
 # evidence for each unit, by Edgeworth's series. Such a prior must show three times that.
 _SPURIOUS = 3 / 12
-_FOLLOWING = 2.0  # the same for the squared correlation of the ratios with the estimates
-_ROUNDING = 1e-6
+# The log evidence to discount for each unit of squared correlation between ratios and estimates.
+_FOLLOWING = 2.0
+_ROUNDING = 1e-6  # keeps ratios finite where a variance is zero
 
 
 def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) -> Dispersion:
-    """What `auto` needs of the rows, for true means whose variance is about `spread`.
+    """The standard errors and variance ratios that `auto`'s quasi-likelihood gives the units.
+
+    `quasi` holds the variance function, `estimates` are the unbiased ones, and `spread` is about
+    the variance of the true means.
 
     Returns
     -------
     working
-        Units by views by four columns. `FREE` is a standard error to which a prior may be fitted.
-        `OWN` is that of the posterior, which is larger if the unit's rows are wilder. Both are at
-        the average mean. `EXCESS` is the ratio, bounded and standardised. `GAP` is `RowNoise.gap`.
+        Units by views by four columns. `FREE` is a standard error that is nearly independent of the
+        estimate's noise, so that a prior may be fitted with it. `OWN` is the posterior's, which is
+        larger if the unit's rows vary more. Both are at the average mean. `EXCESS` is the variance
+        ratio, bounded and standardised. `GAP` is `RowNoise.gap`.
     spurious
-        The log evidence against a normal prior that each unit's noise could give by itself.
+        The log evidence against a normal prior that each unit's non-normal noise could give alone.
     stray
-        Whether the unit's rows explain an estimate that is far out.
+        Whether the unit's rows vary enough to explain an outlying estimate.
     """
     noise, df = units.rows, degrees_of_freedom(units)
     variance, pooled, shift = noise.variance, noise.pooled, noise.shift.T

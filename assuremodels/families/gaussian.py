@@ -25,8 +25,10 @@ _COUNT_FORMULAS = (
     '"events ~ shrink(exposure) | cost=K" with family="poisson" or '
     '"successes ~ shrink(trials) | cost=K" with family="binomial"'
 )
-_MIXED = 16  # normal distributions that stand for Student's, in the search for the best rule
-_STEADY = 2.1  # times the paper's bandwidth: least regret on the simulation designs
+# Equally likely normals in the scale mixture that approximates Student's t in a simulation.
+_MIXED = 16
+# The bandwidth of "stable" over the paper's. It had the least regret on the simulation designs.
+_STEADY = 2.1
 
 
 def default_bandwidth(n: int) -> float:
@@ -35,7 +37,11 @@ def default_bandwidth(n: int) -> float:
 
 
 def _overstated_noise(units: Units, least: Floats, labels: Labels) -> str | None:
-    """What shows, if anything does, that the noise is under the `least` that it is said to be."""
+    """The evidence, as part of a message, that the standard errors are not those of the noise.
+
+    Either the estimates vary less than noise of the size `least` would make them, or they are rates
+    of few events, whose standard errors move with them. None if neither test finds anything.
+    """
     if found := shortfall(units.y, least, units.noise.cluster):
         band = " to ".join(dict.fromkeys(f"{end:.2g}" for end in (found.low, found.high)))
         return (
@@ -67,6 +73,7 @@ class Gaussian(Family):
     paper_band = True
 
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
+        """Standard errors that are negative or zero."""
         yield Fault("scale", units.scale < 0, "is negative", "A standard error must be positive.")
         remedy = (
             "A standard error must be positive. Zeros usually come from rates with no events: "
@@ -76,6 +83,12 @@ class Gaussian(Family):
         yield Fault("scale", units.scale == 0, "is zero", remedy)
 
     def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
+        """A message if the column of standard errors cannot be what it claims to be, or None.
+
+        The column may be named as a variance. Or the estimates may vary less than their stated
+        noise allows, within groups or over all, or be rates of few events. `check_noise` False
+        leaves only the test of the name.
+        """
         if names_a_variance(labels.scale):
             return (
                 f"'{labels.scale}' is named as a variance, but the rule term takes a standard "
@@ -106,22 +119,32 @@ class Gaussian(Family):
         )
 
     def _least_noise(self, units: Units) -> Floats:
-        """The least that each unit's noise can plausibly be."""
+        """The smallest standard deviation that each unit's independent noise can plausibly have.
+
+        The checks hold the estimates to this. It is the stated one, less any shared control arm's
+        part.
+        """
         return units.noise.own(units.stated)
 
     def prepared(self, units: Units) -> Units:
-        """Standard errors that follow the estimates within groups are pooled, for rules to read."""
+        """The units, with standard errors pooled within groups if they follow the estimates there.
+
+        A rule could otherwise read a unit's noise from its standard error, as `pooled.py` explains.
+        """
         follows = units.noise.group is not None and follow_estimates(units)
         return pooled_in_groups(units) if follows else units
 
     def like(self, units: Units, fitted: Units) -> Units:
+        """New units, with standard errors pooled within groups if the `fitted` ones' were."""
         return units if fitted.noise.stated is None else pooled_in_groups(units)
 
     @property
     def plain(self) -> Family:
+        """Normal estimates with known standard errors, selected on this family's side."""
         return Gaussian(self.below)
 
     def describe(self, units: Units, labels: Labels) -> str:
+        """The summary's sentence: standard errors are taken as known, or were pooled in groups."""
         if units.noise.stated is not None:
             return (
                 f"Within groups, {labels.scale} follows the estimates, as a proportion's does. So "
@@ -133,6 +156,7 @@ class Gaussian(Family):
         )
 
     def scale_from(self, se: Any, exposure: Any) -> Any:
+        """The standard errors given to `npmle`. An exposure is refused, as it is for counts."""
         if exposure is not None:
             raise DataError('exposure= is for counts. Give se=, or family="poisson" or "binomial".')
         if se is None:
@@ -140,6 +164,7 @@ class Gaussian(Family):
         return se
 
     def misstated(self, tails: float | None, se_df: Floats | float | None) -> Family:
+        """The family for simulating t noise on `tails`, or standard errors estimated on `se_df`."""
         return _Misstated(self.below, tails, se_df)
 
     @property
@@ -156,50 +181,70 @@ class Gaussian(Family):
         return units.scale
 
     def multiplier(self, power: int, units: Units) -> Floats:
+        """sigma^power, which multiplies x'b in `cutoff` (0), `tstat` (1) and `shrink` (2)."""
         return units.scale**power
 
     def threshold_parts(self, power: int, cost: str, scale: str) -> tuple[str, str]:
+        """The base and the factor of the threshold K + x'b * sigma^power, as text."""
         return cost, ("", scale, f"{scale or 1}^2")[power]
 
     def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
-        """(Y - K) F(u) - (sigma / h) F'(u) at u = (Y - delta) / (sigma h), from (2.8)."""
+        """The summand (Y - K) F(u) - (sigma / h) F'(u), at u = (Y - delta) / (sigma h).
+
+        By Stein's identity (2.8), its expectation is (mu - K) E F(u). `kind` names the smoothed
+        indicator F, and h is the `bandwidth`.
+        """
         sharpness, bump = 1 / (units.scale * bandwidth), -units.scale / bandwidth
-        if units.noise.stated is not None:  # the kernel's width is pooled, but not sigma
+        if (
+            units.noise.stated is not None
+        ):  # the kernel's width is pooled, but Stein's sigma^2 is not
             bump = bump * (units.stated / units.scale) ** 2
         return Summand.single(kind, units.y, sharpness, units.y - units.cost, bump)
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        """The summand (2.5)."""
+        """ASSURE's summand (2.5): Stein's identity with the sinc kernel.
+
+        The default `bandwidth` is the paper's h = 1 / sqrt(2 log n).
+        """
         return self._stein(SINC, units, bandwidth or default_bandwidth(len(units)))
 
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
-        """The coupled bootstrap's summand (Appendix A.1), with epsilon = `bandwidth`."""
+        """The coupled bootstrap's summand (Appendix A.1), with epsilon = `bandwidth`.
+
+        It is Stein's identity with the normal distribution function as the smoothed indicator.
+        """
         return self._stein(NORMAL, units, bandwidth)
 
     def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
+        """The summand (2.5) at a wider default bandwidth, whose maximiser is less noisy."""
         return self.summand(units, bandwidth or _STEADY * default_bandwidth(len(units)))
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
         return y > thresholds
 
     def naive(self, units: Units) -> Floats:
+        """The costs, as thresholds: the naive rule compares each raw estimate with its cost."""
         return units.cost
 
     def _margin(self, units: Units, alpha: float) -> Floats:
-        """How far past the cost an estimate is just significant."""
+        """How far beyond its cost an estimate must be for a one-sided z test at level `alpha`."""
         return -special.ndtri(alpha) * units.stated
 
     def significant(self, units: Units, alpha: float) -> Floats:
+        """The thresholds of a one-sided test of mu = K: the cost, moved by the critical margin."""
         return units.cost + self.sign * self._margin(units, alpha)
 
     def confidence_bound(self, units: Units, alpha: float) -> Floats:
+        """Each mean's one-sided bound: the estimate, moved against selection by the margin."""
         return units.y - self.sign * self._margin(units, alpha)
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
+        """The log density of N(`mean`, `scale`^2) at `y`, broadcast over the arguments."""
         gap = (y - mean) * (np.sqrt(0.5) / scale)
         return -np.log(scale * np.sqrt(2 * np.pi)) - gap * gap
 
     def true_summand(self, units: Units, mean: Floats) -> Summand:
+        """The true expected payoff (mu - K) Phi((mu - delta) / sigma), for simulations."""
         return Summand.single(NORMAL, mean, 1 / units.scale, mean - units.cost, np.zeros(len(mean)))
 
     def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
@@ -208,21 +253,32 @@ class Gaussian(Family):
 
 @dataclass(frozen=True)
 class _Misstated(Gaussian):
-    """Student's noise with `tails` degrees of freedom, and standard errors with `se_df`."""
+    """Normal estimates whose assumptions fail, for `simulate` to draw from.
+
+    The noise is Student's t with `tails` degrees of freedom, and the reported standard errors are
+    estimated on `se_df`. None leaves that assumption true.
+    """
 
     tails: float | None = None
     se_df: Floats | float | None = None
 
     def draw(self, rng: np.random.Generator, mean: Floats, scale: Floats) -> Floats:
+        """Simulated estimates, whose noise is `scale` times a Student's t if there are `tails`."""
         if self.tails is None:
             return super().draw(rng, mean, scale)
         return mean + scale * rng.standard_t(self.tails, len(mean))
 
     def reported(self, rng: np.random.Generator, scale: Floats) -> Floats:
+        """The standard errors that the analyst sees: sigma sqrt(chi2(df) / df), given `se_df`."""
         df = self.se_df
         return scale if df is None else scale * np.sqrt(rng.chisquare(df, len(scale)) / df)
 
     def true_summand(self, units: Units, mean: Floats) -> Summand:
+        """The true expected payoff (mu - K) P(Y > delta) under Student's noise.
+
+        Student's t is a normal divided by sqrt(chi2 / df). So the normal payoff is averaged over
+        evenly spaced quantiles of that divisor.
+        """
         normal = super().true_summand(units, mean)
         if self.tails is None:
             return normal

@@ -1,7 +1,9 @@
-"""The smoothed indicators F behind every welfare estimate, with F' and F''.
+"""The smoothed indicators F behind every estimate of welfare, with F' and F''.
 
-Each is a polynomial approximation, good to about 1e-15, without branches or table look-ups, so
-that the compiler evaluates several units at once.
+`SINC` is the paper's Csinc(u) = 1/2 + Si(u) / pi (section 2.1), `NORMAL` is the normal distribution
+function, and `STEP` is the indicator of u >= 0. The first two are polynomial approximations, good
+to about 1e-15. They have no table look-ups, and no branches that the compiler cannot turn into
+selections, so that it evaluates several units at once.
 """
 
 from collections.abc import Callable
@@ -16,28 +18,40 @@ from assuremodels._tools.functions import exp, horner
 from assuremodels.data import Floats
 
 SINC, NORMAL, STEP = 0, 1, 2
-_BARE_SINC = -1  # without Csinc, which takes most of the time
+# F' and F'' of `SINC` without F itself, which takes most of the time
+_BARE_SINC = -1
 BLOCK = 256  # units evaluated at a time: their scratch arrays stay in the fastest cache
 
-_NEAR = 8.0  # Si is a polynomial within this, and sine and cosine times smooth factors beyond
+_NEAR = 8.0  # for |u| under this, Si is a polynomial; beyond, it is built from sin u and cos u
 _FAR = 1e15  # beyond this, F is 0 or 1 to rounding
 _NORMAL_FAR = 9.0  # the normal tail beyond this is below rounding
-_PI_LOW = 1.2246467991473532e-16  # pi less its nearest float
+_PI_LOW = 1.2246467991473532e-16  # pi less its nearest float, for exact reduction of angles
 
 
 def _fit(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
-    """Chebyshev interpolation on [0, 1], as coefficients of 2 t - 1, highest power first."""
+    """The polynomial in 2 t - 1 that interpolates `function` at Chebyshev points of [0, 1].
+
+    The coefficients come highest power first, as Horner's rule takes them.
+    """
     series: Any = chebyshev.chebinterpolate(lambda x: function((x + 1) / 2), degree)
     return tuple(float(c) for c in chebyshev.cheb2poly(series)[::-1])
 
 
 def _auxiliary(t: Floats) -> np.ndarray:
-    """u (g(u) - i f(u)) at u = _NEAR / sqrt(t), where Si = pi / 2 - f cos - g sin."""
+    """The auxiliary functions f and g of the sine integral, as u (g(u) - i f(u)).
+
+    They are defined by Si(u) = pi / 2 - f(u) cos u - g(u) sin u. At u = _NEAR / sqrt(t) they are
+    smooth in t on (0, 1], so polynomials in t give Si for all large u.
+    """
     u = _NEAR / np.sqrt(t)
     return u * special.exp1(1j * u) * np.exp(1j * u)
 
 
 def _mills_argument(t: Floats) -> Floats:
+    """The u in [0, _NORMAL_FAR] for which u / (4 + u), rescaled to [0, 1], equals `t`.
+
+    The normal tail over exp(-u^2 / 2), a multiple of Mills's ratio, is nearly a polynomial in t.
+    """
     return 4 / (1 - t * _NORMAL_FAR / (4 + _NORMAL_FAR)) - 4
 
 
@@ -51,7 +65,11 @@ _MILLS = _fit(lambda t: special.erfcx(_mills_argument(t) / np.sqrt(2)) / 2, 17)
 
 @fused
 def _wave(u: float) -> tuple[float, float, float, float]:
-    """|u|, with its sine, cosine and reciprocal."""
+    """|u|, with its sine, cosine and reciprocal: the parts from which the sinc kernel is built.
+
+    The angle is reduced by a multiple of pi, and Taylor's series does the rest. |u| is kept away
+    from 0 and from infinity, where the reciprocal is returned as 0.
+    """
     size = abs(u)
     finite = size < _FAR
     size = size if finite else _FAR
@@ -67,6 +85,11 @@ def _wave(u: float) -> tuple[float, float, float, float]:
 
 @fused
 def _ripple(u: float, size: float, sine: float, cosine: float, inverse: float) -> Any:
+    """F' and F'' of the sinc kernel: sin(u) / (pi u), and its derivative.
+
+    The other arguments are |u| and its sine, cosine and reciprocal. Near zero the derivative comes
+    from its series, since the exact formula would cancel.
+    """
     sinc = sine * inverse
     series = size * (size * size * (1 / 30) - 1 / 3)
     derivative = series if size < 1e-2 else (cosine - sinc) * inverse
@@ -75,7 +98,11 @@ def _ripple(u: float, size: float, sine: float, cosine: float, inverse: float) -
 
 @fused
 def _csinc(u: float, size: float, sine: float, cosine: float, inverse: float) -> float:
-    """As in section 2.1, where `_ripple` gives sinc = sin(u) / (pi u) and its derivative."""
+    """Csinc(u) = 1/2 + Si(u) / pi, the smoothed indicator of section 2.1.
+
+    The other arguments are |u| and its sine, cosine and reciprocal. Si is a polynomial near zero,
+    and further out comes from its auxiliary functions f and g.
+    """
     near = size < _NEAR
     ratio = size * (1 / _NEAR) if near else inverse * _NEAR
     t = 2 * ratio * ratio - 1
@@ -98,7 +125,7 @@ def _normal(u: float) -> tuple[float, float, float]:
 
 @fused
 def any_of(heights: Floats, count: int) -> bool:
-    """Whether any of the first `count` is not zero."""
+    """Whether any of the first `count` entries of `heights` is not zero."""
     k = 0
     while k < count and heights[k] == 0:
         k += 1
@@ -107,13 +134,21 @@ def any_of(heights: Floats, count: int) -> bool:
 
 @fused
 def enough(kind: int, rise: Floats, count: int) -> int:
-    """The quickest kernel that serves terms of this kind, with these multiples of F."""
+    """The cheapest kernel that can evaluate `count` terms of this `kind`.
+
+    `rise` holds the terms' coefficients on F. If all are zero, the sinc kernel can skip F, its slow
+    part, and give only the derivatives.
+    """
     return _BARE_SINC if kind == SINC and not any_of(rise, count) else kind
 
 
 @linked
 def kernel(kind: int, work: Any, count: int) -> None:
-    """From `count` points in the first of four rows of BLOCK floats, write F, F' and F'' below."""
+    """Evaluate the smoothed indicator of this `kind`, and two derivatives, at `count` points.
+
+    `work` points to four rows of `BLOCK` floats. The first holds the points u, and F(u), F'(u) and
+    F''(u) are written to the other three.
+    """
     if kind == SINC:
         for i in range(count):
             size, sine, cosine, inverse = _wave(work[i])

@@ -1,8 +1,9 @@
-"""Estimates whose rows are at hand, so that welfare needs no distribution for them.
+"""Welfare for estimates whose rows are at hand, without assuming a distribution for the noise.
 
-A selected unit is credited with its posterior mean under a normal working prior. The error in
-that credit is then measured by scoring each piece of the unit, a row or a block, against the
-prediction and the decision made without it.
+A selected unit is credited with its posterior mean under a normal working prior. The error in that
+credit is then measured by leaving out one *piece* of the unit at a time, a row or a block of rows,
+and scoring the piece against the prediction and the decision made without it. "Welfare from rows"
+in docs/mathematics.md has the formulas.
 """
 
 from collections.abc import Iterable
@@ -17,17 +18,26 @@ from assuremodels.families.kernels import NORMAL, STEP
 from assuremodels.families.quasi import FREE, Quasi, working_columns
 from assuremodels.families.summand import Summand
 
-_AS_SINC = np.sqrt(np.pi) / 2  # the normal kernel of this width is as noisy as the paper's
-_SEARCHED = 1.7  # times that, for a search: the scan then takes as many points as the paper's
-_WIDEST = 0.9  # standard errors: the kernel's variance must come out of the estimate's own
-_LEVERAGE = 0.5  # a unit with more of it has no fitted value apart from its own estimate
+_AS_SINC = np.sqrt(np.pi) / 2  # a normal kernel this many times as wide as sinc is equally noisy
+# A search widens the default bandwidth by this, so that its scan takes no more points than (2.5)'s.
+_SEARCHED = 1.7
+# The widest kernel, in standard errors. Its variance is taken out of the estimate's, so it must be
+# less than 1.
+_WIDEST = 0.9
+_LEVERAGE = 0.5  # a unit with more leverage is predicted by the others' mean, not by regression
 _SPAN = 1e-10  # singular values below this share of the largest add nothing to a regression
 
 
 def working_moments(
     y: Floats, variance: Floats, pooled: Floats, x: Floats | None = None
 ) -> tuple[Floats, float]:
-    """Each unit's mean as the other units predict it, and the true effects' variance about it."""
+    """The mean for each unit, and the common variance, of a normal working prior.
+
+    A unit's mean is predicted from the other units alone, so that it is free of the unit's noise:
+    by their weighted mean or, given columns `x`, by a leave-one-out regression. The variance is by
+    moments: the mean squared residual less the noise's `variance`. The weights come from the
+    `pooled` variances, which do not move with the estimates.
+    """
     weight = 1 / (pooled + np.median(pooled))
     mean = (weight @ y - weight * y) / (weight.sum() - weight)
     if x is not None and (x := x[:, np.ptp(x, axis=0) > 0]).size:
@@ -43,11 +53,19 @@ def working_moments(
 
 @dataclass(frozen=True)
 class LeftOut(Gaussian):
-    """Each further view is the unit without a piece. `data.noise.RowNoise` has their parts."""
+    """Estimates from rows, whose welfare is estimated by leaving out each piece of a unit.
+
+    Each view after the first (see `Family.views`) is the unit without one piece.
+    `data.noise.RowNoise` holds what is needed of the pieces.
+    """
 
     paper_band = False
 
     def prepared(self, units: Units) -> Units:
+        """The units, with a normal working prior and a quasi-likelihood fitted to all of them.
+
+        The summand needs the working prior, and `auto` needs the quasi-likelihood.
+        """
         rows, y = units.rows, self.unbiased(units)
         x = np.column_stack([units.x, units.cost, np.log(rows.pooled)])
         centre, spread = working_moments(y, rows.variance, rows.pooled, x)
@@ -55,6 +73,10 @@ class LeftOut(Gaussian):
         return self.like(units := units.with_noise(rows=rows), units)
 
     def like(self, units: Units, fitted: Units) -> Units:
+        """The `units`, with the quasi-likelihood's standard errors for each of them.
+
+        The variance function and the variance of the true means are those of the `fitted` units.
+        """
         if units.noise.rows is None:  # a table, without its rows
             return units
         table = working_table(
@@ -63,21 +85,29 @@ class LeftOut(Gaussian):
         return units.with_noise(dispersion=table)
 
     def unbiased(self, units: Units) -> Floats:
+        """The estimates made linear in their rows, and so unbiased. Only a logit's change."""
         return units.y + units.rows.gap[:, 0]
 
     def free_scale(self, units: Units) -> Floats:
+        """The quasi-likelihood's standard errors that do not move with the estimates' noise."""
         return working_columns(units)[FREE]
 
     def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
+        """None: standard errors that were measured from the rows need no test against the data."""
         return None
 
     def describe(self, units: Units, labels: Labels) -> str:
         return "Measured from each unit's rows, whose distribution may be any."
 
     def notes(self, units: Units) -> Iterable[str]:
+        """The summary's notes on what had to be assumed when the rows' noise was measured."""
         return units.rows.notes
 
     def views(self, units: Units) -> Units:
+        """The units, then a copy for each left-out piece, with the standard error without it.
+
+        Each copy also gets its own row of the quasi-likelihood's table, for `auto`'s thresholds.
+        """
         views, dispersion = stacked(units, units.rows.seen), units.noise.dispersion
         assert dispersion is not None
         working = dispersion.working.transpose(1, 0, 2).reshape(len(views), 1, -1)
@@ -86,9 +116,12 @@ class LeftOut(Gaussian):
     def shared_variance(
         self, units: Units, amounts: Floats, curses: Floats, errors: Floats
     ) -> float:
-        """From the controls' coefficients, and from pooled variances, which the curses grow with.
+        """What two errors that all units share add to the variance of estimated welfare.
 
-        A unit's rows move the pool and its own term alike, so the two errors are correlated.
+        One is in the controls' coefficients, which moves the estimates that `amounts` weights. The
+        other is in the pooled variances, to which part of the corrections in `curses` is
+        proportional. A unit's rows move both the pool and its own term, whose error is in `errors`,
+        so that covariance is counted too.
         """
         noise, overlap = units.rows, units.rows.overlap
         pooled = (
@@ -98,14 +131,23 @@ class LeftOut(Gaussian):
         return float(controls) + max(float(pooled @ (pooled - 2 * errors)), 0.0)
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
+        """The leave-one-out summand for a search: a normal kernel smooths every decision."""
         width = _width(bandwidth or _SEARCHED * default_bandwidth(len(units)))
         return Summand.single(NORMAL, *_terms(units, width))
 
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
+        """The leave-one-out summand for a threshold with added normal noise.
+
+        That noise has a standard deviation of `bandwidth` standard errors.
+        """
         return Summand.single(NORMAL, *_terms(units, bandwidth, blurred=True))
 
     def scoring_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        """The unit's own decision is not smoothed, which matters if estimates lie on a lattice."""
+        """The leave-one-out summand for `welfare_insample`, with the unit's own decision exact.
+
+        Only the decisions without a piece are smoothed. That matters if estimates lie on a lattice,
+        as means of a few binary outcomes do.
+        """
         width = _width(bandwidth or default_bandwidth(len(units)))
         location, sharpness, rise, bump = _terms(units, width)
         just_under = np.nextafter(units.y, -np.inf)  # a step is 1 at its location, but Y > delta
@@ -121,13 +163,20 @@ class LeftOut(Gaussian):
 
 
 def _width(bandwidth: float) -> float:
+    """The width of the normal kernel, in standard errors, that matches a sinc `bandwidth`."""
     return min(_AS_SINC * bandwidth, _WIDEST)
 
 
 def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tuple[Floats, ...]:
-    """Locations, sharpness, rises and bumps, views by units, for normal kernels.
+    """The leave-one-out summand's location, sharpness, rise and bump (see `Summand`).
 
-    They estimate the payoff of the threshold itself or, if `blurred`, of one blurred by the kernel.
+    Each is views by units, for normal kernels that are `bandwidth` standard errors wide. A view
+    without piece j carries e_j, the piece's weighted error about the posterior mean from the other
+    pieces. The first view, the whole unit, carries Y - K less the sum of the e_j. The bumps are
+    Stein's corrections for noise that leaving out does not remove.
+
+    The terms estimate the payoff of the threshold itself or, if `blurred`, of a threshold to which
+    the kernel's noise is added.
     """
     noise, none = units.rows, np.zeros(len(units))
     gap = noise.gap[:, 0]

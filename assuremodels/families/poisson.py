@@ -27,16 +27,25 @@ class Poisson(Counts):
         return mean * scale
 
     def jumps(self, units: Units) -> tuple[Floats, Floats]:
-        """(Y / t) a(Y - 1) - K a(Y): (4.1), with the exposure of footnote 22."""
+        """The coefficients in the summand (Y / t) a(Y - 1) - K a(Y), which is unbiased.
+
+        a(y) is 1 if the rule selects at the count y. This is (4.1), with the exposure of footnote
+        22.
+        """
         return self.estimate(units), -units.cost
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
         return scipy.stats.poisson(mean * scale)
 
     def at_most(self, count: Floats, mean: Floats, scale: Floats) -> Floats:
+        """P(Y <= `count`) for Y ~ Poisson(`mean` * `scale`), by the incomplete gamma function."""
         return special.gammaincc(count + 1, mean * scale)
 
     def confidence_bound(self, units: Units, alpha: float) -> Floats:
+        """The exact one-sided bound for each rate at level 1 - `alpha`, from gamma quantiles.
+
+        It is the lower bound, or the upper one when selecting below.
+        """
         if self.below:
             return (
                 each_distinct(lambda y: special.gammainccinv(y + 1, alpha), units.y) / units.scale
@@ -45,6 +54,7 @@ class Poisson(Counts):
         return np.nan_to_num(lower) / units.scale  # zero, for a count of zero
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:
+        """The log probability of the count `y` at the rate `mean`, kept finite at a rate of 0."""
         constant = special.xlogy(y, scale) - special.gammaln(y + 1)
         return y * np.log(np.maximum(mean, np.finfo(float).tiny)) - scale * mean + constant
 

@@ -1,8 +1,8 @@
-"""Normal estimates whose standard errors follow them within the groups of `by=`.
+"""Normal estimates whose standard errors move with them within the groups of `by=`.
 
 A proportion's standard error is computed from that proportion. Among arms of one size it then ranks
-them just as their noise does, and a rule that reads it selects on luck that (2.5) does not correct.
-So rules read each group's pooled standard error, and welfare the stated one.
+them just as their noise does, and a rule that reads it selects on noise that (2.5) does not correct
+for. So rules read each group's pooled standard error, and welfare uses the stated one.
 """
 
 from dataclasses import replace
@@ -11,9 +11,9 @@ import numpy as np
 
 from assuremodels.data import Floats, Units
 
-_CLEAR = 3.0  # the t-statistic from which they are taken to follow
-_ALIKE = 0.1  # the spread of log standard errors within groups, under which pooling loses nothing
-_ROUNDING = 1e-7  # and under which they are equal
+_CLEAR = 3.0  # the t-statistic of that correlation above which standard errors are pooled
+_ALIKE = 0.1  # the s.d. of log standard errors within groups under which pooling loses little
+_ROUNDING = 1e-7  # the s.d. under which they are equal already
 
 
 def _group_means(values: Floats, units: Units) -> Floats:
@@ -23,10 +23,10 @@ def _group_means(values: Floats, units: Units) -> Floats:
 
 
 def follow_estimates(units: Units) -> bool:
-    """Whether standard errors are clearly correlated with the estimates within groups.
+    """Whether standard errors are significantly correlated with the estimates within groups.
 
-    Without a common control the true means may be the cause, so it counts only where the standard
-    errors barely vary, and pooling them loses nothing.
+    Without a common control, the true means may be the cause of the correlation. It then counts
+    only where the standard errors barely vary, so that pooling them loses little.
     """
     with np.errstate(all="ignore"):  # estimates that are equal within groups have no correlation
         logs = np.log(units.stated)

@@ -18,26 +18,34 @@ FREE, OWN, EXCESS, GAP = range(4)
 # The variance function is z + curvature z^2, by the name of the conjugate prior: Poisson's, the
 # binomial's, and the negative binomial's, which for large z is that of a scale family.
 _CURVATURES = {"gamma": 0.0, "beta": -1.0, "beta prime": 1.0}
-_NEGATIVE_BINOMIALS = (0.3, 1.0, 3.0)  # the values of z that are tried for the average estimate
-# The mean deviance by which a variance function must beat a constant one. Normal rows give less.
+# The values of z at the average estimate that are tried: from near Poisson to near a scale family.
+_NEGATIVE_BINOMIALS = (0.3, 1.0, 3.0)
+# The mean deviance by which a variance function must beat a constant variance. Normal rows give
+# less.
 _CLEAR = 0.01
-_ZERO = 0.05  # of the average variance: added to each, so that one of zero has a deviance
-_HALF_WEIGHT = 10.0  # degrees of freedom. Units differ in dispersion, so more add little
+_ZERO = 0.05  # the share of the average variance added to each, so that 0 has a finite deviance
+# The degrees of freedom at which a unit's variance gets half of the full weight. Units differ in
+# dispersion, so more of them add little.
+_HALF_WEIGHT = 10.0
 _BEYOND = 2.0  # standard errors: how far beyond every estimate a mean without bounds may lie
 
 
 class Quasi(NamedTuple):
-    """How estimates are read. The default leaves them as their family has them.
+    """A variance function, and the map that turns estimates into its family's observations.
+
+    The default, with no `conjugate`, leaves estimates as they are.
 
     Attributes
     ----------
     conjugate
-        The name of the prior that suits z = (estimate - origin) / span. The span may be
-        negative.
+        The name of the conjugate prior for z = (estimate - origin) / span.
+    origin, span
+        The shift and the scale that define z. A negative span suits a long lower tail.
     typical
         The variance function of z, averaged over the units.
     level, slope
-        The estimate is first moved by level + slope x `EXCESS` standard errors.
+        A correction for skewed rows: each estimate is first moved by level + slope * `EXCESS`
+        standard errors, where `EXCESS` is the unit's standardised variance ratio.
     """
 
     conjugate: str = ""
@@ -51,8 +59,12 @@ class Quasi(NamedTuple):
     def of(cls, estimates: Floats, units: Units) -> "Quasi":
         """The variance function that best predicts the units' own variances from their estimates.
 
-        Within a unit the two move together by the rows' skewness, and between units by the true
-        variance function. Each counts as far as it spreads the estimates, which is as it matters.
+        The candidates are the binomial's, Poisson's and the negative binomial's, measured from
+        either end of the outcomes' range. They are compared by gamma deviance, and the best must
+        clearly beat a constant variance. Binary rows always get the binomial's.
+
+        Within a unit, estimate and variance move together by the rows' skewness, and between units
+        by the true variance function. Each cause counts as far as it spreads the estimates.
         """
         variance, df = units.rows.variance, degrees_of_freedom(units).clip(1)
         ratio, weight = variance / units.rows.pooled, df / (df + _HALF_WEIGHT)
@@ -66,7 +78,7 @@ class Quasi(NamedTuple):
         mean = np.mean(estimates.clip(low, high))
         kinds = [cls("beta", low, high - low)] * bool(support)
         if not (binary := support and units.rows.binary):
-            for end in (low, high):  # from the upper end, for a long lower tail
+            for end in (low, high):  # measuring from the upper end suits a long lower tail
                 kinds += [cls("gamma", end, mean - end)]
                 kinds += [cls("beta prime", end, (mean - end) / z) for z in _NEGATIVE_BINOMIALS]
 
@@ -82,34 +94,50 @@ class Quasi(NamedTuple):
         return best._replace(typical=weight @ best.variance(estimates, variance) / total)
 
     def variance(self, estimates: Floats, noise: Floats | float) -> Floats:
-        """The variance function at each true mean, given the variance of its estimate's `noise`."""
+        """An estimate of the variance function z + curvature z^2 at each unit's true mean.
+
+        The square of an estimate overstates that of its mean by the variance of its `noise`, which
+        is therefore subtracted. For a constant variance the result is 1.
+        """
         z = (estimates - self.origin) / self.span
         if self.conjugate not in _CURVATURES:
             return np.ones_like(z)
         return np.maximum(z + _CURVATURES[self.conjugate] * (z**2 - noise / self.span**2), 0)
 
     def observed(self, estimates: Floats, scale: Floats) -> Floats:
-        """Estimates as the conjugate family's observations: counts, on the exposure `scale`."""
+        """The estimates as observations of the conjugate family: counts on the exposure `scale`.
+
+        They are clipped to that family's range. With a constant variance they stay as they are.
+        """
         if self.conjugate not in _CURVATURES:
             return estimates
         z = (estimates - self.origin) / self.span
         return scale * np.clip(z, 0, 1 if self.conjugate == "beta" else np.inf)
 
     def offset(self, units: Units) -> Floats:
-        """What is added to each estimate before it is read."""
+        """What is added to each estimate before the quasi-likelihood is applied to it.
+
+        That is the gap which makes a logit's estimate linear in its rows, and the correction for
+        skewed rows given by `level` and `slope`.
+        """
         if not self.conjugate:
             return np.zeros(len(units))
         table = working_columns(units)
         return table[GAP] + table[FREE] * (self.level + self.slope * table[EXCESS])
 
     def scale(self, units: Units) -> Floats:
-        """The scale that the posterior gives each estimate, at the average mean."""
+        """The standard error that the posterior gives each estimate, at the average mean.
+
+        Without a quasi-likelihood, it is the units' own scale.
+        """
         return working_columns(units)[OWN] if self.conjugate else units.scale
 
     def read(self, units: Units, column: int = OWN) -> Units:
-        """The units as the conjugate family's, with the standard errors in `column`.
+        """The units transformed into observations of the conjugate family, costs included.
 
-        What a prior may follow of their noise is its `free_variance`, which is `FREE` squared.
+        `column` chooses the standard errors, `FREE` or `OWN`. For a count family each becomes the
+        exposure that gives the same variance at the average mean. `FREE` squared is kept as
+        `Noise.free_variance`, which is the only measure of precision that a prior may depend on.
         """
         if not self.conjugate:
             return units
@@ -122,13 +150,21 @@ class Quasi(NamedTuple):
 
 
 def working_columns(units: Units) -> Floats:
-    """A row for each column of the working table. Without rows, `se` is taken as it is."""
+    """The units' `FREE`, `OWN`, `EXCESS` and `GAP` (see `working_table`), as four rows.
+
+    Units whose rows are not at hand get their stated scale for the first two, and zero for the
+    rest.
+    """
     if units.noise.dispersion:
         return units.noise.dispersion.working[:, 0].T
     return np.outer([1, 1, 0, 0], units.scale)
 
 
 def degrees_of_freedom(units: Units) -> Floats:
-    """Each unit's pieces less one: without one of m, its variance rises by 1 / (m - 1)."""
+    """The degrees of freedom of each unit's own variance: its number of pieces less one.
+
+    Leaving out one of m rows or blocks raises the estimate's variance by the share 1 / (m - 1),
+    which is `RowNoise.loss`. A unit with nothing to leave out gets 0.
+    """
     loss = units.rows.loss
     return np.divide(1, loss, out=np.zeros(len(loss)), where=loss > 0).round(6)

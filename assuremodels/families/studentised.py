@@ -20,14 +20,17 @@ from assuremodels.families.variances import VarianceMixture
 # Each of these that the typical df is under adds a node. The quadrature's error then stays near
 # 1% of the oracle's welfare from 2 degrees of freedom up, even for a t test's threshold.
 _NODES_BELOW = (3.9, 12.0, np.inf)
-_AS_KNOWN = 1e6  # degrees of freedom
-_OVERSTATED = 0.01  # the chance with which the noise check takes a standard error to be overstated
+_AS_KNOWN = 1e6  # degrees of freedom are capped here, where a standard error is as good as known
+_OVERSTATED = 0.01  # the checks lower each standard error to its one-sided 99% confidence bound
 
 
 def thinning(df: Floats) -> tuple[Floats, Floats]:
-    """Gauss-Radau nodes for B and their weights, units by nodes. The node at 1 is left out.
+    """A quadrature for B ~ Beta(df / 2, 1): Gauss-Radau nodes and weights, units by nodes.
 
-    They are found for B's cube root, in which thresholds are far nearer to polynomials.
+    B is the factor by which the summand thins an estimated variance. The fixed node at B = 1 is
+    left out, and has the remaining weight. The nodes are found for B's cube root, in which
+    thresholds are far nearer to polynomials, as the eigenvalues of a Jacobi matrix (Golub and
+    Welsch).
     """
     count = int(np.sum(np.mean(df**-2.0) ** -0.5 < np.array(_NODES_BELOW)))
     codes, distinct = pd.factorize(df)
@@ -56,11 +59,15 @@ def _nodes(units: Units) -> Thinning:
 
 @dataclass(frozen=True)
 class Studentised(Gaussian):
-    """Rules and priors see a moderated standard error, and welfare the stated one."""
+    """Normal estimates whose standard errors s are estimated, with known degrees of freedom.
+
+    Rules and priors see the moderated standard error E[sigma | s], and welfare uses s itself.
+    """
 
     paper_band = False
 
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
+        """Standard errors that are not positive, and degrees of freedom under 1."""
         yield from super().faults(units, ranked)
         remedy = (
             "df= is the degrees of freedom behind each standard error, such as the observations "
@@ -69,6 +76,11 @@ class Studentised(Gaussian):
         yield Fault("df", _df(units) < 1, "is under 1", remedy)
 
     def prepared(self, units: Units) -> Units:
+        """The units with moderated standard errors, and with the quadrature for their summand.
+
+        A distribution of the true variances is fitted to all units. It moderates each stated
+        standard error, and also the thinned ones at which the summand evaluates the rule.
+        """
         stated, df = units.stated, np.minimum(_df(units), _AS_KNOWN)
         mixture, (nodes, weights) = VarianceMixture.of(stated, df), thinning(df)
         seen = np.ascontiguousarray(stated * np.sqrt(nodes.T))
@@ -77,11 +89,13 @@ class Studentised(Gaussian):
         return replace(units.with_noise(stated=stated, thinning=found), scale=scales[0])
 
     def like(self, units: Units, fitted: Units) -> Units:
+        """New units, with standard errors moderated by the prior from the `fitted` units."""
         df = np.minimum(_df(units), _AS_KNOWN)
         scale = VarianceMixture(*_nodes(fitted).mixture)(units.scale, df)
         return replace(units.with_noise(stated=units.scale), scale=scale)
 
     def describe(self, units: Units, labels: Labels) -> str:
+        """The summary's sentence on the degrees of freedom and the moderated standard errors."""
         df = " to ".join(dict.fromkeys(f"{f(_df(units)):,.4g}" for f in (np.min, np.max)))
         return (
             f"Normal, with standard errors on {df} degrees of freedom. In the rule, "
@@ -89,18 +103,35 @@ class Studentised(Gaussian):
         )
 
     def blur(self, units: Units) -> Floats:
+        """The posterior standard deviation of each unit's log sigma.
+
+        Under limma's inverse gamma prior with d0 degrees of freedom, log sigma^2 has the posterior
+        variance trigamma((d0 + df) / 2).
+        """
         df, trend = _df(units), VarianceMixture(*_nodes(units).mixture).slope
         prior_df, _ = variance_prior(units.stated**2, df, (1 + np.minimum(df, _AS_KNOWN)) ** trend)
         return np.sqrt(each_distinct(lambda d: special.polygamma(1, d / 2), prior_df + df)) / 2
 
     def views(self, units: Units) -> Units:
+        """The units, then a copy at each thinned standard error of the quadrature, moderated."""
         return stacked(units, _nodes(units).scales)
 
     def _least_noise(self, units: Units) -> Floats:
+        """A lower confidence bound for each true standard error, which the checks hold units to.
+
+        An estimated standard error can be too large by chance, which must not get valid data
+        refused.
+        """
         inflation = each_distinct(lambda df: special.chdtri(df, _OVERSTATED) / df, _df(units))
         return units.stated / np.sqrt(inflation)
 
     def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
+        """The summand (Y - K) F(u) - s^2 E_B[F'(u_B) / (h m_B)], for an estimated variance s^2.
+
+        m_B is the moderated value of the thinned standard error s sqrt(B), with B ~ Beta(df / 2,
+        1), and u_B is u at that standard error. Averaging over B makes s^2 an unbiased stand-in for
+        sigma^2 in Stein's identity (2.8). Each node of the quadrature for B is one view.
+        """
         weights = _nodes(units).weights.T
         weights = np.vstack([1 - weights.sum(axis=0), weights])
         sharpness = 1 / (np.vstack([units.scale, _nodes(units).scales.T]) * bandwidth)
@@ -110,5 +141,6 @@ class Studentised(Gaussian):
         return Summand.single(kind, np.tile(units.y, len(rise)), sharpness, rise, bump)
 
     def _margin(self, units: Units, alpha: float) -> Floats:
+        """How far beyond its cost an estimate must be for a one-sided t test at level `alpha`."""
         critical = each_distinct(lambda df: -special.stdtrit(df, alpha), _df(units))
         return critical * units.stated

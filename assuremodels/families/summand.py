@@ -1,4 +1,8 @@
-"""One form for every welfare summand, so that one search serves all families."""
+"""One form for every estimate of a unit's payoff, so that one search serves all families.
+
+A *summand* is a unit's term in estimated welfare, (2.5) for normal estimates or (4.1) for Poisson
+counts, as a function of the unit's threshold.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,21 +12,31 @@ from assuremodels._tools.compiled import compiled
 from assuremodels.data import Floats, Ints
 from assuremodels.families.kernels import BLOCK, NORMAL, SINC, STEP, any_of, enough, kernel
 
-_WORTH_DROPPING = 0.75  # the share of columns left
+# Dropping zero columns copies the rest, which pays only if less than this share of them is left.
+_WORTH_DROPPING = 0.75
 
 
 def tiled(values: Any, size: int) -> Any:
-    """One value for each unit, repeated for each view. A single value serves as it is."""
+    """Per-unit `values`, repeated end to end to fill `size` columns: once for each view.
+
+    `Family.views` defines the views. A scalar, or an array that is long enough, is returned as it
+    is.
+    """
     if not isinstance(values, np.ndarray) or values.shape[-1:] in ((), (size,)):
         return values
     return np.tile(values, size // values.shape[-1])
 
 
 class Summand(NamedTuple):
-    """Each unit's summand: a sum of terms rise F(u) + bump F'(u), at u = sharpness (location - d).
+    """Each unit's estimated payoff, as a function of its threshold d.
 
-    The arrays have a row for each term, whose kernel F is in `kinds`, and a column for each view of
-    each unit (see `Family.views`), at which the rule gives the threshold d.
+    It is a sum of terms rise F(u) + bump F'(u), at u = sharpness (location - d). In (2.5),
+    `location` is Y, `sharpness` is 1 / (sigma h), `rise` is Y - K, and `bump`, the coefficient of
+    Stein's correction, is -sigma / h.
+
+    The arrays have a row for each term, whose smoothed indicator F is named in `kinds`. They have a
+    column for each unit or, where a family has several views (see `Family.views`), for each view of
+    each unit.
     """
 
     kinds: Ints
@@ -35,45 +49,59 @@ class Summand(NamedTuple):
     def single(
         cls, kind: int, location: Floats, sharpness: Floats, rise: Floats, bump: Floats
     ) -> "Summand":
-        """A single term for each unit."""
+        """A summand of one term, with the kernel `kind`, from copies of the arrays.
+
+        Arrays of views by units are flattened, one view after another.
+        """
         if kind not in (SINC, NORMAL, STEP):
             raise ValueError("A summand names a kernel that does not exist.")
         arrays = (np.array(a, float).reshape(1, -1) for a in (location, sharpness, rise, bump))
         return cls(np.array([kind], dtype=np.intp), *arrays)
 
     def plus(self, *others: "Summand") -> "Summand":
-        """The sum of several summands."""
+        """The sum of this summand and `others`, made by stacking their terms."""
         size = max(each.rise.shape[1] for each in (self, *others))
         fields = zip(*(each.over(size) for each in (self, *others)), strict=True)
         return Summand(*map(np.concatenate, fields))
 
     def over(self, size: int) -> "Summand":
-        """The same summand with `size` columns, of which the added views count for nothing."""
+        """This summand widened to `size` columns, by adding views whose terms are zero.
+
+        It can then be added to a summand that has those views.
+        """
         if not (added := size - self.rise.shape[1]):
             return self
         heights = (np.pad(height, ((0, 0), (0, added))) for height in self[3:])
         return Summand(self.kinds, *(tiled(values, size) for values in self[1:3]), *heights)
 
     def times(self, factor: Floats | float) -> "Summand":
-        """Each unit's summand multiplied by its factor."""
+        """Each unit's summand multiplied by its `factor`, such as its weight in welfare."""
         factor = tiled(factor, self.rise.shape[1])
         return self._replace(rise=self.rise * factor, bump=self.bump * factor)
 
     def sharpened(self, factor: Floats | float) -> "Summand":
-        """The same with the bandwidth divided by `factor`; steps become normal kernels."""
+        """This summand with its bandwidth divided by `factor`.
+
+        Stein's correction is proportional to 1 / h, so it is scaled too. Step functions have no
+        bandwidth, and become normal distribution functions.
+        """
         kinds = np.where(self.kinds == STEP, NORMAL, self.kinds)
         factor = tiled(factor, self.rise.shape[1])
         return Summand(kinds, self.location, self.sharpness * factor, self.rise, self.bump * factor)
 
     def live(self) -> tuple["Summand", Ints | None]:
-        """Without the columns that count for nothing, if they are many, and the columns left."""
+        """This summand without its columns of zeros, and the positions of the columns kept.
+
+        A search then evaluates fewer columns. If too few are zero to repay the copy, the summand is
+        returned whole, with None. A sample of the columns settles that quickly in the usual case.
+        """
         if (count := self.rise.shape[1]) < BLOCK or np.all(self.rise[0, :: count // BLOCK]):
             return self, None
         kept = np.flatnonzero(self.rise.any(axis=0) | self.bump.any(axis=0))
         return (self.take(kept), kept) if 0 < len(kept) < _WORTH_DROPPING * count else (self, None)
 
     def take(self, columns: Ints) -> "Summand":
-        """Some of the columns."""
+        """The summand of the units, or views, at the positions `columns`."""
         return Summand(self.kinds, *(values.take(columns, axis=1) for values in self[1:]))
 
     @property
@@ -82,11 +110,11 @@ class Summand(NamedTuple):
         return bool(self.kinds[0] == STEP)
 
     def at(self, thresholds: Floats) -> tuple[Floats, Floats]:
-        """Each column's value, and its derivative in the threshold."""
+        """Each column's value at its threshold, and its derivative in that threshold."""
         return _evaluate(self, np.require(tiled(thresholds, self.rise.shape[1]), float, ["C", "W"]))
 
     def by_unit(self, thresholds: Floats, count: int) -> Floats:
-        """The summand of each of the `count` units."""
+        """The value at `thresholds` for each of `count` units, summed over the unit's views."""
         values = self.at(thresholds)[0]
         return values if len(values) == count else values.reshape(-1, count).sum(axis=0)
 
@@ -95,7 +123,12 @@ class Summand(NamedTuple):
 def add_block(
     summand: Summand, start: int, thresholds: Floats, value: Floats, change: Floats, scratch: Floats
 ) -> None:
-    """Write the summands and derivatives of the units from `start`, one for each threshold."""
+    """Evaluate one block of a summand's columns, from column `start`, at their `thresholds`.
+
+    The sums over terms overwrite the first entries of `value`, and their derivatives with respect
+    to the threshold those of `change`. There are at most `BLOCK` thresholds. `scratch` is four rows
+    of that length, for u, F(u), F'(u) and F''(u).
+    """
     (kinds, location, sharpness, rise, bump), count = summand, len(thresholds)
     u, level, slope, bend = scratch[0], scratch[1], scratch[2], scratch[3]
     for i in range(count):
@@ -116,6 +149,7 @@ def add_block(
 
 @compiled
 def _evaluate(summand: Summand, thresholds: Floats) -> tuple[Floats, Floats]:
+    """Every column's value and derivative at `thresholds`, in blocks that fit the cache."""
     n = len(thresholds)
     value, derivative, scratch = np.empty(n), np.empty(n), np.empty((4, BLOCK))
     for start in range(0, n, BLOCK):

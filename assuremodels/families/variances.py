@@ -1,8 +1,8 @@
-"""The distribution of true variances behind estimated ones, and each unit's expected sigma.
+"""The distribution of the true variances behind estimated ones, and each unit's expected sigma.
 
-It is a mixture of narrow inverse gammas, fitted by maximum likelihood. limma's single one can
-neither follow two groups of units nor leave a few wild ones alone, and its harmonic mean
-understates the noise, which a prior for the means then takes for signal.
+It is a mixture of narrow inverse gammas, fitted by maximum likelihood. The single inverse gamma of
+limma (Smyth 2004) can neither follow two groups of units nor leave a few outlying ones alone. Its
+harmonic mean also understates the noise, which a prior for the means then takes for signal.
 """
 
 from typing import NamedTuple
@@ -12,17 +12,25 @@ from scipy import special
 
 from assuremodels.data import Floats, each_distinct, mean_log
 
-_NARROW, _SPACING = 24.0, 0.4  # the components' degrees of freedom, and their gaps in logs
-_MOST_DF = 1e4  # as good as infinite
-_STEPS = 100  # of EM, which is smoother for stopping short
-_LATTICE = (0.1, 0.25)  # in log variance and log df: units are interpolated on it
-_FARTHEST = 30.0  # in logs from the median: beyond it a standard error is taken as it is
-_FEWEST_FOR_TREND = 10  # units
-_SLOPES = (-3.0, 3.0)  # of log variance on log size, where a mean's is -1
+# Each component's degrees of freedom, and the gap between components in log variance. The gap is
+# under one and a half of a component's standard deviations, so that they overlap smoothly.
+_NARROW, _SPACING = 24.0, 0.4
+_MOST_DF = 1e4  # the degrees of freedom of a component that is as good as a point
+_STEPS = 100  # iterations of EM: stopping short of convergence leaves a smoother mixture
+# The steps, in log variance and in log df, of the lattice on which units are binned and
+# interpolated, so that the work on components does not grow with the number of units.
+_LATTICE = (0.1, 0.25)
+_FARTHEST = 30.0  # log standard errors are clipped this far from the median, to bound the lattice
+_FEWEST_FOR_TREND = 10  # with fewer units, variances get no trend in the sample size
+_SLOPES = (-3.0, 3.0)  # the range for the slope of log variance on log(df + 1); a mean's is -1
 
 
 class VarianceMixture(NamedTuple):
-    """sigma^2 / (size^2 (df + 1)^slope) is exp(level) d0 / chi2(d0), for a random component."""
+    """A prior for the true variances sigma^2: a mixture of inverse gammas around a trend.
+
+    The trend is `size`^2 (df + 1)^`slope`. In component k, which has the probability `weights[k]`,
+    sigma^2 over the trend is exp(`levels[k]`) d0 / chi2(d0), with d0 = `prior_df[k]`.
+    """
 
     size: float
     slope: float
@@ -32,7 +40,11 @@ class VarianceMixture(NamedTuple):
 
     @classmethod
     def of(cls, se: Floats, df: Floats) -> "VarianceMixture":
-        """The mixture that these standard errors suggest."""
+        """The mixture fitted to standard errors `se` that have `df` degrees of freedom.
+
+        The trend is a regression of log variances on log(df + 1). The components lie on a grid that
+        covers the variances about that trend, and their weights are fitted by EM on binned units.
+        """
         slope, sizes = 0.0, np.log1p(df)
         if len(df) >= _FEWEST_FOR_TREND and np.ptp(sizes) > 1e-9:
             sizes -= sizes.mean()
@@ -62,7 +74,10 @@ class VarianceMixture(NamedTuple):
         return mixture._replace(weights=totals / totals.sum())
 
     def __call__(self, se: Floats, df: Floats) -> Floats:
-        """E[sigma | se], for each row of `se`."""
+        """The moderated standard errors E[sigma | se], for each row of `se`.
+
+        The log of their ratio to `se` is computed on a lattice, and interpolated bilinearly.
+        """
         across, up = self._places(se, df)
         column, row = (np.floor(place).astype(np.intp) for place in (across, up))
         across, up = across - column, up - row
@@ -73,12 +88,17 @@ class VarianceMixture(NamedTuple):
         return se * np.exp(left + across * (right - left))
 
     def _places(self, se: Floats, df: Floats) -> tuple[Floats, Floats]:
+        """Each unit's coordinates on the lattice, in steps: detrended log variance, and log df."""
         logs = np.log(se) - (np.log(self.size) + self.slope / 2 * np.log1p(df))
         logs = np.clip(logs, -_FARTHEST, _FARTHEST, out=logs)
         return logs * (2 / _LATTICE[0]), np.log(df) / _LATTICE[1]
 
     def _chances(self, logs: Floats, log_df: Floats) -> Floats:
-        """The posterior probability of each component, along a last axis. The ratios are F."""
+        """The posterior probability of each component, along a new last axis.
+
+        `logs` are the logs of estimated variances over their trend. Within a component, such a
+        variance over exp(level) has the distribution F(df, d0).
+        """
         df, d0 = np.exp(log_df)[..., None], self.prior_df
         ratio = logs[..., None] - self.levels + np.log(df / d0)
         density = df * ratio - (df + d0) * np.log1p(np.exp(ratio))
@@ -87,7 +107,11 @@ class VarianceMixture(NamedTuple):
         )
 
     def _log_ratio(self, logs: Floats, log_df: Floats) -> Floats:
-        """log(E[sigma | se] / se). The Gamma functions' ratio is within 0.02% of its stand-in."""
+        """log(E[sigma | se] / se), at the detrended log variances `logs` and at `log_df`.
+
+        Each component's posterior is an inverse gamma. Its mean of sigma needs a ratio of gamma
+        functions, which the root of d0 + df - 1.5 replaces to within 0.02%.
+        """
         df, d0 = np.exp(log_df)[..., None], self.prior_df
         squares = (d0 * np.exp(self.levels - logs[..., None]) + df) / (d0 + df - 1.5)
         return np.log(np.sum(self._chances(logs, log_df) * np.sqrt(squares), axis=-1))

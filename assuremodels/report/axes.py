@@ -1,4 +1,4 @@
-"""What all plots share. They can be read in grey, and show users' names as plain text."""
+"""Helpers for all plots, which must be legible in grey and show users' names as plain text."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,9 +15,11 @@ else:  # matplotlib is slow to import, so that waits for the first plot
 
 _PLAIN_POWERS = (-3, 5)  # tick labels beyond these powers of ten would run together
 _LEGEND_MARKER = 5  # points, however small the markers in a crowded plot are
-_LONGEST = 40  # characters in a unit's name
-_HEADROOM = 0.07  # of the axes' height, added for each row of the legend
-_GAPS = (4, 12, 20, 30, 42, 56)  # points, between a unit and the places tried for its name
+_LONGEST = 40  # characters of a unit's name that are shown
+_HEADROOM = 0.07  # the share of the axes' height that is added for each row of the legend
+# The distances, in points, at which a name is tried beside its marker.
+_GAPS = (4, 12, 20, 30, 42, 56)
+# The directions in which a name is tried, best first: right, left, above, below, then diagonals.
 _ANGLES = np.pi / 6 * np.array([0, 6, 3, 9, 1, 5, 11, 7, 2, 4, 10, 8])
 
 
@@ -31,25 +33,36 @@ def axes(ax: "Axes | None") -> "Axes":
 
 
 def plain(text: str) -> str:
-    """The text as a legend or a tick must be given it, to show it as it is."""
+    """`text` escaped so that matplotlib shows it as it is, in a legend or a tick's label.
+
+    Otherwise dollar signs would start mathematics, and a leading underscore would hide a legend
+    entry.
+    """
     return ("\N{ZERO WIDTH SPACE}" * text.startswith("_") + text).replace("$", r"\$")
 
 
 def unit_name(label: object) -> str:
-    """A row's label, short enough for a plot."""
+    """A unit's index label as text, with a MultiIndex's levels joined, cut to fit a plot."""
     text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
 
 
 def name_rows(ax: "Axes", labels: Sequence[str]) -> None:
-    """Put the labels at heights 0, -1, -2 and so on, which no scale but a linear one can show."""
+    """Label the rows of a plot on its vertical axis, at the heights 0, -1, -2 and so on.
+
+    The axis is made linear, since a log scale cannot show those heights.
+    """
     ax.set_yscale("linear")
     ax.set_yticks(-np.arange(len(labels)), labels)
     ax.set_ylim(0.5 - len(labels), 0.5)
 
 
 def name_points(ax: "Axes", points: Floats, names: Sequence[str]) -> None:
-    """Put each name in the nearest free place, with a line to its point if that is far."""
+    """Write each of `names` beside its point, where it overlaps least with markers and names.
+
+    Places are tried from the nearest outward, and one that is not adjacent gets a line to its
+    point.
+    """
     if not names:
         return
     from matplotlib.font_manager import FontProperties
@@ -87,7 +100,11 @@ def name_points(ax: "Axes", points: Floats, names: Sequence[str]) -> None:
 def finish(
     ax: "Axes", xlabel: str, ylabel: str, note: str | None = None, room: bool = True
 ) -> "Figure":
-    """Label the axes, put any legend in `room` made above the data or else above the axes."""
+    """Label the axes, add a legend if anything has a label, and return the figure.
+
+    With `room`, the vertical axis is extended to hold the legend above the data. Otherwise the
+    legend goes above the axes. `note` is its title.
+    """
     from matplotlib.ticker import ScalarFormatter
 
     for axis in (ax.xaxis, ax.yaxis):

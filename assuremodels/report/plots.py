@@ -14,10 +14,11 @@ from assuremodels.report.axes import Axes, Figure, axes, finish, name_points, na
 _STYLES: tuple[Any, ...] = ("-", "--", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)), (0, (2, 1)))
 # From Okabe and Ito's palette for colour-blind readers. The dashes tell them apart in grey.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#56B4E9")
-_SHOWN = 15_000  # units; more would hide one another
-_SLICES = 150  # of the standard errors, along which a boundary is drawn
-_PER_SLICE = 15  # units, where thresholds differ at the same standard error
-_TAIL = 0.005  # the view reaches past these tails by their distance, and leaves out the rest
+_SHOWN = 15_000  # the most units that are drawn: more would hide one another
+_SLICES = 150  # the number of steps, across and up, in which a rule's boundary is drawn
+# The fewest units behind each median, where thresholds differ at one standard error.
+_PER_SLICE = 15
+_TAIL = 0.005  # the share of estimates in each tail that may be left out of view as outliers
 _WIDE = 30.0  # standard errors that span more than this factor get a log scale
 _FEW_POINTS = 20  # a curve with no more is drawn as separate points
 
@@ -30,7 +31,11 @@ def welfare(
     unit: str,
     alpha: float,
 ) -> "Figure":
-    """A welfare curve in its bands, with a line at each of `marks`."""
+    """Plot a welfare `curve` inside its pointwise and simultaneous bands at level 1 - `alpha`.
+
+    Values that are near the best are marked along the bottom, and each of `marks`, such as the
+    fitted value, gets a vertical line. `unit` names the units of welfare.
+    """
     ax, curve = axes(ax), curve.sort_values("value")
     x, few = curve["value"].to_numpy(), len(curve) <= _FEW_POINTS
     for kind, grey in (("simultaneous", "0.9"), ("pointwise", "0.75")):
@@ -51,6 +56,10 @@ def welfare(
 
 
 def _view(values: Floats) -> tuple[float, float]:
+    """The limits of an axis that shows all `values` except gross outliers, with a margin.
+
+    It reaches beyond the central 99% of the values by at most their own range.
+    """
     lo = np.quantile(values, _TAIL, method="higher")
     hi = np.quantile(values, 1 - _TAIL, method="lower")
     reach = (hi - lo) or np.inf
@@ -60,7 +69,12 @@ def _view(values: Floats) -> tuple[float, float]:
 
 
 def _boundary(scale: Floats, thresholds: Floats, spread: float) -> tuple[Floats, Floats, bool]:
-    """Points along thresholds sorted by scale, and whether they are medians of unequal ones."""
+    """The points through which to draw a rule's boundary, and whether they are medians.
+
+    The `thresholds` are sorted by `scale`. If their total variation is small beside `spread`, they
+    are taken for a function of the scale, and thinned. Otherwise they depend on more than the
+    scale, and each slice of units gives its median.
+    """
     jumps = np.abs(np.diff(thresholds))
     if jumps.sum() < 4 * spread:  # a function of the standard error alone varies little in all
         kept = np.flatnonzero(np.diff(np.cumsum(np.append(0, jumps)) // (spread / _SLICES)))
@@ -80,9 +94,10 @@ def decisions(
     rules: Mapping[str, Selection],
     names: Mapping[int, str],
 ) -> "Figure":
-    """Estimates against their standard errors, the first rule's selection, and all boundaries.
+    """Plot the estimates against their standard errors, with the boundary of each of `rules`.
 
-    The units at the places in `names` are labelled.
+    Markers are filled for the units that the first rule selects. The units at the positions in
+    `names` are labelled, and always drawn. The legend says if others are thinned or out of view.
     """
     ax, units, family = axes(ax), problem.units, problem.family
     order = np.argsort(units.stated, kind="stable")
@@ -133,7 +148,10 @@ def decisions(
 
 
 def gains(ax: "Axes | None", rules: pd.DataFrame, unit: str, alpha: float) -> "Figure":
-    """The fitted rule's gain over each other rule, with its interval."""
+    """Plot the fitted rule's gain in welfare over each other rule, with its interval.
+
+    `rules` is the table of comparisons, whose first row is the fitted rule itself.
+    """
     ax, rules = axes(ax), rules.iloc[1:]
     places = -np.arange(len(rules))
     ax.axvline(0, color="0.6", linewidth=1)
@@ -152,7 +170,10 @@ def cost_path(
     unit: str,
     ylabel: str,
 ) -> "Figure":
-    """A coefficient, or else the number selected, at each cost, beside the model's `own` cost."""
+    """Plot a `coefficient`, or else the number selected, against the cost at which it was refitted.
+
+    A vertical line marks the model's `own` cost, if that is in the range.
+    """
     ax, path = axes(ax), path.sort_values("cost")
     name = coefficient or "n_selected"
     values = path.get(f"{name} (coef)", path.get(name, np.full(len(path), np.nan)))
@@ -164,7 +185,7 @@ def cost_path(
 
 
 def boxes(ax: "Axes | None", runs: Mapping[str, Floats], label: str) -> "Figure":
-    """A box for each method's runs, the first at the top."""
+    """Draw a horizontal box plot of each method's simulated `runs`, the first at the top."""
     ax = axes(ax)
     ax.boxplot(
         list(runs.values()),

@@ -14,10 +14,11 @@ from assuremodels.priors import LEAST_SPREAD, Prior, has_covariates
 from assuremodels.report.axes import Axes, Figure, axes, finish
 from assuremodels.report.tables import WIDTH, Report, ReportTable
 
-_STREAM = 2025  # keeps draws apart from any data that the user made with the same seed
-_MAX_ROWS = 30  # of a printed table; a longer one loses its middle
+_STREAM = 2025  # joins the seed, so that draws differ from any data that the user made with it
+_MAX_ROWS = 30  # the most rows of a printed table; a longer one loses its middle
 _MAX_LABEL = 50  # characters of a covariate's name that leave room for its coefficient
-_LEAST_SHARE = 1e-6  # on a log scale: one unit in a million, for a prior's tails fall without end
+# The bottom of a log axis: one unit in a million. A prior's tails would fall without end.
+_LEAST_SHARE = 1e-6
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"color": "black"},
     "dashes": {"color": "black", "ls": "--", "lw": 1},
@@ -64,6 +65,7 @@ class FittedPrior:
         self._numbers = prior.numbers(units)
 
     def __getattr__(self, name: str) -> Any:
+        """One of the figures that this kind of prior reports, such as `tau2`. Arrays are copied."""
         numbers = self.__dict__.get("_numbers", {})  # absent while a pickle is being loaded
         if name not in numbers:
             raise AttributeError(f"This prior has no {name!r}. It has {['coef', *numbers]}.")
@@ -71,6 +73,7 @@ class FittedPrior:
         return value.copy() if isinstance(value, np.ndarray) else value
 
     def __dir__(self) -> list[str]:
+        """The attributes for tab completion: this prior's figures, and `llf` only if it has one."""
         absent = set() if "llf" in self._numbers else {"llf", "mean_loglik"}
         return list({*super().__dir__(), *self._numbers} - absent)
 
@@ -110,6 +113,11 @@ class FittedPrior:
         return np.where(prior.std() > 2 * LEAST_SPREAD, prior.rvs(random_state=rng), prior.mean())
 
     def _parts(self) -> tuple[str, list[ReportTable]]:
+        """What the text and HTML displays share: a description, and tables of figures.
+
+        The tables are of the coefficients, if there are covariates, and of the atoms, if there are
+        any.
+        """
         text = f"{self._prior.describe(self._labels)} Fitted to {self.nobs:,} units"
         if "llf" in self._numbers:
             text += f", with a mean log-likelihood of {self.mean_loglik:.4g}"
@@ -161,7 +169,7 @@ class FittedPrior:
 
 
 def _distinct(values: Floats) -> list[str]:
-    """Four significant digits, or as many more as tell the values apart."""
+    """A prior's atoms as aligned text, to four significant digits or as many as tell them apart."""
     for digits in range(4, np.finfo(float).precision):
         texts = [f"{value:#.{digits}g}" for value in values]
         if len(set(texts)) == len(texts):
@@ -171,6 +179,7 @@ def _distinct(values: Floats) -> list[str]:
 
 
 def _table(header: list[str], labels: Sequence[str], values: Floats) -> ReportTable:
+    """A table of `labels` and `values`. Long labels are cut, and a long list loses its middle."""
     labels = [t if len(t) <= _MAX_LABEL else t[: _MAX_LABEL - 3] + "..." for t in labels]
     rows = [[name, f"{value:#.4g}"] for name, value in zip(labels, values, strict=True)]
     if len(rows) > _MAX_ROWS:
@@ -179,6 +188,7 @@ def _table(header: list[str], labels: Sequence[str], values: Floats) -> ReportTa
 
 
 def _narrow(table: ReportTable) -> str:
+    """A table of two columns as compact text, which is not stretched to a report's width."""
     width = max(len(name) for name, _ in [table.head, *table.body])
     rows = (f"{name:<{width}}{value:>12}".rstrip() for name, value in table.body)
     return "\n".join([f"{table.head[0]:>{width}}{table.head[1]:>12}", *rows])

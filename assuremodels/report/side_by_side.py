@@ -8,11 +8,12 @@ from typing import Any
 from assuremodels._tools import arguments, number, term_of
 from assuremodels.report.tables import Report, ReportTable
 
+# A p-value gets a star for each of these that it is under, by convention.
 _STARS = (0.1, 0.05, 0.01)
 
 
 def footer(digits: int = 4) -> dict[str, Callable[[Any], str]]:
-    """The rows under the coefficients."""
+    """The rows under the coefficients: each label, with a function from results to its text."""
     return {
         "Method": lambda results: results.method,
         "N": lambda results: str(results.nobs),
@@ -24,6 +25,10 @@ def footer(digits: int = 4) -> dict[str, Callable[[Any], str]]:
 
 
 def _cells(results: Any, stars: bool, digits: int) -> dict[str, tuple[str, str]]:
+    """One fit's column: for each coefficient, its value with any stars, and its standard error.
+
+    A standard error is in parentheses, and is blank if it is NaN.
+    """
     columns = results.params.index, results.params, results.bse, results.pvalues
     return {
         name: (
@@ -35,7 +40,10 @@ def _cells(results: Any, stars: bool, digits: int) -> dict[str, tuple[str, str]]
 
 
 def _matching(names: list[str], given: str | Sequence[str], argument: str) -> list[str]:
-    """The rows that are named, in that order. A term such as C(zone) names all its levels."""
+    """The row `names` that the user's `given` names or terms pick out, in the order given.
+
+    A term such as C(zone) picks all its levels. One that matches nothing is an error in `argument`.
+    """
     found = []
     for term in [given] if isinstance(given, str) else given:
         own = [name for name in names if term in (name, term_of(name))]

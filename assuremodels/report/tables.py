@@ -1,4 +1,4 @@
-"""Tables that print as text, HTML, LaTeX and CSV, in each of which users' text stays text."""
+"""Tables that print as text, HTML, LaTeX and CSV, with users' text escaped for each format."""
 
 import csv
 import html
@@ -15,20 +15,20 @@ from statsmodels.iolib.table import SimpleTable
 
 from assuremodels.report import latex
 
-WIDTH = 78
+WIDTH = 78  # characters across a text report, as in statsmodels' summaries
 _PAGE = 64  # characters across a line of LaTeX's article class
 _GAP = 2  # spaces between columns, where there is room
 _NUMBER = re.compile(r"-?(\d[\d.,]*(e[-+]\d+)?|inf)\**")
 
 
 def _inert(text: str) -> str:
-    """The text, so marked that a spreadsheet does not run it as a formula."""
+    """A CSV cell, with an apostrophe in front if a spreadsheet would run it as a formula."""
     risky = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
     return "'" + text if risky else text
 
 
 def wrap(text: str, width: int, indent: str = "") -> list[str]:
-    """The text on lines of at most `width`."""
+    """`text` as lines of at most `width`, all but the first indented. Empty text gives one line."""
     return textwrap.wrap(text, width, subsequent_indent=indent, break_on_hyphens=False) or [""]
 
 
@@ -43,20 +43,28 @@ class ReportTable(SimpleTable):
         super().__init__(self._rows())
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the table as its arguments, from which statsmodels' cells are rebuilt."""
         return ReportTable, (self.body, self.head, self.footer)
 
     def _rows(self) -> list[list[str]]:
+        """All rows of text, with the header first if there is one."""
         return [self.head] * bool(self.head) + self.body
 
     def _widths(self) -> Any:
+        """The length of the longest text in each column."""
         return np.array([max(map(len, column)) for column in zip(*self._rows(), strict=True)])
 
     @property
     def is_wide(self) -> bool:
-        """Whether it could overrun a page in type of the usual size."""
+        """Whether the table could overrun a LaTeX page in type of the usual size."""
         return bool(np.sum(self._widths() + _GAP) > _PAGE)
 
     def as_text(self, **options: Any) -> str:
+        """The table as plain text, `WIDTH` characters wide if its figures allow.
+
+        Without a header, each row's prose is wrapped beside its label. With one, figures are
+        aligned right, and the labels are wrapped in the room that is left.
+        """
         widths = self._widths()
         if not self.head:
             first = widths[0] + _GAP
@@ -79,6 +87,8 @@ class ReportTable(SimpleTable):
         return "\n".join(lines)
 
     def as_html(self, **options: Any) -> str:
+        """The table as HTML, with text escaped, labels aligned left and figures right."""
+
         def cell(tag: str, align: str, text: str) -> str:
             style = f"text-align:{align};padding:0.15em 0.6em"
             return f'<{tag} style="{style}">{html.escape(text)}</{tag}>'
@@ -93,6 +103,7 @@ class ReportTable(SimpleTable):
         return "\n".join([opening, *rows, "</table>"])
 
     def as_latex_tabular(self, center: bool = True, booktabs: bool = False, **options: Any) -> str:
+        """The bare LaTeX `tabular`, centred by default, under the name that statsmodels uses."""
         text = latex.tabular(self.head, self.body, self.footer, booktabs, panel=False)
         return f"\\begin{{center}}\n{text}\n\\end{{center}}" if center else text
 
@@ -103,6 +114,7 @@ class ReportTable(SimpleTable):
         return Report("", [self], []).as_latex(caption, label, booktabs)
 
     def as_csv(self, **options: Any) -> str:
+        """The table as CSV, with any cell that a spreadsheet would run as a formula made inert."""
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in self._rows())
         return text.getvalue()
@@ -117,6 +129,7 @@ class Report(Summary):
         self.extra_txt = "\n".join(" ".join(note.splitlines()) for note in notes)
 
     def _notes(self) -> list[str]:
+        """The notes, one for each line of `extra_txt`, where statsmodels keeps them."""
         return (self.extra_txt or "").splitlines()
 
     def as_text(self) -> str:

@@ -6,15 +6,19 @@ import pandas as pd
 from assuremodels.procedures import Problem
 from assuremodels.report.axes import Axes, Figure, axes, finish, name_rows, plain, unit_name
 
-_NAMED = 120  # the most units for whose names a new figure grows
-_ROW, _MARGINS = 8.5, 110  # points: for each name, and around them all
-_SHOWN = 1000  # units; more would hide one another
+_NAMED = 120  # the most units that a new figure is made tall enough to name
+_ROW, _MARGINS = 8.5, 110  # the height in points of each name's row, and of the margins
+_SHOWN = 1000  # the most units that are drawn: more would hide one another
 
 
 def plot_units(
     given: "Axes | None", table: pd.DataFrame, problem: Problem, unit: str, alpha: float
 ) -> "Figure":
-    """A line for each row of `table`, the best at the top."""
+    """Plot each unit's posterior mean and interval from `table`, the best payoff at the top.
+
+    Selected units are black. Units are named if there is room, on the `given` axes or in a new
+    figure, and are otherwise shown by rank. `unit` names the units of the means.
+    """
     ax, count, cost = axes(given), len(table), problem.units.cost
     figure = ax.figure.figure
     if given is None and count <= _NAMED:

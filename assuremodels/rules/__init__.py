@@ -1,4 +1,8 @@
-"""Classes of threshold rules: parameters to thresholds, with a start and a search region."""
+"""Classes of threshold rules, each a map from parameters to the units' thresholds.
+
+A class also says where a search for its best member should look. `RULES` registers the classes by
+their terms in a formula.
+"""
 
 from assuremodels.rules.among import AmongRule
 from assuremodels.rules.base import (

@@ -13,7 +13,10 @@ from assuremodels.rules.simplex import SimplexRule
 
 @dataclass(frozen=True, eq=False)
 class AmongRule(SimplexRule):
-    """A weighted mean of the candidates; unless `convex`, one of them has all the weight."""
+    """A weighted mean of thresholds that the user gave, the *candidates*.
+
+    Unless `convex`, one candidate has all the weight.
+    """
 
     convex: bool
 
@@ -21,21 +24,28 @@ class AmongRule(SimplexRule):
 
     @property
     def climbs(self) -> bool:  # type: ignore[override]
+        """Whether the search may leave its starts: only if mixtures of candidates are allowed."""
         return self.convex
 
     @classmethod
     def build(cls, family: Family, units: Units, **options: Any) -> "AmongRule":
+        """The class with a weight for each of the units' candidates, mixed if ``convex=True``."""
         return cls(family, units.candidates.shape[1], options.get("convex", False))
 
     def param_names(self, labels: Labels) -> list[str]:
         return list(labels.candidates)
 
     def describe(self, params: Floats, labels: Labels) -> str:
+        """The chosen candidate's expression, or the weighted sum of several, for the summary."""
         if params.max() == 1:
             return labels.candidates[int(np.argmax(params))]
         return self.mixture_text(params, [f"({text})" for text in labels.candidates])
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
+        """The candidates' mean with the weights `params`, shifted by the rise `extra` in cost.
+
+        Candidates without weight are skipped, since they may be infinite.
+        """
         mixed = np.flatnonzero(params)
         with np.errstate(invalid="ignore"):  # a mixture of "always" and "never" is never
             mixture = np.dot(units.candidates[:, mixed], params[mixed])
@@ -43,13 +53,15 @@ class AmongRule(SimplexRule):
         return np.where(np.isnan(mixture), np.inf, mixture)
 
     def surplus(self, params: Floats, units: Units) -> Floats:
+        """The rise in cost that would put each unit on its threshold: (Y - delta) / exposure."""
         return (units.y - self.thresholds(params, units)) / self.family.exposure(units.scale)
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
+        """Each candidate alone and, if mixtures are allowed, their equal mixture."""
         return super().starts(units, guide) if self.convex else self.corners()
 
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
-        """Without mixing, the value is the position of the one candidate that is used."""
+        """The axis of a welfare curve: one candidate's weight or, without mixing, which is used."""
         if self.convex:
             return super().axis(params, index, units, names)
 

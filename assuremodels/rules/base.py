@@ -1,4 +1,4 @@
-"""What a class of threshold rules supplies."""
+"""The interface of a class of threshold rules, delta(z; b) in the paper."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,40 +13,48 @@ from assuremodels.families import Family, Summand
 from assuremodels.priors import Prior
 from assuremodels.search import Optimum, Surface
 
-Extra = Floats | float  # added to each unit's cost, to meet a constraint
-Bounds = tuple[Floats, Floats]  # the user's, with NaN for a side left open
+Extra = Floats | float  # added to each unit's cost: the shadow price of a limit
+Bounds = tuple[Floats, Floats]  # lower and upper bounds on the parameters. NaN leaves a side open
 Guide = Callable[[], Prior]  # fits the prior that guides a search, when it is first called
-Search = Callable[[Summand, Guide], Optimum]
+Search = Callable[[Summand, Guide], Optimum]  # finds the point that maximises the sum of a summand
 
-_DIFFERENCE = 1e-6  # the step of a finite difference, as a share of the parameter's range
-POINTS = 201
-_SWEEP = 3.5  # how far a curve takes the median threshold, in standard errors
+_DIFFERENCE = 1e-6  # the step of a finite difference, relative to the parameter's range or size
+POINTS = 201  # the number of values on a welfare curve: enough for it to look smooth
+_SWEEP = 3.5  # how far a welfare curve moves the median threshold each way, in standard errors
 
 
 class Axis(NamedTuple):
-    """What varies, in words; its value at the fit; its default values; the parameters at any."""
+    """The horizontal axis of a welfare curve: one path through a class of rules.
+
+    It has a `label`, its value at the `fitted` rule, the default `values` at which to draw the
+    curve, and a function that gives the rule's `params` at any value.
+    """
 
     label: str
     fitted: float
     values: Floats
-    params: Callable[[float], Floats] | None  # None if what varies is the cost
+    params: Callable[[float], Floats] | None  # None if the axis is the cost
 
 
 @dataclass(frozen=True, eq=False)
 class RuleClass(ABC):
-    """Parameters to thresholds. Only three methods are needed; the others make it faster.
+    """A class of threshold rules: a map from parameters to each unit's threshold.
 
-    The search moves a *point*, which is the parameter vector unless `params_at` says otherwise.
+    A new class needs only `param_names`, `thresholds` and `region`. The other methods have general
+    defaults, which a class overrides for speed or for better text. The search moves a *point*,
+    which is the parameter vector unless `params_at` says otherwise.
     """
 
     family: Family
 
-    name: ClassVar[str]  # its rule term
-    families: ClassVar[tuple[str, ...] | None] = None  # those that it suits, or None for all
+    name: ClassVar[str]  # the term that names the class in a formula
+    # The families that the class suits, or None for all.
+    families: ClassVar[tuple[str, ...] | None] = None
     prior: ClassVar[type[Prior] | None] = None  # guides the search, if not the family's conjugate
-    has_plugin: ClassVar[bool] = False  # whether that prior's own rule is in the class
+    # Whether the class contains that prior's Bayes rule, the plug-in.
+    has_plugin: ClassVar[bool] = False
     screen: ClassVar[bool] = True  # whether the search should start from all over the region
-    climbs: ClassVar[bool] = True  # whether it may leave its starts
+    climbs: ClassVar[bool] = True  # whether the search may move on from its starting points
     # Whether thresholds come from a user's function or estimator.
     runs_foreign_code: ClassVar[bool] = False
     takes_bounds: ClassVar[bool] = True  # whether users may give the region
@@ -59,65 +67,81 @@ class RuleClass(ABC):
 
     @abstractmethod
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
-        """Each unit's threshold, which never depends on `units.y`."""
+        """Each unit's threshold under `params`, when its cost is raised by `extra`.
+
+        A threshold must never depend on `units.y`, or the estimate of welfare would be biased.
+        """
 
     @abstractmethod
     def region(self, units: Units) -> Bounds:
-        """The default box of points."""
+        """The lower and upper corners of the box that is searched if the user gives no bounds."""
 
     @classmethod
     def build(cls, family: Family, units: Units, **options: Any) -> "RuleClass":
-        """The class for these units."""
+        """The class, set up for these units and with the model's `options`, such as ``rule=``."""
         return cls(family)
 
     def describe(self, params: Floats, labels: Labels) -> str:
-        """The threshold written out, with its numbers."""
+        """The threshold as text for the summary: by default, the class's name and parameters."""
         pairs = zip(self.param_names(labels), params, strict=True)
         return f"{self.name}({', '.join(f'{name} = {value:.4g}' for name, value in pairs)})"
 
     def role(self, labels: Labels) -> str:
-        """What its parameters do, as a heading."""
+        """What the parameters mean, in a few words, to head the table of coefficients."""
         return "Parameter"
 
     def significance(self, params: Floats, labels: Labels) -> float | None:
-        """The level of the one-sided test that this member is, if it is one."""
+        """The level of the one-sided test that the rule with `params` amounts to, or None."""
         return None
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
-        """Points from which to search, the most trusted first."""
+        """Points from which to search, the most promising first: by default, the region's centre.
+
+        `guide()` fits a prior, for classes that start from its Bayes rule at the cost plus `extra`.
+        """
         return [np.mean(self.region(units), axis=0)]
 
     def search(self, units: Units, bounds: Bounds | None) -> Search:
-        """The search without a constraint."""
+        """A function that maximises any summand over the class, within `bounds` and with no limit.
+
+        What depends only on the units is prepared once, so that refits can share it.
+        """
         surface = surface_of(self, units, bounds)
         return lambda summand, guide: surface.maximise(summand, self.starts(units, guide))
 
     def plugin_params(self, prior: Any, units: Units, extra: Extra = 0.0) -> Floats:
-        """The parameters of the guiding prior's rule, where `has_plugin`.
+        """The parameters of `prior`'s Bayes rule at the cost plus `extra`, if `has_plugin`.
 
-        They are infinite for a prior without variance, and NaN if `extra` takes the rule out of
-        the class.
+        They are infinite for a prior without variance, and NaN if `extra` takes the rule out of the
+        class.
         """
         raise NotImplementedError
 
     def params_at(self, point: Floats) -> Floats:
-        """The parameters at a point of the search."""
+        """The parameters at a `point` of the search. By default they are the point itself."""
         return point
 
     def estimable(self, count: int) -> Bools:
-        """Which of the `count` parameters have standard errors."""
+        """Which of the `count` parameters get standard errors. By default all do."""
         return np.ones(count, dtype=bool)
 
     def prepared(self, units: Units, bounds: Bounds | None) -> "RuleClass":
-        """The class as it is searched and scored on the very units that it was built from."""
+        """The class as it is searched and scored on the very units that it was built from.
+
+        A class may rescale its search or cross-fit here. New units meet the class as it was built.
+        """
         return self
 
     def for_costs(self, units: Units) -> "RuleClass":
-        """The class for the same units at other costs."""
+        """The class for the same units at other costs, which may need other parameters."""
         return self
 
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
-        """The rules that differ from these parameters in the one at `index`."""
+        """The axis of a welfare curve that varies the parameter at `index` and holds the others.
+
+        Its range moves the median threshold well beyond the noise each way, and includes the fitted
+        value. `names` are the parameters' labels.
+        """
 
         def moved(value: float) -> Floats:
             return np.where(np.arange(len(params)) == index, value, params)
@@ -132,7 +156,11 @@ class RuleClass(ABC):
         return Axis(names[index], value, np.linspace(lo, hi, POINTS), moved)
 
     def surplus(self, params: Floats, units: Units) -> Floats:
-        """The rise in cost that would put each unit on its threshold."""
+        """The rise in cost that would put each unit exactly on its threshold.
+
+        Limits rank the units by this surplus. The first guess assumes that thresholds move one for
+        one with the break-even observation. If they do not, each unit's root is found numerically.
+        """
 
         def shortfall(extra: Floats, rows: Ints) -> Floats:
             everyone = np.zeros(len(units))
@@ -148,7 +176,11 @@ class RuleClass(ABC):
         return increasing_roots(shortfall, guess, width)
 
     def jacobian(self, point: Floats, units: Units, extra: Extra, thresholds: Floats) -> Floats:
-        """The thresholds' derivatives at a point: coordinates by units."""
+        """The derivatives of the thresholds with respect to the point, as coordinates by units.
+
+        `thresholds` are those at `point`. The default takes finite differences toward the region's
+        centre.
+        """
         lo, hi = self.region(units)
         steps = _DIFFERENCE * (hi - lo) * np.where(point > (lo + hi) / 2, -1, 1)
         jacobian = np.zeros((len(point), len(units)))
@@ -160,7 +192,11 @@ class RuleClass(ABC):
 
 
 def surface_of(rule: RuleClass, units: Units, bounds: Bounds | None) -> Surface:
-    """The class as a function of the point, in `bounds` or, where they are open, its region."""
+    """The class in the form that the general search takes: thresholds as a function of a point.
+
+    The box searched is the user's `bounds`. A side that they leave open comes from the class's
+    region, moved if need be so that the box is not empty.
+    """
     lo, hi = rule.region(units)
     if bounds is not None:
         half = (hi - lo) / 2
@@ -182,5 +218,9 @@ def surface_of(rule: RuleClass, units: Units, bounds: Bounds | None) -> Surface:
 
 
 def compass(family: Family, units: Units) -> Floats:
-    """A bounded number for each unit that no coding of x affects, to orient a search's axes."""
+    """Each observation's standardised distance from break-even, squashed into (-1, 1).
+
+    `Frame.of` uses it to orient the axes of a search. It does not depend on how the covariates are
+    coded, so neither does the search.
+    """
     return np.tanh((units.y - family.break_even(units)) / family.noise(units))

@@ -1,4 +1,8 @@
-"""`close`: the parametric CLOSE-GAUSS class, (3.4) to (3.6)."""
+"""`close`: the Bayes rules of the parametric CLOSE-GAUSS priors, (3.4) to (3.6).
+
+The prior's mean is linear in sigma and its variance is a power of sigma, so the threshold is K +
+sigma^power (x'b + c sigma). At a fixed power the class is linear, which the search exploits.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,17 +17,18 @@ from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass, Search, com
 from assuremodels.rules.linear import REACH, ShrinkRule, coordinates_in, index_text, scaled, target
 from assuremodels.search import Ball, Frame, Optimum, tempered
 
-_POWERS = (-2.0, 4.0)  # the range of the power, which holds every plug-in's
-_SEARCHED_POWERS = (0.0, 1.0, 2.0, 3.0)
-_SHARE = 0.4  # of a linear class's effort, spent at each of those powers
-_FREED = 3  # how many of their peaks are climbed with the power free
-_START_POWERS = (0.0, 2.0)  # beside the plug-in's: those of `cutoff` and `shrink`
-_SHIFTED_POWERS = (0.5, 2.0)  # under a constraint, whose shift undoes the intercept at power 0
+_POWERS = (-2.0, 4.0)  # the range of the power, which holds every plug-in rule's
+_SEARCHED_POWERS = (0.0, 1.0, 2.0, 3.0)  # the fixed powers at which b and c are searched first
+_SHARE = 0.4  # the share of a linear class's search effort that is spent at each fixed power
+_FREED = 3  # how many of the best of those optima are then improved with the power free
+_START_POWERS = (0.0, 2.0)  # the powers of `cutoff` and `shrink`, tried beside the plug-in's
+# Those tried under a limit. At power 0 its shadow price would cancel the intercept.
+_SHIFTED_POWERS = (0.5, 2.0)
 
 
 @dataclass(frozen=True, eq=False)
 class CloseRule(RuleClass):
-    """K + sigma^power (x'b + c sigma), with parameters (b, c, power)."""
+    """Thresholds K + sigma^power (x'b + c sigma), with the parameters (b, c, power)."""
 
     linear: ShrinkRule  # the class that supplies the columns of x'b
     # A typical sigma. The search measures sigma against it, so that b need not change with the
@@ -35,20 +40,25 @@ class CloseRule(RuleClass):
 
     @classmethod
     def build(cls, family: Family, units: Units, **options: Any) -> "CloseRule":
+        """The class for these units, whose x'b has the columns that `shrink` would have."""
         return cls(family, ShrinkRule.build(family, units))
 
     def for_costs(self, units: Units) -> "CloseRule":
+        """The class rebuilt for other costs, which decide whether the cost is a column of x'b."""
         return replace(self, linear=self.linear.for_costs(units))
 
     def _design(self, units: Units) -> Floats:
+        """The columns that (b, c) multiplies: those of x'b, and then sigma."""
         return np.column_stack([self.linear.design(units), units.scale])
 
     def param_names(self, labels: Labels) -> list[str]:
+        """The labels of b, c and the power. One that a covariate already has gets a suffix."""
         names = self.linear.param_names(labels)
         added = [(labels.scale, "c"), ("power", "of sigma")]
         return names + [f"{name} ({role})" if name in names else name for name, role in added]
 
     def describe(self, params: Floats, labels: Labels) -> str:
+        """The threshold K + (x'b + c * se) * se^power as text, with its fitted numbers."""
         scale = operand(labels.scale)
         index = index_text(params[:-1], [*self.linear.param_names(labels), scale])
         index = f"(x'b + c * {scale})" if index == "x'b" else index
@@ -58,34 +68,53 @@ class CloseRule(RuleClass):
         return f"Slope on {operand(labels.scale)}^power"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
+        """K + `extra` + sigma^power (x'b + c sigma), for `params` = (b, c, power)."""
         index = np.dot(self.linear.design(units), params[:-2]) + params[-2] * units.scale
         return units.cost + extra + units.scale ** params[-1] * index
 
     def surplus(self, params: Floats, units: Units) -> Floats:
+        """The rise in cost that would put each unit on its threshold, which moves one for one."""
         return units.y - self.thresholds(params, units)
 
     def params_at(self, point: Floats) -> Floats:
+        """(b, c, power) at a point of the search, which measures sigma against `reference`."""
         return np.append(point[:-1] / self.reference ** point[-1], point[-1])
 
     def jacobian(self, point: Floats, units: Units, extra: Extra, thresholds: Floats) -> Floats:
+        """The exact derivatives of the `thresholds` at a point, as (b, c, power) by units."""
         logs = np.log(units.scale / self.reference)
         by_power = (thresholds - units.cost - extra) * logs
         return np.vstack([self._design(units).T * np.exp(point[-1] * logs), by_power])
 
     def estimable(self, count: int) -> Bools:
+        """Which parameters get standard errors: b and c, but not the power, which is last."""
         return np.arange(count) < count - 1
 
     def prepared(self, units: Units, bounds: Bounds | None) -> "CloseRule":
+        """The class with the median sigma as its `reference`, unless b or c has bounds.
+
+        Measuring sigma against a typical value lets the search change the power without rescaling
+        b.
+        """
         if bounds is not None and not np.isnan(np.array(bounds)[:, :-1]).all():
             return self  # bounds on b and c hold only where the point is the parameters
         return replace(self, reference=float(np.median(units.scale)))
 
     def plugin_params(self, prior: Any, units: Units, extra: Extra = 0.0) -> Floats:
+        """The (b, c, power) of the Bayes rule of a parametric CLOSE `prior`.
+
+        That rule's threshold is K + sigma^2 (K - mean) / variance, with the mean x'coef + slope
+        sigma of (3.5) and the variance exp(log_variance) sigma^exponent of (3.6).
+        """
         linear = np.append(self.linear.cost_less_mean(prior.coef, units, extra), -prior.slope)
         return np.append(scaled(linear, np.exp(-prior.log_variance)), 2 - prior.exponent)
 
     def region(self, units: Units) -> Bounds:
-        """Only the power is bounded. What the standard errors cannot identify is held fixed."""
+        """The box searched, which bounds only the power and fixes what is not identified.
+
+        c is held at 0 if x already spans sigma, and the power at 2 if all standard errors are
+        equal.
+        """
         half = np.full(self.linear.design(units).shape[1] + 1, np.inf)
         if coordinates_in(self.linear.design(units), units.scale) is not None:
             half[-1] = 0.0
@@ -93,24 +122,32 @@ class CloseRule(RuleClass):
         return np.append(-half, lo), np.append(half, hi)
 
     def _frame(self, units: Units, power: float) -> Frame:
-        """The coordinates of b and c at one power, where the class is linear."""
+        """Orthonormal coordinates for b and c at a fixed `power`, where the class is linear."""
         design = self._design(units).T * (self.region(units)[1][:-1, None] > 0)
         multiplier = (units.scale / self.reference) ** power
         metric = tempered(multiplier, units.scale)
         return Frame.of(design * multiplier, metric, compass(self.family, units))
 
     def _start(self, frame: Frame, change: Floats, power: float) -> Floats:
+        """The point at this `power` whose thresholds are nearest to the cost plus `change`.
+
+        `frame` holds the coordinates of b and c at that power.
+        """
         return np.append(frame.basis @ frame.project(change), power)
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
-        """The plug-in, and its projections at other powers."""
+        """Starting points: the guiding prior's Bayes rule, and its projections at other powers."""
         prior: Any = guide()
         change = target(self, units, guide, extra)
         powers = 2 - prior.exponent, *(_SHIFTED_POWERS if np.any(extra) else _START_POWERS)
         return [self._start(self._frame(units, power), change, power) for power in powers]
 
     def search(self, units: Units, bounds: Bounds | None) -> Search:
-        """Search the linear class at several powers, then free the power at the best peaks."""
+        """A search in two stages: over b and c at several fixed powers, then over all parameters.
+
+        The second stage starts from the best optima of the first, and from the guiding prior's
+        rule. With `bounds`, the general search is used instead.
+        """
         if bounds is not None:
             return super().search(units, bounds)
         surface = surface_of(self, units, None)

@@ -1,4 +1,9 @@
-"""`ensemble`: select where a convex mix of predictions of mu reaches the cost, (4.4)."""
+"""`ensemble`: select where a convex combination of predictions of mu reaches the cost, (4.4).
+
+Each *member* predicts a unit's mean, and may use the unit's own estimate to do so. The threshold is
+the estimate at which the combined prediction equals the cost. It is found by interpolating in a
+table of predictions at hypothetical estimates, the *nodes*.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -17,12 +22,15 @@ from assuremodels.rules.simplex import SimplexRule
 # A prediction that curves in the unit's own estimate is interpolated between these points, in
 # marginal standard deviations: 0.03 apart at the centre, and out to 30.
 _CURVED = 0.5 * np.sinh(np.linspace(-4.8, 4.8, 161))
-_STRAIGHT = np.array([-1.0, 1.0])
-_MAD_TO_SD = 1.4826
+_STRAIGHT = np.array([-1.0, 1.0])  # two nodes suffice if every prediction is linear in the estimate
+_MAD_TO_SD = 1.4826  # a normal's standard deviation over its median absolute deviation
 
 
 class _Predictions(NamedTuple):
-    """Each member's prediction (members, units, nodes) at estimates centre + width node."""
+    """A table of predictions, `values`, as members by units by nodes.
+
+    Each is what the member would predict if the unit's estimate were `centre` + `width` * node.
+    """
 
     nodes: Floats
     centre: Floats
@@ -32,7 +40,11 @@ class _Predictions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Members fitted to the same units, with the centre and spread of those units' estimates."""
+    """An ensemble's members, all fitted to the same units.
+
+    `centre` and `spread` are the robust location and scale of those units' estimates. They place
+    the nodes at which predictions are tabulated.
+    """
 
     members: tuple[Member, ...]
     centre: float
@@ -40,15 +52,22 @@ class Panel:
 
     @classmethod
     def fit(cls, members: list[Any], family: Family, units: Units, training: Ints) -> "Panel":
+        """Fit every member to the rows `training`, and note those estimates' median and spread."""
         centre = float(np.median(units.y[training]))
         spread = _MAD_TO_SD * float(np.median(np.abs(units.y[training] - centre)))
         return cls(tuple(fit_member(m, family, units, training) for m in members), centre, spread)
 
     @property
     def nodes(self) -> Floats:
+        """The standardised estimates at which to tabulate: only two if every member is linear."""
         return _STRAIGHT if all(member.straight for member in self.members) else _CURVED
 
     def table(self, units: Units) -> _Predictions:
+        """Every member's prediction for every unit, at each node in place of its own estimate.
+
+        The table does not depend on the units' actual estimates, so neither do thresholds made from
+        it.
+        """
         width = np.hypot(units.scale, self.spread)
         estimates = self.centre + width[:, None] * self.nodes
         values = np.empty((len(self.members), *estimates.shape))
@@ -59,6 +78,7 @@ class Panel:
 
 @compiled_in_order
 def _mix(values: Floats, weights: Floats, unit: int, node: int) -> float:
+    """The members' predictions for one `unit` at one `node`, averaged with `weights`."""
     total = 0.0
     for k in range(len(weights)):
         total += weights[k] * values[k, unit, node]
@@ -67,7 +87,12 @@ def _mix(values: Floats, weights: Floats, unit: int, node: int) -> float:
 
 @compiled_in_order
 def _crossings(nodes: Floats, values: Floats, weights: Floats, cost: Floats) -> Floats:
-    """The node at which each unit's mixed prediction, interpolated, reaches its cost."""
+    """The standardised estimate at which each unit's combined prediction reaches its cost.
+
+    `values` holds the predictions, as members by units by nodes. The crossing is bracketed by
+    bisection and then interpolated, or extrapolated beyond the end nodes. Where the prediction does
+    not rise, the result is minus infinity (always above the cost) or infinity (never).
+    """
     result = np.empty(len(cost))
     for i in range(len(cost)):
         lo, hi = 0, len(nodes) - 1
@@ -84,11 +109,13 @@ def _crossings(nodes: Floats, values: Floats, weights: Floats, cost: Floats) -> 
 
 @dataclass(frozen=True, eq=False)
 class EnsembleRule(SimplexRule):
-    """Weights on members. New units meet members fitted to all rows.
+    """Rules whose parameters are the weights on an ensemble's members.
 
-    Once `prepared`, each unit meets members that were fitted without its fold instead. The folds
-    are drawn from `seed`, and belong to the class: every fit and `welfare` share them.
-    The predictions are then held for the units and for their views, which differ in number.
+    New units meet members that were fitted to all rows, in `panel`. The fitted units are
+    cross-fitted instead, once the class is `prepared`: each meets members fitted without its fold.
+    The folds are drawn from `seed` and belong to the class, so every fit and `welfare` share them.
+    `out_of_fold` holds those predictions by number of rows, for the units and for their views (see
+    `Family.views`).
     """
 
     members: dict[str, str | Foreign]
@@ -101,15 +128,22 @@ class EnsembleRule(SimplexRule):
 
     @classmethod
     def build(cls, family: Family, units: Units, **options: Any) -> "EnsembleRule":
+        """The class for the user's ``members=``, each fitted to all of the units."""
         members = name_members(options.get("members"), family)
         panel = Panel.fit(list(members.values()), family, units, units.known_order())
         return cls(family, len(members), members, DEFAULT_SEED, panel)
 
     @property
     def runs_foreign_code(self) -> bool:  # type: ignore[override]
+        """Whether any member is a user's own estimator, whose code runs to give thresholds."""
         return any(isinstance(member, Foreign) for member in self.members.values())
 
     def prepared(self, units: Units, bounds: Bounds | None) -> "EnsembleRule":
+        """A copy of the class that holds cross-fitted predictions for these units and their views.
+
+        Each unit's predictions come from members fitted without its fold, so that its threshold
+        does not depend on its own noise.
+        """
         if self.out_of_fold:
             return self
         folds, order = assign_folds(units.places(), self.seed), units.known_order()
@@ -127,21 +161,28 @@ class EnsembleRule(SimplexRule):
         return rule
 
     def _table(self, units: Units) -> _Predictions:
+        """The members' predictions: the cross-fitted ones once `prepared`, or else the panel's."""
         return self.out_of_fold[len(units)] if self.out_of_fold else self.panel.table(units)
 
     def param_names(self, labels: Labels) -> list[str]:
         return list(self.members)
 
     def describe(self, params: Floats, labels: Labels) -> str:
+        """The threshold in words: where the weighted sum of the members reaches the cost."""
         mix = self.mixture_text(params, list(self.members))
         return f"the value at which the prediction {mix} reaches {labels.cost}"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
+        """The estimate at which each unit's prediction, weighted by `params`, is cost + `extra`."""
         table = self._table(units)
         crossings = _crossings(table.nodes, table.values, np.array(params), units.cost + extra)
         return table.centre + table.width * crossings
 
     def surplus(self, params: Floats, units: Units) -> Floats:
+        """Each unit's combined prediction at its actual estimate, interpolated, less its cost.
+
+        That is the rise in cost that would put the unit on its threshold.
+        """
         nodes, centre, width, values = self._table(units)
         position, rows = (units.y - centre) / width, np.arange(len(units))
         cell = np.clip(np.searchsorted(nodes, position) - 1, 0, len(nodes) - 2)

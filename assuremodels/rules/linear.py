@@ -1,4 +1,7 @@
-"""`cutoff`, `tstat` and `shrink`: thresholds that are linear in b (Examples 1, 2 and 4)."""
+"""`cutoff`, `tstat` and `shrink`: thresholds that are linear in b (Examples 1, 2 and 4).
+
+For normal estimates they are K + x'b, K + sigma x'b and K + sigma^2 x'b.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,14 +17,19 @@ from assuremodels.priors import linear_text
 from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass, Search, compass, surface_of
 from assuremodels.search import Ball, Frame, Optimum, best_of, maximise_line, tempered, total
 
-REACH = 5.0  # with one parameter, thresholds range this many median standard errors from cost
-_BALL = 2.0  # with several, the region's radius is this many times that reach
+# With one parameter, the search takes thresholds this many median standard errors from the cost.
+# Beyond that, a typical unit near its cost is all but certainly selected or rejected.
+REACH = 5.0
+_BALL = 2.0  # with several parameters, the region is a ball whose radius is this many times REACH
 _LONGEST_TEXT = 4  # the most coefficients that are written into a rule's description
 _IN_SPAN = 1e-9  # the relative residual below which a vector is in a span
 
 
 def coordinates_in(columns: Floats, vector: Floats) -> Floats | None:
-    """The c for which `columns @ c` is `vector`, or None if there is none."""
+    """The c for which `columns @ c` equals `vector`, or None if it is outside their span.
+
+    This tells whether the cost, say, is already a combination of the covariates.
+    """
     if not columns.shape[1]:
         return None if vector.any() else np.zeros(0)
     if np.ptp(vector) == 0 and np.all(columns[:, 0] == 1):
@@ -35,7 +43,10 @@ def coordinates_in(columns: Floats, vector: Floats) -> Floats | None:
 
 @dataclass(frozen=True, eq=False)
 class LinearRule(RuleClass):
-    """The family's break-even observation, plus its multiplier for `power` times x'b."""
+    """Thresholds that are the break-even observation plus a multiplier times x'b.
+
+    The family supplies both, the multiplier according to the class's `power`.
+    """
 
     # Whether K joins x as a last column, which makes `shrink` the paper's (3.2) and (3.3).
     with_cost: bool
@@ -45,46 +56,66 @@ class LinearRule(RuleClass):
 
     @classmethod
     def build(cls, family: Family, units: Units, **options: Any) -> Self:
+        """The class for these units. `shrink` adds the cost as a column, unless x spans it.
+
+        Its plug-in rule has x'b proportional to the cost less the prior mean, so it needs that
+        column.
+        """
         return cls(family, cls.has_plugin and coordinates_in(units.x, units.cost) is None)
 
     def for_costs(self, units: Units) -> Self:
+        """The class rebuilt for other costs, since x may span one cost and not another."""
         return self.build(self.family, units)
 
     def design(self, units: Units) -> Floats:
-        """The columns that b multiplies."""
+        """The columns that b multiplies: the covariates and, if `with_cost`, the cost."""
         return np.column_stack([units.x, units.cost]) if self.with_cost else units.x
 
     def param_names(self, labels: Labels) -> list[str]:
+        """The covariates' names, then one for the cost's column that differs from them."""
         taken = "cost" in labels.covariates
         return [*labels.covariates, *["cost (K)" if taken else "cost"] * self.with_cost]
 
     def describe(self, params: Floats, labels: Labels) -> str:
+        """The threshold as text, such as "0.2 + 1.3 * se^2", from the family's base and factor."""
         base, factor = self.family.threshold_parts(self.power, labels.cost, operand(labels.scale))
         text = f"{base} + {index_text(params, self.param_names(labels))}".replace("+ -", "- ")
         return f"{text} * {factor}" if factor else text
 
     def significance(self, params: Floats, labels: Labels) -> float | None:
+        """The level of the one-sided z test that `tstat` is if x is only an intercept, or None."""
         plain = self.power == 1 and labels.covariates == ("Intercept",)
         return float(special.ndtr(-self.family.sign * params[0])) if plain else None
 
     def role(self, labels: Labels) -> str:
+        """The heading for the coefficients: what x'b multiplies, such as "Slope on se^2"."""
         scale = "" if labels.scale == "1" else operand(labels.scale)
         _, factor = self.family.threshold_parts(self.power, "cost", scale)
         return f"Slope on {factor}" if factor else "Added to the threshold"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
+        """Break-even plus the multiplier times x'b, both at the cost raised by `extra`.
+
+        If the cost is a column of x'b, that column is not raised.
+        """
         index, raised = np.dot(self.design(units), params), units.at_cost(units.cost + extra)
         return self.family.break_even(raised) + self.family.multiplier(self.power, raised) * index
 
     def surplus(self, params: Floats, units: Units) -> Floats:
+        """The rise in cost that would put each unit on its threshold, in closed form."""
         return self.family.surplus(self.power, units, np.dot(self.design(units), params))
 
     def jacobian(self, point: Floats, units: Units, extra: Extra, thresholds: Floats) -> Floats:
+        """The thresholds' derivatives in b, as coefficients by units: x times the multiplier."""
         raised = units.at_cost(units.cost + extra)
         return self.design(units).T * self.family.multiplier(self.power, raised)
 
     def cost_less_mean(self, coef: Floats, units: Units, extra: Extra) -> Floats:
-        """The b for which x'b is the raised cost less a prior mean with coefficients `coef`."""
+        """The b for which x'b is the cost plus `extra`, less the prior mean x'`coef`.
+
+        A plug-in rule's coefficients are a multiple of this. It is NaN if the raised cost is
+        outside the span of the columns.
+        """
         design, mean = self.design(units), np.append(coef, [0.0] * self.with_cost)
         if self.with_cost and not np.any(extra):
             return np.eye(len(mean))[-1] - mean
@@ -93,7 +124,12 @@ class LinearRule(RuleClass):
         return np.full(len(mean), np.nan) if cost is None else cost - mean
 
     def plugin_params(self, prior: Any, units: Units, extra: Extra = 0.0) -> Floats:
-        """(K - mean) times the prior's precision."""
+        """The b of a conjugate `prior`'s Bayes rule: x'b is (K - prior mean) times its precision.
+
+        For normal estimates this gives the threshold K + sigma^2 (K - mean) / tau^2 of (3.2). The
+        precision is recovered from one unit's reliability, the weight of its estimate in its
+        posterior mean, so that one formula serves every family.
+        """
         reliability = prior.reliability(units)
         row = int(np.argmin(reliability))  # any unit would do; this one loses the fewest digits
         one, precision = units.take(slice(row, row + 1)), np.inf
@@ -103,39 +139,52 @@ class LinearRule(RuleClass):
         return scaled(self.cost_less_mean(prior.coef, units, extra), precision)
 
     def region(self, units: Units) -> Bounds:
+        """The box around zero that just contains the interval or the ball that is searched."""
         half = LinearSearch(self, units, None).extent
         return -half, half
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
+        """One starting point: the guiding prior's Bayes rule, or its projection on the class."""
         return [LinearSearch(self, units, None).start(guide, extra)]
 
     def search(self, units: Units, bounds: Bounds | None) -> Search:
+        """The search that exploits linearity: along a line for one parameter, else in a ball."""
         return LinearSearch(self, units, bounds).maximise
 
 
 class CutoffRule(LinearRule):
+    """K + x'b for normal estimates: a margin over cost that ignores precision (Example 1)."""
+
     name, power = "cutoff", 0
 
 
 class TStatRule(LinearRule):
+    """K + sigma x'b for normal estimates: a critical value for the t-statistic (Example 2)."""
+
     name, power = "tstat", 1
 
 
 class ShrinkRule(LinearRule):
+    """K + sigma^2 x'b for normal estimates: the Bayes rules of normal priors (Example 4)."""
+
     name, power, has_plugin = "shrink", 2, True
 
 
 def radius_for(speed: Floats) -> float:
-    """The region's radius in a frame, given how fast each threshold moves in its metric."""
+    """The radius of the ball that is searched, in the orthonormal coordinates of a `Frame`.
+
+    `speed` is how fast each threshold moves with x'b, in the frame's metric. A step of 1 has a root
+    mean square effect of 1, so the radius is scaled up until the median unit moves far enough.
+    """
     speed = speed if speed.any() else np.ones(1)
     return _BALL * REACH * float(np.sqrt(np.mean(speed**2)) / np.median(speed[speed > 0]))
 
 
 def target(rule: RuleClass, units: Units, guide: Guide, extra: Extra) -> Floats:
-    """How far the guiding prior puts each threshold from break-even.
+    """The guiding prior's thresholds less break-even, which a search projects to get its start.
 
-    Unless that rule is finite and in the class, far thresholds are drawn in, so that they do not
-    dominate a projection.
+    The cost is raised by `extra`. Unless the prior's rule is finite and in the class, distant
+    thresholds are clipped, so that they do not dominate the projection.
     """
     raised = units.at_cost(units.cost + extra)
     change = guide().thresholds(raised) - rule.family.break_even(raised)
@@ -146,7 +195,7 @@ def target(rule: RuleClass, units: Units, guide: Guide, extra: Extra) -> Floats:
 
 
 def index_text(params: Floats, labels: list[str]) -> str:
-    """x'b with its numbers, unless they are too many to read in a line."""
+    """The index x'b written with its coefficients, or just "x'b" if they would not fit a line."""
     if len(params) > _LONGEST_TEXT:
         return "x'b"
     text = linear_text(params, labels)
@@ -154,12 +203,18 @@ def index_text(params: Floats, labels: list[str]) -> str:
 
 
 def scaled(params: Floats, factor: float) -> Floats:
-    """The product, in which zero times infinity is zero."""
+    """`params` times `factor`, where a zero stays zero even if the factor is infinite.
+
+    The factor is a prior's precision, which is infinite for a prior without variance.
+    """
     return np.multiply(params, factor, out=np.zeros_like(params), where=params != 0)
 
 
 class LinearSearch:
-    """The search of a linear class, in coordinates that are measured in standard errors."""
+    """The search of a linear class on given units, in steps that are measured in standard errors.
+
+    The coordinates depend only on the units, so they are computed once for all summands.
+    """
 
     def __init__(self, rule: LinearRule, units: Units, bounds: Bounds | None) -> None:
         self.rule, self.units, self.bounds = rule, units, bounds
@@ -169,7 +224,10 @@ class LinearSearch:
 
     @cached_property
     def line(self) -> tuple[Floats, float]:
-        """With one parameter: the thresholds' direction, and the change in b for a unit step."""
+        """For one parameter: the change in the thresholds, and in b, for a step of 1.
+
+        That step moves the median threshold by the median standard error.
+        """
         column = self.multiplier * self.design[:, 0]
         if not column.any():
             return column, 1.0
@@ -178,7 +236,7 @@ class LinearSearch:
 
     @cached_property
     def ball(self) -> tuple[Frame, float]:
-        """With several: the coordinates, and the region's radius."""
+        """For several parameters: orthonormal coordinates, and the radius of the ball searched."""
         metric = tempered(self.multiplier, self.noise)
         axes = compass(self.rule.family, self.units)
         frame = Frame.of(self.design.T * self.multiplier, metric, axes)
@@ -186,14 +244,18 @@ class LinearSearch:
 
     @cached_property
     def extent(self) -> Floats:
-        """How far each parameter ranges either side of zero."""
+        """How far each coefficient ranges on either side of zero, within the region searched."""
         if self.design.shape[1] <= 1:
             return np.full(self.design.shape[1], REACH * self.line[1] if self.design.size else 0)
         frame, radius = self.ball
         return radius * np.linalg.norm(frame.basis, axis=1)
 
     def start(self, guide: Guide, extra: Extra = 0.0) -> Floats:
-        """The plug-in if it is in the class and finite, else its projection on the class."""
+        """The b from which to search: the guiding prior's Bayes rule at the cost plus `extra`.
+
+        If that rule is infinite or outside the class, its thresholds are projected on the class.
+        Without `extra`, the projection is also drawn into the region.
+        """
         if not self.design.size:
             return np.zeros(0)
         if self.rule.has_plugin and not np.any(extra):
@@ -209,7 +271,12 @@ class LinearSearch:
         return frame.basis @ step / max(1.0, float(np.linalg.norm(step)) / radius)
 
     def maximise(self, summand: Summand, guide: Guide) -> Optimum:
-        """The best b."""
+        """The b that maximises the sum of `summand`, within the user's bounds if there are any.
+
+        With several parameters a ball is searched from the guiding prior's rule, and is enlarged if
+        need be to contain it. An optimum that only the enlarged ball holds is marked as on the
+        edge.
+        """
         if not self.design.size:
             return Optimum(np.zeros(0), total(summand, self.base))
         if self.design.shape[1] == 1:
@@ -232,6 +299,12 @@ class LinearSearch:
         return best_of([best, bounded]) if inside else bounded
 
     def _maximise_one(self, summand: Summand, guide: Guide) -> Optimum:
+        """The best value of a single coefficient, by a global search along the line.
+
+        Step functions are searched over the whole line. Smooth summands are searched within `REACH`
+        standard errors, and on to the guiding prior's rule if that lies further out. The user's
+        bounds replace either end.
+        """
         direction, step = self.line
         start = 0.0 if summand.stepped else float(self.start(guide)[0]) / step
         lo, hi = (-np.inf, np.inf) if summand.stepped else (-REACH, REACH)

@@ -1,4 +1,8 @@
-"""The predictions of mu that an ensemble mixes."""
+"""The members of an ensemble: the predictions of mu that it combines.
+
+A fitted member has `predict`, and says in `straight` whether its prediction is linear in, or free
+of, the unit's own estimate.
+"""
 
 import copy
 from collections.abc import Mapping
@@ -18,7 +22,7 @@ DEFAULT_MEMBERS = ("close-gauss", "regression")  # the pair in (D.1)
 
 @dataclass(frozen=True, eq=False)
 class PriorMember:
-    """An empirical Bayes posterior mean."""
+    """A member that predicts by a fitted prior's posterior mean, with or without `covariates`."""
 
     prior: Prior
     covariates: bool
@@ -29,7 +33,7 @@ class PriorMember:
         return isinstance(self.prior, LinearPrior)
 
     def predict(self, units: Units, estimates: Floats) -> Floats:
-        """The predictions if the units had each column of `estimates` in turn."""
+        """The posterior means, units by nodes, if the units had each column of `estimates`."""
         units = units if self.covariates else units.without_covariates()
         return np.column_stack(
             [self.prior.posterior_mean(replace(units, y=y)) for y in estimates.T]
@@ -38,24 +42,29 @@ class PriorMember:
 
 @dataclass(frozen=True, eq=False)
 class RegressionMember:
-    """Y on x, with weights 1 / sigma^2."""
+    """A member that predicts by x'`coef`, from a regression of Y on x with weights 1 / sigma^2."""
 
     coef: Floats
     straight = True
 
     def predict(self, units: Units, estimates: Floats) -> Floats:
+        """The fitted values, as one column: they do not depend on a unit's own `estimates`."""
         return np.dot(units.x, self.coef)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
 class LearnerMember:
-    """A user's estimator, fitted to some columns of x."""
+    """A member that predicts by a user's estimator, fitted to the given `columns` of x."""
 
     estimator: Foreign
     columns: Ints
     straight = True
 
     def predict(self, units: Units, estimates: Floats) -> Floats:
+        """The estimator's predictions from the covariates, checked and as one column.
+
+        They do not depend on a unit's own `estimates`.
+        """
         values = np.asarray(self.estimator.get().predict(units.x[:, self.columns]), dtype=float)
         if values.size != len(units) or not np.isfinite(values).all():
             raise ValueError(f"{self.estimator.name} must predict one finite number for each unit.")
@@ -66,7 +75,11 @@ Member = PriorMember | RegressionMember | LearnerMember
 
 
 def name_members(members: Any, family: Family) -> dict[str, str | Foreign]:
-    """The user's `members=`, a list or a dict, checked and each under a name of its own."""
+    """The user's ``members=``, a list or a dict, checked and keyed by distinct names.
+
+    A member is a prior's name, "plugin", "regression", or an object with `fit` and `predict`, of
+    which a seeded copy is kept.
+    """
     members = DEFAULT_MEMBERS if members is None else members
     if not isinstance(members, Mapping | list | tuple) or len(members) < 2:
         raise ValueError("members= takes a list or a dict of at least two members.")
@@ -88,7 +101,10 @@ def name_members(members: Any, family: Family) -> dict[str, str | Foreign]:
 
 
 def _seeded_copy(estimator: Any) -> Any:
-    """A copy in which scikit-learn's unset seeds are set, so that the same call gives one fit."""
+    """A deep copy of an estimator, with any unset scikit-learn `random_state` set to 0.
+
+    Repeating a call then gives the same fit, and the user's own object is not changed.
+    """
     estimator = copy.deepcopy(estimator)
     if hasattr(estimator, "get_params") and hasattr(estimator, "set_params"):
         settings = estimator.get_params().items()
@@ -98,7 +114,12 @@ def _seeded_copy(estimator: Any) -> Any:
 
 
 def fit_member(member: str | Foreign, family: Family, units: Units, training: Ints) -> Member:
-    """Fit one member to the units in `training`."""
+    """Fit one member of an ensemble to the rows `training`.
+
+    A user's estimator is copied, and sees the covariates that vary. "regression" is weighted least
+    squares, and "plugin" is the family's conjugate prior. Any other name is a prior without
+    covariates.
+    """
     seen = units.take(training)
     if isinstance(member, Foreign):
         varying = np.flatnonzero(np.ptp(units.x, axis=0) > 0)

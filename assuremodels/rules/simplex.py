@@ -10,13 +10,22 @@ from assuremodels.rules.base import POINTS, Axis, Bounds, Extra, Guide, RuleClas
 
 @dataclass(frozen=True, eq=False)
 class SimplexRule(RuleClass):
-    """Weights on `size` things. Each coordinate of a point is a share of the weight still left."""
+    """A class whose parameters are `size` weights that are non-negative and sum to one.
+
+    The search runs in a unit cube by stick-breaking: each coordinate of a point is the share that
+    one weight takes of what the earlier ones left.
+    """
 
     size: int
 
     takes_bounds = False
 
     def params_at(self, point: Floats) -> Floats:
+        """The weights at a `point` of the unit cube, by stick-breaking.
+
+        Each coordinate takes its share of the weight still left, and the last weight is the
+        remainder.
+        """
         left = np.concatenate([[1.0], np.cumprod(1 - point)])
         return left * np.append(point, 1.0)
 
@@ -24,13 +33,18 @@ class SimplexRule(RuleClass):
         return "Weight"
 
     def estimable(self, count: int) -> Bools:
+        """No weight gets a standard error, since weights can lie on the simplex's boundary."""
         return np.zeros(count, dtype=bool)
 
     def region(self, units: Units) -> Bounds:
+        """The unit cube of stick-breaking shares, with one coordinate fewer than the weights."""
         return np.zeros(self.size - 1), np.ones(self.size - 1)
 
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
-        """The other weights keep their proportions, or share equally if they were all zero."""
+        """The axis of a welfare curve on which the weight at `index` runs from 0 to 1.
+
+        The other weights keep their proportions, or share equally if they were all zero.
+        """
         chosen = np.arange(self.size) == index
         rest = params * ~chosen if params[~chosen].any() else ~chosen * 1.0
 
@@ -44,12 +58,13 @@ class SimplexRule(RuleClass):
 
     @staticmethod
     def mixture_text(params: Floats, labels: list[str]) -> str:
-        """The weighted sum written out, without the things of no weight."""
+        """The weighted sum of `labels` as text, without those whose weight is zero."""
         return " + ".join(f"{params[k]:.4g} * {labels[k]}" for k in np.flatnonzero(params))
 
     def corners(self) -> list[Floats]:
-        """The points that put all the weight on one thing."""
+        """The points of the search that put all the weight on one component, for each in turn."""
         return list(np.eye(self.size)[:, :-1])
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
+        """Starting points for the search: equal weights, and then each component alone."""
         return [1 / np.arange(self.size, 1.0, -1), *self.corners()]

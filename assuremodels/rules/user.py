@@ -14,7 +14,9 @@ from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
 from assuremodels.rules.base import POINTS, Axis, Bounds, Extra, RuleClass
 
-_PROBES = (0.37, 0.81)  # across the region, avoiding round values at which a term may vanish
+# Where in its region a user's rule is tested for reading the cost, as shares of the way across.
+# They avoid round values, at which a term may vanish.
+_PROBES = (0.37, 0.81)
 
 
 class Rule:
@@ -61,12 +63,12 @@ class Rule:
 
 @dataclass(frozen=True, eq=False)
 class UserRule(RuleClass):
-    """A `Rule`, in the form that the search takes."""
+    """A user's `Rule`, adapted to the interface of the built-in classes."""
 
     function: Foreign
     bounds: Floats
     names: tuple[str, ...]
-    # Whether its thresholds move with the cost. If not, a constraint's shift is added to them.
+    # Whether the function's thresholds move with the cost. If not, a limit's shadow price is added.
     reads_cost: bool = True
 
     runs_foreign_code = True
@@ -77,6 +79,11 @@ class UserRule(RuleClass):
 
     @classmethod
     def build(cls, family: Family, units: Units, **options: Any) -> UserRule:
+        """The class for the user's ``rule=``, probed to learn whether it responds to the cost.
+
+        A limit works by raising the cost. If the function ignores the cost, the rise must be added
+        to its thresholds instead.
+        """
         rule = options["rule"]
         made = cls(family, Foreign(rule.name, live=rule.threshold), rule.bounds, tuple(rule.names))
         rise = family.error(units)
@@ -88,6 +95,10 @@ class UserRule(RuleClass):
         return list(self.names)
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
+        """The user's function at the cost plus `extra`, checked to give a number for each unit.
+
+        It gets read-only arrays, so that it cannot change the model's data.
+        """
         arguments = [a.view() for a in (params, units.scale, units.cost + extra, units.x)]
         for argument in arguments:
             argument.flags.writeable = False
@@ -101,9 +112,11 @@ class UserRule(RuleClass):
         return values + (0.0 if self.reads_cost else extra) * self.family.exposure(units.scale)
 
     def region(self, units: Units) -> Bounds:
+        """The lower and upper bounds that the user gave with the `Rule`."""
         return self.bounds[:, 0], self.bounds[:, 1]
 
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
+        """The axis of a welfare curve on which one parameter runs between the user's bounds."""
         lo, hi = self.bounds[index]
         return (
             super().axis(params, index, units, names)._replace(values=np.linspace(lo, hi, POINTS))

@@ -1,4 +1,9 @@
-"""Refuse data that contradict their family."""
+"""Refuse data for which the estimate of welfare would be precise but wrong.
+
+`standard_errors` tests the stated noise, `sample` tests for duplicated or filtered rows, `leaks`
+for columns that were made from the estimate, and `second` a later measurement. docs/checks.md gives
+their rates of false alarms and their power.
+"""
 
 from dataclasses import replace
 
@@ -15,11 +20,15 @@ from assuremodels.families.checks.leaks import find_leak, is_copy
 from assuremodels.families.checks.sample import check_copies, check_untruncated
 
 _DISTRUSTED = 0.01  # the share of the stated noise that check_noise=False still relies on
-_MATCHED = 2.0  # times the highest other rate: a count up to there fits its exposure
+_MATCHED = 2.0  # a count whose rate is within this multiple of the highest other rate is no code
 
 
 def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, noise: bool) -> None:
-    """Run every test. `noise` is the user's check_noise."""
+    """Raise a `DataError` if a new model's data fail any of the checks.
+
+    `index` labels the rows in messages. `noise` is the user's ``check_noise``: False skips the
+    tests that rely on the stated standard errors.
+    """
     _check_codes(units, labels, index, family, noise)
     if message := family.contradiction(units, labels, noise):
         raise DataError(message)
@@ -32,6 +41,11 @@ def check_model(units: Units, labels: Labels, index: pd.Index, family: Family, n
 def _check_codes(
     units: Units, labels: Labels, index: pd.Index, family: Family, noise: bool
 ) -> None:
+    """Refuse a column that seems to hold a code for missing values, such as -999 or 9999.
+
+    A count or an exposure that looks like a code is let through if the unit's rate is plausible, or
+    if `noise`, the user's ``check_noise``, is False.
+    """
     columns = [(role, *column) for role, column in by_role(units, labels).items()]
     columns += [("x", *column) for column in zip(labels.covariates, units.x.T, strict=True)]
     for role, name, values in columns:
@@ -50,14 +64,21 @@ def _check_codes(
 
 
 def check_thresholds(units: Units, labels: Labels, family: Family, noise: bool) -> None:
-    """Refuse a covariate, cost, weight, spend or threshold that was made from the estimate."""
+    """Refuse a covariate, cost, weight, spend or threshold that was made from the estimate.
+
+    Stein's identity needs thresholds that do not depend on a unit's own noise. Given thresholds
+    that hold only 0 and 1 are refused too, as they are probably decisions. If `noise`, the user's
+    ``check_noise``, is False, only near-exact functions of the estimate are refused.
+    """
     for name, values in zip(labels.candidates, units.candidates.T, strict=True):
         if np.array_equal(values, values == 1) and np.ptp(values) > 0:
             raise DataError(f"'{name}' holds only 0 and 1, which look like decisions. {DECISIONS}")
     named = named_columns(units, labels, skip=("y", "scale", *NOISE_OPTIONS, *family.options))
+    names, columns = zip(*named, strict=True)
+    if all(values.min() == values.max() for values in columns):  # a constant holds no noise
+        return
     if sets := units.noise.correlated:  # a group's columns may predict the noise that it shares
         units = replace(units.with_noise(cluster=sets[0]), scale=units.noise.own(units.scale))
-    names, columns = zip(*named, strict=True)
     for name, values in zip(names, columns, strict=True):
         if is_copy(values, units, family):
             raise DataError(own_estimate(name, labels.estimate))

@@ -1,4 +1,4 @@
-"""Whether a column is the average estimate of the rows that share its value."""
+"""Whether a column is a group mean of the estimates, which includes each unit's own noise."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,17 +16,19 @@ from assuremodels.families.checks.residuals import (
 )
 from assuremodels.families.checks.standard_errors import OWN_IN_CLUSTER
 
-_CODING = (-1, 0, 1)  # a column of these codes categories
-_LEVELS = 100  # of a column, evenly spaced, that are compared with their rows' averages
+_CODING = (-1, 0, 1)  # a column with only these values is a dummy or a contrast, not a mean
+_LEVELS = 100  # the most values of a column, evenly spaced, that are tested, to bound the time
 
 
 def chance_of_means(
     y: NoisyValues, column: Floats, some: Ints, weightings: Sequence[Floats], cluster: Ints | None
 ) -> float:
-    """The chance that a column, or a line in it, is so near some average at each of its levels.
+    """A p-value for how closely a column follows the average estimate at each of its values.
 
-    The levels are those met in the rows `some`. The averages are the median, the mean, and the
-    means weighted by precision and by each of `weightings`.
+    Rows that share a value of `column` form a group, and the values tested are those in the rows
+    `some`. A valid column cannot predict the noise in its groups' averages. The averages tried are
+    the median, the mean, and the means weighted by precision and by each of `weightings`. The
+    smallest p-value is returned.
     """
     levels = np.unique(column[some])
     if not np.isfinite(levels).all() or np.isin(levels, _CODING).all():
@@ -58,6 +60,10 @@ def chance_of_means(
 
 
 def _chance(y: NoisyValues, levels: Floats) -> float:
+    """A p-value for the groups' averages `y` lying so near a column's `levels`, or a line in them.
+
+    It is 1 if the column fits little better than a constant does.
+    """
     line = np.column_stack([np.ones(len(levels)), standard(levels)])
     centred = replace(y, value=y.value - y.value[0])
     itself = replace(y, value=y.value - levels)

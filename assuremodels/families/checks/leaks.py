@@ -1,8 +1,8 @@
-"""Columns that were made from the estimate.
+"""Find columns that were made from the estimate, and so *leak* its noise into the thresholds.
 
-No column that is known apart from the noise can predict it, even one that equals the true mean. So
-a column is made from the estimate if it leaves much less than the noise unexplained, if it gives
-its own groups' means too exactly, or if it puts the estimates in order too exactly.
+No column that is independent of the noise can predict it, even one that equals the true mean. So a
+column is made from the estimate if it leaves much less than the noise unexplained, if it gives its
+own groups' means too exactly, or if it puts the estimates in order too exactly.
 """
 
 from collections.abc import Sequence
@@ -18,24 +18,29 @@ from assuremodels.families.checks.order import Orders, Score
 from assuremodels.families.checks.residuals import NoisyValues, parts_in_fit, standard
 from assuremodels.families.checks.standard_errors import OWN_IN_CLUSTER
 
-_LEVEL = 1e-5  # for each test, divided among the columns; a column meets a few dozen tests
-_ROWS, _ROWS_PER_COLUMN = 2_000, 3  # a fit uses this many rows, evenly spaced, and no more
+# The significance level of each test, divided among the columns. A column meets a few dozen tests.
+_LEVEL = 1e-5
+# The regressions use this many evenly spaced rows, and so many more for each column, for speed.
+_ROWS, _ROWS_PER_COLUMN = 2_000, 3
 _WEIGHTINGS = 4  # the positive columns, from the first, that are tried as a group mean's weights
 _NULLS = (0.0, 1.0)  # what differences and ratios are tested against, beside the mean and the cost
-_COPIED = 10  # rows away from the median, in which no column equals the estimate by chance
+_COPIED = 10  # a column that equals the estimate in this many rows off the median is no coincidence
 _DECIMALS = 8  # an estimate with this many was not rounded
-_INVOLVED = 0.1  # a message names the columns with this share of the largest part in a fit
+_INVOLVED = 0.1  # a message names the columns whose coefficient is this share of the largest
 
 
 class Leak(NamedTuple):
-    """The columns, by position, and what shows that they were made from the estimate."""
+    """The positions of columns that were made from the estimate, and the evidence in words."""
 
     columns: list[int]
     finding: str
 
 
 def is_copy(values: Floats, units: Units, family: Family) -> bool:
-    """Whether a column is the observation or the estimate itself, and not by coincidence."""
+    """Whether a column equals the observation or the estimate, and not by coincidence.
+
+    A dummy can equal a few small counts, or coarsely rounded estimates, by chance.
+    """
     if values[0] not in (units.y[0], family.estimate(units.take(slice(1)))[0]):
         return False  # which settles most columns without reading them
     copied = any(np.array_equal(values, y) for y in (units.y, family.estimate(units)))
@@ -50,7 +55,11 @@ def is_copy(values: Floats, units: Units, family: Family) -> bool:
 
 
 def find_leak(units: Units, family: Family, columns: Sequence[Floats], trust: float) -> Leak | None:
-    """The first leak among `columns`, if the noise is at least `trust` times what is stated."""
+    """The first evidence that any of `columns` was made from the estimate, or None.
+
+    The tests assume that the noise is at least `trust` times its stated size. They try the columns
+    against single units' estimates first, and then against groups' averages.
+    """
     some = np.arange(0, len(units), -(-len(units) // (_ROWS + _ROWS_PER_COLUMN * len(columns))))
     suspects = {j: v for j, v in enumerate(columns) if _is_suspect(v, units.scale, some)}
     if not suspects or np.ptp(units.y) == 0:
@@ -69,7 +78,10 @@ def find_leak(units: Units, family: Family, columns: Sequence[Floats], trust: fl
 
 
 def _is_suspect(values: Floats, scale: Floats, some: Ints) -> bool:
-    """Whether a column varies, and is no mere function of the scale, which every rule may use."""
+    """Whether a column needs testing: it varies, and is no monotone function of the scale.
+
+    Every rule may depend on the scale. Only the rows `some` are read for that comparison.
+    """
     if values.min() == values.max():
         return False
     order = some[np.argsort(scale[some])]
@@ -79,7 +91,11 @@ def _is_suspect(values: Floats, scale: Floats, some: Ints) -> bool:
 
 
 def _scores(y: NoisyValues, cost: Floats, family: Family) -> list[Score]:
-    """The estimate, its distance from zero and from the mean, t and |t|, and the count."""
+    """The statistics of an estimate of which a leaking column may be a monotone function.
+
+    They are the estimate; its distance from zero and from the mean; its t-statistics against 0, 1,
+    the mean and the cost, with and without their signs; and, for counts, the count itself.
+    """
     mean = float(np.mean(y.value))
     centres: list[Floats | float] = [*_NULLS, mean, *[cost] * bool(cost.any())]
     return [
@@ -93,6 +109,11 @@ def _scores(y: NoisyValues, cost: Floats, family: Family) -> list[Score]:
 def _in_rows(
     y: NoisyValues, scores: list[Score], columns: dict[int, Floats], some: Ints
 ) -> Leak | None:
+    """The first column that predicts single units' noise, or a set that does so together.
+
+    Each column is tested by a regression on the rows `some`, and by how exactly it orders each of
+    the `scores`. Then all columns enter one regression. `columns` is keyed by position.
+    """
     few, orders, level = y.take(some), Orders(y, some, scores), _LEVEL / len(columns)
     x = {j: standard(values[some]) for j, values in columns.items()}
     for j, values in columns.items():
@@ -110,6 +131,10 @@ def _in_rows(
 def _in_groups(
     y: NoisyValues, columns: dict[int, Floats], some: Ints, cluster: Ints | None
 ) -> Leak | None:
+    """The first column that is the average estimate of the rows that share its value, if any.
+
+    The first few columns that are never negative are tried as the weights of such an average.
+    """
     positive = (
         v for v in columns.values() if v.min() >= 0 and np.median(v[some]) > 0 and v.max() < np.inf
     )

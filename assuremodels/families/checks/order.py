@@ -1,7 +1,9 @@
 """Whether a column puts the estimates in order more exactly than their noise allows.
 
-Hold the units at every other level of the column fixed. They fence in each of the remaining units,
-whose noise should sometimes carry it over a fence, whatever its mean is.
+This finds ranks, quantile groups, p-values and flags that were made from the estimate. Sort the
+column's distinct values, its *levels*, and condition on the units at every other level. For the
+order to be exact, each remaining unit must lie between its neighbouring levels' units, which are
+its *fences*. Whatever its mean, its noise should sometimes carry it over one.
 """
 
 from typing import NamedTuple
@@ -17,18 +19,25 @@ _STAKES = np.geomspace(1.2, 12, 12)  # the factors over which Chernoff's bound i
 _MEANS = np.linspace(-2, 6, 161)[:, None, None]  # a unit's true distance from the fence
 # The log of the most that a unit can expect, if it gets 0 over the fence, a stake near it, else 1.
 _BY_FENCE = special.ndtr(_NEAR - _MEANS) - special.ndtr(-_MEANS)
+# For each stake and distance, the log of the greatest expectation, over a unit's mean, of a factor
+# that is 0 beyond the fence, the stake within that distance of it, and 1 elsewhere.
 _FAIR = np.log(np.max(special.ndtr(_MEANS) + (_STAKES[:, None] - 1) * _BY_FENCE, axis=0))
-_BOUNDS = 2 * (len(_NEAR) + 1)  # how many are tried: for the odd levels and for the even
-_CLEAR = 1.5  # standard errors from zero: a fence that an absolute value seldom jumps
+_BOUNDS = 2 * (len(_NEAR) + 1)  # the number of bounds tried, for Bonferroni's correction
+# An absolute value seldom jumps across zero to its own side of a fence that is this many standard
+# errors from zero.
+_CLEAR = 1.5
 _STEEP = 2.0  # an absolute value has up to twice a normal's density, as has a rate's y / se
 _GLANCE = 50  # rows that are tried first, since they nearly always show disorder
 _ARITHMETIC = 1e-9  # in standard errors: a score this far out of order is in order
-_ALIKE = 0.95  # the correlation of ranks from which a curve is fitted
-_DEGREE = 4  # of that curve, in the column's normal scores
+_ALIKE = 0.95  # the rank correlation above which a score is also regressed on a curve in the column
+_DEGREE = 4  # the degree of that curve, a polynomial in the column's normal scores
 
 
 class Score(NamedTuple):
-    """What a column may put in order: (estimate - centre) / scale^power, or its absolute value."""
+    """A statistic that a column may put in order: (estimate - centre) / scale^power.
+
+    If `folded`, it is the absolute value of that.
+    """
 
     centre: Floats | float
     power: int
@@ -36,11 +45,14 @@ class Score(NamedTuple):
 
     @property
     def density(self) -> float:
-        """The most that its density can be, over that of its stated noise."""
+        """The most by which the statistic's density can exceed that of its stated normal noise."""
         return _STEEP if self.folded or self.power == 1 else 1.0
 
     def of(self, y: NoisyValues, rows: Ints | slice) -> NoisyValues:
-        """Its values on `rows`, which `y` holds."""
+        """The statistic and its noise, for the estimates `y` of the units in `rows`.
+
+        `rows` picks out their centres, if each unit has its own.
+        """
         centre = self.centre[rows] if isinstance(self.centre, np.ndarray) else self.centre
         divisor = y.scale**self.power
         value = y.value - centre
@@ -50,7 +62,11 @@ class Score(NamedTuple):
 
 
 class Orders:
-    """Compares columns with scores: first on the rows `some`, and on all if they are in order."""
+    """Tests whether columns are monotone functions of any of several statistics of the estimate.
+
+    The statistics' ranks on the rows `some` are computed once, for all columns. The other rows are
+    read only if those are in exact order.
+    """
 
     def __init__(self, y: NoisyValues, some: Ints, scores: list[Score]) -> None:
         self._y, self._some, self._scores = y, some, scores
@@ -59,7 +75,11 @@ class Orders:
         self._ranks = np.array([standard(ranks(score.value)) for score in self._values])
 
     def chance(self, column: Floats) -> float:
-        """A bound on the chance that `column` follows some score as closely as it does."""
+        """A p-value for `column` following one of the statistics as closely as it does.
+
+        An exact order is tested on all rows. A nearly exact one, as after rounding, is tested by
+        regressing the statistic on a curve in the column. The smallest p-value is returned.
+        """
         own, chances = ranks(column[self._some]), [1.0]
         alike = self._ranks @ standard(own) / len(own)
         for score, few, likeness in zip(self._scores, self._values, alike, strict=True):
@@ -73,12 +93,18 @@ class Orders:
 
 
 def _in_order(column: Floats, values: Floats) -> bool:
+    """Whether `values` never fall as `column` rises. A few rows are tried first, for speed."""
     parts = (column[:_GLANCE], values[:_GLANCE]), (column, values)
     return all(np.all(np.diff(y[np.lexsort([y, x])]) >= 0) for x, y in parts)
 
 
 def _chance(column: Floats, y: NoisyValues, score: Score) -> float:
-    """A bound on the chance of so exact an order, or 1 if the values are out of order."""
+    """A bound on the probability that noise leaves `y` exactly in the order of `column`.
+
+    It is 1 if they are out of order. Otherwise the odd and the even levels of the column are tested
+    in turn, given the others, in two ways: by the probability that every unit falls between its
+    neighbouring levels, and by Chernoff's bound on the number that lie just short of them.
+    """
     level, noise = np.unique(column, return_inverse=True)[1], y.scale * y.size
     least, most = np.full(level.max() + 3, np.inf), np.full(level.max() + 3, -np.inf)
     np.minimum.at(least, level + 1, y.value)

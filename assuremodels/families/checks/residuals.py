@@ -1,4 +1,4 @@
-"""Least-squares fits of the estimates, held against the noise that they must leave."""
+"""Regressions of the estimates on other columns, tested against the noise that they must leave."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,15 +11,21 @@ from assuremodels.data.noise import PerUnit
 from assuremodels.families.base import Family
 from assuremodels.families.checks.standard_errors import SE_DEPENDENCE, rounding_step
 
-UNEXPLAINED = 0.8  # a fit that leaves less than this share of the noise's variance has found it
-_MAGNIFIED = 0.5  # the share of the noise that a fit may draw from a standard error's own
+UNEXPLAINED = 0.8  # a fit must leave less than this share of the noise's variance to be refused
+# A fit is excused if it could draw this share of the noise from the standard errors' own dependence
+# on the estimates.
+_MAGNIFIED = 0.5
 RANGE = 1e30  # ratios are clipped here, so that their powers stay finite
 _SPAN = 1e-10  # singular values below this share of the largest add nothing to a basis
 
 
 @dataclass(frozen=True, eq=False)
 class NoisyValues(PerUnit):
-    """Estimates whose noise is `scale` times `size`, of which only `scale` is known beforehand."""
+    """Estimates or rates in one form for the checks, with the standard error `scale` * `size`.
+
+    `scale` is known before the data are seen, so it can weight a regression. `size` may be
+    estimated.
+    """
 
     value: Floats
     scale: Floats  # the standard error, or exposure^(-1/2)
@@ -28,7 +34,7 @@ class NoisyValues(PerUnit):
 
     @classmethod
     def of(cls, units: Units, family: Family) -> "NoisyValues":
-        """The units' estimates or rates."""
+        """The units' normal estimates, or their counts as rates, with their noise and grid."""
         if family.discrete:
             rate = family.estimate(units)
             size = np.sqrt(family.variance(rate, np.ones(len(units))))
@@ -37,12 +43,12 @@ class NoisyValues(PerUnit):
         return cls(units.y, units.scale, size, step)
 
     def trusted(self, share: float) -> "NoisyValues":
-        """The same, with only `share` of their noise."""
+        """These estimates with their noise scaled by `share`, for a test that relies on no more."""
         return self if share == 1 else replace(self, size=share * self.size)
 
 
 class Residual(NamedTuple):
-    """The chance of so small a residual, its variance over the noise's, and the coefficients."""
+    """A regression's p-value, its residual variance over the noise's, and its coefficients."""
 
     chance: float
     ratio: float
@@ -50,13 +56,16 @@ class Residual(NamedTuple):
 
 
 def ranks(values: Floats) -> Floats:
-    """Mid-ranks, between 0 and 1."""
+    """The values' mid-ranks, scaled to lie between 0 and 1. Ties share a rank."""
     _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
     return ((np.cumsum(counts) - counts / 2) / len(values))[level]
 
 
 def standard(values: Floats) -> Floats:
-    """With mean 0 and variance 1, or all zero. Infinite thresholds are replaced by ranks."""
+    """The values standardised to mean 0 and variance 1, or all zero if they are constant.
+
+    If any is infinite, as a threshold can be, their ranks are used. The steps avoid overflow.
+    """
     values = values if np.isfinite(values).all() else ranks(values)
     values = values - values[0]
     values = values / (np.abs(values).max() or 1.0)
@@ -65,7 +74,12 @@ def standard(values: Floats) -> Floats:
 
 
 def residual(y: NoisyValues, basis: Floats, unexplained: float = UNEXPLAINED) -> Residual:
-    """Whatever the means, a basis that is known apart from the noise leaves a chi-squared."""
+    """Regress `y` on `basis` by weighted least squares, and test for too small a residual.
+
+    Whatever the true means, regressors that are independent of the noise leave a sum of squares
+    that is at least chi-squared. The p-value is its lower tail, and is set to 1 unless the residual
+    variance is under the share `unexplained` of the noise's.
+    """
     weights = np.clip(y.scale.min() / y.scale, 1 / RANGE, None)
     target = np.clip(y.value / y.scale, -RANGE, RANGE)
     u, singular, v = np.linalg.svd(basis * weights[:, None], full_matrices=False)
@@ -84,10 +98,10 @@ def residual(y: NoisyValues, basis: Floats, unexplained: float = UNEXPLAINED) ->
 
 
 def parts_in_fit(y: NoisyValues, x: Floats, level: float) -> Floats | None:
-    """Each column's part in a fit that leaves too little noise, if there is such a fit.
+    """The sizes of the coefficients on `x`, if `x` predicts the estimates' noise, or else None.
 
-    The coefficients may be quadratic in the scale, which undoes a confidence limit, a t-statistic
-    and shrinkage.
+    The regression must leave too small a residual at the significance `level`. Its coefficients may
+    be quadratic in the scale, so that it can undo a confidence limit, a t-statistic or shrinkage.
     """
     y = replace(y, value=y.value - np.median(y.value))
     basis, unit = np.column_stack([np.ones(len(x)), x]), np.median(y.scale)

@@ -1,4 +1,14 @@
-"""x"""
+"""Whether the rows are a whole sample, with no unit repeated and none filtered out.
+
+*Duplicates.* Among units with the same standard error or exposure, noise limits how often estimates
+can tie, whatever the true means are. That limit fails for a standard error that is computed from
+the same counts as its estimate. So unless that can be ruled out, the ties must also have a pattern
+that independent rows cannot give.
+
+*Truncation.* Whatever a unit's mean, its t-statistic has a standard deviation of 1. So t-statistics
+cannot crowd against an edge with none beyond it, as they do in a table of significant results: a
+unit that is likely to fall just inside is likely to fall outside too.
+"""
 
 from fractions import Fraction
 from itertools import product
@@ -18,38 +28,50 @@ from assuremodels.families.checks.standard_errors import (
     rounding_step,
 )
 
-_READ = 50_000  # units, about
-_FEWEST = 5  # units that are repeated: fewer may be a floor, a ceiling or a default value
-_CONFIRMED = 1e-3  # the level for the pattern of ties that are already too many
+_READ = 50_000  # about how many units the test for duplicates reads, to bound its time
+_FEWEST = 5  # the fewest repeated units that count: fewer may be a floor, a ceiling or a default
+_CONFIRMED = 1e-3  # the significance level for the pattern of ties, once they are too many
 _MODAL = 0.45  # a value that is likelier than this can fill all of a unit's periods
-_PAIRED = 0.15  # the least that is allowed for ties of m rows, for each tie of m - 1
-_EXAMINED = 3, 3_000  # repeated estimates, and those that each is compared with in its arithmetic
-_ACROSS = 10  # repeated units for each estimate that recurs with another standard error
-_ALONG = 0.05  # the change in log(se) between neighbouring estimates, if it is their function
+# A pattern is tested only where ties of m rows number over this share of those of m - 1.
+_PAIRED = 0.15
+# How many repeated estimates are searched for simple fractions, and against how many others.
+_EXAMINED = 3, 3_000
+# Estimates may come from counts if one recurs at another standard error for every so many repeats.
+_ACROSS = 10
+_ALONG = 0.05  # a change in log(se) between neighbouring estimates under this suggests se = f(y)
 _LAST_DIGITS = 1e-14  # the relative error that a few operations leave in a fraction
 _COINCIDENCE = 1e-5  # about the share of all numbers that are so near to a fraction counted simple
 
-_TRUNCATION_LEVEL = (
-    1e-5  # the winnings must exceed its inverse: the edge and the bet are both chosen
-)
-_ROWS = 10_000  # at most, evenly spaced
-_LEAST_SD = 0.4  # the least standard deviation of a t-statistic. A rate's is a half
-_STRICTEST = 6.0  # no test asks for a larger t-statistic
-_NARROWEST = 0.5  # nor does a two-sided one ask for less
-_BANDS = np.array([0.1, 0.25, 0.5, 1.0])[:, None]  # the widths of "just inside"
-_STAKES = np.array([1.5, 2.0, 4.0])[:, None, None]  # a unit there multiplies the winnings by this
-_MEANS = np.linspace(-2, 6, 81)  # of a t-statistic, from the edge: the bet is fair at the worst
+_TRUNCATION_LEVEL = 1e-5  # strict, because the best of many edges and bets is taken
+_ROWS = 10_000  # about the most rows that the test for truncation reads, evenly spaced
+_LEAST_SD = 0.4  # the least standard deviation allowed to a t-statistic. A rate's is a half
+_STRICTEST = 6.0  # no significance test has a larger critical value
+_NARROWEST = 0.5  # no two-sided test has a smaller critical value
+# The widths, in standard deviations, of the bands that count as just inside the edge.
+_BANDS = np.array([0.1, 0.25, 0.5, 1.0])[:, None]
+# The factors by which a unit there multiplies the e-value.
+_STAKES = np.array([1.5, 2.0, 4.0])[:, None, None]
+# The distances of a t-statistic's mean from the edge that are allowed for.
+_MEANS = np.linspace(-2, 6, 81)
 _CENTRES = (0.0, 1.0)  # what differences and ratios are tested against, beside the cost
 
 
 def tie_chance(y: NoisyValues) -> Floats:
-    """About the greatest chance that an estimate has of taking any one value."""
+    """About the greatest probability that each estimate has of taking any one value.
+
+    It is the normal probability of one step of the estimate's grid, centred on its mean.
+    """
     with np.errstate(all="ignore"):
         return special.erf(y.step / (np.sqrt(8) * y.scale * y.size))
 
 
 def check_copies(units: Units, labels: Labels, index: pd.Index, family: Family) -> None:
-    """Refuse copies of units, unless they are in one cluster, which allows for their noise."""
+    """Refuse a table in which units are duplicated, as after a one-to-many merge.
+
+    Copies would count as independent evidence. They show as estimates that tie, among units of one
+    scale, too often or in too regular a pattern. Copies within one cluster are allowed, since the
+    cluster accounts for their common noise.
+    """
     # Of a large table, all the units with some of the standard errors are read.
     part = pd.util.hash_array(units.stated) % (len(units) // _READ + 1)
     some = units.take(np.flatnonzero(part == part[0]))
@@ -80,17 +102,23 @@ def check_copies(units: Units, labels: Labels, index: pd.Index, family: Family) 
 
 
 def _too_many_ties(cells: Cells, chance: Floats) -> bool:
-    """Each row of a group but the first can tie with any of the group's values."""
+    """Whether estimates tie, among units of one scale, more often than their noise allows.
+
+    `cells` are the distinct pairs of a scale and an estimate, and `chance` bounds the probability
+    of each cell's value. Each row of a scale but the first can tie with any of its values, which
+    gives a binomial bound on the number of repeats.
+    """
     others = np.bincount(cells.group, cells.size) - 1
     expected = others @ np.minimum(np.bincount(cells.group, chance), 1)
     return special.bdtrc(cells.later.sum() - 1, int(others.sum()), expected / others.sum()) < LEVEL
 
 
 def _pattern_chance(sizes: Ints, chance: Floats) -> float:
-    """The chance of so sharp a drop from the ties of m rows to those of m + 1, at the worst m.
+    """A p-value for the sharpest drop from the number of ties of m rows to that of m + 1.
 
-    With independent rows, the sizes of ties are mixtures of binomials. So unless ties of m rows are
-    rare beside those of m - 1, the next ratio is at least a third of that one.
+    Duplication gives, say, many pairs and no triples. With independent rows, the `sizes` of ties
+    are mixtures of binomials. So unless ties of m rows are rare beside those of m - 1, the next
+    ratio is at least a third of that one. `chance` bounds the probability of each tied value.
     """
     every, unlikely = np.bincount(sizes, minlength=sizes.max() + 2), chance < _MODAL
     ties = np.bincount(sizes[unlikely], minlength=len(every))[2:-1]
@@ -101,9 +129,12 @@ def _pattern_chance(sizes: Ints, chance: Floats) -> float:
 
 
 def _may_be_counted(cells: Cells, y: Floats, se: Floats) -> bool:
-    """Whether the cells' estimates and standard errors may both be functions of a few counts.
+    """Whether the estimates `y` and their `se` may both be computed from the same few counts.
 
-    Those have simple fractions among their differences, ratios or exponentials, until rounded.
+    Valid rows then tie in both columns at once. The signs are estimates that recur at other
+    standard errors, standard errors that are a smooth function of the estimates, or simple
+    fractions among the estimates' differences, ratios or exponentials. Rounding would hide the
+    fractions, so rounded estimates may be such too.
     """
     repeated, steps = np.flatnonzero(cells.size > 1), np.abs(np.diff(np.log(se[np.argsort(y)])))
     if _ACROSS * cells.across > len(repeated) or 0 < np.quantile(steps, 0.25) < _ALONG:
@@ -117,9 +148,11 @@ def _may_be_counted(cells: Cells, y: Floats, se: Floats) -> bool:
 
 
 def denominators(values: Floats, size: float) -> Floats:
-    """Each one's, if it is a simple fraction, as a mean of whole numbers is. Else infinity.
+    """The denominator of each value that is a simple fraction, and infinity for the others.
 
-    `size` is that of the numbers from which they were computed, and so sets their precision.
+    Means of whole numbers are such fractions. `size` is the magnitude of the numbers from which the
+    values were computed, which sets their floating-point error. Values that are not finite are
+    dropped.
     """
     error, values = _LAST_DIGITS * size, values[np.isfinite(values)]
     largest = int(np.clip(np.sqrt(_COINCIDENCE / (error or 1)), 1, 1 / _COINCIDENCE))
@@ -129,7 +162,7 @@ def denominators(values: Floats, size: float) -> Floats:
 
 
 def independent_rows(units: Units, rows: Ints) -> Ints:
-    """Some of `rows`, evenly spaced, no two of which share a cluster or a control."""
+    """An evenly spaced subset of `rows` in which no two share a cluster or a control arm."""
     rows = rows[:: len(rows) // _ROWS + 1]
     for groups in units.noise.correlated:
         rows = rows[np.unique(groups[rows], return_index=True)[1]]
@@ -137,7 +170,11 @@ def independent_rows(units: Units, rows: Ints) -> Ints:
 
 
 def check_untruncated(units: Units, labels: Labels, family: Family) -> None:
-    """Refuse t-statistics that stop short at a critical value, on one side or on both."""
+    """Refuse normal estimates that were kept only if significant, or only for their sign.
+
+    The noise that let them in would count as welfare. The test looks for t-statistics, against 0, 1
+    or the cost, that stop short at some critical value on one side or on both.
+    """
     if family.discrete:
         return
     # One unit of each cluster is held to all of its noise, and every unit to its own part of it.
@@ -162,7 +199,14 @@ def check_untruncated(units: Units, labels: Labels, family: Family) -> None:
 
 
 def _crowd_the_edge(score: Floats, slack: Floats, folded: bool, own: float) -> bool:
-    """Whether the bet wins. Rounding may have moved a score by its `slack`, and ties count once."""
+    """Whether too many t-statistics lie just above the least of them, with none below.
+
+    The test is an e-value. Each distinct `score` just inside the edge multiplies it by a stake, and
+    one outside would make it zero. It is divided by its greatest expectation over a unit's mean.
+
+    Rounding may have moved a score by its `slack`. `folded` scores are absolute values, and `own`
+    is the share of each standard error that is taken to be independent noise.
+    """
     if not folded * _NARROWEST <= score.min() < _STRICTEST:
         return False
     # A standard error that rises with its estimate, as a rate's does, makes a large t vary less.
@@ -172,6 +216,5 @@ def _crowd_the_edge(score: Floats, slack: Floats, folded: bool, own: float) -> b
     ends = np.append(0, _BANDS)[:, None]
     below = (special.ndtr(ends - _MEANS) - folded * special.ndtr(-ends - 2 * edge - _MEANS)).clip(0)
     fair = np.max((_STAKES - 1) * (below[1:] - below[0]) - below[0], axis=2, keepdims=True)
-    return np.max(inside * np.log(_STAKES) - len(score) * np.log1p(fair)) > -np.log(
-        _TRUNCATION_LEVEL
-    )
+    log_e_values = inside * np.log(_STAKES) - len(score) * np.log1p(fair)
+    return log_e_values.max() > -np.log(_TRUNCATION_LEVEL)

@@ -1,7 +1,7 @@
-"""Whether a second measurement is free of the first one's noise.
+"""Whether a second measurement of the units is independent of the first one's noise.
 
-If it is, it cannot predict that noise, even if it is the true mean itself. So it leaves all of the
-noise unexplained, and it equals the first estimate only as often as chance allows.
+An independent measurement cannot predict that noise, even if it is the true mean itself. So it
+leaves all of the noise unexplained, and equals the first estimate only as often as chance allows.
 """
 
 from dataclasses import replace
@@ -15,17 +15,24 @@ from assuremodels.families.base import Family
 from assuremodels.families.checks.residuals import NoisyValues, residual, standard
 from assuremodels.families.checks.sample import denominators, independent_rows, tie_chance
 
-_LEVEL = 1e-4
-_COPY = 0.1  # in standard errors. A real second measurement is at least 1 from the first
-_SAME = 0.02  # in standard errors: one value, but for the digits that it was saved with
+_LEVEL = 1e-4  # the significance level of each of the three tests
+# A root mean square gap, in standard errors, that means a copy. A real one is 1 or more.
+_COPY = 0.1
+_SAME = 0.02  # a gap, in standard errors, that saving one value with fewer digits could leave
 _TIED = 0.1  # the share of estimates that may tie because they come from counts, unrecognised
-_EXAMINED = 100  # tied estimates, whose arithmetic is looked at
-# Of the noise's variance. A measurement of which the first is a share w leaves 1 - w, or less.
+_EXAMINED = 100  # the number of tied estimates that are searched for simple fractions
+# The share of the noise's variance that must be left. A measurement in which the first has the
+# weight w leaves 1 - w, or less.
 _UNEXPLAINED = 0.85
 
 
 def check_independent(units: Units, family: Family, later: Floats, noise: bool) -> None:
-    """Refuse a copy, a partial copy or, if the `noise` is trusted, a cumulative figure."""
+    """Refuse a `later` measurement that repeats the noise in the fitted estimates.
+
+    Validating a selection on it would repeat the winner's curse. It may be a copy of the estimates,
+    a copy for some units, or a running total that includes the first sample. The last test relies
+    on the stated noise, so it runs only if `noise`, the user's ``check_noise``, is True.
+    """
     first, rows = NoisyValues.of(units, family), np.flatnonzero(np.isfinite(later))
     if kept := units.noise.rows:
         # With skewed rows, the standard error that rules use moves with the estimate's noise.

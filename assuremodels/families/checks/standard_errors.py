@@ -1,4 +1,10 @@
-"""x"""
+"""Whether the standard errors of normal estimates are what they claim to be.
+
+Three tests can show that they are not: the estimates vary less than their noise alone would make
+them (`shortfall`, `within_groups`), they are rates of few events (`are_few_events`), or the column
+is named as a variance (`names_a_variance`). The allowances for rounding, for clusters and for
+slightly dependent standard errors are used by the other checks too.
+"""
 
 import re
 from collections.abc import Mapping
@@ -17,14 +23,14 @@ OWN_IN_CLUSTER = 0.1  # the least part of a standard error that is a unit's own:
 _ROUNDING_SAMPLE = 5_000  # so many values show their grid, or that it is too fine to matter
 _ARITHMETIC = 1e-12  # values that differ by this share of their size differ by arithmetic alone
 
-_LEVEL = 7e-5  # for each width and band; all together refuse at most about 4 in 10,000
+# The significance level for each width and band. Together they refuse at most about 4 valid samples
+# in 10,000.
+_LEVEL = 7e-5
 _WIDTHS = (0.06, 0.125, 0.25, 0.5)  # of the windows, in log(se): narrow ones need more units
-_USUAL_DEPENDENCE = (
-    0.05  # as SE_DEPENDENCE, for 100 events: chance is reckoned as if all data shared this much
-)
+_USUAL_DEPENDENCE = 0.05  # p-values allow all data the SE_DEPENDENCE of a rate with 100 events
 _HARMLESS = 0.8  # a variance ratio above this is a standard error about a tenth too large
-_MARGIN = 2.0  # standard deviations by which a ratio must be under that
-# Shares of the units, in order of se. Few events and few observations show most in the noisiest.
+_MARGIN = 2.0  # standard deviations by which a variance ratio must be under _HARMLESS
+# Ranges of quantiles of se. Few events and few observations show most among the noisiest units.
 _BANDS = np.array(
     [(1 - 2.0**-k, 1) for k in range(6)]
     + [(0, 2.0**-k) for k in range(1, 4)]
@@ -40,12 +46,13 @@ _ON_GRID = 1e-3  # how near a multiple of their step rounded standard errors are
 _FEW_EVENTS = 10  # below this a count is far from normal, and its own standard error misleads
 _MANY_ROWS = 0.1  # the share of rows with few events that matters
 _EXAMINED = 2_000  # rows, evenly spaced
-_NEARLY_ALWAYS = 0.8
+_NEARLY_ALWAYS = 0.8  # the share of the small implied counts that must be whole
 _WHOLE_BY_CHANCE = 1e-8  # how unlikely whole numbers must be for estimates that are not counts
 _TOLERANCES = (0.17, 0.02, 1e-4)  # from a whole number: rates saved coarsely, finely or in full
 _CEILINGS = (_FEW_EVENTS - 0.5, 3.5, 2.5)  # rounding blurs the larger counts first
-_SHUFFLES = 20
+_SHUFFLES = 20  # random pairings of y and se, which measure how often that happens by chance
 
+# Words in a column's name that mean a variance, a standard error, a root and a square.
 _VARIANCES = {
     "var",
     "vars",
@@ -60,7 +67,7 @@ _VARIANCES = {
 _ERRORS = {"se", "sei", "sem", "sd", "std", "stderr", "stdev", "stddev", "standard", "sigma"}
 _ROOTS = {"sqrt", "root"}
 _SQUARES = {"sq", "sqr", "square", "squared"}
-_COMPARED = 20  # values, to tell whether a Series is a frame's column
+_COMPARED = 20  # the number of values compared, to tell whether a Series is a frame's column
 _WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+")
 _SQUARED = re.compile(r"[\w.]+\s*\*\*\s*2(\.0*)?")
 _WRAPPED = re.compile(r"I\((.*)\)")
@@ -68,14 +75,17 @@ _CHANGED = re.compile(r"\*\*|\w(?<!\b[IQ])\(")  # a power or a function, which m
 
 
 def _sample_of(values: Floats) -> Floats:
-    """Enough of the values to show how they were rounded: a run of them, and some of the rest."""
+    """Enough of the values to show how they were rounded: the first few, and a spaced sample."""
     if len(values) <= 2 * _ROUNDING_SAMPLE:
         return values
     return np.concatenate([values[:_ROUNDING_SAMPLE], values[:: len(values) // _ROUNDING_SAMPLE]])
 
 
 def rounding_step(values: Floats) -> float:
-    """The coarsest grid that the values can have been rounded to; 0 if they are all equal."""
+    """The coarsest grid to which the values can have been rounded: their least real gap.
+
+    It is 0 if they are all equal.
+    """
     ordered = np.sort(_sample_of(values))
     gaps = np.diff(ordered)
     gaps[gaps <= _ARITHMETIC * np.abs(ordered[1:])] = np.inf
@@ -83,7 +93,10 @@ def rounding_step(values: Floats) -> float:
 
 
 class Shortfall(NamedTuple):
-    """Units, with standard errors from `low` to `high`, that have `ratio` of their variance."""
+    """A band of standard errors, `low` to `high`, in which the estimates vary too little.
+
+    `ratio` is their variance over that of their noise, and `chance` is its p-value.
+    """
 
     chance: float
     ratio: float
@@ -92,21 +105,26 @@ class Shortfall(NamedTuple):
 
 
 class _Bins(NamedTuple):
-    """Sums over units with nearly equal standard errors, in units of the median one."""
+    """Sums over the units in each narrow bin of log(se), in units of the median standard error."""
 
     position: Floats  # log(se)
     mass: Floats  # the units' total weight
-    mean: Floats
-    squares: Floats  # about the mean
+    mean: Floats  # of the estimates
+    squares: Floats  # the estimates' sum of squares about that mean
     noise: Floats  # the least variance that the standard errors can stand for
     together: Any  # bins by bins: the weight of the pairs of units whose noise may be the same
 
 
 def shortfall(y: Floats, se: Floats, cluster: Ints | None) -> Shortfall | None:
-    """The band of standard errors in which the estimates vary least, if chance cannot explain it.
+    """The band of standard errors in which estimates vary least, if chance cannot explain it.
 
-    Clusters are allowed for in two ways. With any correlation inside them, each is worth one unit.
-    With few of them that has no power, so the units are also held to their own part of the noise.
+    Whatever their means, estimates with similar standard errors have a sum of squares that is at
+    least chi-squared. That fails if the standard errors are too large, or move with the noise. The
+    test uses only sums over windows of log(se), so neither ties nor the rows' order matter.
+
+    With clusters it runs twice. First each cluster counts as one unit, which allows any
+    correlation. That has no power with few clusters, so each unit is also held to its own part of
+    the noise.
     """
     codes = ((np.log(se.max()) - np.log(se)) / _BIN + 0.5).astype(np.intp)
     middle = int(np.searchsorted(np.cumsum(np.bincount(codes)), len(se) / 2))
@@ -128,7 +146,10 @@ def shortfall(y: Floats, se: Floats, cluster: Ints | None) -> Shortfall | None:
 
 
 def within_groups(y: Floats, se: Floats, group: Ints) -> float | None:
-    """The estimates' variance about their groups' means over their noise's, if it is too small."""
+    """The estimates' variance within groups over their noise's, if it is too small for chance.
+
+    A small ratio suggests noise that a group shares, such as a control arm's. Otherwise None.
+    """
     weight, freedom = (np.median(se) / se) ** 2, len(y) - group.max() - 1
     gaps = y - (np.bincount(group, weight * y) / np.bincount(group, weight))[group]
     squares = np.sum((gaps**2 + rounding_step(y) ** 2 / 12) / se**2)
@@ -137,6 +158,11 @@ def within_groups(y: Floats, se: Floats, group: Ints) -> float | None:
 
 
 def _bins(codes: Ints, y: Floats, se: Floats, hidden: float, cluster: Ints | None) -> _Bins:
+    """The sums that `shortfall` needs, for each occupied bin of log(se) that `codes` assigns.
+
+    `hidden` is the variance that rounding may have removed from each estimate. With clusters, each
+    has a total weight of 1. The two end bins hold the extreme standard errors, and are dropped.
+    """
     weights = 1.0 if cluster is None else 1 / np.bincount(cluster)[cluster]
 
     def total(values: Any) -> Any:
@@ -158,7 +184,12 @@ def _bins(codes: Ints, y: Floats, se: Floats, hidden: float, cluster: Ints | Non
 
 
 def _worst_band(bins: _Bins, width: float, own: float) -> Shortfall:
-    """The least likely band, for normal-shaped windows that share each unit out between them."""
+    """The band of standard errors whose estimates' low variance has the smallest p-value.
+
+    Squares are summed about local means, in normal-shaped windows of log(se) of this `width`, and
+    then over the windows of each band. The estimates are held to the share `own` of their standard
+    errors. A band whose shortfall is harmless gets a p-value of 1.
+    """
     centres = np.arange(bins.position[0] - 3 * width, bins.position[-1] + 3.5 * width, width)
     windows = np.exp(-0.5 * ((bins.position - centres[:, None]) / width) ** 2)
     windows = windows[windows @ bins.mass > _EMPTY]
@@ -192,7 +223,12 @@ def _worst_band(bins: _Bins, width: float, own: float) -> Shortfall:
 
 
 def are_few_events(y: Floats, se: Floats) -> bool:
-    """As rates, proportions or percentages."""
+    """Whether the estimates are rates, proportions or percentages of only a few events each.
+
+    Their standard errors then move with their noise. With the usual standard error, a rate's
+    squared t-statistic is its count. So whole numbers reveal this even in a table too small for
+    `shortfall`.
+    """
     step = -(-len(y) // _EXAMINED)
     y, se = y[::step], se[::step]
     if y.min() < 0 or y.max() == 0:
@@ -203,11 +239,17 @@ def are_few_events(y: Floats, se: Floats) -> bool:
 
 
 def _near_whole(events: Floats, tolerance: float) -> Bools:
+    """Whether each implied count of `events` is within `tolerance` of 1, 2, 3 or so on."""
     return np.abs(events - np.maximum(np.rint(events), 1)) < tolerance
 
 
 def _are_whole(y: Floats, se: Floats, whole: float) -> bool:
-    """Whether the implied counts are often small, and whole more often than chance allows."""
+    """Whether the counts implied by `y` and `se` are often small, and too often whole numbers.
+
+    `whole` is the estimate at which every trial succeeds: 1 for proportions, 100 for percentages,
+    and infinity for rates. Chance is judged by pairing the estimates with other units' standard
+    errors.
+    """
     squares = np.minimum(y, whole - y) * y * (1 - y / whole)
     events = squares / se**2
     if np.sum(events < _CEILINGS[0]) < max(_MANY_ROWS * len(y), 1):
@@ -243,9 +285,11 @@ def names_a_variance(label: str) -> bool:
 
 
 def without_stale_name(se: Any, scope: Mapping[str, Any]) -> Any:
-    """A Series keeps its name through np.sqrt, so a variance's name is dropped from it.
+    """`se`, renamed if it is a Series that only inherits the name of a variance.
 
-    The name stays, to be refused, if a frame in `scope` holds these very values under it.
+    A Series keeps its name through np.sqrt, so ``np.sqrt(data["var"])`` would be refused wrongly.
+    The name stays, to be refused, if a frame among the caller's variables in `scope` holds these
+    very values under it.
     """
     if not isinstance(name := getattr(se, "name", None), str) or not names_a_variance(name):
         return se
