@@ -111,6 +111,7 @@ def _cached(url: str, path: Path, source: _Source) -> pd.DataFrame:
     import pooch
 
     def checked(address: str, partial: str, cache: object) -> None:
+        """A downloader for pooch that raises, so that nothing is kept, if the file is unsound."""
         _fetch(address, partial)
         _read(Path(partial), source)
 

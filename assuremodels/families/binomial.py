@@ -52,6 +52,7 @@ class Binomial(Counts):
         return [*super().outlier_scales(units), (np.log(odds), 1 / self.noise(units))]
 
     def variance(self, mean: Floats, scale: Floats) -> Floats:
+        """The variance t mu (1 - mu) of the number of successes in t = `scale` trials."""
         return mean * (1 - mean) * scale
 
     def curse_ratio(self, units: Units, factor: float) -> Floats:

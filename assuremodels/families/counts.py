@@ -59,6 +59,7 @@ class Counts(Family):
 
     @property
     def relation(self) -> str:
+        """The operator in the printed rule. A count that equals its threshold is above it."""
         return "<" if self.below else ">="
 
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
@@ -104,6 +105,7 @@ class Counts(Family):
         return (self.variance(mean, scale) + _UNSEEN_EVENTS * scale / scale.sum()) / scale**2
 
     def exposure(self, scale: Floats) -> Floats:
+        """The exposure or number of trials t itself, since E[Y] = mu t."""
         return scale
 
     def _variance_at_cost(self, units: Units) -> Floats:
@@ -180,6 +182,7 @@ class Counts(Family):
         return np.where(thresholds <= 0, -np.inf, np.ceil(thresholds) - 0.5)
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
+        """Whether each count reaches its threshold. A tie counts as above, as in section 4.1."""
         return y >= thresholds
 
     def naive(self, units: Units) -> Floats:

@@ -169,15 +169,19 @@ class Gaussian(Family):
 
     @property
     def relation(self) -> str:
+        """The operator in the printed rule. An estimate that equals its threshold is below it."""
         return "<=" if self.below else ">"
 
     def exposure(self, scale: Floats) -> Floats:
+        """Ones, since a normal estimate has E[Y] = mu whatever its standard error."""
         return np.ones_like(scale)
 
     def variance(self, mean: Floats, scale: Floats) -> Floats:
+        """The estimate's variance sigma^2, which does not depend on its mean."""
         return scale**2
 
     def noise(self, units: Units) -> Floats:
+        """The standard errors that rules use, as the yardstick for kernels and searches."""
         return units.scale
 
     def multiplier(self, power: int, units: Units) -> Floats:

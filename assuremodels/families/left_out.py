@@ -97,6 +97,7 @@ class LeftOut(Gaussian):
         return None
 
     def describe(self, units: Units, labels: Labels) -> str:
+        """The summary's sentence on the noise, which needs no assumed distribution."""
         return "Measured from each unit's rows, whose distribution may be any."
 
     def notes(self, units: Units) -> Iterable[str]:

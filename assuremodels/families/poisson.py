@@ -24,6 +24,7 @@ class Poisson(Counts):
     variance_text = "{cost}"
 
     def variance(self, mean: Floats, scale: Floats) -> Floats:
+        """The variance mu t of a count over the exposure t = `scale`, which equals its mean."""
         return mean * scale
 
     def jumps(self, units: Units) -> tuple[Floats, Floats]:

@@ -83,6 +83,7 @@ class Quasi(NamedTuple):
                 kinds += [cls("beta prime", end, (mean - end) / z) for z in _NEGATIVE_BINOMIALS]
 
         def deviance(shape: Floats) -> float:
+            """The mean gamma deviance, up to constants, of variances proportional to `shape`."""
             fitted = shape * total / (weight @ shape) + _ZERO
             return float(np.average((ratio + _ZERO) / fitted + np.log(fitted), weights=weight))
 

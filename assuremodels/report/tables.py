@@ -38,7 +38,8 @@ class ReportTable(SimpleTable):
     def __init__(
         self, rows: Sequence[Sequence[str]], header: Sequence[str] = (), footer: int = 0
     ) -> None:
-        self.footer = footer  # the last rows, which LaTeX rules off
+        """Keep the text of `rows` and `header`. LaTeX rules off the last `footer` rows."""
+        self.footer = footer
         self.head, self.body = list(header), [list(row) for row in rows]
         super().__init__(self._rows())
 
@@ -124,6 +125,7 @@ class Report(Summary):
     """A title, tables and notes. It prints as text, and shows as HTML in a notebook."""
 
     def __init__(self, title: str, tables: list[ReportTable], notes: list[str]) -> None:
+        """Keep the parts where statsmodels' `Summary` has them, with each note on one line."""
         super().__init__()
         self.title, self.tables = title, tables
         self.extra_txt = "\n".join(" ".join(note.splitlines()) for note in notes)

@@ -163,6 +163,7 @@ class RuleClass(ABC):
         """
 
         def shortfall(extra: Floats, rows: Ints) -> Floats:
+            """How far the units in `rows` are under their thresholds, at costs raised by `extra`."""
             everyone = np.zeros(len(units))
             everyone[rows] = extra
             gaps = self.thresholds(params, units, everyone) - units.y

@@ -65,6 +65,7 @@ class CloseRule(RuleClass):
         return f"{labels.cost} + {index} * {scale}^{params[-1]:.4g}"
 
     def role(self, labels: Labels) -> str:
+        """The heading for the coefficients, which multiply the standard error's fitted power."""
         return f"Slope on {operand(labels.scale)}^power"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
@@ -155,6 +156,7 @@ class CloseRule(RuleClass):
         frames = {power: self._frame(units, power) for power in powers}
 
         def maximise(summand: Summand, guide: Guide) -> Optimum:
+            """The best point for `summand`: explore each fixed power, then climb from the best."""
             prior: Any = guide()
             change, own, peaks = target(self, units, guide, 0.0), 2 - prior.exponent, []
             for power, frame in frames.items():

@@ -217,6 +217,7 @@ class LinearSearch:
     """
 
     def __init__(self, rule: LinearRule, units: Units, bounds: Bounds | None) -> None:
+        """Keep the parts of the thresholds, base + multiplier * (design @ b), and the noise."""
         self.rule, self.units, self.bounds = rule, units, bounds
         self.base, self.noise = rule.family.break_even(units), rule.family.noise(units)
         self.design = rule.design(units)

@@ -30,6 +30,7 @@ class SimplexRule(RuleClass):
         return left * np.append(point, 1.0)
 
     def role(self, labels: Labels) -> str:
+        """The heading for the table of parameters, which are weights."""
         return "Weight"
 
     def estimable(self, count: int) -> Bools:

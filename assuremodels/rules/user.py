@@ -75,6 +75,7 @@ class UserRule(RuleClass):
 
     @property
     def name(self) -> str:  # type: ignore[override]
+        """The term that stands for the user's rule in a formula."""
         return self.function.name
 
     @classmethod

@@ -69,6 +69,7 @@ class Orders:
     """
 
     def __init__(self, y: NoisyValues, some: Ints, scores: list[Score]) -> None:
+        """Compute each of the `scores` of the estimates `y`, and its ranks, on the rows `some`."""
         self._y, self._some, self._scores = y, some, scores
         few = y.take(some)
         self._values = [score.of(few, some) for score in scores]

@@ -31,7 +31,9 @@ from assuremodels.families.checks.standard_errors import (
 _READ = 50_000  # about how many units the test for duplicates reads, to bound its time
 _FEWEST = 5  # the fewest repeated units that count: fewer may be a floor, a ceiling or a default
 _CONFIRMED = 1e-3  # the significance level for the pattern of ties, once they are too many
-_MODAL = 0.45  # a value that is likelier than this can fill all of a unit's periods
+# Values likelier than this are left out of the pattern of ties: one can fill all of a unit's
+# periods in a valid panel.
+_MODAL = 0.45
 # A pattern is tested only where ties of m rows number over this share of those of m - 1.
 _PAIRED = 0.15
 # How many repeated estimates are searched for simple fractions, and against how many others.
@@ -40,7 +42,8 @@ _EXAMINED = 3, 3_000
 _ACROSS = 10
 _ALONG = 0.05  # a change in log(se) between neighbouring estimates under this suggests se = f(y)
 _LAST_DIGITS = 1e-14  # the relative error that a few operations leave in a fraction
-_COINCIDENCE = 1e-5  # about the share of all numbers that are so near to a fraction counted simple
+# About the share of all numbers that may pass for simple fractions by chance. It caps denominators.
+_COINCIDENCE = 1e-5
 
 _TRUNCATION_LEVEL = 1e-5  # strict, because the best of many edges and bets is taken
 _ROWS = 10_000  # about the most rows that the test for truncation reads, evenly spaced
@@ -49,7 +52,7 @@ _STRICTEST = 6.0  # no significance test has a larger critical value
 _NARROWEST = 0.5  # no two-sided test has a smaller critical value
 # The widths, in standard deviations, of the bands that count as just inside the edge.
 _BANDS = np.array([0.1, 0.25, 0.5, 1.0])[:, None]
-# The factors by which a unit there multiplies the e-value.
+# The factors by which a unit just inside the edge multiplies the e-value.
 _STAKES = np.array([1.5, 2.0, 4.0])[:, None, None]
 # The distances of a t-statistic's mean from the edge that are allowed for.
 _MEANS = np.linspace(-2, 6, 81)
