@@ -163,7 +163,7 @@ class RuleClass(ABC):
         """
 
         def shortfall(extra: Floats, rows: Ints) -> Floats:
-            """How far the units in `rows` are under their thresholds, at costs raised by `extra`."""
+            """How far the units in `rows` are under their thresholds, with `extra` on the cost."""
             everyone = np.zeros(len(units))
             everyone[rows] = extra
             gaps = self.thresholds(params, units, everyone) - units.y
