@@ -67,6 +67,10 @@ class ModelData:
     unmeasured: tuple[Ints, Units] | None = None  # the rows without an estimate, and what they hold
     _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
 
+    def evidence_text(self) -> dict[str, str]:
+        """A sentence on each source of other evidence, by heading. Empty if there is none."""
+        return {}
+
     def on_rows(self, values: np.ndarray, name: str) -> pd.Series:
         """The units' values on every row of the data."""
         return spread(values, self.used, self.index, name)
