@@ -2,6 +2,7 @@
 
 from assuremodels import datasets
 from assuremodels._tools.docs import complete as _complete
+from assuremodels.data.arrays import total
 from assuremodels.effects import Estimates, estimates
 from assuremodels.errors import ConvergenceError, DataError, FormulaError
 from assuremodels.formulas import assure, best_of, empirical_bayes
@@ -35,6 +36,7 @@ __all__ = [
     "npmle",
     "simulate",
     "summary_col",
+    "total",
 ]
 _complete(*map(globals().get, __all__), *map(vars(datasets).get, datasets.__all__))
 

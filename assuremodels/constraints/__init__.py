@@ -6,12 +6,15 @@ from assuremodels.constraints.base import Allocation, Constraint, Pressure
 from assuremodels.constraints.discoveries import Discoveries
 from assuremodels.constraints.groups import InEachGroup
 from assuremodels.constraints.limits import AtLeast, AtMost, Budget, Limit, Top
+from assuremodels.constraints.nested import Nested
 from assuremodels.constraints.total import OnAllUnits
 from assuremodels.data import IN_TOTAL, LABELS, NUMBERS, SETTING, Fault, ModelData, Units
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family
 
-CONSTRAINTS: dict[str, type[Limit]] = {k.name: k for k in (Top, AtMost, Budget, Discoveries)}
+CONSTRAINTS: dict[str, type[Limit]] = {
+    k.name: k for k in (Top, AtLeast, AtMost, Budget, Discoveries)
+}
 
 
 def limit_options() -> dict[str, str]:
@@ -59,8 +62,10 @@ def row_faults(data: ModelData, family: Family, units: Units) -> list[Fault]:
 def constraint_for(data: ModelData, family: Family) -> Constraint:
     """The model's limits, with the simplest means of meeting them together."""
     constraint = Constraint(family, data.units, limits_in(data))
-    if constraint.sums:
-        kind = InEachGroup if constraint.sums[0].grouped else OnAllUnits
+    if sums := constraint.sums:
+        groups = data.units.noise.group is not None
+        single = len(sums) == 1 and sums[0].ceiling and sums[0].grouped == groups
+        kind: type[Constraint] = Nested if not single else InEachGroup if groups else OnAllUnits
         constraint = kind(family, data.units, constraint.limits)
     constraint.check(data.labels)
     return constraint
