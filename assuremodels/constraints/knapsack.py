@@ -9,13 +9,14 @@ it makes only in part.
 The arrays hold one group after another.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from assuremodels._tools.compiled import compiled_in_order, fused
 from assuremodels.data import Bools, Floats, Ints
 
+_FEW = 8  # units in a group, for which comparing every pair is quicker than a partition
 _STEPS = 200  # of the search for a price, which takes about the logarithm of the number of units
 
 
@@ -43,6 +44,19 @@ class Filling(NamedTuple):
     price: Floats
 
 
+class _Work(NamedTuple):
+    """Scratch arrays: each unit's net value, a permutation, and the last trial's marks and spend.
+
+    `price` is the least that a dollar costs in each group, and then in all.
+    """
+
+    net: Floats
+    order: Ints
+    taken: Bools
+    spent: Floats
+    price: Floats
+
+
 @fused
 def _partition(net: Floats, order: Ints, lo: int, hi: int, k: int) -> None:
     """Arrange `order[lo : hi + 1]` so that `net` is no less before place `k` than after it.
@@ -62,25 +76,35 @@ def _partition(net: Floats, order: Ints, lo: int, hi: int, k: int) -> None:
         lo, hi = (i if j < k else lo), (j if k < i else hi)
 
 
-@fused
-def _take(value: Floats, groups: Groups, g: int, place: float, dollar: float, work: tuple) -> float:
-    """Mark the units that group `g` takes at these two prices, and return what they spend.
-
-    `work` holds scratch arrays of net values and of places, and then the marks.
-    """
-    (net, order, taken), start, stop, paying = work, groups.starts[g], groups.starts[g + 1], 0
-    for i in range(start, stop):
-        net[i] = value[i] - dollar * groups.spend[i]
-        taken[i] = net[i] > place
-        paying += taken[i]
-    count, spent = min(max(paying, groups.least[g]), groups.most[g]), 0.0
-    if count != paying:
-        _partition(net, order, start, stop - 1, start + count - 1)
-        for k in range(start, stop):
-            taken[order[k]] = k < start + count
-    for i in range(start, stop):
-        spent += groups.spend[i] * taken[i]
-    return spent
+@compiled_in_order
+def _take(
+    value: Floats, groups: Groups, active: Ints, place: float, dollar: float, work: _Work
+) -> float:
+    """Mark the units that the `active` groups take at these two prices. Returns what they spend."""
+    starts, spend, least, most, _ = groups
+    net, order, taken, spent, price = work
+    total = 0.0
+    for g in active:
+        start, stop, charged, paying = starts[g], starts[g + 1], max(dollar, price[g]), 0
+        for i in range(start, stop):
+            net[i] = value[i] - charged * spend[i]
+            taken[i] = net[i] > place
+            paying += taken[i]
+        count, spent[g] = min(max(paying, least[g]), most[g]), 0.0
+        if count != paying and stop - start <= _FEW:
+            for i in range(start, stop):
+                ahead = 0
+                for j in range(start, stop):
+                    ahead += (net[j] > net[i]) | ((net[j] == net[i]) & (j < i))
+                taken[i] = ahead < count
+        elif count != paying:
+            _partition(net, order, start, stop - 1, start + count - 1)
+            for k in range(start, stop):
+                taken[order[k]] = k < start + count
+        for i in range(start, stop):
+            spent[g] += spend[i] * taken[i]
+        total += spent[g]
+    return total
 
 
 @compiled_in_order
@@ -90,38 +114,35 @@ def _bid_up(
     active: Ints,
     place: float,
     budget: float,
-    least_price: Floats,
     trial: float,
-    work: tuple,
+    work: _Work,
     over: Bools,
     under: Bools,
 ) -> tuple[float, float]:
     """The `margin` and `price` of a dollar at which the `active` groups together meet a budget.
 
-    `over` and `under` both hold their selection at each one's `least_price`, which spends too much.
+    `over` and `under` both hold their selection at the present prices, which spends too much.
     They are made to bracket the budget ever more closely, and `under` is the answer. Each `trial`
     is the price at which the two are equally good. A group on which
     they agree is settled, so most groups are visited only a few times.
     """
+    starts, spend, taken = groups.starts, groups.spend, work.taken
     settled, width, price, upper = 0.0, np.inf, np.inf, np.inf
     for _ in range(_STEPS):
-        spent = settled
-        for g in active:
-            spent += _take(value, groups, g, place, max(trial, least_price[g]), work)
+        spent = settled + _take(value, groups, active, place, trial, work)
         side, upper = (over, upper) if spent > budget else (under, trial)
         kept, gain, extra = 0, 0.0, 0.0
         for g in active:
-            differs, own = False, 0.0
-            for i in range(groups.starts[g], groups.starts[g + 1]):
-                side[i] = work[2][i]
-                own += groups.spend[i] * under[i]
+            differs = False
+            for i in range(starts[g], starts[g + 1]):
+                side[i] = taken[i]
                 if over[i] != under[i]:
                     sign, differs = 1.0 if over[i] else -1.0, True
-                    gain, extra = gain + sign * (value[i] - place), extra + sign * groups.spend[i]
+                    gain, extra = gain + sign * (value[i] - place), extra + sign * spend[i]
             if differs or upper == np.inf:
                 active[kept], kept = g, kept + 1
             else:
-                settled += own
+                settled += work.spent[g]
         active = active[:kept]
         if upper == np.inf:
             trial *= 4
@@ -138,27 +159,18 @@ def _fill(
 ) -> tuple:
     """The fields of `Filling`: each group meets its own budget, and then all meet the total."""
     count, size = len(groups.least), len(value)
-    work = np.empty(size), np.arange(size), np.empty(size, np.bool_)
-    margin, price, spent = np.full(count + 1, dollar), np.full(count + 1, dollar), np.empty(count)
-    for g in range(count):
-        spent[g] = _take(value, groups, g, place, dollar, work)
-    over, taken, every = work[2].copy(), work[2].copy(), np.arange(count)
-    for g in np.flatnonzero(spent > groups.budget):
+    margin, price = np.full(count + 1, dollar), np.full(count + 1, dollar)
+    work = _Work(np.empty(size), np.arange(size), np.empty(size, np.bool_), np.empty(count), price)
+    every = np.arange(count)
+    spent = _take(value, groups, every, place, dollar, work)
+    over, taken, trial = work.taken.copy(), work.taken.copy(), dollar + guess
+    for g in np.flatnonzero(work.spent > groups.budget):
         margin[g], price[g] = _bid_up(
-            value,
-            groups,
-            every[g : g + 1],
-            place,
-            groups.budget[g],
-            price,
-            dollar + guess,
-            work,
-            over,
-            taken,
+            value, groups, every[g : g + 1], place, groups.budget[g], trial, work, over, taken
         )
-    if np.sum(groups.spend * taken) > budget:
+    if spent > budget and groups.spend[taken].sum() > budget:
         margin[-1], price[-1] = _bid_up(
-            value, groups, every, place, budget, price, dollar + guess, work, taken.copy(), taken
+            value, groups, every, place, budget, trial, work, taken.copy(), taken
         )
     return taken, np.maximum(margin, margin[-1]), np.maximum(price, price[-1])
 
@@ -184,7 +196,8 @@ def entry_bars(value: Floats, groups: Groups, place: Floats, dollar: Floats) -> 
     Net of its dollars, a unit must beat the price of its `place`. But it must also be among its
     group's `most` best, and it is enough to be among the `least` best.
     """
-    net, order, rival = np.empty(len(value)), np.arange(len(value)), np.full(len(value), -1)
+    order: Any = np.arange(len(value))
+    net, rival = np.empty(len(value)), np.full(len(value), -1)
     bars = place.copy()
     for g in range(len(groups.least)):
         start, stop = groups.starts[g], groups.starts[g + 1]
