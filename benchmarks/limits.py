@@ -17,7 +17,7 @@ from scipy import optimize
 import assuremodels as am
 
 WORLDS = ("normal", "skewed", "mostly zero", "counts")
-# Amounts are shares of the number of units. Zones have 25 units and schools 5, and a price averages 2.5.
+# Amounts are shares of the units' number. Zones have 25 units, schools 5, and prices average 2.5.
 LIMITS = {
     "One quota, for reference": "top={tenth}",
     "One per school, for reference": "at_most=1, by=school",
@@ -122,7 +122,7 @@ def seconds(call, repeat=3):
 
 
 def speed(runs):
-    """An allocation beside `np.argsort` of the estimates, and calls beside those under one limit."""
+    """An allocation beside `np.argsort` of the estimates, and whole calls."""
     print_header(
         "Limits", "Units", "Allocation / sort", "Plug-in fit", "`shrink` fit", "`auto` summary"
     )

@@ -42,7 +42,7 @@ def limits_in(data: ModelData) -> list[Limit]:
             "at_least= or budget= applies, and shared= their common noise, as in at_most=1, "
             "by=test, shared=control_se."
         )
-    for quota in (limit for limit in sums if limit.floor and limit.ceiling):
+    for quota in (limit for limit in sums if limit.exact):
         for other in sums:
             if other is not quota and other.counts and other.grouped == quota.grouped:
                 raise FormulaError(

@@ -79,7 +79,7 @@ class Constraint:
         self.family, self.units, self.limits, self.seed = family, units, list(limits), seed
         self.sums = [limit for limit in limits if limit.floor or limit.ceiling]
         self.discoveries = next((k for k in limits if isinstance(k, Discoveries)), None)
-        self.exact = any(limit.floor and limit.ceiling for limit in limits)
+        self.exact = any(limit.exact for limit in limits)
         self.keeps_floors = any(limit.floor and not limit.ceiling for limit in limits)
 
     @property
@@ -227,6 +227,16 @@ class Constraint:
     def allowed(self, shift: Shift) -> Shift:
         """The shift itself, except that a ceiling never lowers a unit's cost."""
         return shift if self.exact else shift * (self.family.sign * shift > 0) + 0.0
+
+    def unused(self, price: Floats, surplus: Floats, weights: Floats | None) -> Bools:
+        """The units whose `price` is for a limit that a rule with these surpluses leaves slack.
+
+        A price leaves the ranking of rules as it is only if all of them use the limit up.
+        """
+        if self.always:
+            return np.zeros(1, dtype=bool)
+        shift = self.shift(surplus, weights)
+        return np.array([not np.array_equal(self.allowed(shift), shift)])
 
     def price(self, shift: Shift) -> Floats:
         """What a shift adds to the cost of each of its own units, for scoring them."""

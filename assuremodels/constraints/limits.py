@@ -74,11 +74,11 @@ class Limit:
     @classmethod
     def read(cls, units: Units, amount: float | None, grouped: bool) -> Self:
         """The limit that a user's option asks for. Refuses an amount that no data could meet."""
+        if amount is None and not grouped:
+            raise FormulaError(
+                f"{cls.name}= must be one number, unless by= gives groups and total() is left out."
+            )
         if amount is None:
-            if not grouped:
-                raise FormulaError(
-                    f"{cls.name}= must be one number, unless by= gives groups that it applies in."
-                )
             return cls(units, None, True, cls.counts and bool(np.any(units.options[cls.name] % 1)))
         if not (0 < amount < math.inf or (amount == 0 and not cls.ceiling)):
             raise FormulaError(f"{cls.name}={amount} must be positive and finite.")
@@ -88,6 +88,11 @@ class Limit:
                 f"under 1. For a number of rows, write an integer: {cls.name}={int(amount)}."
             )
         return cls(units, amount, grouped, cls.counts and 0 < amount < 1)
+
+    @property
+    def exact(self) -> bool:
+        """Whether it is a quota, which must be used up."""
+        return self.floor and self.ceiling
 
     @cached_property
     def group(self) -> Ints:

@@ -286,6 +286,16 @@ class Nested(AmongRivals):
         bars = self._unsorted(np.where(priced, bars, 0.0))
         return Entry(bars, self._unsorted(rival), pool[self.units.group])
 
+    def unused(self, price: Floats, surplus: Floats, weights: Floats | None) -> Bools:
+        """The units that were given a price, and now face none.
+
+        In a small group that happens by chance, and counts only if there is a limit on all units.
+        """
+        lifted = (price != 0) & (self.prices(surplus, weights) == 0)
+        if len(self._inner) < len(self.sums) or not self.relative:
+            return lifted
+        return lifted & ~self.units.noise.small_groups[self.units.group]
+
     def _bars_fall(self, entry: Entry, own: Floats, density: Floats) -> Floats:
         """A bar moves with its rival, and with a shared price, which holds expected spend fixed.
 

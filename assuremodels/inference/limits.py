@@ -30,45 +30,51 @@ class LimitOutcome(NamedTuple):
     binds: bool
     unfilled: bool = False
     shift: float | None = None
-    groups: int | None = None
+    groups: int = 0
     cost: float | None = None
 
 
 def limit_outcomes(analysis: Analysis, labels: Labels, has_cost: bool) -> list[LimitOutcome]:
     """An outcome for each limit. Without a cost, lifting a quota has no meaning or price."""
     constraint, selection, outcomes = analysis.problem.constraint, analysis.fit, []
-    gated, selected = selection.policy.cutoff is not None, selection.selected
+    gated, selected, binding = (
+        selection.policy.cutoff is not None,
+        selection.selected,
+        _binding(analysis),
+    )
     best = _best_welfare(analysis, constraint) if constraint.itemised else 0.0
     for limit in constraint.limits:
-        outcome = LimitOutcome(limit.describe(selected, labels), gated)
-        if limit in constraint.sums:
-            one = not limit.grouped and not np.ndim(selection.shift)
-            unfilled = gated and bool(limit.broken(selected).any())
-            outcome = LimitOutcome(
-                outcome.asks, analysis.binds, unfilled, selection.shift if one else None
-            )
-            if constraint.itemised and analysis.binds:
-                changed = _changed_without(analysis, limit)
-                groups = int(changed.sum()) if limit.grouped else None
-                outcome = outcome._replace(binds=bool(changed.any()), groups=groups)
-        if (
-            constraint.itemised
-            and outcome.binds
-            and (has_cost or not (limit.floor and limit.ceiling))
-        ):
+        where = binding.get(limit, np.array(gated))
+        outcome = LimitOutcome(limit.describe(selected, labels), bool(where.any()))
+        if limit in binding:
+            shift = None if np.ndim(selection.shift) else selection.shift
+            outcome = outcome._replace(unfilled=gated and any(limit.broken(selected)), shift=shift)
+        if constraint.itemised and outcome.binds and (has_cost or not limit.exact):
             gain = _best_welfare(analysis, constraint.without(limit)) - best
             outcome = outcome._replace(cost=max(gain, 0.0))
-        outcomes.append(outcome)
+        outcomes.append(outcome._replace(groups=where.sum() * constraint.itemised * limit.grouped))
     return outcomes
 
 
-def _changed_without(analysis: Analysis, limit: Limit) -> Bools:
-    """The groups in which the fitted rule would break a limit if it faced only the others."""
-    problem, policy = analysis.problem, analysis.fit.policy
+def _binding(analysis: Analysis) -> dict[Limit, Bools]:
+    """For each limit on number or spend, the groups in which it binds.
+
+    Among several, those are the groups in which the fitted rule would break it if it faced only
+    the others. A rule may have been tuned to meet them all by itself, and then they are the groups
+    in which the rule that was tuned without limits breaks it.
+    """
+    problem, policy, constraint = analysis.problem, analysis.fit.policy, analysis.problem.constraint
+    if not (constraint.itemised and analysis.binds):
+        return dict.fromkeys(constraint.sums, np.array(analysis.binds))
     surplus, admitted = policy.local.surplus(problem.units), policy.admits(problem.units)
-    return limit.broken(
-        problem.constraint.without(limit).allocate(surplus, None, admitted).selected
-    )
+    found = {
+        limit: limit.broken(constraint.without(limit).allocate(surplus, None, admitted).selected)
+        for limit in constraint.sums
+    }
+    if any(where.any() for where in found.values()):
+        return found
+    free = analysis.procedure.free.fit().selected
+    return {limit: limit.broken(free) for limit in constraint.sums}
 
 
 def _best_welfare(analysis: Analysis, constraint: Constraint) -> float:

@@ -118,3 +118,118 @@ def test_every_comparator_meets_the_limits_and_the_results_are_saved(options, te
     assert str(pickle.loads(pickle.dumps(results)).summary()) == str(results.summary())
     shuffled = am.assure(formula(options, term), data.sample(frac=1, random_state=0)).fit()
     assert shuffled.selected.sort_index().equals(results.selected)
+
+
+def limit_lines(results):
+    return [text for heading, text in results.summary().tables[1].body if heading == "Limit:"]
+
+
+def test_the_summary_says_which_limits_bind_and_what_they_cost():
+    data = units(5, n=120)
+    options = "at_least=4, at_most=30, by=zone, top=total(26)"
+    results = am.assure(formula(options, "auto(se)"), data).fit()
+    values = (data.w * (results.posterior()["mean"] - 0.2)).to_numpy()
+    floor, quota = (True, 1, 4, np.inf), (False, 1, 26, 26)
+    best, *lifted = (
+        optimum(values, programme(data, kept)) for kept in ([floor, quota], [floor], [quota])
+    )
+    lines = limit_lines(results)
+    for line, without in zip(lines[:2], lifted, strict=True):
+        assert float(line.split("costs ")[1]) == pytest.approx(without - best, rel=0.02)
+    free = pd.Series(values).nlargest(26).groupby(data.zone).size().reindex(range(6), fill_value=0)
+    assert f"binds in {np.sum(free < 4)} of them" in lines[1]
+    assert lines[2].endswith("does not bind")
+
+
+def test_limits_that_the_free_fit_meets_change_nothing():
+    data = units(2, n=300, level=1)
+    free = am.assure("y ~ shrink(se) | cost=0.2", data).fit()
+    slack = am.assure("y ~ shrink(se) | cost=0.2, at_least=1, by=zone, at_most=total(299)", data)
+    assert slack.fit().params.equals(free.params) and slack.fit().method == "assure"
+    assert all(line.endswith("does not bind") for line in limit_lines(slack.fit()))
+
+
+def test_a_floor_rounds_a_share_up_and_takes_a_short_group_whole():
+    data, sizes = units(4, level=-4), units(4).groupby("zone").size()
+    for floor, expected in (("0.3", np.ceil(0.3 * sizes)), ("7", sizes.clip(upper=7))):
+        results = am.assure(f"y ~ shrink(se) | cost=2, at_least={floor}, by=zone", data).fit()
+        assert list(results.by_group()["n_selected"]) == list(expected)
+    assert f"selected whole: {np.sum(sizes < 7)}." in " ".join(str(results.summary()).split())
+
+
+def test_tied_counts_fill_the_limits_by_a_lottery():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"k": rng.poisson(rng.gamma(2, 1, 300)), "zone": np.arange(300) % 10})
+    model = am.assure("k ~ shrink() | at_least=3, by=zone, top=total(45)", data, "poisson")
+    first, second = (model.fit("plugin", seed=seed) for seed in (1, 2))
+    for results in (first, second):
+        assert results.n_selected == 45 and results.by_group()["n_selected"].min() >= 3
+        assert results.selected.equals(data.k >= results.thresholds)
+    assert data.k @ first.selected == data.k @ second.selected
+    assert not first.selected.equals(second.selected) and "lottery, set by" in str(first.summary())
+
+
+@pytest.mark.parametrize("more", ["", ", at_most=total(200)", ", top=total(240)"])
+@pytest.mark.parametrize("term", ["shrink(se)", "auto(se)"])
+def test_fdr_gives_up_other_units_and_keeps_the_floors(term, more):
+    data = units(6, n=300, level=1)
+    data.loc[data.zone == 0, "y"] -= 5
+    model = am.assure(f"y ~ {term} | cost=0.2, at_least=3, by=zone, fdr=0.09{more}", data)
+    results = model.fit(n_boot=2)
+    assert results.mistakes <= 0.09 and results.n_selected < 240
+    assert "not to pay, which binds" in limit_lines(results)[-1]
+    for name, column in results.to_frame("plugin", "naive").filter(like="selected").items():
+        assert column.groupby(data.zone).sum().min() == 3, name
+    assert results.selected.equals(data.y > results.thresholds)
+    assert results.predict(data).equals(results.selected)
+    assert str(pickle.loads(pickle.dumps(results)).summary()) == str(results.summary())
+
+
+def test_new_groups_meet_their_floors_at_the_fitted_price():
+    data, new = units(7, n=200), units(8, n=60, level=-1)
+    results = am.assure("y ~ shrink(se) | at_least=2, by=zone, top=total(40)", data).evaluate(0.0)
+    price, rank = results.shift.max(), new.y.groupby(new.zone).rank(ascending=False)
+    assert results.predict(new).equals((new.y > price) | (rank <= 2))
+
+
+def test_arrays_and_simulations_take_a_total():
+    data, limits = units(9), {"at_least": 2, "by": units(9).zone, "top": am.total(15)}
+    written = am.assure("y ~ shrink(se) | at_least=2, by=zone, top=total(15)", data).fit()
+    assert am.Assure(data.y, data.se, **limits).fit().selected.equals(written.selected)
+    simulation = am.simulate(data.mu, data.se, runs=2, n_jobs=1, **limits)
+    best = optimum(data.mu.to_numpy(), programme(data, next(iter(COUNTS.values()))))
+    assert simulation.oracle == pytest.approx(best / 40)
+    assert (simulation.runs["n_selected"] == 15).all()
+
+
+def test_welfare_is_free_of_the_winners_curse():
+    errors, curses = [], []
+    for seed in range(30):
+        data = units(seed, n=200, groups=40)
+        options = "at_least=1, by=zone, budget=total(110)"
+        results = am.assure(formula(options), data).fit("plugin", n_boot=2)
+        paid = np.average((data.mu - 0.2) * results.selected, weights=data.w)
+        errors.append((results.welfare - paid) / results.welfare_se)
+        curses.append(np.average((data.y - data.mu) * results.selected, weights=data.w))
+    assert abs(np.mean(errors)) < 0.5 and 0.6 < np.std(errors) < 1.3
+    assert np.mean(curses) > 2 * results.welfare_se
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("at_least=3, by=zone, top=total(10)", "of 18 units, breaks top="),
+        ("at_least=3, at_most=2, by=zone", "breaks at_least= in"),
+        ("at_most=1, by=zone, top=total(10)", "of 6 units, breaks top="),
+        ("at_least=2, by=zone, budget=total(5), spend=price", "breaks budget="),
+        ("at_least=41", "more units than the 40"),
+        ("at_least=2, top=20, by=zone", r"wrap one that is on all units in total\(\)"),
+        ("by=zone, top=total(need)", "must be one number"),
+        ("by=zone, top=total(3, 4)", "wraps one number"),
+        ("by=zone, top=total(9), budget=total(30), spend=price", "only one of the two"),
+        ("cost=1, at_least=30, fdr=0.05", "cannot both be met"),
+    ],
+)
+def test_limits_that_cannot_be_met_together_are_refused(options, message):
+    with pytest.raises((am.DataError, am.FormulaError), match=message):
+        am.assure(f"y ~ shrink(se) | {options}", units(0)).fit()

@@ -64,7 +64,10 @@ def test_heavy_libraries_stay_in_their_places():
 
 def test_reports_are_handed_their_figures():
     names = {name for module in TREES if place(module) == "report" for name in imports(module)}
-    assert {name.rpartition(".")[2] for name in names if ".inference" in name} == {"Facts"}
+    assert {name.rpartition(".")[2] for name in names if ".inference" in name} <= {
+        "SummaryContents",
+        "LimitOutcome",
+    }
 
 
 def test_no_two_classes_share_a_name():
@@ -75,7 +78,8 @@ def test_no_two_classes_share_a_name():
 def questions(tree, home):
     """The code in `tree` that asks which family, or which constraint, it has."""
     kinds = (FAMILIES if home == "families" else CONSTRAINTS).values()
-    classes = {base.__name__ for kind in kinds for base in kind.__mro__} - {"Family", "Constraint"}
+    classes = {base.__name__ for kind in kinds for base in kind.__mro__} - {"Family", "Limit"}
+    classes |= {"OnAllUnits", "InEachGroup", "Nested"} if home == "constraints" else set()
     names = "|".join(kind.name for kind in kinds if kind.name)
     holder = "family" if home == "families" else "constraint"
     tested = rf"'({names})'|{holder}\.(name|conjugate|scale_\w+) (==|!=|in|not in) "
@@ -93,6 +97,17 @@ def questions(tree, home):
 def test_nothing_outside_asks_which_one_it_has(home):
     asked = {m: list(questions(tree, home)) for m, tree in TREES.items() if place(m) != home}
     assert {module: found for module, found in asked.items() if found} == {}
+
+
+@pytest.mark.parametrize("option", ["by", "shared", "fdr"])
+def test_few_files_know_the_names_of_options(option):
+    knowing = {
+        module
+        for module, tree in TREES.items()
+        if place(module) not in ("constraints", "storage")
+        and any(isinstance(node, ast.Constant) and node.value == option for node in ast.walk(tree))
+    }
+    assert len(knowing) <= 4, knowing
 
 
 @pytest.mark.parametrize(
