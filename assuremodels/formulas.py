@@ -10,7 +10,7 @@ import pandas as pd
 from assuremodels.data import ModelData, caller_scope, from_formula
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, get_family
-from assuremodels.inference.best import best_among
+from assuremodels.inference.best_of import best_among
 from assuremodels.inference.comparison import check_comparable
 from assuremodels.model import Assure, EmpiricalBayes
 from assuremodels.procedures.methods import rule_terms

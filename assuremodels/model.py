@@ -16,11 +16,12 @@ from assuremodels.families import Family, get_family
 from assuremodels.families.checks.standard_errors import without_stale_name
 from assuremodels.inference import Analysis, PaperEstimator
 from assuremodels.priors import conjugate_of, priors_for
-from assuremodels.procedures.base import Fixed, Problem
+from assuremodels.procedures.choosing import Fixed
 from assuremodels.procedures.constrained import Constrained
 from assuremodels.procedures.methods import MethodSpec, bandwidth_for, prior_options, rule_terms
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.posing import fixed_at, options_for, pose
+from assuremodels.procedures.problem import Problem
 from assuremodels.results import Results
 from assuremodels.rules import Rule
 

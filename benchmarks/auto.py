@@ -89,7 +89,7 @@ def check(runs):
                 sample = type(parts[0])(halves[0], *map(np.concatenate, columns))
                 fit = sample.model().fit()
                 paid = map(sample.payoff, (fit.posterior_mean > cost, fit.selected))
-                table.append([sample.best, *paid, fit._fit.policy.moves.any()])
+                table.append([sample.best, *paid, fit._selection.policy.moves.any()])
             best, *paid, moved = np.mean(table, axis=0)
             lost = (f"{100 * (1 - value / best):.2f}" for value in paid)
             print_row(" and ".join(shapes), f"{n:,}", *lost, f"{moved:.0%}")

@@ -69,7 +69,9 @@ class Case:
 
     def rival(self, name):
         """What one more row of a comparison costs."""
-        return partial(lambda analysis: analysis.rival(name).welfare, self.model().fit()._analysis)
+        return partial(
+            lambda analysis: analysis.comparator(name).welfare, self.model().fit()._analysis
+        )
 
     def plot(self, name):
         draw = getattr(self.inferred(), f"plot_{name}")

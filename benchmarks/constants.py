@@ -1,6 +1,6 @@
 """What each calibrated constant buys: the results without it, and at half and double its value.
 
-python benchmarks/constants.py [--runs 400] [--only PRIOR FADE ...]
+python benchmarks/constants.py [--runs 400] [--only PRIOR_ERROR HALF_WEIGHT_UNITS ...]
 
 One constant changes at a time, and all its values see the same draws. Everything runs in this
 process, since workers would not see a changed constant. Costly designs get a share of the runs.
@@ -16,22 +16,23 @@ import pandas as pd
 from designs import GROUPS, Design, print_header, print_row
 from intervals import best_params
 
-# Each constant's module, then its value when absent, halved and doubled. For _WIDENING and
-# WARY it is the distance from 1 that is halved and doubled. At 1, WIDE is the coupled bootstrap's
-# own bandwidth. 0 and inf would give 0/0 and inf/inf for DOUBT and FADE.
+# Each constant's module, then its value when absent, halved and doubled. For SE_INFLATION and
+# RICHER_TRUST it is the distance from 1 that is halved and doubled. At 1, WIDE_BANDWIDTH is the
+# coupled bootstrap's own bandwidth. 0 and inf would give 0/0 and inf/inf for HALF_TRUST_PVALUE and
+# HALF_WEIGHT_UNITS.
 CONSTANTS = {
-    "PRIOR": ("assuremodels.inference.uncertainty", 0, 0.75, 3),
-    "FEW": ("assuremodels.inference.uncertainty", 0, 0.75, 3),
-    "_WIDENING": ("assuremodels.inference.covariance", 1, 1.075, 1.3),
-    "WIDE": ("assuremodels.procedures.stable", 1, 1.75, 7),
+    "PRIOR_ERROR": ("assuremodels.inference.payoffs", 0, 0.75, 3),
+    "HEAVY_TAILS": ("assuremodels.inference.payoffs", 0, 0.75, 3),
+    "SE_INFLATION": ("assuremodels.inference.covariance", 1, 1.075, 1.3),
+    "WIDE_BANDWIDTH": ("assuremodels.procedures.stable", 1, 1.75, 7),
     "WIDE_SHARE": ("assuremodels.procedures.stable", 0, 0.15, 0.6),
-    "DOUBT": ("assuremodels.procedures.stable", 1e-300, 0.005, 0.02),
-    "WARY": ("assuremodels.procedures.stable", 1, 0.875, 0.5),
+    "HALF_TRUST_PVALUE": ("assuremodels.procedures.stable", 1e-300, 0.005, 0.02),
+    "RICHER_TRUST": ("assuremodels.procedures.stable", 1, 0.875, 0.5),
     "PER_COVARIATE": ("assuremodels.procedures.stable", 0, 1, 4),
-    "FADE": ("assuremodels.procedures.stable", 1e18, 15_000, 60_000),
-    "LOUDEST": ("assuremodels.procedures.stable", np.inf, 0.125, 0.5),
+    "HALF_WEIGHT_UNITS": ("assuremodels.procedures.stable", 1e18, 15_000, 60_000),
+    "NOISE_CAP": ("assuremodels.procedures.stable", np.inf, 0.125, 0.5),
 }
-OF_INTERVALS = ("PRIOR", "FEW", "_WIDENING")
+OF_INTERVALS = ("PRIOR_ERROR", "HEAVY_TAILS", "SE_INFLATION")
 DEFAULT = ("default", "")
 
 
@@ -81,14 +82,14 @@ def interval_run(design, method, run, names, best):
     results = design.model(run).fit(method, seed=run, n_jobs=1)
     paid, rival = design.payoff(results.selected), "naive" if method == "plugin" else "plugin"
     analysis = results._analysis
-    own, other = analysis.welfare, analysis.rival(rival).welfare
+    own, other = analysis.welfare, analysis.comparator(rival).welfare
 
     def read():
-        gain, se = own.gain(other, analysis.errors)
+        gain, se = own.gain(other, analysis.variance)
         limits = results.conf_int().iloc[0]
         return {
             "welfare": results.welfare - paid,
-            "welfare_se": np.hypot(analysis.errors.se(own.parts), own.doubt),
+            "welfare_se": np.hypot(analysis.variance.se(own.parts), own.extra_se),
             "gain": gain - paid + design.payoff(other.selected) if se else np.nan,
             "gain_se": se or np.nan,
             "b": limits.mean() - best.iloc[0] if method != "plugin" else np.nan,
@@ -156,16 +157,24 @@ def stable_cases(seed):
     z = rng.normal(size=500)
     se, mu = np.exp(0.3 * z), 3.0 * (rng.random(500) < 0.1)
     for name, loud in (("one very noisy unit", [100]), ("three very noisy units", [300] * 3)):
-        yield Design(name, mu, np.append(se[len(loud) :], loud), 0.5, "tstat"), 1 / 2, ["LOUDEST"]
+        yield Design(name, mu, np.append(se[len(loud) :], loud), 0.5, "tstat"), 1 / 2, ["NOISE_CAP"]
     mu = 0.3 * z + 0.4 * (z**2 - 1) + 0.3 * rng.normal(size=500)
-    yield Design("means curve with the noise", mu, se, 0.3), 1, ["WARY"]
+    yield Design("means curve with the noise", mu, se, 0.3), 1, ["RICHER_TRUST"]
     exog = np.column_stack([np.ones(500), rng.normal(size=(500, 10))])
     useless = Design("useless covariates", rng.gamma(1, 1, 500), se, 1.2, exog=exog)
     yield useless, 1 / 4, ["PER_COVARIATE"]
     x, ones = rng.normal(size=100_000), np.ones(100_000)
-    yield Design("sparse", 3.0 * (rng.random(len(x)) < 0.1), ones, 0.5, "tstat"), 1 / 10, ["FADE"]
+    yield (
+        Design("sparse", 3.0 * (rng.random(len(x)) < 0.1), ones, 0.5, "tstat"),
+        1 / 10,
+        ["HALF_WEIGHT_UNITS"],
+    )
     mu = 0.3 * x + 0.1 * x**2 + 0.5 * rng.normal(size=len(x))  # the prior's test cannot see x**2
-    yield Design("omitted square", mu, ones, 1, exog=np.column_stack([ones, x])), 1 / 20, ["FADE"]
+    yield (
+        Design("omitted square", mu, ones, 1, exog=np.column_stack([ones, x])),
+        1 / 20,
+        ["HALF_WEIGHT_UNITS"],
+    )
 
 
 def regrets(design, runs, names):

@@ -10,12 +10,10 @@ import numpy as np
 
 from assuremodels.data import Floats, Ints
 from assuremodels.data.halves import Halves
-from assuremodels.inference.assessment import PosteriorPayoffs
-from assuremodels.inference.clusters import critical
+from assuremodels.inference.averages import PaperEstimator, UnitAverages, critical
 from assuremodels.inference.given import are_given
-from assuremodels.inference.scoring import PaperEstimator, UnitAverages
-from assuremodels.inference.uncertainty import WelfareVariance
-from assuremodels.inference.welfare import WelfareEstimate, estimate_welfare, regardless
+from assuremodels.inference.payoffs import PosteriorPayoffs, WelfareVariance
+from assuremodels.inference.welfare import WelfareEstimate, by_plain_mean, estimate_welfare
 from assuremodels.priors.belief import PosteriorModel
 from assuremodels.procedures import Constrained, MethodSpec, Problem, Selection
 from assuremodels.procedures.gated import check_safe
@@ -28,19 +26,19 @@ T = TypeVar("T")
 class StoredFigures:
     """The fit, and whatever took refits. These are saved, and each is None until it is needed."""
 
-    fit: Selection | None = None
+    selection: Selection | None = None
     insample: tuple[float, float] | None = None
     welfare: WelfareEstimate | None = None
     scatter: Floats | None = None  # parameters that lie as far from the fit's as the best ones do
     products: Floats | None = None  # of many refits' distances from the fit's parameters
-    swaying: tuple[Ints, int] | None = None
+    influential: tuple[Ints, int] | None = None
     dominant: tuple[Ints, float] | None = None
-    belief: PosteriorModel | None = None
+    posterior_model: PosteriorModel | None = None
     mistakes: tuple[float, float] | None = None  # with its variance
     candidates: list[tuple[str, int, float, float]] | None = (
         None  # those that `best_of` chose among
     )
-    rivals: dict[str, "StoredFigures"] = field(default_factory=dict)
+    comparators: dict[str, "StoredFigures"] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -60,7 +58,7 @@ class Analysis:
         self._shared: dict[str, Any] = {}  # tools that its rivals use too
         self._lock = threading.RLock()
 
-    def found(self, figure: str, compute: Callable[[], T]) -> T:
+    def stored(self, figure: str, compute: Callable[[], T]) -> T:
         """One of the `StoredFigures`."""
         return self._once(vars(self.figures), figure, compute)
 
@@ -89,13 +87,15 @@ class Analysis:
         return self._once(self._shared, "averages", lambda: UnitAverages(self.problem))
 
     @property
-    def errors(self) -> WelfareVariance:
+    def variance(self) -> WelfareVariance:
         """With the assessor that scores this rule and its rivals."""
 
         def build() -> WelfareVariance:
-            weights = self.problem.part
-            belief = self.belief if weights is None else self.problem.belief(weights)
-            return WelfareVariance(PosteriorPayoffs(self.averages, belief))
+            weights = self.problem.subsample
+            posterior_model = (
+                self.posterior_model if weights is None else self.problem.posterior_model(weights)
+            )
+            return WelfareVariance(PosteriorPayoffs(self.averages, posterior_model))
 
         return self._once(self._shared, "errors", build)
 
@@ -105,19 +105,19 @@ class Analysis:
         return PaperEstimator(problem or self.problem, bandwidth)
 
     @property
-    def fit(self) -> Selection:
-        return self.found("fit", lambda: self.procedure.fit())
+    def selection(self) -> Selection:
+        return self.stored("selection", lambda: self.procedure.fit())
 
     def checked(self) -> "Analysis":
         """This analysis, unless its selection cannot meet all the limits together."""
         if self.problem.constraint.keeps_floors:
-            check_safe(self.problem, self.fit)
+            check_safe(self.problem, self.selection)
         return self
 
     @property
     def binds(self) -> bool:
         """Whether the constraint had a part in the fit."""
-        return self.problem.constraint.binds(self.fit.shift)
+        return self.problem.constraint.binds(self.selection.shift)
 
     @property
     def method_used(self) -> str:
@@ -127,20 +127,20 @@ class Analysis:
     @property
     def insample(self) -> tuple[float, float]:
         """The paper's estimate of the fit's welfare, and its standard error."""
-        return self.found("insample", lambda: self.paper_estimator().estimate(self.fit))
+        return self.stored("insample", lambda: self.paper_estimator().estimate(self.selection))
 
     @property
     def welfare(self) -> WelfareEstimate:
-        return self.found("welfare", self._welfare)
+        return self.stored("welfare", self._welfare)
 
     def _welfare(self) -> WelfareEstimate:
-        parts = self.procedure, self.fit, self.errors, are_given(self.problem, self.method)
+        parts = self.procedure, self.selection, self.variance, are_given(self.problem, self.method)
         return estimate_welfare(*parts, self.halves, self.n_jobs)
 
     @property
-    def belief(self) -> PosteriorModel:
+    def posterior_model(self) -> PosteriorModel:
         """What the data say of each unit."""
-        return self.found("belief", self.problem.belief)
+        return self.stored("posterior_model", self.problem.posterior_model)
 
     def interval(self, alpha: float, new_units: bool = False) -> tuple[float, float]:
         """The interval for welfare, within what the selection could possibly pay.
@@ -153,19 +153,19 @@ class Analysis:
         if not new_units:
             lo, hi = np.clip([centre - reach, centre + reach], *averages.possible(own.selected))
             return float(lo), float(hi)
-        sampled = averages.variance(self.errors.posterior.surplus * own.selected)
+        sampled = averages.variance(self.variance.posterior.surplus * own.selected)
         se = np.sqrt(max(own.se**2 + sampled, averages.variance(own.summands)))
-        centre, reach = centre - max(own.advantage, 0.0), averages.critical(alpha) * float(se)
+        centre, reach = centre - max(own.optimism, 0.0), averages.critical(alpha) * float(se)
         return centre - reach, centre + reach
 
-    def rival(self, name: str) -> "Analysis":
+    def comparator(self, name: str) -> "Analysis":
         """The comparator called `name`, on the same problem and draws."""
 
         def build() -> Analysis:
             own, method = self.method, MethodSpec.named(name, self.problem.family)
             if name == own.name and not (own.options or own.bandwidth or own.bounds):
                 return self
-            figures = self.figures.rivals.setdefault(name, StoredFigures())
+            figures = self.figures.comparators.setdefault(name, StoredFigures())
             other = replace(self, method=method, figures=figures)
             # A rival's coefficients are never shown, so it needs only the refits for welfare.
             other._shared, other.halves = (
@@ -177,6 +177,6 @@ class Analysis:
         return self._once(self._tools, f"rival {name}", build)
 
     @property
-    def everyone(self) -> WelfareEstimate:
+    def baseline(self) -> WelfareEstimate:
         """Selecting all units or, by lottery, as large a share as the constraint allows."""
-        return regardless(self.errors, self.problem.constraint.chance)
+        return by_plain_mean(self.variance, self.problem.constraint.chance)

@@ -9,22 +9,22 @@ import pandas as pd
 from assuremodels.data import Bools, Units
 from assuremodels.errors import DataError
 from assuremodels.inference.analysis import Analysis
-from assuremodels.inference.clusters import critical
+from assuremodels.inference.averages import critical
 from assuremodels.inference.welfare import by_posterior
 from assuremodels.procedures import Problem
 
 FITTED = "fitted"
 DEFAULT_RIVALS = ("plugin", "naive", "p<0.05")
 COLUMNS = ["n_selected", "welfare", "welfare_se", "gain", "gain_se", "gain_lower", "gain_upper"]
-Rival = Analysis | Bools  # a rule, or someone's list of decisions
+Comparator = Analysis | Bools  # a rule, or someone's list of decisions
 
 
-def selection(rival: Rival) -> Bools:
+def selection(rival: Comparator) -> Bools:
     """The units that it selects."""
-    return rival.fit.selected if isinstance(rival, Analysis) else rival
+    return rival.selection.selected if isinstance(rival, Analysis) else rival
 
 
-def regardless(problem: Problem) -> str:
+def baseline_name(problem: Problem) -> str:
     """The name of the row that ignores the estimates."""
     return "all" if np.all(problem.constraint.chance == 1) else "lottery"
 
@@ -60,12 +60,12 @@ def _columns(units: Units) -> dict[str, Any]:
     return columns | ({} if units.noise.cluster is None else {"clusters": units.noise.cluster})
 
 
-def compare(analysis: Analysis, others: Mapping[str, Rival], alpha: float) -> pd.DataFrame:
+def compare(analysis: Analysis, others: Mapping[str, Comparator], alpha: float) -> pd.DataFrame:
     """A row for the fit, for each default rule, and for each of `others`: a rule or a list."""
-    errors, own = analysis.errors, analysis.welfare
+    errors, own = analysis.variance, analysis.welfare
     reach, rows = critical(own.freedom, alpha), {FITTED: own}
-    rows |= {name: analysis.rival(name).welfare for name in DEFAULT_RIVALS}
-    rows[regardless(analysis.problem)] = analysis.everyone
+    rows |= {name: analysis.comparator(name).welfare for name in DEFAULT_RIVALS}
+    rows[baseline_name(analysis.problem)] = analysis.baseline
     for name, other in others.items():
         rows[name] = other.welfare if isinstance(other, Analysis) else by_posterior(errors, other)
     table = []

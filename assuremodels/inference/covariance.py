@@ -12,7 +12,7 @@ from assuremodels.procedures import Constrained, Objective, Tuned, TunedAtPrice
 _MANY = 0.1  # the share of refits on the region's edge from which b counts as unidentified
 # Refits cluster in the fit's own ripple, so their spread understates its distance from the best
 # rule. Calibrated in benchmarks/constants.py.
-_WIDENING = 1.15
+SE_INFLATION = 1.15
 # For a smoothed search, as in `_widened`: the same, the power on the spread of ASSURE's refits, and
 # the share of their variance that is taken off their squared mean.
 _BETWEEN, _TOWARDS, _NOISE = 0.7, 0.6, 0.25
@@ -22,7 +22,7 @@ _HALVES_EACH, _HALVES = 10, (40, 200)  # for correlations: to a parameter, and t
 
 def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
     """The covariance, NaN where it means nothing, and the reason if any of it is."""
-    fit, params = analysis.fit, analysis.fit.policy.params
+    fit, params = analysis.selection, analysis.selection.policy.params
     count = len(params)
     matrix = np.full((count, count), np.nan)
     estimable = analysis.problem.rule.estimable(count) if count else np.zeros(0, dtype=bool)
@@ -45,10 +45,10 @@ def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
     moved = deviations.any(axis=0)
     if _is_smoothed(analysis):
         deviations = (
-            analysis.found("scatter", lambda: params + _widened(analysis, deviations)) - params
+            analysis.stored("scatter", lambda: params + _widened(analysis, deviations)) - params
         )
     kept = np.flatnonzero(estimable & moved)
-    spread = _WIDENING**2 if analysis.method.tunes else 1.0
+    spread = SE_INFLATION**2 if analysis.method.tunes else 1.0
     if analysis.refits is None and not _is_smoothed(analysis):
         spread *= _for_few(deviations) ** 2
     matrix[np.ix_(kept, kept)] = spread * (deviations.T @ deviations)[np.ix_(kept, kept)]
@@ -77,13 +77,13 @@ def _widened(analysis: Analysis, deviations: Floats) -> Floats:
     """
     tuned = Tuned(analysis.problem, Objective(), analysis.method.bounds)
     plain = Constrained(tuned, TunedAtPrice(tuned, Objective()))
-    others = _on_halves(analysis, plain, _UNBLENDED) - analysis.fit.policy.params
+    others = _on_halves(analysis, plain, _UNBLENDED) - analysis.selection.policy.params
     mine, theirs = (np.abs(each).mean(axis=0) * np.sqrt(np.pi / 2) for each in (deviations, others))
     between = _BETWEEN * _for_few(deviations) * mine ** (1 - _TOWARDS) * theirs**_TOWARDS
     bias = np.maximum(others.mean(axis=0) ** 2 - _NOISE * others.var(axis=0), 0)
     sizes = np.sqrt(between**2 + bias * (not analysis.binds))
     own = np.sqrt(np.mean(deviations**2, axis=0))
-    return deviations * np.divide(sizes, _WIDENING * own, out=0 * own, where=own > 0)
+    return deviations * np.divide(sizes, SE_INFLATION * own, out=0 * own, where=own > 0)
 
 
 def _on_halves(analysis: Analysis, procedure: Constrained, count: int) -> Floats:
@@ -91,14 +91,14 @@ def _on_halves(analysis: Analysis, procedure: Constrained, count: int) -> Floats
     halves, size = analysis.halves, len(analysis.problem.units)
 
     def on_half(pair: int) -> Floats:
-        return procedure.refit(analysis.fit, weights_of(halves.sides(pair))).policy.params
+        return procedure.refit(analysis.selection, weights_of(halves.sides(pair))).policy.params
 
     return np.array(list(threads.run(on_half, range(count), size, analysis.n_jobs, "Coefficients")))
 
 
 def joint_covariance(analysis: Analysis) -> Floats:
     """The same variances, with correlations from as many refits as a joint test needs."""
-    matrix, params = covariance(analysis)[0], analysis.fit.policy.params
+    matrix, params = covariance(analysis)[0], analysis.selection.policy.params
     errors = np.sqrt(np.diag(matrix))
     if analysis.refits is not None or np.sum(errors > 0) < 2:
         return matrix
@@ -109,7 +109,7 @@ def joint_covariance(analysis: Analysis) -> Floats:
         deviations = deviations[np.isfinite(deviations).all(axis=1)]
         return deviations.T @ deviations
 
-    found = analysis.found("products", products)
+    found = analysis.stored("products", products)
     factors = errors / np.sqrt(np.maximum(np.diag(found), np.finfo(float).tiny))
     joint = found * factors * factors[:, None]
     np.fill_diagonal(joint, np.diag(matrix))

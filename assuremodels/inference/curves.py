@@ -24,7 +24,7 @@ _ONE_CURVE = (
 
 def without_curve(analysis: Analysis) -> str | None:
     """Why the fit has no curve, if it has none."""
-    policy = analysis.fit.policy
+    policy = analysis.selection.policy
     if len(policy.params) and np.isfinite(policy.params).all():
         return None
     flexible = policy.prior and policy.prior.flexible and policy.prior.monotone
@@ -35,7 +35,7 @@ def without_curve(analysis: Analysis) -> str | None:
 
 def axis_of(analysis: Analysis, param: str | int, names: list[str]) -> Axis:
     """The line through the fit along a parameter or, for a prior that has none, along the cost."""
-    policy, problem = analysis.fit.policy, analysis.problem
+    policy, problem = analysis.selection.policy, analysis.problem
     if reason := without_curve(analysis):
         raise ValueError(reason)
     if len(policy.params):
@@ -68,7 +68,7 @@ def welfare_curve(
     # for independent normal estimates.
     by_paper = not (analysis.binds or problem.family.biased)
     as_published = by_paper and problem.family.paper_band and not averages.clusters
-    errors = None if as_published else analysis.errors
+    errors = None if as_published else analysis.variance
     luck = rng.choice([-1.0, 1.0], size)[np.argsort(problem.units.known_order())]
 
     def estimate(fit: Selection) -> tuple[float, float, Floats]:
@@ -86,7 +86,7 @@ def welfare_curve(
         )
 
     def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:
-        policy = analysis.fit.policy.wrapped(lambda own: RaisedPolicy(own.family, own, value))
+        policy = analysis.selection.policy.wrapped(lambda own: RaisedPolicy(own.family, own, value))
         if axis.params:
             policy = RulePolicy(problem.family, rule, params=axis.params(value))
         fit = Constrained(Fixed(problem, policy)).fit()
@@ -115,7 +115,7 @@ def welfare_curve(
     critical = max(_critical(draws, sketch, alpha), pointwise)
     # Where a few units carry the estimate, too few of them also understate its error. Wilson's
     # interval allows for that, given the size of a typical unit's contribution.
-    slack = critical * np.maximum(grain, np.sqrt(np.mean(averages.loudness**2))) / 2
+    slack = critical * np.maximum(grain, np.sqrt(np.mean(averages.weighted_errors**2))) / 2
     reach = critical * (np.hypot(se, slack) + slack)
     best = int(np.argmax(welfare))
     gaps = sketch - sketch[best]

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from assuremodels.data import Floats
-from assuremodels.inference.assessment import PosteriorPayoffs
+from assuremodels.inference.payoffs import PosteriorPayoffs
 from assuremodels.procedures import MethodSpec, Problem, Selection
 from assuremodels.rules import AmongRule
 
@@ -34,7 +34,7 @@ def with_swapped(posterior: PosteriorPayoffs, fit: Selection) -> Floats:
     own, level, noise = fit.policy.thresholds(views), family.break_even(views), family.noise(views)
     swapped = level + noise * ((own - level) / noise).reshape(-1, count)[:, partners].ravel()
     with np.errstate(invalid="ignore"):  # what a limit adds stays with the unit
-        added = np.where(fit.hurdles == own, 0.0, fit.hurdles - own)
+        added = np.where(fit.effective_thresholds == own, 0.0, fit.effective_thresholds - own)
         swapped = np.where(np.isinf(added), added, swapped + added)
     return np.vstack([posterior.corrections(fit, each) for each in (None, swapped)])
 

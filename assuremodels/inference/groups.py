@@ -16,7 +16,7 @@ def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
     """What was needed to keep welfare possible is spread by the weight that each group selects."""
     if (labels := group_labels(data)) is None:
         raise ValueError("by_group() needs groups. Give them after the bar, as in top=1, by=test.")
-    problem, fit, own = analysis.problem, analysis.fit, analysis.welfare
+    problem, fit, own = analysis.problem, analysis.selection, analysis.welfare
     units, family, selected = problem.units, problem.family, fit.selected
     group, whole = units.group, units.weight.sum()
 
@@ -26,7 +26,7 @@ def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
     chosen = total(units.weight * selected)
     payoff = total(units.weight * own.summands)
     payoff += (own.value * whole - payoff.sum()) * chosen / (chosen.sum() or np.inf)
-    variance = total(analysis.errors.by_unit(own.parts)) * whole**2
+    variance = total(analysis.variance.by_unit(own.parts)) * whole**2
     shared = units.noise.common * units.weight * selected
     variance += total(shared) ** 2 - total(shared**2)
 

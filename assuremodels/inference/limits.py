@@ -36,7 +36,7 @@ class LimitOutcome(NamedTuple):
 
 def limit_outcomes(analysis: Analysis, labels: Labels, has_cost: bool) -> list[LimitOutcome]:
     """An outcome for each limit. Without a cost, lifting a quota has no meaning or price."""
-    constraint, selection, outcomes = analysis.problem.constraint, analysis.fit, []
+    constraint, selection, outcomes = analysis.problem.constraint, analysis.selection, []
     gated, selected, binding = (
         selection.policy.cutoff is not None,
         selection.selected,
@@ -63,7 +63,11 @@ def _binding(analysis: Analysis) -> dict[Limit, Bools]:
     the others. A rule may have been tuned to meet them all by itself, and then they are the groups
     in which the rule that was tuned without limits breaks it.
     """
-    problem, policy, constraint = analysis.problem, analysis.fit.policy, analysis.problem.constraint
+    problem, policy, constraint = (
+        analysis.problem,
+        analysis.selection.policy,
+        analysis.problem.constraint,
+    )
     if not (constraint.itemised and analysis.binds):
         return dict.fromkeys(constraint.sums, np.array(analysis.binds))
     surplus, admitted = policy.local.surplus(problem.units), policy.admits(problem.units)
@@ -82,7 +86,7 @@ def _best_welfare(analysis: Analysis, constraint: Constraint) -> float:
 
     The fitted rule would not do here: it was tuned to the limits that it has.
     """
-    problem, payoffs = analysis.problem, analysis.errors.posterior.surplus
+    problem, payoffs = analysis.problem, analysis.variance.posterior.surplus
     selected = constraint.allocate(surplus := problem.family.sign * payoffs, None).selected
     if (ceiling := constraint.discoveries) and not ceiling.met_by(
         selected, risks := risks_of(problem, None), None

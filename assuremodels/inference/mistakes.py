@@ -18,20 +18,20 @@ _SURE, _AMPLE = 0.02, 500_000
 
 def mistakes(analysis: Analysis) -> tuple[float, float]:
     """Its expectation and its variance: from the units' own luck, and from the prior's error."""
-    return analysis.found("mistakes", lambda: _moments(analysis))
+    return analysis.stored("mistakes", lambda: _moments(analysis))
 
 
 def _moments(analysis: Analysis) -> tuple[float, float]:
-    units, rows = analysis.problem.units, np.flatnonzero(analysis.fit.selected)
+    units, rows = analysis.problem.units, np.flatnonzero(analysis.selection.selected)
     if not len(rows):
         return 0.0, 0.0
     sure = False
-    if (part := analysis.problem.part) is not None and part[rows].sum() >= _SELECTED:
-        belief = analysis.problem.belief(part)  # which welfare has fitted already
+    if (part := analysis.problem.subsample) is not None and part[rows].sum() >= _SELECTED:
+        belief = analysis.problem.posterior_model(part)  # which welfare has fitted already
         risks, error = _risks(belief.posteriors(units).take(rows[part[rows] > 0]))
         sure = error <= _SURE or len(units) >= _AMPLE
     if not sure:
-        risks, error = _risks(analysis.belief.posteriors(units).take(rows))
+        risks, error = _risks(analysis.posterior_model.posteriors(units).take(rows))
     luck = np.mean(risks * (1 - risks)) / len(risks)
     return float(risks.mean()), float(luck + error**2) * _clustering(analysis)
 
@@ -62,7 +62,7 @@ def _clustering(analysis: Analysis) -> float:
 
 def mistakes_interval(analysis: Analysis, alpha: float) -> tuple[float, float]:
     """From a beta distribution with those moments, taken out to whole numbers of units."""
-    (mean, variance), count = mistakes(analysis), max(int(analysis.fit.selected.sum()), 1)
+    (mean, variance), count = mistakes(analysis), max(int(analysis.selection.selected.sum()), 1)
     if variance <= 0 or not 0 < mean < 1:
         return mean, mean
     strength = max(mean * (1 - mean) / variance - 1, 1e-6)

@@ -36,7 +36,10 @@ def robust_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.DataFr
 
 def posterior_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.DataFrame:
     family, units = analysis.problem.family, analysis.problem.units
-    posteriors, rng = analysis.belief.posteriors(units), np.random.default_rng(analysis.seed)
+    posteriors, rng = (
+        analysis.posterior_model.posteriors(units),
+        np.random.default_rng(analysis.seed),
+    )
     blocks_of = posteriors.prior.blocks
 
     def figures(block: slice) -> Floats:
@@ -54,7 +57,7 @@ def posterior_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.Dat
     frame = _on_rows(data, _FIGURES, table)
     if data.unmeasured:
         rows, blank = data.unmeasured
-        for block, prior in analysis.belief.before(blank, units):
+        for block, prior in analysis.posterior_model.before(blank, units):
             frame.iloc[rows[block]] = _figures(family, prior, alpha).T
     for name, row in zip(_RANKS, places, strict=True):
         frame[name] = row if data.used.all() else data.on_rows(row, name).array

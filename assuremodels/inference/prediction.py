@@ -20,7 +20,11 @@ def predict(
     data: ModelData, analysis: Analysis, new: Any, which: str, scope: Mapping[str, Any]
 ) -> pd.Series:
     """The decision, threshold or posterior mean of each row of `new`."""
-    problem, policy, constraint = analysis.problem, analysis.fit.policy, analysis.problem.constraint
+    problem, policy, constraint = (
+        analysis.problem,
+        analysis.selection.policy,
+        analysis.problem.constraint,
+    )
     estimates = which != "threshold" or constraint.relative
     units, index, complete = data.new_rows(new, scope, estimates, bool(constraint.sums))
     if not len(units):
@@ -34,13 +38,13 @@ def predict(
         _check_unchanged(analysis)
     if constraint.relative:
         policy = policy.for_ranking(units) if not analysis.binds else policy
-        policy = gated_for_new(problem, analysis.fit, policy)
-        (limits := constraint.for_new(units, analysis.fit.shift)).check(data.labels)
+        policy = gated_for_new(problem, analysis.selection, policy)
+        (limits := constraint.for_new(units, analysis.selection.shift)).check(data.labels)
         taken = limits.allocate(policy.surplus(units), None, policy.admits(units))
         if which == "selected":
             return spread(taken.selected, complete, index, which)
         return spread(policy.thresholds(units, taken.extra), complete, index, which)
-    extra = constraint.extra(units, analysis.fit.shift) if analysis.binds else 0.0
+    extra = constraint.extra(units, analysis.selection.shift) if analysis.binds else 0.0
     if which == "selected":
         return spread(policy.decide(units, extra).selected, complete, index, which)
     return spread(policy.thresholds(units, extra), complete, index, which)
@@ -48,7 +52,7 @@ def predict(
 
 def _check_unchanged(analysis: Analysis) -> None:
     """Refuse a user's function that does not give a few fitted units their fitted thresholds."""
-    problem, fit = analysis.problem, analysis.fit
+    problem, fit = analysis.problem, analysis.selection
     rows = np.flatnonzero(np.isfinite(fit.thresholds))
     if not len(rows := rows[:: len(rows) // _PROBES + 1]):
         return

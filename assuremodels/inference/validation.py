@@ -9,19 +9,19 @@ import pandas as pd
 from assuremodels.data import Floats
 from assuremodels.errors import DataError
 from assuremodels.inference.analysis import Analysis
-from assuremodels.inference.clusters import Clusters, critical
+from assuremodels.inference.averages import Clusters, critical
 from assuremodels.inference.comparison import (
     COLUMNS,
     DEFAULT_RIVALS,
     FITTED,
-    Rival,
-    regardless,
+    Comparator,
+    baseline_name,
     selection,
 )
 
 
 def validate(
-    analysis: Analysis, later: Floats, others: Mapping[str, Rival], alpha: float
+    analysis: Analysis, later: Floats, others: Mapping[str, Comparator], alpha: float
 ) -> pd.DataFrame:
     """`compare`'s table, over the units that were measured again."""
     problem, averages, seen = analysis.problem, analysis.averages, np.isfinite(later)
@@ -41,9 +41,9 @@ def validate(
         pieces = share * (paid - value)
         return value, float(np.linalg.norm(clusters.totals(pieces) if clusters else pieces))
 
-    rules = {FITTED: analysis} | {name: analysis.rival(name) for name in DEFAULT_RIVALS}
-    chosen: dict[str, Any] = {name: rule.fit.selected * 1.0 for name, rule in rules.items()}
-    chosen[regardless(problem)] = problem.constraint.chance * np.ones(len(later))
+    rules = {FITTED: analysis} | {name: analysis.comparator(name) for name in DEFAULT_RIVALS}
+    chosen: dict[str, Any] = {name: rule.selection.selected * 1.0 for name, rule in rules.items()}
+    chosen[baseline_name(problem)] = problem.constraint.chance * np.ones(len(later))
     chosen |= {name: selection(rule) * 1.0 for name, rule in others.items()}
     rows, reach = [], critical(clusters.freedom if clusters else np.inf, alpha)
     for selected in chosen.values():

@@ -11,7 +11,7 @@ from assuremodels._tools import threads
 from assuremodels.data import Bools, Floats
 from assuremodels.data.halves import Halves, weights_of
 from assuremodels.inference.given import settled, with_swapped
-from assuremodels.inference.uncertainty import WelfareVariance
+from assuremodels.inference.payoffs import WelfareVariance
 from assuremodels.procedures import Constrained, Selection
 
 
@@ -34,9 +34,9 @@ class WelfareEstimate:
     freedom: float  # the degrees of freedom of its interval
     parts: Floats  # as `WelfareVariance` reads them
     refits: Refits | None = None
-    doubt: float = 0.0  # an error that the parts do not show, which `se` includes
-    advantage: float = 0.0  # how much more the rule pays on the units that it was tuned to
-    outside: float = 0.0  # what given thresholds seem to gain by knowing more than the prior
+    extra_se: float = 0.0  # an error that the parts do not show, which `se` includes
+    optimism: float = 0.0  # how much more the rule pays on the units that it was tuned to
+    swap_loss: float = 0.0  # what given thresholds seem to gain by knowing more than the prior
 
     @classmethod
     def of(
@@ -44,13 +44,15 @@ class WelfareEstimate:
         errors: WelfareVariance,
         selected: Floats | Bools,
         corrections: Floats,
-        doubt: float = 0.0,
+        extra_se: float = 0.0,
     ) -> "WelfareEstimate":
         """From each unit's decision, and the two rows of `PosteriorPayoffs.corrections`."""
         averages, payoffs = errors.posterior.averages, errors.posterior.surplus * selected
         parts = np.array([selected, payoffs + corrections[0], corrections[1]])
         value = float(np.clip(averages.mean(parts[1]), *averages.possible(selected))) + 0.0
-        return cls(value, math.hypot(errors.se(parts), doubt), errors.freedom, parts, doubt=doubt)
+        return cls(
+            value, math.hypot(errors.se(parts), extra_se), errors.freedom, parts, extra_se=extra_se
+        )
 
     @property
     def selected(self) -> Floats:
@@ -66,11 +68,11 @@ class WelfareEstimate:
         """How much more it pays than another selection of the same units, and the error in that."""
         if np.array_equal(self.selected, other.selected):  # the same units pay the same
             return 0.0, 0.0
-        se = math.hypot(errors.se(self.parts - other.parts), self.doubt, other.doubt)
+        se = math.hypot(errors.se(self.parts - other.parts), self.extra_se, other.extra_se)
         return self.value - other.value, se
 
 
-def regardless(errors: WelfareVariance, chance: Floats | Bools | float) -> WelfareEstimate:
+def by_plain_mean(errors: WelfareVariance, chance: Floats | Bools | float) -> WelfareEstimate:
     """Selecting each unit with a given chance, whatever its estimate: their plain mean."""
     posterior, selected = errors.posterior, np.full(len(errors.units), chance, dtype=float)
     residuals = posterior.averages.payoffs - posterior.surplus
@@ -95,18 +97,18 @@ def estimate_welfare(
     selected, posterior = fit.selected, errors.posterior
     correct = partial(with_swapped, posterior) if given else posterior.corrections
     if procedure.free.adapts or fit.policy.cutoff is not None:
-        corrections, drift, advantage, refits = _halve(
+        corrections, drift, optimism, refits = _halve(
             procedure, fit, errors, correct, halves, n_jobs
         )
     else:
-        corrections, drift, advantage, refits = correct(fit), 0.0, 0.0, None
+        corrections, drift, optimism, refits = correct(fit), 0.0, 0.0, None
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
-        return replace(regardless(errors, float(selected[0])), refits=refits)
-    corrections, doubt, outside = (
+        return replace(by_plain_mean(errors, float(selected[0])), refits=refits)
+    corrections, extra_se, swap_loss = (
         settled(posterior, corrections) if given else (corrections, 0.0, 0.0)
     )
-    estimate = WelfareEstimate.of(errors, selected, corrections, math.hypot(drift, doubt))
-    return replace(estimate, refits=refits, advantage=advantage, outside=outside)
+    estimate = WelfareEstimate.of(errors, selected, corrections, math.hypot(drift, extra_se))
+    return replace(estimate, refits=refits, optimism=optimism, swap_loss=swap_loss)
 
 
 def _halve(
@@ -119,7 +121,7 @@ def _halve(
 ) -> tuple[Floats, float, float, Refits]:
     """Each unit's mean correction under the rules that were fitted without it, and the refits.
 
-    Between them come an error that the corrections do not show, and the rule's `advantage`. Each
+    Between them come an error that the corrections do not show, and the rule's `optimism`. Each
     half's noise moves the rule that scores the other, so their errors are alike. That covariance
     is half of the variance of the correction from one split to another.
     """

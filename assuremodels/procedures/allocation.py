@@ -6,8 +6,8 @@ import numpy as np
 
 from assuremodels.data import Bools, Floats
 from assuremodels.families import tiled
-from assuremodels.procedures.base import Problem
 from assuremodels.procedures.policy import Policy, Selection
+from assuremodels.procedures.problem import Problem
 from assuremodels.procedures.shared import shared_bars
 
 

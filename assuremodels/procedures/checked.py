@@ -6,23 +6,23 @@ are. The errors are regressed on a polynomial in each variable that the prior kn
 fault is mended, less the share of it that chance could explain.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from scipy import special
 
 from assuremodels.constraints import Constraint
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import tiled
-from assuremodels.priors import AutoPrior, Prior
+from assuremodels.priors import AutoPrior
 from assuremodels.priors.peers import Peers
-from assuremodels.procedures.base import Problem
-from assuremodels.procedures.bayes import Bayes
-from assuremodels.procedures.constrained import Constrained
-from assuremodels.procedures.faults import Misfit, greater
+from assuremodels.procedures.choosing import Bayes
 from assuremodels.procedures.policy import Policy, PriorPolicy
+from assuremodels.procedures.problem import Problem
 from assuremodels.rules import Extra
 
 _BLUR = 2.5  # times n^(-1/7): the kernel's width, in standard errors
@@ -34,6 +34,7 @@ _TILT = 0.1  # a step's prior standard deviation, which keeps it short where few
 _FURTHEST = 1.5  # the most that a prior is tilted, in its own standard deviations
 _ROUGHLY = 0.01  # standard errors: near enough for the kernel's place
 _REDRAWN = 20_000  # estimates, in all, for the errors' variance if the prior is right
+_FLAT = 1e-6  # an axis with less than this share of the greatest variance is dropped
 
 
 class Standing:
@@ -101,14 +102,13 @@ class Checked(Bayes):
 
     limits: Constraint | None = None
 
-    @classmethod
-    def under_limits(cls, problem: Problem, kind: type[Prior], options: dict) -> Constrained:
-        """Checked without the limits, and again at their prices where they bind."""
-        priced = cls(problem, kind, options, limits=problem.constraint)
-        return Constrained(cls(problem, kind, options), priced.choose)
+    @property
+    def retuned(self) -> Callable[[Floats | None], Policy]:
+        """What chooses the policy where a limit binds: the check, at the limits' prices."""
+        return replace(self, limits=self.problem.constraint).choose
 
     def _fitted(self, weights: Floats | None) -> tuple[AutoPrior, Peers | None]:
-        belief = self.problem.belief(weights)
+        belief = self.problem.posterior_model(weights)
         return belief.prior, belief.peers
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
@@ -123,6 +123,34 @@ class Checked(Bayes):
                 break
             moves = moves + step
         return CheckedPolicy(problem.family, prior=prior, moves=moves)
+
+
+def _whitening(covariance: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(covariance)
+    kept = variances > _FLAT * variances[-1]
+    return axes[:, kept] / np.sqrt(variances[kept])
+
+
+def greater(first: Floats, second: Floats) -> Floats:
+    """A covariance that is the greater of the two along each axis that they share."""
+    whitening = _whitening(first + second)
+    shares, turn = np.linalg.eigh(whitening.T @ first @ whitening)
+    axes = (first + second) @ whitening @ turn
+    return (axes * np.maximum(shares, 1 - shares)) @ axes.T
+
+
+class Misfit(NamedTuple):
+    """Scores `found` along `axes` of unit variance, and the `share` of them beyond chance."""
+
+    share: float
+    axes: Floats
+    found: Floats
+
+    @classmethod
+    def of(cls, total: Floats, covariance: Floats, level: float) -> "Misfit":
+        found = total @ (axes := _whitening(covariance))
+        bar = special.chdtri(max(len(found), 1), level)
+        return cls(1 - bar / max(found @ found, bar), axes, found)
 
 
 class _Check:

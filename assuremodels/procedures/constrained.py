@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from assuremodels.data import Floats
 from assuremodels.procedures.allocation import allocated
-from assuremodels.procedures.base import Procedure
+from assuremodels.procedures.choosing import Procedure
 from assuremodels.procedures.gated import cut_back
 from assuremodels.procedures.policy import Policy, Selection
 

@@ -17,8 +17,8 @@ from assuremodels.priors import AutoPrior
 from assuremodels.priors.auto.mixed import normal_score
 from assuremodels.priors.base import crossings
 from assuremodels.procedures.allocation import agreeing, allocated
-from assuremodels.procedures.base import Problem
 from assuremodels.procedures.policy import Policy, Selection
+from assuremodels.procedures.problem import Problem
 from assuremodels.rules import Extra
 
 _TOLERANCE = 1e-9  # of a threshold, in standard errors
@@ -33,7 +33,7 @@ def scores(judge: AutoPrior, units: Units) -> Floats:
 
 def risks_of(problem: Problem, weights: Floats | None) -> Floats:
     """Each unit's chance of not paying, on the cautious side, as a sample with `weights` has it."""
-    model, units = problem.belief(weights), problem.units
+    model, units = problem.posterior_model(weights), problem.units
     return np.maximum(model.posteriors(units).risks(), model.prior.unproven_risks(units))
 
 
@@ -147,7 +147,7 @@ def cut_back(
         selection.selected, risks := risks_of(problem, weights), counted
     ):
         return selection
-    found = scores(judge := problem.belief(weights).prior, policy.seen(units))
+    found = scores(judge := problem.posterior_model(weights).prior, policy.seen(units))
     if selection.bars is None:  # no other limit binds, so no places come free
         cutoff = constraint.discoveries.cutoff(
             found, risks, counted, lambda cutoff: selection.selected & (found > cutoff), False
@@ -180,7 +180,7 @@ def gated_for_new(problem: Problem, selection: Selection, policy: Policy) -> Pol
     constraint, units = problem.constraint, problem.units
     if constraint.discoveries is None or policy.cutoff is not None:
         return policy
-    judge = problem.belief().prior
+    judge = problem.posterior_model().prior
     cutoff = constraint.discoveries.admitting(scores(judge, policy.seen(units))[selection.selected])
     penalty = constraint.penalty(policy.surplus(units))
     return GatedPolicy.around(policy, judge, cutoff, penalty)

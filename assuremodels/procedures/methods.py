@@ -11,13 +11,12 @@ from assuremodels.data import numbers
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family
 from assuremodels.priors import Prior, conjugate_of, priors_for
-from assuremodels.procedures.base import Fixed, Problem
-from assuremodels.procedures.bayes import Bayes
 from assuremodels.procedures.checked import Checked
+from assuremodels.procedures.choosing import METHODS, Bayes, Fixed, Objective, Tuned
 from assuremodels.procedures.constrained import Constrained
 from assuremodels.procedures.policy import GivenPolicy, NaivePolicy, SignificancePolicy
 from assuremodels.procedures.priced import TunedAtPrice
-from assuremodels.procedures.tuned import METHODS, Objective, Tuned
+from assuremodels.procedures.problem import Problem
 from assuremodels.rules import RULES, Bounds, RuleClass, ShrinkRule
 
 _TEST = re.compile(r"p<(\d*\.?\d+(?:e-\d+)?)")
@@ -139,8 +138,8 @@ class MethodSpec:
         if policy := {"naive": NaivePolicy, "fixed": GivenPolicy}.get(self.name):
             return Constrained(Fixed(problem, policy(family)))
         if self.prior and self.prior is not conjugate_of(family):
-            procedure = METHOD_TERMS.get(self.name, Bayes)
-            return procedure.under_limits(problem, self.prior, self.options)
+            free = METHOD_TERMS.get(self.name, Bayes)(problem, self.prior, self.options)
+            return Constrained(free, free.retuned)
         if not rule.has_plugin or (self.prior and rule.prior):
             rule = ShrinkRule.build(family, problem.units)
         kind = rule.prior or conjugate_of(family)

@@ -40,7 +40,7 @@ class Selection:
         return self.by_view[: len(self.selected)]
 
     @property
-    def hurdles(self) -> Floats:
+    def effective_thresholds(self) -> Floats:
         """By view, what each unit's estimate had to pass, given the others'."""
         return self.by_view if self.bars is None else self.bars
 

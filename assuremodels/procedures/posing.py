@@ -11,8 +11,8 @@ from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks, with_vie
 from assuremodels.data.halves import check_halves
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, check_model, check_thresholds, family_for
-from assuremodels.procedures.base import Problem
 from assuremodels.procedures.methods import METHOD_TERMS, MethodSpec, rule_terms, simple_name
+from assuremodels.procedures.problem import Problem
 from assuremodels.rules import AmongRule, Rule, RuleClass, UserRule
 
 

@@ -13,10 +13,10 @@ import numpy as np
 from assuremodels.constraints import Pressure
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import tiled
+from assuremodels.procedures.choosing import Objective, Tuned
 from assuremodels.procedures.framing import FramedRule, like_a_shift
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.stable import WorkingPrior
-from assuremodels.procedures.tuned import Objective, Tuned
 from assuremodels.rules import Extra, Guide, LinearRule, RuleClass, compass, surface_of
 from assuremodels.search import Surface, best_of
 

@@ -22,14 +22,14 @@ from assuremodels.families import NORMAL, Family, Summand
 from assuremodels.priors.base import LinearPrior, conjugate_of, priors_for
 
 # These were chosen on simulated designs. Regret is flat around each of them.
-WIDE = 3.5  # the wide kernel's bandwidth, times n^(-1/5)
+WIDE_BANDWIDTH = 3.5  # the wide kernel's bandwidth, times n^(-1/5)
 WIDE_SHARE = 0.3  # its share of the data's estimate
-DOUBT = 0.01  # the p-value at which the prior gets half of the weight
-WARY = 0.75  # the most that a prior is trusted once the conjugate one has proved too simple
+HALF_TRUST_PVALUE = 0.01  # the p-value at which the prior gets half of the weight
+RICHER_TRUST = 0.75  # the most that a prior is trusted once the conjugate one has proved too simple
 PER_COVARIATE = 2.0  # the misfit, as a chi-square, that pays for tuning one more coefficient
-FADE = 30_000  # the n at which every share that leans on the prior has halved
+HALF_WEIGHT_UNITS = 30_000  # the n at which every share that leans on the prior has halved
 _GONE = 3  # times that: from there on what is left of those shares is not worth its time
-LOUDEST = 0.25  # no unit's noise counts for more than this times sqrt(n) typical units'
+NOISE_CAP = 0.25  # no unit's noise counts for more than this times sqrt(n) typical units'
 _PROBES = (-2.0, -0.7, 0.7, 2.0)  # where the test looks, in marginal standard deviations
 
 
@@ -56,7 +56,7 @@ def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, 
 def _faded(units: Units) -> bool:
     """Whether the units, for what their weights are worth, are too many to need a prior."""
     shares = units.weight / units.weight.sum()
-    return bool(_GONE * FADE * (shares @ shares) < 1)
+    return bool(_GONE * HALF_WEIGHT_UNITS * (shares @ shares) < 1)
 
 
 def working_prior(
@@ -73,12 +73,14 @@ def working_prior(
     if np.ptp(units.scale) > 0:
         richer, seen, extra = _richer(conjugate.family, units, weights)
         if counted @ (richer.log_marginal(seen) - conjugate.log_marginal(units)) > extra:
-            prior, read, trust = richer, seen, WARY
+            prior, read, trust = richer, seen, RICHER_TRUST
     rows: Any = slice(None) if counted.all() else counted > 0
     misfit, freedom = _misfit(prior, read.take(rows), counted[rows])
     pvalue = float(special.chdtrc(freedom, misfit))
     tuning = PER_COVARIATE * tuned
-    doubt = (1 - trust * pvalue / (pvalue + DOUBT)) * (1 - tuning / (misfit + tuning or 1.0))
+    doubt = (1 - trust * pvalue / (pvalue + HALF_TRUST_PVALUE)) * (
+        1 - tuning / (misfit + tuning or 1.0)
+    )
     return WorkingPrior(prior, read.x, 1 - doubt)
 
 
@@ -132,9 +134,13 @@ def stable_summand(working: WorkingPrior, units: Units, bandwidth: float | None)
     """The blended summand, before welfare weights and sample weights."""
     prior, units = working.prior, working.seen(units)
     family, n = prior.family, len(units)
-    fade, wide, noise = FADE / (FADE + n), WIDE * n**-0.2, family.noise(units)
+    fade, wide, noise = (
+        HALF_WEIGHT_UNITS / (HALF_WEIGHT_UNITS + n),
+        WIDE_BANDWIDTH * n**-0.2,
+        family.noise(units),
+    )
     loudness = family.error(units)
-    ceiling = max(LOUDEST * np.sqrt(n), 2.0) * np.median(loudness)
+    ceiling = max(NOISE_CAP * np.sqrt(n), 2.0) * np.median(loudness)
     data = (1 - fade * working.trust) * np.minimum(1, ceiling / loudness) ** 2
     if _faded(units) and data.min() == 1:
         return family.steady_summand(units, bandwidth)

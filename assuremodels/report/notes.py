@@ -16,26 +16,31 @@ _FILTERED = (
 )
 
 
-def notes(facts: SummaryContents) -> Iterator[str]:
+def notes(contents: SummaryContents) -> Iterator[str]:
     """The notes that apply."""
-    fit, units, labels, rules = facts.fit, facts.data.units, facts.data.labels, facts.rules
-    selected, tunes = fit.selected, facts.method.tunes
+    fit, units, labels, rules = (
+        contents.selection,
+        contents.data.units,
+        contents.data.labels,
+        contents.rules,
+    )
+    selected, tunes = fit.selected, contents.method.tunes
     if fit.policy.cutoff is not None and not selected.any():
         yield "No unit is likely enough to pay for fdr= to be met. Raise it, or lower the cost."
-    elif (selected.all() and not facts.problem.constraint.exact) or not selected.any():
-        estimates = facts.problem.family.estimate(units)
+    elif (selected.all() and not contents.problem.constraint.exact) or not selected.any():
+        estimates = contents.problem.family.estimate(units)
         yield (
             f"{'All' if selected.any() else 'No'} units are selected. Check the cost and its "
             f"units: the estimates run from {estimates.min():.4g} to {estimates.max():.4g}."
             + _FILTERED
             * bool(selected.any())
         )
-    if reason := facts.unidentified:
+    if reason := contents.unidentified:
         yield f"Coefficients' standard errors are missing where marked nan: {reason}."
     count = len(fit.policy.params)
     if (
         tunes
-        and facts.problem.rule.takes_bounds
+        and contents.problem.rule.takes_bounds
         and count > max(1, len(units) / _UNITS_PER_COEFFICIENT)
     ):
         yield (
@@ -46,28 +51,28 @@ def notes(facts: SummaryContents) -> Iterator[str]:
     if tunes and selected.any() and plugin["gain_lower"] <= 0 <= plugin["gain_upper"]:
         yield (
             "The data cannot tell this rule from the plug-in, which is the less noisy choice if "
-            "its prior is plausible" + '; method="stable" leans on it' * _is_noisy(facts) + "."
+            "its prior is plausible" + '; method="stable" leans on it' * _is_noisy(contents) + "."
         )
-    if not facts.data.check_noise:
+    if not contents.data.check_noise:
         yield (
             "With check_noise=False the data were not tested against their stated noise. If that "
             "is wrong, or was computed from the estimates, so is every welfare figure here."
         )
-    yield from facts.problem.family.notes(units)
-    yield from _influence(facts)
-    if (crowded := facts.crowded) and not facts.groups:
+    yield from contents.problem.family.notes(units)
+    yield from _influence(contents)
+    if (crowded := contents.crowded) and not contents.groups:
         yield (
             f"{crowded:,} clusters of {labels.cluster} have several selected units, whose payoffs "
             f"are assumed to add. For one from each, give at_most=1, by={labels.cluster}."
         )
-    yield from _clusters(facts)
-    yield from _estimators(facts)
+    yield from _clusters(contents)
+    yield from _estimators(contents)
     if "all" not in rules.index:
-        yield from _constraint(facts)
-    if (constraint := facts.problem.constraint).discoveries:
+        yield from _constraint(contents)
+    if (constraint := contents.problem.constraint).discoveries:
         floors = ", or as the floor allows" * constraint.keeps_floors
         yield f'Every rule but "{rules.index[4]}" is cut back as far as fdr= asks{floors}.'
-    if any(outcome.cost is not None for outcome in facts.limits):
+    if any(outcome.cost is not None for outcome in contents.limits):
         yield (
             "A limit's cost is the total welfare that lifting it alone would add to the best "
             "selection. It rests on a prior, and the costs of several limits do not add up."
@@ -75,19 +80,19 @@ def notes(facts: SummaryContents) -> Iterator[str]:
     yield from constraint.notes(selected, fit.shift)
 
 
-def _clusters(facts: SummaryContents) -> Iterator[str]:
-    if (clusters := facts.clusters) is None:
+def _clusters(contents: SummaryContents) -> Iterator[str]:
+    if (clusters := contents.clusters) is None:
         return
-    if facts.data.labels.cluster is None:
+    if contents.data.labels.cluster is None:
         if clusters.freedom < _FEW_CLUSTERS - 1:
             yield "With so few groups, each kept whole, the intervals are rough."
         return
     remedy = "Use finer clusters if they are valid."
     if clusters.freedom < min(_FEW_CLUSTERS, len(clusters)) / 2:
         largest = int(np.argmax(clusters.shares))
-        row = facts.data.index[facts.data.used][np.argmax(clusters.codes == largest)]
+        row = contents.data.index[contents.data.used][np.argmax(clusters.codes == largest)]
         yield (
-            f"The cluster of {facts.data.labels.cluster} that has row {show(row)} holds "
+            f"The cluster of {contents.data.labels.cluster} that has row {show(row)} holds "
             f"{clusters.shares[largest]:.0%} of the weight. Such unequal clusters leave "
             f"{clusters.freedom:.1f} degrees of freedom, so the intervals are rough. {remedy}"
         )
@@ -95,34 +100,39 @@ def _clusters(facts: SummaryContents) -> Iterator[str]:
         yield f"With so few clusters the intervals are rough. {remedy}"
 
 
-def _estimators(facts: SummaryContents) -> Iterator[str]:
+def _estimators(contents: SummaryContents) -> Iterator[str]:
     """Why two figures for the same selection differ."""
-    if facts.candidates:
+    if contents.candidates:
         yield (
             "Each candidate's welfare is its own, and the best of them is flattered by having won. "
             "Every other figure of welfare allows for that, except the one in sample."
         )
-    if facts.lists:
+    if contents.lists:
         yield (
             f"Scored as lists that used these estimates, by the posterior alone: "
-            f"{listing(facts.lists)}. No limit is applied to a list. For one that ignored the "
+            f"{listing(contents.lists)}. No limit is applied to a list. For one that ignored the "
             "estimates, or knew more, see score()."
         )
-    if facts.outside:
+    if contents.swap_loss:
         yield (
-            f"The given thresholds seem to know more than the model, worth {facts.outside:.4g} a "
-            "unit. Welfare leaves out as much of that as fitting could explain. For one rule "
+            "The given thresholds seem to know more than the model, worth "
+            f"{contents.swap_loss:.4g} a unit. "
+            "Welfare leaves out as much of that as fitting could explain. For one rule "
             "that was fixed in advance, the figure in sample is unbiased. For one that was fitted "
             "very flexibly to these estimates, use score(results.selected)."
         )
-    if facts.break_even == 1 and not facts.ranks_only and 0 < sum(facts.mistakes[:1]) < 0.5:
+    if (
+        contents.break_even == 1
+        and not contents.ranks_only
+        and 0 < sum(contents.mistakes[:1]) < 0.5
+    ):
         yield (
             "Mistakes rests on a prior, by which most selected units pay. Welfare and the true "
             "mean correct that prior, and are noisier: read their intervals."
         )
-    others = facts.rules.iloc[1:]
+    others = contents.rules.iloc[1:]
     if len(
-        same := others.index[(others["gain_se"] == 0) & (others["welfare"] != facts.welfare[0])]
+        same := others.index[(others["gain_se"] == 0) & (others["welfare"] != contents.welfare[0])]
     ):
         yield (
             f"The fit selects the same units as {listing(same)}, so it gains exactly 0. Their "
@@ -130,47 +140,47 @@ def _estimators(facts: SummaryContents) -> Iterator[str]:
         )
 
 
-def _is_noisy(facts: SummaryContents) -> bool:
+def _is_noisy(contents: SummaryContents) -> bool:
     """Whether "stable" would be steadier than what was used."""
-    return facts.method_used in ("assure", "cb")
+    return contents.method_used in ("assure", "cb")
 
 
-def _constraint(facts: SummaryContents) -> Iterator[str]:
-    among = "within each group" if facts.groups else "among all units"
-    if facts.problem.constraint.itemised:
+def _constraint(contents: SummaryContents) -> Iterator[str]:
+    among = "within each group" if contents.groups else "among all units"
+    if contents.problem.constraint.itemised:
         yield "Every rule is held to the limits. The lottery meets them on average."
     else:
         yield f"Every rule is held to the limit. The lottery is {among}."
-    drawn, tied = facts.fit.lottery
+    drawn, tied = contents.selection.lottery
     if tied:
         yield (
             f"{tied:,} units tie on the threshold, and a lottery, set by seed=, took {drawn:,} of "
-            f"them. {'predict leaves out all such rows. ' * (not facts.groups)}To choose on merit, "
-            "add a covariate."
+            f"them. {'predict leaves out all such rows. ' * (not contents.groups)}"
+            "To choose on merit, add a covariate."
         )
 
 
-def _influence(facts: SummaryContents) -> Iterator[str]:
+def _influence(contents: SummaryContents) -> Iterator[str]:
     def named(rows: Ints) -> str:
-        labels = facts.data.index[np.flatnonzero(facts.data.used)[rows]]
+        labels = contents.data.index[np.flatnonzero(contents.data.used)[rows]]
         return f"row{'s' * (len(rows) > 1)} {listing(map(show, labels), _NAMED)}"
 
-    if len(wild := facts.wild):
-        estimates = facts.problem.family.estimate(facts.data.units)
+    if len(wild := contents.wild):
+        estimates = contents.problem.family.estimate(contents.data.units)
         yield (
             f"Gross outliers, far beyond their noise and the other estimates: {named(wild)}. The "
             f"furthest is {estimates[wild[0]]:.4g}, and the median {np.median(estimates):.4g}. If "
             "they are mistakes, the fit and its welfare may be too: check the data there."
         )
     remedy = "Check the data there"
-    remedy += ', or use method="stable".' if _is_noisy(facts) else "."
-    rows, count = facts.swaying
+    remedy += ', or use method="stable".' if _is_noisy(contents) else "."
+    rows, count = contents.influential
     if len(rows):
         yield (
             f"Very noisy units drive the fit: without {named(rows)}, it selects {count:,} "
             f"units. {remedy}"
         )
-    loud, share = facts.dominant
+    loud, share = contents.dominant
     if not set(loud) <= set(rows) and (share > 0.5 or not len(rows)):
         yield (
             f"A few very noisy units drive the estimates: {share:.0%} of the variance "

@@ -100,7 +100,9 @@ class Results(Comparisons, Paths):
 
     def __dir__(self) -> list[str]:
         """Without the members that do not apply to these results."""
-        absent = ["prior", "posterior_mean", "posterior_sd"] * (self._fit.policy.prior is None)
+        absent = ["prior", "posterior_mean", "posterior_sd"] * (
+            self._selection.policy.prior is None
+        )
         absent += ["by_group"] * (self._data.groups is None)
         absent += ["cost_path", "implied_cost", "plot_cost_path"] * bool(self._without_costs())
         absent += ["welfare_curve", "plot_welfare"] * bool(without_curve(self._analysis))

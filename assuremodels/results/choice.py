@@ -14,7 +14,7 @@ from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.groups import by_group, group_labels
 from assuremodels.inference.prediction import predict
 from assuremodels.inference.sensitivity import sensitivity
-from assuremodels.inference.welfare import by_posterior, regardless
+from assuremodels.inference.welfare import by_plain_mean, by_posterior
 from assuremodels.results.coefficients import Coefficients
 
 
@@ -24,7 +24,7 @@ class Choice(Coefficients):
     def __init__(self, model: Any, analysis: Analysis) -> None:
         super().__init__(model, analysis)
         self._data: ModelData = model._data
-        self._problem, self._fit = analysis.problem, analysis.checked().fit
+        self._problem, self._selection = analysis.problem, analysis.checked().selection
         self._unit = self._problem.family.estimate_name(self._data.labels)
 
     @property
@@ -39,17 +39,17 @@ class Choice(Coefficients):
     @property
     def selected(self) -> pd.Series:
         """Whether each row of the data is selected. A dropped row is not."""
-        return self._data.on_rows(self._fit.selected, "selected")
+        return self._data.on_rows(self._selection.selected, "selected")
 
     @property
     def thresholds(self) -> pd.Series:
         """Each row's threshold. A dropped row has none, nor does Robbins's rule."""
-        return self._data.on_rows(self._fit.thresholds, "threshold")
+        return self._data.on_rows(self._selection.thresholds, "threshold")
 
     @property
     def n_selected(self) -> int:
         """The number of units selected."""
-        return int(np.count_nonzero(self._fit.selected))
+        return int(np.count_nonzero(self._selection.selected))
 
     @property
     def shift(self) -> float | pd.Series | pd.DataFrame:
@@ -59,7 +59,10 @@ class Choice(Coefficients):
         two figures, `shift` and `shift_per_spend`, and the cost rises by
         (shift + shift_per_spend x spend) / weight.
         """
-        shifts, groups = self._problem.constraint.shifts(self._fit.shift), group_labels(self._data)
+        shifts, groups = (
+            self._problem.constraint.shifts(self._selection.shift),
+            group_labels(self._data),
+        )
         if groups is None:
             return float(shifts["shift"]) if len(shifts) == 1 else pd.Series(shifts, name="shift")
         table = pd.DataFrame(shifts, groups, dtype=float, copy=True)
@@ -122,8 +125,8 @@ class Choice(Coefficients):
         --------
         >>> table = results.score(tracts["estimate"].rank(ascending=False) <= 30)
         """
-        errors, selected = self._analysis.errors, self._data.decisions(chosen, "chosen")
-        both = by_posterior(errors, selected), regardless(errors, selected)
+        errors, selected = self._analysis.variance, self._data.decisions(chosen, "chosen")
+        both = by_posterior(errors, selected), by_plain_mean(errors, selected)
         rows = pd.Index(["used the estimates", "ignored them"], name="the list")
         return pd.DataFrame([(e.value, e.se) for e in both], rows, ["welfare", "welfare_se"])
 
@@ -180,7 +183,7 @@ class Choice(Coefficients):
         >>> decisions = results.predict(am.datasets.simulated_tracts(50, seed=1))
         """
         kinds = {"selected": "selected", "threshold": "thresholds"}
-        kinds |= {"posterior_mean": "posterior_mean"} if self._fit.policy.prior else {}
+        kinds |= {"posterior_mean": "posterior_mean"} if self._selection.policy.prior else {}
         if which not in kinds:
             raise ValueError(f"which={which!r} is unknown here. Use one of {list(kinds)}.")
         if new is None:

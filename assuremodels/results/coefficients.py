@@ -54,7 +54,7 @@ class Coefficients(ResultsWrapper):
     @property
     def params(self) -> pd.Series:
         """The rule's parameters. A positive coefficient raises the threshold."""
-        return self._labelled(self._analysis.fit.policy.params)
+        return self._labelled(self._analysis.selection.policy.params)
 
     def cov_params(self) -> pd.DataFrame:
         """The parameters' covariance over refits: NaN where they are not identified.
@@ -72,7 +72,7 @@ class Coefficients(ResultsWrapper):
 
     def _columns(self, alpha: float = 0.05) -> Floats:
         """Rows of the parameters, their errors, statistics and p-values, and their limits."""
-        params = self._analysis.fit.policy.params
+        params = self._analysis.selection.policy.params
         errors = np.sqrt(np.diag(covariance(self._analysis)[0]))
         with np.errstate(all="ignore"):
             ratios, reach = params / errors, self._analysis.averages.critical(alpha) * errors

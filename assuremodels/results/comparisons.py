@@ -12,8 +12,8 @@ from assuremodels.data import on_rows, read_later
 from assuremodels.errors import DataError
 from assuremodels.inference import comparison
 from assuremodels.inference.analysis import Analysis
-from assuremodels.inference.comparison import Rival
-from assuremodels.inference.facts import gather
+from assuremodels.inference.comparison import Comparator
+from assuremodels.inference.contents import summary_contents
 from assuremodels.inference.remeasured import check_later
 from assuremodels.inference.validation import validate
 from assuremodels.procedures import simple_name
@@ -29,17 +29,17 @@ _MOST_NAMES = 200  # in a plot
 class Comparisons(UnitPosteriors):
     """Tables and plots of several rules on the same units."""
 
-    def _rivals(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Rival]:
+    def _rivals(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Comparator]:
         """The findings about each of `others`, or its list, under a label that no other row has."""
         listed = [o for item in others for o in (item if isinstance(item, list) else [item])]
-        regardless = ("all", comparison.regardless(self._problem))
-        listed = [o for o in listed if not isinstance(o, str) or o not in regardless]
-        defaults = (comparison.FITTED, *comparison.DEFAULT_RIVALS, *regardless)
-        rivals: dict[str, Rival] = {}
+        baseline_name = ("all", comparison.baseline_name(self._problem))
+        listed = [o for o in listed if not isinstance(o, str) or o not in baseline_name]
+        defaults = (comparison.FITTED, *comparison.DEFAULT_RIVALS, *baseline_name)
+        rivals: dict[str, Comparator] = {}
         for given, other in [*((None, other) for other in listed), *named.items()]:
             if isinstance(other, str):
                 other = simple_name(other) or other
-                rivals[given or other] = self._analysis.rival(other)
+                rivals[given or other] = self._analysis.comparator(other)
                 if given in defaults:
                     raise ValueError(f"The label '{given}' is taken by a default row.")
                 continue
@@ -111,7 +111,9 @@ class Comparisons(UnitPosteriors):
         if any(isinstance(other, pd.DataFrame) for other in others):
             raise TypeError("Give the frame by name, as in validate('y2', data=frame).")
         values, unmatched = read_later(self._data, later, data)
-        check_later(self._problem, self._fit.selected, values, unmatched, self._data.check_noise)
+        check_later(
+            self._problem, self._selection.selected, values, unmatched, self._data.check_noise
+        )
         return validate(self._analysis, values, self._rivals(others, named), alpha)
 
     def summary(
@@ -138,9 +140,9 @@ class Comparisons(UnitPosteriors):
         --------
         >>> latex = results.summary(digits=3).as_latex(caption="Tracts", booktabs=True)
         """
-        facts = gather(self._data, self._analysis, self._rivals(others, named), alpha)
+        contents = summary_contents(self._data, self._analysis, self._rivals(others, named), alpha)
         rows = dict(zip(self.model.exog_names, self._columns(alpha).T, strict=True))
-        return summarise(facts, rows, title, arguments.digits(digits))
+        return summarise(contents, rows, title, arguments.digits(digits))
 
     def to_frame(self, *others: Any, **named: Any) -> pd.DataFrame:
         """A row for each unit, with a column of decisions for each of `others`.
@@ -158,7 +160,7 @@ class Comparisons(UnitPosteriors):
         >>> frame = results.to_frame("plugin")
         >>> disputed = frame[frame["disagree"]]
         """
-        units, family, fit = self._data.units, self._problem.family, self._fit
+        units, family, fit = self._data.units, self._problem.family, self._selection
         refits = self._analysis.welfare.refits
         columns: dict[str, np.ndarray] = {
             "estimate": units.y,
@@ -170,8 +172,8 @@ class Comparisons(UnitPosteriors):
             "selected": fit.selected,
             "refit_share": fit.selected * 1.0 if refits is None else refits.frequency,
         }
-        if self._fit.policy.prior is not None:
-            columns["posterior_mean"] = self._fit.policy.prior.posterior_mean(self._seen)
+        if self._selection.policy.prior is not None:
+            columns["posterior_mean"] = self._selection.policy.prior.posterior_mean(self._seen)
         theirs = {k: comparison.selection(v) for k, v in self._rivals(others, named).items()}
         columns |= {f"selected_{label}": selected for label, selected in theirs.items()}
         if theirs:
@@ -200,20 +202,20 @@ class Comparisons(UnitPosteriors):
         --------
         >>> figure = results.plot_decisions("naive", labels=[0, 1])
         """
-        if not others and not named and self._analysis.rival("plugin") is not self._analysis:
+        if not others and not named and self._analysis.comparator("plugin") is not self._analysis:
             others = ("plugin",)
-        fits = {self.method: self._fit}
+        fits = {self.method: self._selection}
         for label, rival in self._rivals(others, named).items():
             if not isinstance(rival, Analysis):
                 raise DataError(f"'{label}' is a list, which has no boundary. Give it as labels=.")
-            fits[f"{label} 2" if label in fits else label] = rival.fit
+            fits[f"{label} 2" if label in fits else label] = rival.selection
         return plots.decisions(ax, self._problem, self._data.labels, fits, self._named(labels))
 
     def _named(self, labels: Any) -> dict[int, str]:
         """The names of the units that `labels` picks, by their places."""
         index = self._data.index[self._data.used]
         if labels is None or isinstance(labels, bool):
-            picked = self._fit.selected & bool(labels)
+            picked = self._selection.selected & bool(labels)
         elif np.ndim(labels) == 1 and pd.api.types.infer_dtype(labels) == "boolean":
             picked = on_rows(labels, "labels", self._data.index).to_numpy(bool)[self._data.used]
         else:

@@ -90,7 +90,7 @@ class Paths(Choice):
             if not np.array_equal(rule._data.units.y, self._data.units.y):
                 raise DataError("That rule was fitted to different rows from these results.")
             if not simple_name(rule.method):
-                return lambda problem: rule._fit
+                return lambda problem: rule._selection
             rule = rule.method
         _, fixed, method = fixed_at(self._data, self.model._problem, rule, scope)
         return lambda at: method.build(fixed.on(fixed.units.at_cost(at.units.cost))).fit()
@@ -140,7 +140,7 @@ class Paths(Choice):
         axis = curves.axis_of(self._analysis, param, self.model.exog_names)
         marks = {"Fit": axis.fitted}
         if len(self.params) == 1 and self._problem.rule.has_plugin and self._analysis.method.tunes:
-            marks["Plug-in"] = self._analysis.rival("plugin").fit.policy.params[0]
+            marks["Plug-in"] = self._analysis.comparator("plugin").selection.policy.params[0]
         return plots.welfare(ax, curve, marks, self._axis_label(axis.label), self._unit, alpha)
 
     def plot_cost_path(

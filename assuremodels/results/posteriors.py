@@ -19,13 +19,13 @@ class UnitPosteriors(Choice):
     """A rule's own prior, and the posterior that serves every rule."""
 
     def _prior(self) -> Prior:
-        if self._fit.policy.prior is None:
+        if self._selection.policy.prior is None:
             raise AttributeError(f'"{self.method}" fits no prior. Use am.empirical_bayes for one.')
-        return self._fit.policy.prior
+        return self._selection.policy.prior
 
     @property
     def _seen(self) -> Units:
-        return self._fit.policy.seen(self._data.units)
+        return self._selection.policy.seen(self._data.units)
 
     @property
     def prior(self) -> FittedPrior:

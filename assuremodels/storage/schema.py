@@ -48,14 +48,17 @@ RECORDS: dict[str, tuple[type, str]] = {
     "method": (MethodSpec, "name prior options bandwidth bounds"),
     "figures": (
         StoredFigures,
-        "fit insample welfare unblended=scatter products swaying dominant belief mistakes "
-        "candidates rivals",
+        "fit=selection insample welfare unblended=scatter products swaying=influential dominant "
+        "belief=posterior_model mistakes candidates rivals=comparators",
     ),
     "fit": (
         policy.Selection,
         "policy thresholds=by_view selected above_one_less shift bars lottery flipped",
     ),
-    "welfare": (WelfareEstimate, "value se freedom parts refits doubt advantage outside"),
+    "welfare": (
+        WelfareEstimate,
+        "value se freedom parts refits doubt=extra_se advantage=optimism outside=swap_loss",
+    ),
     "refits": (Refits, "params on_edge n_selected frequency"),
     "policy.rule": (policy.RulePolicy, f"{_POLICY} rule"),
     "policy.prior": (policy.PriorPolicy, _POLICY),

@@ -5,7 +5,7 @@ import pytest
 from helpers import make_units
 
 import assuremodels as am
-from assuremodels.inference.clusters import Clusters
+from assuremodels.inference.averages import Clusters
 
 
 def coverage(runs, one):

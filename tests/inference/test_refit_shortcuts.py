@@ -46,7 +46,7 @@ def test_skipping_the_other_half_keeps_a_small_categorys_coefficient(monkeypatch
     data = make_units(1500).assign(rare=lambda d: (d.index < 3) * 1.0)
     model = am.assure("y ~ shrink(se) + rare | cost=0.3", data)
     quick = model.fit("plugin", n_boot=20).bse
-    monkeypatch.setattr("assuremodels.procedures.base._THINNED_FROM", np.inf)
+    monkeypatch.setattr("assuremodels.procedures.problem._ZEROS_FROM", np.inf)
     assert_allclose(quick, model.fit("plugin", n_boot=20).bse, rtol=0.02)
 
 
@@ -101,7 +101,7 @@ def test_mistakes_among_many_units_are_those_of_their_posteriors(world):
     formula = "y ~ shrink(se) | cost=0.1" + ", top=80" * (world == "sparse")
     fit, reversed_ = (am.assure(formula, rows).fit("plugin") for rows in (data, data[::-1]))
     assert fit.mistakes == pytest.approx(reversed_.mistakes)
-    assert (fit._analysis.figures.belief is None) == (world == "normal")
+    assert (fit._analysis.figures.posterior_model is None) == (world == "normal")
     risks = 1 - fit.posterior()["prob_pays"][fit.selected]
     assert fit.mistakes == pytest.approx(risks.mean(), abs=0.01)
 
@@ -110,4 +110,4 @@ def test_a_category_with_few_weighted_units_is_not_skipped():
     rows = np.arange(1500)
     data = make_units(1500).assign(c=1.0 * (rows < 40), w=1.0 * ((rows < 3) | (rows >= 40)))
     problem = am.assure("y ~ shrink(se) + c | weights=w", data)._problem
-    assert_array_equal(np.flatnonzero(problem.thinned(np.full(1500, 1e-3))), [0, 1, 2])
+    assert_array_equal(np.flatnonzero(problem.with_zeros(np.full(1500, 1e-3))), [0, 1, 2])

@@ -9,7 +9,7 @@ from helpers import make_units
 from scipy import stats
 
 import assuremodels as am
-from assuremodels.inference.assessment import PosteriorPayoffs
+from assuremodels.inference.payoffs import PosteriorPayoffs
 
 DATA = make_units()
 
@@ -34,7 +34,7 @@ def test_the_correction_is_unbiased_whatever_the_posterior_mean_is(family, selec
     payoffs = PosteriorPayoffs(
         analysis.averages, SimpleNamespace(prior=prior, seen=lambda units: units)
     )
-    correction, chance = payoffs.corrections(analysis.fit)
+    correction, chance = payoffs.corrections(analysis.selection)
     expected = chances @ ((mu - wrong) * chance) * (1 if select == "above" else -1)
     assert chances @ correction == pytest.approx(expected, abs=1e-9) and abs(expected) > 0.01
 

@@ -130,7 +130,7 @@ def test_assure_mends_a_wrong_prior_and_leaves_a_right_one(monkeypatch, wrong):
         for selected in (results.posterior_mean > 0.5, results.selected)
     )
     assert checked < 0.02 and (prior > 0.15 if wrong else checked == prior)
-    verdict = results._fit.policy.learned(results._data.labels)["Check"]
+    verdict = results._selection.policy.learned(results._data.labels)["Check"]
     assert ("moves them" in verdict) == wrong
     assert_array_equal(
         pickle.loads(pickle.dumps(results)).predict({"y": y, "se": se}), results.selected

@@ -8,13 +8,12 @@ import pandas as pd
 
 from assuremodels.data import Ints, ModelData
 from assuremodels.inference.analysis import Analysis
-from assuremodels.inference.clusters import Clusters, critical
-from assuremodels.inference.comparison import Rival, compare
+from assuremodels.inference.averages import Clusters, critical
+from assuremodels.inference.comparison import Comparator, compare
 from assuremodels.inference.covariance import covariance
-from assuremodels.inference.influence import dominant_units, swaying_units
 from assuremodels.inference.limits import LimitOutcome, limit_outcomes
 from assuremodels.inference.mistakes import mistakes, mistakes_interval
-from assuremodels.inference.sensitivity import break_even
+from assuremodels.inference.sensitivity import break_even, dominant_units, influential_units
 from assuremodels.priors import gross_outliers
 from assuremodels.procedures import MethodSpec, Problem, Selection
 
@@ -28,7 +27,7 @@ class SummaryContents(NamedTuple):
     problem: Problem
     method: MethodSpec
     method_used: str
-    fit: Selection
+    selection: Selection
     binds: bool
     limits: list[LimitOutcome]
     alpha: float
@@ -37,7 +36,7 @@ class SummaryContents(NamedTuple):
     insample: tuple[float, float]
     candidates: list[tuple[str, int, float, float]]  # of `best_of`
     lists: list[str]  # the rows of `rules` that score a list
-    outside: float  # as in `WelfareEstimate`
+    swap_loss: float  # as in `WelfareEstimate`
     refit_range: tuple[float, ...]  # of the number selected, if there are refits
     outcome: tuple[float, ...]  # the selected units' mean inside its interval, and all units'
     mistakes: tuple[float, ...]  # the share that do not pay, and its interval, if paying is defined
@@ -50,17 +49,17 @@ class SummaryContents(NamedTuple):
     crowded: int  # clusters with several selected units
     groups: tuple[int, int] | None  # with `by=`: those with a selected unit, and all
     wild: Ints
-    swaying: tuple[Ints, int]
+    influential: tuple[Ints, int]
     dominant: tuple[Ints, float]
 
 
-def gather(
-    data: ModelData, analysis: Analysis, others: Mapping[str, Rival], alpha: float
+def summary_contents(
+    data: ModelData, analysis: Analysis, others: Mapping[str, Comparator], alpha: float
 ) -> SummaryContents:
-    """The facts, with `others` in the comparison."""
+    """The contents, with `others` in the comparison."""
     problem, fit, own, averages = (
         analysis.problem,
-        analysis.fit,
+        analysis.selection,
         analysis.welfare,
         analysis.averages,
     )
@@ -75,7 +74,7 @@ def gather(
         else np.bincount(units.noise.cluster[fit.selected])
     )
     ranks_only = problem.constraint.fixes_count and not data.has_cost
-    against, interval = analysis.everyone.value if ranks_only else 0.0, analysis.interval(alpha)
+    against, interval = analysis.baseline.value if ranks_only else 0.0, analysis.interval(alpha)
     factor = break_even(analysis, against)
     wrong = () if ranks_only else (mistakes(analysis)[0], *mistakes_interval(analysis, alpha))
     group = units.noise.group
@@ -84,7 +83,7 @@ def gather(
         problem=problem,
         method=analysis.method,
         method_used=analysis.method_used,
-        fit=fit,
+        selection=fit,
         binds=analysis.binds,
         limits=limit_outcomes(analysis, data.labels, data.has_cost)
         if problem.constraint.limits
@@ -95,7 +94,7 @@ def gather(
         insample=analysis.insample,
         candidates=analysis.figures.candidates or [],
         lists=[name for name, other in others.items() if not isinstance(other, Analysis)],
-        outside=own.outside,
+        swap_loss=own.swap_loss,
         refit_range=tuple(np.quantile(own.refits.n_selected, _REFIT_RANGE)) if own.refits else (),
         outcome=(*outcome, averages.mean(family.unbiased(units))),
         mistakes=wrong,
@@ -106,6 +105,6 @@ def gather(
         crowded=int(np.sum(taken > 1)),
         groups=None if group is None else (len(np.unique(group[fit.selected])), group.max() + 1),
         wild=gross_outliers(family, units),
-        swaying=analysis.found("swaying", lambda: swaying_units(analysis)),
-        dominant=analysis.found("dominant", lambda: dominant_units(analysis)),
+        influential=analysis.stored("influential", lambda: influential_units(analysis)),
+        dominant=analysis.stored("dominant", lambda: dominant_units(analysis)),
     )

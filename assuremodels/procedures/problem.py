@@ -1,6 +1,5 @@
 """The problem, and the one interface to its solution that inference sees."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -20,7 +19,7 @@ from assuremodels.procedures.policy import Policy, PriorPolicy, Selection
 from assuremodels.rules import Extra, RuleClass
 
 _LEVERAGE = 1 / 30  # a half misses all of so many units once in a billion times
-_THINNED_FROM = 1000  # units
+_ZEROS_FROM = 1000  # units
 # A belief may come from a part of the units: at least so many, so many a column, and one in ten.
 _ENOUGH, _PER_COLUMN, _THINNEST = 20_000, 500, 10
 
@@ -44,15 +43,17 @@ class Problem:
     def _beliefs(self) -> dict[bytes, PosteriorModel]:
         return {}
 
-    def belief(self, weights: Floats | None = None) -> PosteriorModel:
+    def posterior_model(self, weights: Floats | None = None) -> PosteriorModel:
         """What a sample says of the means. `auto`, `fdr=` and each unit's posterior share it."""
         key = b"" if weights is None else blake2b(weights.tobytes()).digest()
         if key not in self._beliefs:
-            self._beliefs[key] = PosteriorModel.fit(self.family, self.units, self.thinned(weights))
+            self._beliefs[key] = PosteriorModel.fit(
+                self.family, self.units, self.with_zeros(weights)
+            )
         return self._beliefs[key]
 
     @cached_property
-    def part(self) -> Floats | None:
+    def subsample(self) -> Floats | None:
         """With very many units, the sample weights of a part that is enough to form a belief.
 
         It is spread evenly over the estimates. A rule that fits the belief itself needs no part.
@@ -100,42 +101,12 @@ class Problem:
             leverage = np.maximum(leverage, np.einsum("jn,jn->n", basis, basis))
         return (leverage if blocks is None else np.bincount(blocks, leverage)[blocks]) > _LEVERAGE
 
-    def thinned(self, weights: Any) -> Any:
+    def with_zeros(self, weights: Any) -> Any:
         """Sample weights that are zero, which is quicker, for units that are safely left out."""
-        if weights is None or len(weights) < _THINNED_FROM:
+        if weights is None or len(weights) < _ZEROS_FROM:
             return weights
         return weights * ((weights != LEFT_OUT) | self._needed)
 
     def decide(self, policy: Policy, extra: Extra = 0.0) -> Selection:
         """What a policy that was fitted to these units does with them."""
         return replace(policy.local.decide(self.units, extra, self.views), policy=policy)
-
-
-@dataclass(eq=False)
-class Procedure(ABC):
-    """A way from a problem's units and sample weights to a policy. It ignores the constraint.
-
-    It `adapts` if the policy depends on the estimates, so that its welfare needs correcting.
-    """
-
-    problem: Problem
-    adapts = True
-
-    @abstractmethod
-    def choose(self, weights: Floats | None) -> Policy:
-        """The policy."""
-
-    def fit(self, weights: Floats | None = None) -> Selection:
-        """The policy, and what it does with the units."""
-        return self.problem.decide(self.choose(weights))
-
-
-@dataclass(eq=False)
-class Fixed(Procedure):
-    """A policy chosen without looking at the estimates."""
-
-    policy: Policy
-    adapts = False
-
-    def choose(self, weights: Floats | None) -> Policy:
-        return self.policy

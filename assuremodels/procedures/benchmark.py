@@ -2,11 +2,11 @@
 
 from assuremodels.data import Floats
 from assuremodels.families import Family
-from assuremodels.procedures.base import Problem
+from assuremodels.procedures.choosing import Objective, Tuned
 from assuremodels.procedures.constrained import Constrained
 from assuremodels.procedures.policy import Policy
 from assuremodels.procedures.priced import TunedAtPrice
-from assuremodels.procedures.tuned import Objective, Tuned
+from assuremodels.procedures.problem import Problem
 
 
 def best_in_class(problem: Problem, family: Family, means: Floats) -> Policy:

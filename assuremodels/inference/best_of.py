@@ -23,7 +23,7 @@ def best_among(candidates: Mapping[str, Analysis]) -> str:
         (name, round(each.selected.sum()), each.value, each.se)
         for name, each in zip(candidates, every, strict=True)
     ]
-    own, errors, share = best.welfare, best.errors, best.averages.share
+    own, errors, share = best.welfare, best.variance, best.averages.share
     if len(every) == 1 or not own.selected.any() or own.selected.all():
         return label
     summands = np.array([share * each.summands for each in every])
@@ -33,9 +33,12 @@ def best_among(candidates: Mapping[str, Analysis]) -> str:
             wins[np.argmax(summands[:, half].sum(axis=1))] += ~half / _PAIRS
     corrections = np.zeros((2, len(share)))
     for chance, other in zip(wins, candidates.values(), strict=True):
-        parts, gap = other.welfare.parts, other.errors.posterior.surplus - errors.posterior.surplus
-        corrections += chance * [other.errors.corrections(parts) + gap * parts[2], parts[2]]
-    chosen = WelfareEstimate.of(errors, own.selected, corrections, own.doubt)
+        parts, gap = (
+            other.welfare.parts,
+            other.variance.posterior.surplus - errors.posterior.surplus,
+        )
+        corrections += chance * [other.variance.corrections(parts) + gap * parts[2], parts[2]]
+    chosen = WelfareEstimate.of(errors, own.selected, corrections, own.extra_se)
     if chosen.value < own.value:  # a choice can only have flattered it
         best.figures.welfare = replace(own, value=chosen.value, se=chosen.se, parts=chosen.parts)
     return label
