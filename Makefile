@@ -48,6 +48,7 @@ evidence: $(VENV)/.installed
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/constraints.py
 	$(call table,groups)
+	$(call table,limits,--runs 12)
 	$(BIN)/python benchmarks/assumptions.py
 	$(call table,questions,--runs 30)
 	$(call table,estimated)

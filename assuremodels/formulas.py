@@ -99,8 +99,9 @@ def assure(
     ``cluster=``            Groups whose noise is correlated
     ``df=``                 The degrees of freedom behind the standard errors
     ``top=``, ``at_most=``  Select exactly, or at most, this number or share
+    ``at_least=``           Select no fewer than this number or share
     ``budget=``, ``spend=`` A ceiling on the selected units' total spend
-    ``by=``                 Groups within each of which that limit applies
+    ``by=``                 Groups in which limits apply, unless wrapped in ``total()``
     ``shared=``             The standard error of a group's common control
     ``fdr=``                A ceiling on the expected share of mistakes
     ======================= ==============================================================

@@ -285,8 +285,8 @@ class Constraint:
     def notes(self, selected: Bools, shift: Shift) -> Iterator[str]:
         """What a summary should add about a selection that was made at this shift."""
         for limit in self.sums:
-            yield from limit.notes(selected, self._binding(limit, shift))
+            yield from limit.notes(selected, self.binding(limit, shift))
 
-    def _binding(self, limit: Limit, shift: Shift) -> Bools:
+    def binding(self, limit: Limit, shift: Shift) -> Bools:
         """The groups in which a limit raised the cost, or whether one on all units did."""
         return np.broadcast_to(shift != 0, len(limit.sizes))

@@ -319,8 +319,9 @@ class Nested(AmongRivals):
         return self._charges(self.units, shift) * self.cost_per_shift
 
     def extra(self, units: Units, shift: Shift) -> Floats:
-        """What the fit's prices add to the cost of new units, which have no groups."""
-        return self._raised(units, self._charges(units, shift))
+        """What the fit's prices add to the cost of new units, which have no groups. Ties lose."""
+        lost = self.family.sign * self._handicap.max()
+        return self._raised(units, self._charges(units, shift) + lost)
 
     def shifts(self, shift: Shift) -> dict[str, Any]:
         """The price of a place and, under a budget, of a dollar: for each group, or for all."""
@@ -333,7 +334,10 @@ class Nested(AmongRivals):
         text += f", and rises with {labels.options['spend']}" if "spend" in labels.options else ""
         return over_weight(labels), text
 
-    def _binding(self, limit: Limit, shift: Shift) -> Bools:
-        """The groups in which a budget sets the price of a dollar."""
-        dollar = shift[:, 1] if np.ndim(shift) else np.zeros(len(limit.sizes) + 1)
-        return dollar[:-1] != dollar[-1] if limit.grouped else dollar[-1:] != 0
+    def binding(self, limit: Limit, shift: Shift) -> Bools:
+        """The groups in which a limit has moved a price, or whether one on all units has."""
+        if not np.ndim(shift):
+            return np.zeros(len(limit.sizes), dtype=bool)
+        prices = self.family.sign * shift[:, int(not limit.counts)]
+        moved = prices[:-1] - prices[-1] if limit in self._inner else prices[-1:]
+        return ((moved > 0) & limit.ceiling) | ((moved < 0) & limit.floor)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from assuremodels.constraints import Constraint, Limit
+from assuremodels.constraints import Constraint
 from assuremodels.data import Bools, Labels
 from assuremodels.inference.analysis import Analysis
 from assuremodels.priors.auto.mixed import normal_score
@@ -35,61 +35,53 @@ class LimitOutcome(NamedTuple):
 
 
 def limit_outcomes(analysis: Analysis, labels: Labels, has_cost: bool) -> list[LimitOutcome]:
-    """An outcome for each limit. Without a cost, lifting a quota has no meaning or price."""
+    """An outcome for each of a fit's limits, in the order of its constraint's list."""
     constraint, selection, outcomes = analysis.problem.constraint, analysis.selection, []
-    gated, selected, binding = (
-        selection.policy.cutoff is not None,
-        selection.selected,
-        _binding(analysis),
-    )
-    best = _best_welfare(analysis, constraint) if constraint.itemised else 0.0
+    gated, selected = selection.policy.cutoff is not None, selection.selected
     for limit in constraint.limits:
-        where = binding.get(limit, np.array(gated))
-        outcome = LimitOutcome(limit.describe(selected, labels), bool(where.any()))
-        if limit in binding:
+        asks = limit.describe(selected, labels)
+        if limit is constraint.discoveries:
+            outcomes.append(LimitOutcome(asks, gated))
+        else:
             shift = None if np.ndim(selection.shift) else selection.shift
-            outcome = outcome._replace(unfilled=gated and any(limit.broken(selected)), shift=shift)
-        if constraint.itemised and outcome.binds and (has_cost or not limit.exact):
-            gain = _best_welfare(analysis, constraint.without(limit)) - best
-            outcome = outcome._replace(cost=max(gain, 0.0))
-        outcomes.append(outcome._replace(groups=where.sum() * constraint.itemised * limit.grouped))
-    return outcomes
+            unfilled = gated and any(limit.broken(selected))
+            outcomes.append(LimitOutcome(asks, analysis.binds, unfilled, shift))
+    return _itemised(analysis, outcomes, has_cost) if constraint.itemised else outcomes
 
 
-def _binding(analysis: Analysis) -> dict[Limit, Bools]:
-    """For each limit on number or spend, the groups in which it binds.
+def _itemised(
+    analysis: Analysis, outcomes: list[LimitOutcome], has_cost: bool
+) -> list[LimitOutcome]:
+    """The outcomes of several limits, with the groups in which each binds and what it costs.
 
-    Among several, those are the groups in which the fitted rule would break it if it faced only
-    the others. A rule may have been tuned to meet them all by itself, and then they are the groups
-    in which the rule that was tuned without limits breaks it.
+    A limit binds where it has a price. A rule may have been tuned to meet them all by itself, and
+    then each binds where the best selection without it would break it. Lifting a quota has no
+    meaning, and so no cost, unless the user gave a cost at which units break even.
     """
-    problem, policy, constraint = (
-        analysis.problem,
-        analysis.selection.policy,
-        analysis.problem.constraint,
-    )
-    if not (constraint.itemised and analysis.binds):
-        return dict.fromkeys(constraint.sums, np.array(analysis.binds))
-    surplus, admitted = policy.local.surplus(problem.units), policy.admits(problem.units)
-    found = {
-        limit: limit.broken(constraint.without(limit).allocate(surplus, None, admitted).selected)
-        for limit in constraint.sums
-    }
-    if any(where.any() for where in found.values()):
-        return found
-    free = analysis.procedure.free.fit().selected
-    return {limit: limit.broken(free) for limit in constraint.sums}
+    constraint, found = analysis.problem.constraint, []
+    payoffs = analysis.problem.units.weight * analysis.variance.posterior.surplus
+    priced = {limit: constraint.binding(limit, analysis.selection.shift) for limit in constraint.sums}
+    best = payoffs @ _best_selection(analysis, constraint)
+    for limit, outcome in zip(constraint.limits, outcomes, strict=True):
+        if outcome.binds:
+            lifted = _best_selection(analysis, constraint.without(limit))
+            if limit in priced:
+                where = priced[limit] if any(map(np.any, priced.values())) else limit.broken(lifted)
+                outcome = outcome._replace(binds=any(where), groups=sum(where) * limit.grouped)
+            if outcome.binds and (has_cost or not limit.exact):
+                outcome = outcome._replace(cost=max(float(payoffs @ lifted - best), 0.0))
+        found.append(outcome)
+    return found
 
 
-def _best_welfare(analysis: Analysis, constraint: Constraint) -> float:
-    """The total welfare, by the posterior, of the selection that is best under these limits.
+def _best_selection(analysis: Analysis, constraint: Constraint) -> Bools:
+    """The selection that the posterior expects to pay most under these limits.
 
     The fitted rule would not do here: it was tuned to the limits that it has.
     """
-    problem, payoffs = analysis.problem, analysis.variance.posterior.surplus
-    selected = constraint.allocate(surplus := problem.family.sign * payoffs, None).selected
-    if (ceiling := constraint.discoveries) and not ceiling.met_by(
-        selected, risks := risks_of(problem, None), None
-    ):
-        selected = safe_allocation(constraint, surplus, normal_score(1 - risks), risks, None)[1]
-    return float(problem.units.weight @ (payoffs * selected))
+    problem, ceiling = analysis.problem, constraint.discoveries
+    surplus = problem.family.sign * analysis.variance.posterior.surplus
+    selected = constraint.allocate(surplus, None).selected
+    if ceiling is None or ceiling.met_by(selected, risks := risks_of(problem, None), None):
+        return selected
+    return safe_allocation(constraint, surplus, normal_score(1 - risks), risks, None)[1]

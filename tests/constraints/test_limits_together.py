@@ -136,8 +136,10 @@ def test_the_summary_says_which_limits_bind_and_what_they_cost():
     lines = limit_lines(results)
     for line, without in zip(lines[:2], lifted, strict=True):
         assert float(line.split("costs ")[1]) == pytest.approx(without - best, rel=0.02)
-    free = pd.Series(values).nlargest(26).groupby(data.zone).size().reindex(range(6), fill_value=0)
-    assert f"binds in {np.sum(free < 4)} of them" in lines[1]
+    all_but = (data.assign(need=4 * (data.zone != zone)) for zone in range(6))
+    eased = (programme(each, [(True, 1, "need", np.inf), quota]) for each in all_but)
+    binding = sum(optimum(values, limits) > best + 1e-9 for limits in eased)
+    assert 0 < binding < 6 and f"binds in {binding} of them" in lines[1]
     assert lines[2].endswith("does not bind")
 
 
