@@ -60,7 +60,9 @@ def _itemised(
     """
     constraint, found = analysis.problem.constraint, []
     payoffs = analysis.problem.units.weight * analysis.variance.posterior.surplus
-    priced = {limit: constraint.binding(limit, analysis.selection.shift) for limit in constraint.sums}
+    priced = {
+        limit: constraint.binding(limit, analysis.selection.shift) for limit in constraint.sums
+    }
     best = payoffs @ _best_selection(analysis, constraint)
     for limit, outcome in zip(constraint.limits, outcomes, strict=True):
         if outcome.binds:
