@@ -20,7 +20,13 @@ from assuremodels.rules import Rule
 
 
 def _formula_data(
-    formula: str, data: Any, family: Family, rule: Rule | None, misplaced: Any, **reading: Any
+    formula: str,
+    data: Any,
+    family: Family,
+    rule: Rule | None,
+    misplaced: Any,
+    missing: str,
+    check_noise: bool,
 ) -> ModelData:
     for name in misplaced:
         raise TypeError(
@@ -31,7 +37,15 @@ def _formula_data(
     if rule is not None and not isinstance(rule, Rule):
         raise FormulaError("With a formula, the rule term names the class. rule= takes an am.Rule.")
     names = list(dict.fromkeys([*rule_terms(), *([rule.name] if rule else [])]))
-    return from_formula(formula, data, names, options_for(family), caller_scope(2), **reading)
+    return from_formula(
+        formula,
+        data,
+        names,
+        options_for(family),
+        caller_scope(2),
+        missing=missing,
+        check_noise=check_noise,
+    )
 
 
 def assure(
@@ -113,8 +127,7 @@ def assure(
     >>> summary = results.summary()
     """
     chosen = get_family(family, select)
-    reading = {"missing": missing, "check_noise": check_noise}
-    data = _formula_data(formula, data, chosen, rule, misplaced, **reading)
+    data = _formula_data(formula, data, chosen, rule, misplaced, missing, check_noise)
     return Assure._of(*pose(data, chosen, rule, members))
 
 
@@ -154,8 +167,7 @@ def empirical_bayes(
     >>> means = results.posterior_mean
     """
     chosen = get_family(family, select)
-    reading = {"missing": missing, "check_noise": check_noise}
-    data = _formula_data(formula, data, chosen, None, misplaced, **reading)
+    data = _formula_data(formula, data, chosen, None, misplaced, missing, check_noise)
     return EmpiricalBayes.__new__(EmpiricalBayes)._with_prior(data, chosen, prior)
 
 
@@ -204,9 +216,7 @@ def best_of(
     chosen, models = get_family(family, select), {}
     for name in texts:
         text = formulas[name] if isinstance(formulas, Mapping) else name
-        read = _formula_data(
-            text, data, chosen, None, misplaced, missing=missing, check_noise=check_noise
-        )
+        read = _formula_data(text, data, chosen, None, misplaced, missing, check_noise)
         models[label := " ".join(str(name).split())] = model = Assure._of(*pose(read, chosen))
         check_comparable(next(iter(models.values()))._problem, model._problem, label)
     fits = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.typing import ArrayLike
 from assuremodels import storage
 from assuremodels._tools import Floats, arguments
 from assuremodels.data import ModelData, caller_scope, from_arrays, numbers
-from assuremodels.data.attributes import ModelAttributes
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family, get_family
 from assuremodels.families.checks.standard_errors import without_stale_name
@@ -35,7 +35,12 @@ def array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: A
     return from_arrays(y, se, x, name, options_for(family), **given)
 
 
-class Model(ModelAttributes):
+def _read_only(values: Floats) -> Floats:
+    """A view of `values` that cannot be written to, as NumPy's broadcast views are."""
+    return np.broadcast_to(values, values.shape)
+
+
+class Model:
     """What the models share. One is `parametric` if its results are members of its class."""
 
     from_formula: ClassVar[Any]  # as statsmodels names `assure` and `empirical_bayes`
@@ -68,6 +73,54 @@ class Model(ModelAttributes):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return storage.reduced(self._saved)
+
+    @property
+    def formula(self) -> str | None:
+        """The formula, or None for a model made from arrays."""
+        return self._data.labels.formula
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return len(self._data.units)
+
+    @property
+    def endog(self) -> Floats:
+        """The estimates, or the counts."""
+        return _read_only(self._data.units.y)
+
+    @property
+    def se(self) -> Floats:
+        """The standard errors or, for counts, the exposures or numbers of trials."""
+        return _read_only(self._data.units.stated)
+
+    @property
+    def cost(self) -> Floats:
+        """Each unit's cost."""
+        return _read_only(self._data.units.cost)
+
+    @property
+    def exog(self) -> Floats:
+        """The covariates, intercept included."""
+        return _read_only(self._data.units.x)
+
+    @property
+    def endog_names(self) -> str:
+        """The estimate's name."""
+        return self._data.labels.estimate
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The parameters' names: the covariates', and any that the class adds."""
+        return list(self._param_names)
+
+    @property
+    def data(self) -> SimpleNamespace:
+        """The labels, where statsmodels' tools look for them."""
+        names = self.exog_names
+        return SimpleNamespace(
+            ynames=self.endog_names, xnames=names, param_names=names, cov_names=names
+        )
 
 
 class Assure(Model):

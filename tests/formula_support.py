@@ -59,6 +59,8 @@ def assert_same_units(first, second):
     for name, values in vars(first).items():
         if values is None:
             assert getattr(second, name) is None
+        elif isinstance(values, reading.Noise):
+            assert_same_units(values, getattr(second, name))
         elif isinstance(values, dict):
             np.testing.assert_equal(getattr(second, name), values)
         else:

@@ -11,9 +11,8 @@ from assuremodels.data.building import build
 from assuremodels.data.columns import as_frame, as_series, is_single
 from assuremodels.data.expressions import Expression
 from assuremodels.data.model_data import ModelData
-from assuremodels.data.recipe import Recipe
-from assuremodels.data.sizes import check_width
-from assuremodels.data.syntax import IN_TOTAL, SETTING
+from assuremodels.data.recipe import INTERCEPT, Recipe
+from assuremodels.data.syntax import IN_TOTAL, SETTING, check_size
 from assuremodels.errors import DataError, FormulaError
 
 
@@ -98,14 +97,12 @@ def from_arrays(
             role, value = name + IN_TOTAL, value.amount
         single = options[name] == SETTING and is_single(value)
         roles[role] = Expression.constant(value) if single else add(value, name)
-    if candidates is None:
-        candidates = []
-    elif not isinstance(candidates, list | tuple):
+    if not isinstance(candidates, list | tuple | None):
         candidates = _split(candidates, "candidates")
-    thresholds = tuple(add(values, f"d{j + 1}") for j, values in enumerate(candidates))
-    intercept = [Expression.constant(1.0, "Intercept")] * (exog is None)
-    recipe = Recipe(roles, thresholds, (*intercept, *map(Expression.column, covariates)), None)
+    thresholds = tuple(add(values, f"d{j + 1}") for j, values in enumerate(candidates or ()))
+    factors = (INTERCEPT,) if exog is None else tuple(map(Expression.column, covariates))
     frame = as_frame({name: data[name] for name in (*roles["y"].columns, *data)})
+    recipe = Recipe(roles, thresholds, factors, None)
     return build(recipe, frame, options, {}, None, rule_term, bool(convex), missing, check_noise)
 
 
@@ -123,7 +120,7 @@ def _split(matrix: Any, name: str) -> list[Any]:
         raise DataError(f"{name} must be a vector or a matrix, with one row for each unit.")
     if len(shape) == 1:
         return [matrix]
-    check_width(shape[1], name)
+    check_size(shape[1], name)
     if isinstance(matrix, pd.DataFrame):
         return [column for _, column in matrix.items()]
     if isinstance(matrix, np.matrix):
@@ -134,8 +131,7 @@ def _split(matrix: Any, name: str) -> list[Any]:
 def _covariates(exog: Any) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for values in _split(exog, "exog"):
-        name = _name(values)
-        if name is None:
+        if (name := _name(values)) is None:
             intercept = "Intercept" in columns
             present = as_series(values, "exog").dropna().to_numpy()
             constant = len(present) > 0 and np.all(present == present[0]) and present[0] != 0

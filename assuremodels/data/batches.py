@@ -33,8 +33,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def _array(value: Any) -> np.ndarray:
-    value = value.data if isinstance(value, Categories) else value
-    array = np.asarray(value)
+    array = np.asarray(value.data if isinstance(value, Categories) else value)
     if array.dtype == object and array.ndim == 1:
         array = np.asarray(tidy(pd.Series(array)))
     return array.astype(float if array.dtype.kind in "biuf" else object, copy=False)
@@ -61,10 +60,9 @@ def telling_rows(columns: Iterable[Any], rows: int, count: int) -> Ints:
     return np.unique(chosen)
 
 
-def _relabelled(table: Table, rows: Any, names: Collection[str]) -> Table:
+def _relabelled(table: Table, rows: Ints, names: Collection[str]) -> Table:
     """Some rows and columns, under labels that the fit is unlikely to have seen."""
-    count = len(table.index[rows])
-    return Table(pd.RangeIndex(-count, 0), {name: table.columns[name][rows] for name in names})
+    return Table(pd.RangeIndex(-len(rows), 0), {name: table.columns[name][rows] for name in names})
 
 
 def is_rowwise(source: Source, names: Collection[str], table: Table) -> bool:
@@ -75,13 +73,9 @@ def is_rowwise(source: Source, names: Collection[str], table: Table) -> bool:
         output = values.reshape(len(order), -1)[:, 0]
         batches = [order[::-1], order[::2], order[len(order) // 2 :]]
         batches += list(telling_rows([output, *inputs], len(order), _SINGLES)[:, None])
-        for rows in batches:
-            part = _read(source, _relabelled(table, rows, names))
-            if part.shape != values[rows].shape or not same(
-                *(np.concatenate([values, v]) for v in (values[rows], part))  # for their range
-            ):
-                return False
-        return True
+        parts = [_read(source, _relabelled(table, rows, names)) for rows in batches]
+        alike = all(part.shape[1:] == values.shape[1:] for part in parts)
+        return alike and same(values[np.concatenate(batches)], np.concatenate(parts))
     return False
 
 

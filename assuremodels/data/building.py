@@ -12,7 +12,6 @@ from assuremodels.data.columns import Table, as_frame, detached, is_single, name
 from assuremodels.data.evaluator import Evaluator
 from assuremodels.data.expressions import Expression
 from assuremodels.data.model_data import ModelData, constants_in
-from assuremodels.data.noise import GROUP
 from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch
 from assuremodels.data.rows.attach import with_rows
 from assuremodels.data.rows.measured import Measured
@@ -72,11 +71,21 @@ def build(
         constants=constants_in(expressions),
         options={role: names[role] for role in units.option_columns},
     )
-    described = units, labels, frame.index, used, rule_term, convex, settings, bool(check_noise)
-    codes = units.noise.group
-    groups = None if codes is None else reader.levels(GROUP, table, codes)
     return ModelData(
-        *described, recipe, table, frame, reader, groups, unmeasured(recipe, reader, table)
+        units,
+        labels,
+        frame.index,
+        used,
+        rule_term,
+        convex,
+        settings,
+        bool(check_noise),
+        recipe,
+        table,
+        frame,
+        reader,
+        groups=reader.group_labels(table, units) if labels.group is not None else None,
+        unmeasured=None if used.all() else unmeasured(recipe, reader, table),
     )
 
 
@@ -115,11 +124,11 @@ def from_formula(
             products or ((),) * (parsed.rule_term == "among"),
             interacting=tuple(dict.fromkeys(c for codes in products if codes[1:] for c in codes)),
         )
-        rule = parsed.rule_term, parsed.convex
-        built = build(recipe, frame, options, scope, formula, *rule, **reading)
+        built = build(
+            recipe, frame, options, scope, formula, parsed.rule_term, parsed.convex, **reading
+        )
     except FormulaError as error:
-        hint = quoting_hint(str(formula), known)
-        raise FormulaError(f"{error}{hint}") from error.__cause__
+        raise FormulaError(f"{error}{quoting_hint(str(formula), known)}") from error.__cause__
     built = replace(built, frame=detached(frame, data, built.table.columns))
     if not isinstance(data, Measured):
         return built

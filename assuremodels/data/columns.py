@@ -170,9 +170,8 @@ def on_rows(values: Any, name: str, index: pd.Index) -> pd.Series:
 
 
 def _says_missing(value: Any) -> bool:
-    if isinstance(value, str):
-        return not value.strip(whitespace)
-    return isinstance(value, StataMissingValue)
+    blank = isinstance(value, str) and not value.strip(whitespace)
+    return blank or isinstance(value, StataMissingValue)
 
 
 def marked_missing(column: pd.Series) -> pd.Series:
@@ -199,10 +198,8 @@ def marked_missing(column: pd.Series) -> pd.Series:
     if len(column) <= _SNIFFED and not any(map(_says_missing, column.array.to_numpy())):
         return column  # which is quicker than pandas on so few
     blank = np.array((column < "!").to_numpy(dtype=bool, na_value=False))  # blank text sorts first
-    if not blank.any():
-        return column
     blank[blank] = (column[blank].str.strip(whitespace) == "").to_numpy(dtype=bool)
-    return column.mask(blank)
+    return column.mask(blank) if blank.any() else column
 
 
 def tidy(column: pd.Series) -> Any:
@@ -232,13 +229,9 @@ def tidy(column: pd.Series) -> Any:
         kind.startswith(("mixed", "unknown"))
         and all(isinstance(v, _NUMBER) for v in column.dropna())
     ):
-        try:
+        with suppress(OverflowError):
             return np.where(column.isna(), np.nan, column.to_numpy(dtype=object)).astype(float)
-        except OverflowError:
-            pass
-    if kind in ("datetime", "timedelta"):
-        column = column.infer_objects()
-    return column.array.copy()
+    return (column.infer_objects() if kind in ("datetime", "timedelta") else column).array.copy()
 
 
 def numbers(values: Any, name: str) -> Floats:
@@ -285,11 +278,10 @@ def _reads_as_number(value: Any) -> bool:
 
 def check_names(column: Any, name: str, index: pd.Index) -> None:
     """Refuse a tidy column that would pass for categories but holds numbers as text, or dates."""
-    if isinstance(column, np.ndarray):
-        return
     remedy = f"or write C({name}) if its values are categories."
     if isinstance(column, pd.Categorical):
         _check_labelled_numbers(column, name, index, remedy)
+    if isinstance(column, np.ndarray | pd.Categorical):
         return
     codes, labels = distinct_values(column, name)
     present, distinct = codes >= 0, labels[:_SNIFFED].tolist()
@@ -334,3 +326,14 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def is_plain(value: Any) -> bool:
+    """Whether `value` is made of built-ins and NumPy arrays alone."""
+    if type(value) is dict:
+        return all(is_plain(key) and is_plain(item) for key, item in value.items())
+    if type(value) in (list, tuple):
+        return all(map(is_plain, value))
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        return value.dtype.kind in "biufU"
+    return value is None or type(value) in (str, bool, int, float)

@@ -15,58 +15,21 @@ from assuremodels.data.columns import (
     check_names,
     distinct_values,
     floats,
-    is_single,
     listing,
     numbers,
-    on_rows,
     refuse,
     show,
-    tidy,
 )
-from assuremodels.data.evaluator import BOOLEANS, Evaluator
-from assuremodels.data.labels import check_labels, sort_order, sorted_codes
-from assuremodels.data.sizes import MAX_CELLS, check_width
+from assuremodels.data.evaluator import BOOLEANS, Evaluator, as_column, check_defined
+from assuremodels.data.labels import check_labels, sort_order
+from assuremodels.data.syntax import check_size
 from assuremodels.data.transforms import Categories
-from assuremodels.data.units import Floats, Ints
+from assuremodels.data.units import Floats
 from assuremodels.errors import DataError, FormulaError
 
-_UNDEFINED = "Change the expression, or make it a column, whose missing values drop their rows."
+_KEEP_ROWS = patsy.NAAction("raise", NA_types=[])  # missing values have been dealt with already
+# The contrasts that leave one level out, and the attribute that names it.
 _SINGLED_OUT = {patsy.Treatment: "reference", patsy.Sum: "omit"}
-
-
-def as_column(value: Any, source: Evaluator, table: Table) -> Any:
-    """The value of `source` as a tidy column, with nothing missing."""
-    if isinstance(value, Categories):
-        raise FormulaError(f"{source.label} gives categories where numbers are needed.")
-    if any(value is table.columns[name] for name in source.expression.required):
-        return value
-    if is_single(value):
-        column = np.full(len(table.index), as_number(value, source.label))
-    else:
-        column = tidy(on_rows(value, source.label, table.index))
-    _check_defined(np.asarray(pd.isna(column)), column, source, table)
-    return column
-
-
-def as_number(value: Any, label: str) -> float:
-    """One number."""
-    try:
-        return float(numbers(value, label))
-    except DataError:
-        raise FormulaError(f"{label} must be a number, not {show(value)}.") from None
-
-
-def _check_defined(bad: Any, values: Any, source: Evaluator, table: Table) -> None:
-    if bad.any():
-        source.blame_columns(table)
-        refuse(source.label, "is undefined", _UNDEFINED, bad, values, table.index)
-
-
-def grouped(source: Evaluator, table: Table) -> tuple[Ints, pd.Index]:
-    """Each row's position among the sorted labels that `source` gives, and those labels."""
-    value = source(table)
-    column = as_column(value.data if isinstance(value, Categories) else value, source, table)
-    return sorted_codes(column, source.label, table.index)
 
 
 @dataclass(eq=False)
@@ -105,7 +68,7 @@ class _Factor:
             matrix = numbers(value, label)
             if len(matrix) != len(table.index) or not matrix.size:
                 raise FormulaError(f"{label} must give one row for each row of the data.")
-            _check_defined(np.isnan(matrix).any(axis=1), matrix[:, 0], self.source, table)
+            check_defined(np.isnan(matrix).any(axis=1), matrix[:, 0], self.source, table)
             self.width = self.width or matrix.shape[1]
             return matrix
         column = as_column(marked.data if marked else value, self.source, table)
@@ -127,7 +90,7 @@ class _Factor:
         label = self.source.label
         codes, seen = distinct_values(column, label)
         if self.levels is None:
-            check_width(len(seen), f"{label}, with {len(seen):,} categories,")
+            check_size(len(seen), f"{label}, with {len(seen):,} categories,")
             if not self.checked:
                 check_labels(codes, seen, label, table.index)
             self.levels = self._ordered(seen[sort_order(seen)].tolist(), marked.levels)
@@ -136,8 +99,9 @@ class _Factor:
         codes = np.array([position.get(v, -1) for v in seen.tolist()], dtype=np.intp)[codes]
         if (unseen := codes < 0).any():
             remedy = f"Use one of {listing(map(show, self.levels))}."
-            problem = "has a category that the model lacks"
-            refuse(label, problem, remedy, unseen, column, table.index)
+            refuse(
+                label, "has a category that the model lacks", remedy, unseen, column, table.index
+            )
         return pd.Categorical.from_codes(codes, pd.Index(self.levels, object, tupleize_cols=False))
 
     def _ordered(self, seen: list[Any], given: Any) -> list[Any]:
@@ -195,44 +159,29 @@ class Design:
         self.ends: tuple[int, ...] = ()  # of each term's columns
 
     def __call__(self, table: Table) -> Floats:
-        rows = len(table.index)
-        if not self._factors:
-            self.names = ("Intercept",) * len(self._terms)
-            return np.ones((rows, len(self._terms)))
         values = {factor: factor.read(table) for factor in self._factors.values()}
-        keep = patsy.NAAction("raise", NA_types=[])
         try:
             if self._info is None:
-                self._choose_coding(keep)
-            check_size(rows, len(self.names))
+                self._choose_coding()
+            check_size(len(self.names), "The model", len(table.index))
             with np.errstate(all="ignore"):
-                return np.asarray(patsy.build_design_matrices([self._info], values, keep)[0])
+                return np.asarray(patsy.build_design_matrices([self._info], values, _KEEP_ROWS)[0])
         except (DataError, FormulaError):
             raise
         except Exception as error:  # contrasts are the user's code
             reason = getattr(error, "message", error)
             raise FormulaError(f"Cannot code {listing(self._factors)}: {reason}") from error
 
-    def _choose_coding(self, keep: Any) -> None:
+    def _choose_coding(self) -> None:
         least = 0
         for term in self._terms:
             sizes = [(f.width, f.levels is not None) for f in term.factors]
-            check_width(math.prod(max(n, 1 + coded) for n, coded in sizes), term.name())
+            check_size(math.prod(max(n, 1 + coded) for n, coded in sizes), term.name())
             least += math.prod(n - coded for n, coded in sizes)
-        check_width(least, "The formula")
+        check_size(least, "The formula")
         examples = {factor: factor.example() for factor in self._factors.values()}
-        environment = patsy.EvalEnvironment([])
-        arguments = [self._terms], lambda: iter([examples]), environment, keep
-        (self._info,) = patsy.design_matrix_builders(*arguments)
+        (self._info,) = patsy.design_matrix_builders(
+            [self._terms], lambda: iter([examples]), patsy.EvalEnvironment([]), _KEEP_ROWS
+        )
         self.names = tuple(self._info.column_names)
         self.ends = tuple(columns.stop for columns in self._info.term_slices.values())
-
-
-def check_size(rows: int, columns: int) -> None:
-    """Refuse a matrix of covariates that is too large."""
-    check_width(columns, "The model")
-    if rows * columns > MAX_CELLS:
-        raise DataError(
-            f"{rows:,} rows by {columns:,} coefficients is above the limit of {MAX_CELLS:,} "
-            "cells. Use fewer covariates or coarser categories."
-        )

@@ -10,15 +10,36 @@ import pandas as pd
 
 from assuremodels.data import transforms
 from assuremodels.data.batches import is_rowwise, same
-from assuremodels.data.columns import Table, check_names, missing_rows, on_rows, refuse
-from assuremodels.data.expressions import Expression
-from assuremodels.data.scope import Absent, is_code, is_library
+from assuremodels.data.columns import (
+    Table,
+    check_names,
+    floats,
+    is_single,
+    missing_rows,
+    numbers,
+    on_rows,
+    refuse,
+    show,
+    tidy,
+)
+from assuremodels.data.expressions import (
+    NESTED_SCOPES,
+    Absent,
+    Expression,
+    callee,
+    column_name,
+    free_names,
+    is_code,
+    is_library,
+    part_of,
+)
+from assuremodels.data.labels import sorted_codes
 from assuremodels.data.syntax import quoted
 from assuremodels.data.transforms import CallSite, Categories
-from assuremodels.data.trees import NESTED_SCOPES, callee, column_name, free_names, part_of
-from assuremodels.data.units import Bools
+from assuremodels.data.units import Bools, Floats, Ints
 from assuremodels.errors import DataError, FormulaError
 
+_UNDEFINED = "Change the expression, or make it a column, whose missing values drop their rows."
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant)
 _LOGIC = (ast.BitAnd, ast.BitOr, ast.Invert)
 # The kinds of NumPy column that an expression sees as they are. It sees the others as floats.
@@ -44,10 +65,7 @@ class Evaluator:
         self._inputs: dict[str, tuple[str, str]] = {}
         self._calls: dict[str, str] = {}
         self._is_labels = any(self.expression.text == f"C({quoted(name)})" for name in columns)
-        self.is_elementwise = self.is_column or self._is_labels
-        if self.is_elementwise:
-            return
-        self.is_elementwise = self._reads_one_row(tree)
+        self.is_elementwise = self.is_column or self._is_labels or self._reads_one_row(tree)
         self._references = {n: k for n, k, call in free_names(tree) if k in columns and not call}
         try:
             body = ast.Expression(self._rewrite(tree, self.kinds, nested=False))
@@ -169,8 +187,7 @@ class Evaluator:
 
     def _keep(self, value: Any) -> Any:
         self._fitted = True
-        learned = {part: site.close() for part, site in self._sites.items()}
-        if learned := {part: v for part, v in learned.items() if v is not None}:
+        if learned := {k: v for k, site in self._sites.items() if (v := site.close()) is not None}:
             self.expression.learned.update(learned)
             self._compile()
         return value
@@ -217,3 +234,43 @@ def _typed(column: Any, used: Any, kinds: str) -> tuple[Any, Any]:
         return column, float
     nullable = "boolean" if used.dtype == bool else "Int64"
     return column, None if column.dtype == used.dtype else nullable
+
+
+def as_column(value: Any, source: Evaluator, table: Table) -> Any:
+    """The value of `source` as a tidy column, with nothing missing."""
+    if isinstance(value, Categories):
+        raise FormulaError(f"{source.label} gives categories where numbers are needed.")
+    if any(value is table.columns[name] for name in source.expression.required):
+        return value
+    if is_single(value):
+        column = np.full(len(table.index), as_number(value, source.label))
+    else:
+        column = tidy(on_rows(value, source.label, table.index))
+    check_defined(np.asarray(pd.isna(column)), column, source, table)
+    return column
+
+
+def as_number(value: Any, label: str) -> float:
+    """One number."""
+    try:
+        return float(numbers(value, label))
+    except DataError:
+        raise FormulaError(f"{label} must be a number, not {show(value)}.") from None
+
+
+def check_defined(bad: Any, values: Any, source: Evaluator, table: Table) -> None:
+    if bad.any():
+        source.blame_columns(table)
+        refuse(source.label, "is undefined", _UNDEFINED, bad, values, table.index)
+
+
+def grouped(source: Evaluator, table: Table) -> tuple[Ints, pd.Index]:
+    """Each row's position among the sorted labels that `source` gives, and those labels."""
+    value = source(table)
+    column = as_column(value.data if isinstance(value, Categories) else value, source, table)
+    return sorted_codes(column, source.label, table.index)
+
+
+def read_numbers(source: Evaluator, table: Table) -> Floats:
+    """The value of `source` as one number for each row."""
+    return floats(as_column(source(table), source, table), source.label, table.index)

@@ -24,8 +24,7 @@ from assuremodels.data.columns import (
     refuse,
     tidy,
 )
-from assuremodels.data.design import as_column
-from assuremodels.data.evaluator import Evaluator
+from assuremodels.data.evaluator import Evaluator, as_column
 from assuremodels.data.expressions import Expression, no_column
 from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch, rows_of
 from assuremodels.data.rows.attach import with_rows
@@ -113,8 +112,7 @@ class ModelData:
         if not complete.any():
             return self.units.take(slice(0)), frame.index, complete
         reader, witnesses = self._new_reader(scope, unread)
-        fitted = self.table.columns
-        columns = {k: batches.conformed(v, fitted[k]) for k, v in table.columns.items()}
+        columns = {k: batches.conformed(v, self.table.columns[k]) for k, v in table.columns.items()}
         table = Table(table.index, columns)
         units = reader(table, skip)
         for source in self._in_doubt(reader, skip):
@@ -133,8 +131,7 @@ class ModelData:
     def _default(self, name: str, frame: pd.DataFrame) -> float:
         """An array that held a constant cost or an intercept need not be given again."""
         labels = self.labels
-        optional = labels.formula is None and name in (labels.cost, *labels.covariates)
-        if optional:
+        if labels.formula is None and name in (labels.cost, *labels.covariates):
             values = floats(self.table.columns[name], name, self.table.index)
             if np.ptp(values) == 0:
                 return values[0]
@@ -196,7 +193,7 @@ class ModelData:
         They are a number, one value for each row of the data or each row used, a column's name
         or an expression.
         """
-        table, candidates = self.table, None
+        table, candidates, label = self.table, None, "thresholds"
         if is_single(thresholds):
             expression = self._threshold_expression(thresholds, scope)
             candidates, label = (expression,), expression.label
@@ -211,7 +208,6 @@ class ModelData:
             _check_not_decisions(value := source(table))
             values = floats(as_column(value, source, table), label, table.index)
         else:
-            label = "thresholds"
             values = self._threshold_values(thresholds, label)
         units = replace(self.units, candidates=values[:, None].copy())
         constants = self.labels.constants | constants_in(candidates or ())

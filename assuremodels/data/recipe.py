@@ -11,7 +11,6 @@ from pandas.api.types import is_object_dtype
 
 from assuremodels.data.columns import (
     Table,
-    floats,
     marked_missing,
     missing_rows,
     names_in,
@@ -19,13 +18,16 @@ from assuremodels.data.columns import (
     refuse,
     tidy,
 )
-from assuremodels.data.design import Design, as_column, check_size, grouped
-from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
+from assuremodels.data.design import Design
+from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator, grouped, read_numbers
 from assuremodels.data.expressions import Expression
-from assuremodels.data.noise import NOISE_OPTIONS, Noise
+from assuremodels.data.noise import GROUP, NOISE_OPTIONS, Noise
+from assuremodels.data.syntax import check_size
 from assuremodels.data.transforms import Categories
-from assuremodels.data.units import Bools, Floats, Ints, Units
+from assuremodels.data.units import Bools, Floats, Units
 from assuremodels.errors import DataError, FormulaError
+
+INTERCEPT = Expression.constant(1.0, "Intercept")
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,11 +145,6 @@ def _undefined(expression: Expression, table: Table, scope: Mapping[str, Any]) -
     return False
 
 
-def read_numbers(source: Evaluator, table: Table) -> Floats:
-    """The value of `source` as one number for each row."""
-    return floats(as_column(source(table), source, table), source.label, table.index)
-
-
 class Reader:
     """Makes units from tables. It must see the fitted rows first, and learns from them alone.
 
@@ -155,18 +152,20 @@ class Reader:
     """
 
     def __init__(self, recipe: Recipe, scope: Mapping[str, Any], checked: bool = False) -> None:
-        self.recipe, self._grouping = recipe, recipe.grouping
+        self.recipe = recipe
         self._roles = {
             role: Evaluator(e, scope, EXACT if role in recipe.grouping else FLOATS)
             for role, e in recipe.roles.items()
         }
         self._candidates = [Evaluator(e, scope) for e in recipe.candidates or ()]
+        # An intercept alone needs no coding by patsy.
+        factors = recipe.factors or [INTERCEPT] * len(recipe.covariates or ())
         self._factors = [
             Evaluator(e, scope, BOOLEANS if e.text in recipe.interacting else FLOATS)
-            for e in recipe.factors
+            for e in factors
         ]
         self._design = None
-        if recipe.covariates is not None:
+        if recipe.factors and recipe.covariates is not None:
             sources = {source.expression.text: source for source in self._factors}
             self._design = Design(sources, recipe.covariates, recipe.references, checked)
 
@@ -180,11 +179,13 @@ class Reader:
         """The names of the columns of x."""
         return self._design.names if self._design else tuple(f.label for f in self._factors)
 
-    def levels(self, role: str, table: Table, codes: Ints) -> pd.Index:
-        """The labels that a role's `codes` stand for."""
-        rows = np.empty(codes.max() + 1, dtype=np.intp)
-        rows[codes] = np.arange(len(codes))
-        source = self._roles[role]
+    def group_labels(self, table: Table, units: Units) -> pd.Index:
+        """The label of each group of the `units`, which were read from `table`, in order of code.
+
+        If the labels are a plain column, one row of each group is enough to read.
+        """
+        source, rows = self._roles[GROUP], np.empty(units.group.max() + 1, dtype=np.intp)
+        rows[units.group] = np.arange(len(units))
         return grouped(source, table.take(rows) if source.is_column else table)[1]
 
     def __call__(self, table: Table, skip: Collection[str] = ()) -> Units:
@@ -192,7 +193,7 @@ class Reader:
         rows = len(table.index)
         given: dict[str, Any] = {
             role: grouped(source, table)[0]
-            if role in self._grouping
+            if role in self.recipe.grouping
             else read_numbers(source, table)
             for role, source in self._roles.items()
             if role not in skip
@@ -215,7 +216,7 @@ class Reader:
 
 
 def _stack(sources: list[Evaluator], table: Table) -> Floats:
-    check_size(len(table.index), len(sources))
+    check_size(len(sources), "The model", len(table.index))
     matrix = np.empty((len(table.index), len(sources)))
     for j, source in enumerate(sources):
         matrix[:, j] = read_numbers(source, table)

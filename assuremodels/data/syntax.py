@@ -14,10 +14,12 @@ from patsy import PatsyError
 from patsy.desc import Evaluator
 from patsy.parse_formula import parse_formula
 
-from assuremodels.data.noise import GROUP
-from assuremodels.data.sizes import MAX_CHARACTERS, check_width
-from assuremodels.errors import FormulaError
+from assuremodels.errors import DataError, FormulaError
 
+# Sizes beyond which a model is refused, before anything large is built.
+_MAX_CHARACTERS = 30_000  # 500 terms of 60 characters
+_MAX_COEFFICIENTS = 1_000  # twice the largest models in real use
+_MAX_CELLS = 1_000_000_000  # rows times coefficients: a matrix of 8 GB
 # What an option holds: a number for each row, a group's label for each row, or one number in all,
 # which is an extra column if it differs by row.
 NUMBERS, LABELS, SETTING = "numbers", "labels", "setting"
@@ -47,9 +49,9 @@ def parse(formula: str, rule_terms: Sequence[str], known: Mapping[str, str]) -> 
     """Split `estimate ~ rule term + covariates | options`, given the names that they may have."""
     if not isinstance(formula, str):
         raise FormulaError(f'The formula must be text, such as "{_EXAMPLE}".')
-    if len(formula) > MAX_CHARACTERS:
+    if len(formula) > _MAX_CHARACTERS:
         raise FormulaError(
-            f"The formula has {len(formula):,} characters, and the limit is {MAX_CHARACTERS:,}."
+            f"The formula has {len(formula):,} characters, and the limit is {_MAX_CHARACTERS:,}."
         )
     model, *options = _split(re.sub(r"\\?[\r\n]", " ", formula), "|")
     if len(options) > 1:
@@ -71,6 +73,23 @@ def parse_expression(text: str) -> ast.expr:
         raise FormulaError(f"Cannot read '{text[:200]}': {reason}.") from None
 
 
+def check_size(columns: int, what: str, rows: int = 0) -> None:
+    """Refuse a design with too many `columns`, or with too many cells for its `rows`.
+
+    `what` names the term or the model that needs these columns, as the subject of the message.
+    """
+    if columns > _MAX_COEFFICIENTS:
+        raise FormulaError(
+            f"{what} needs about {columns:,} coefficients or more, and the limit is "
+            f"{_MAX_COEFFICIENTS:,}. Use fewer terms or coarser categories."
+        )
+    if rows * columns > _MAX_CELLS:
+        raise DataError(
+            f"{rows:,} rows by {columns:,} coefficients is above the limit of {_MAX_CELLS:,} "
+            "cells. Use fewer covariates or coarser categories."
+        )
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The question to ask if `name` looks like a slip for one of `known`."""
     folded = {other.casefold().strip(): other for other in known}
@@ -88,7 +107,7 @@ def quoted(name: str) -> str:
 
 def quoting_hint(text: str, columns: Iterable[str]) -> str:
     """Advice if `text` holds, bare, a column name that Python cannot read."""
-    bare = re.sub(_STRING, "", text[:MAX_CHARACTERS])
+    bare = re.sub(_STRING, "", text[:_MAX_CHARACTERS])
     for name in sorted(columns, key=len, reverse=True):
         awkward = name.strip() and name in bare and quoted(name) != name
         if awkward and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", bare):
@@ -141,9 +160,9 @@ def _options(text: str, names: Mapping[str, str]) -> dict[str, str]:
             raise FormulaError(
                 "Clustering in two ways is not supported. Give cluster= one column of labels."
             )
-        if name == GROUP and len(_split(value, "+")) > 1:
+        if names[name] == LABELS and len(_split(value, "+")) > 1:
             raise FormulaError(
-                "by= takes one column of labels. For groups by several, make one, as with "
+                f"{name}= takes one column of labels. For groups by several, make one, as with "
                 "data.groupby([...]).ngroup()."
             )
         options[role] = value
@@ -167,10 +186,12 @@ def _unwrapped(name: str, value: str, holds: str) -> tuple[str, str]:
 def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...], bool]:
     arguments = _split(inside.strip().removesuffix(","), ",") if inside.strip() else []
     convex = False
-    if name == "among" and arguments:
-        flag = re.fullmatch(r"convex\s*=\s*(True|False)", arguments[-1])
-        if flag:
-            convex, arguments = flag[1] == "True", arguments[:-1]
+    if (
+        name == "among"
+        and arguments
+        and (flag := re.fullmatch(r"convex\s*=\s*(True|False)", arguments[-1]))
+    ):
+        convex, arguments = flag[1] == "True", arguments[:-1]
     if any(map(_KEYWORD.fullmatch, arguments)) or (name != "among" and len(arguments) > 1):
         usage = "among(se, d1, d2, convex=True)" if name == "among" else f"{name}(se) + x"
         raise FormulaError(
@@ -193,11 +214,8 @@ def _right_side(
         reason = error.message if isinstance(error, PatsyError) else "invalid syntax"
         raise FormulaError(f"Cannot read '{text[:200]}': {reason}.") from None
     covariates = [tuple(factor.code for factor in term.factors) for term in side.terms]
-    rules = []
-    for code, written in algebra.factors:
-        call = _CALL.fullmatch(written)
-        if call and call[1] in rule_terms:
-            rules.append((code, (call[1], call[2])))
+    calls = [(code, call) for code, text in algebra.factors if (call := _CALL.fullmatch(text))]
+    rules = [(code, (call[1], call[2])) for code, call in calls if call[1] in rule_terms]
     usage = f"The rule terms are {', '.join(f'{name}()' for name in rule_terms)}, as in {_EXAMPLE}"
     if len(rules) != 1:
         raise FormulaError(f"A formula needs exactly one rule term, not {len(rules)}. {usage}")
@@ -223,13 +241,13 @@ class _Algebra(Evaluator):
         nodes = [tree]
         for node in nodes:
             nodes.extend(node.args)
-        check_width(sum(node.type == "+" for node in nodes) - 1, "The formula")
+        check_size(sum(node.type == "+" for node in nodes) - 1, "The formula")
         for node in reversed(nodes):
             if node.type == "NUMBER":
                 continue  # patsy reads exponents from the tree, and other numbers are errors
             self._check(node)
             self._done[id(node)] = result = super().eval(node)
-            check_width(len(result.terms) - 1, "The formula")
+            check_size(len(result.terms) - 1, "The formula")
             if node.type == "PYTHON_EXPR":
                 self.factors.append((result.terms[0].factors[0].code, node.origin.relevant_code()))
         return self.eval(tree)
@@ -243,7 +261,7 @@ class _Algebra(Evaluator):
             )
         sizes = [len(self.eval(arg).terms) for arg in operands]
         if node.type in ("*", ":"):
-            check_width(math.prod(sizes), "The formula")
+            check_size(math.prod(sizes), "The formula")
         elif node.type == "**" and node.args[1].type == "NUMBER":
             power = int(min(float(node.args[1].token.extra), sizes[0], 10))
-            check_width(sum(math.comb(sizes[0], k + 1) for k in range(power)), "The formula")
+            check_size(sum(math.comb(sizes[0], k + 1) for k in range(power)), "The formula")

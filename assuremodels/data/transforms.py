@@ -9,9 +9,8 @@ import pandas as pd
 import patsy
 import patsy.builtins
 
-from assuremodels.data.columns import refuse
-from assuremodels.data.scope import is_plain
-from assuremodels.data.sizes import check_width
+from assuremodels.data.columns import is_plain, refuse
+from assuremodels.data.syntax import check_size
 from assuremodels.data.units import Bools
 from assuremodels.errors import DataError
 
@@ -30,23 +29,17 @@ class Categories:
     whole: Any = field(default=None, kw_only=True)  # the data with its dropped rows
 
 
-class _Standardize:
-    """patsy's standardize(), without its loop over rows."""
+def _standardizer(x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
+    """patsy's standardize(), with the mean and standard deviation of `x`, as a function.
 
-    def memorize_chunk(
-        self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
-    ) -> None:
-        values = np.asarray(x, dtype=float)
-        if rescale and np.any(np.ptp(values, axis=0) == 0):
-            raise DataError(f"'{_name(x)}' is constant, so it cannot be standardized. Remove it.")
-        self.mean = values.mean(axis=0) if center else 0.0
-        self.spread = values.std(axis=0, ddof=ddof) if rescale else 1.0
-
-    def memorize_finish(self) -> None:
-        pass
-
-    def transform(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        return (x - self.mean) / self.spread
+    patsy's own loops over the rows in Python, which is slow.
+    """
+    values = np.asarray(x, dtype=float)
+    if rescale and np.any(np.ptp(values, axis=0) == 0):
+        raise DataError(f"'{_name(x)}' is constant, so it cannot be standardized. Remove it.")
+    mean = values.mean(axis=0) if center else 0.0
+    spread = values.std(axis=0, ddof=ddof) if rescale else 1.0
+    return lambda x, *args, **kwargs: (x - mean) / spread
 
 
 PATSY = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"}
@@ -71,9 +64,9 @@ def is_rows(value: Any, rows: int) -> bool:
     return getattr(value, "shape", ())[:1] == (rows,)
 
 
-def take(value: Any, rows: Bools) -> Any:
+def take(value: Any, rows: Bools | None) -> Any:
     """Some rows of a column or a matrix. Any other value is left as it is."""
-    return value[rows] if is_rows(value, len(rows)) else value
+    return value[rows] if rows is not None and is_rows(value, len(rows)) else value
 
 
 def _is_summary(value: Any, rows: int) -> bool:
@@ -120,46 +113,43 @@ class CallSite:
         return self._summary
 
     def _transformed(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        used, some, named = self._used, args, kwargs
-        if used is not None:
-            some = tuple(take(value, used) for value in args)
-            named = {name: take(value, used) for name, value in kwargs.items()}
-        if self._transform is None:
-            self._learn(function, some, named)
-        self._check_knots(some)
+        used = self._used
+        some = tuple(take(value, used) for value in args)
+        named = {name: take(value, used) for name, value in kwargs.items()}
+        self._transform = self._transform or self._learn(function, some, named)
+        if self._knots:
+            _check_within(some[0], *self._knots)
         if used is None or function not in _SPLINES:
-            return self._transform.transform(*args, **kwargs)
-        basis = self._transform.transform(*some, **named)  # dropped rows may be outside the knots
+            return self._transform(*args, **kwargs)
+        basis = self._transform(*some, **named)  # dropped rows may be outside the knots
         padded = np.full((len(used), basis.shape[1]), np.nan)
         padded[used] = basis
         return pd.DataFrame(padded, args[0].index) if isinstance(basis, pd.DataFrame) else padded
 
-    def _learn(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _learn(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if function in _SPLINES:
-            check_width(kwargs.get("df") or (args[1:] and args[1]) or 0, "The spline")
+            check_size(kwargs.get("df") or (args[1:] and args[1]) or 0, "The spline")
         if function in (patsy.bs, patsy.cr):
-            ends = [kwargs.get("lower_bound"), kwargs.get("upper_bound"), *_range(args[0])]
-            self._knots = _range([end for end in ends if end is not None])
-        fast = function is patsy.standardize
-        transform = _Standardize() if fast else function.__patsy_stateful_transform__()
+            bounds = [kwargs.get("lower_bound"), kwargs.get("upper_bound")]
+            ends = [np.min(args[0]), np.max(args[0]), *(end for end in bounds if end is not None)]
+            self._knots = float(np.min(ends)), float(np.max(ends))
+        if function is patsy.standardize:
+            return _standardizer(*args, **kwargs)
+        transform = function.__patsy_stateful_transform__()
         transform.memorize_chunk(*args, **kwargs)
         transform.memorize_finish()
-        self._transform = transform
-
-    def _check_knots(self, args: tuple[Any, ...]) -> None:
-        if self._knots is None:
-            return
-        (low, high), values = self._knots, np.asarray(args[0])
-        if (outside := (values < low) | (values > high)).any():
-            refuse(
-                _name(args[0]),
-                f"is outside the spline's knots, which span {low:.6g} to {high:.6g}",
-                "Fit the spline with a wider lower_bound= and upper_bound=.",
-                outside,
-                values,
-                getattr(args[0], "index", range(len(values))),
-            )
+        return transform.transform
 
 
-def _range(values: Any) -> tuple[float, float]:
-    return float(np.min(values)), float(np.max(values))
+def _check_within(x: Any, low: float, high: float) -> None:
+    """Refuse values of `x` beyond a spline's outer knots, `low` and `high`."""
+    values = np.asarray(x)
+    if (outside := (values < low) | (values > high)).any():
+        refuse(
+            _name(x),
+            f"is outside the spline's knots, which span {low:.6g} to {high:.6g}",
+            "Fit the spline with a wider lower_bound= and upper_bound=.",
+            outside,
+            values,
+            getattr(x, "index", range(len(values))),
+        )

@@ -32,8 +32,7 @@ def _read(reader: Reader, table: Table, rows: Bools, skip: list[str]) -> tuple[I
 
 def unmeasured(recipe: Recipe, reader: Reader, table: Table) -> tuple[Ints, Units] | None:
     """Their positions, and their costs, covariates and scales. A scale may be NaN."""
-    if table.whole is None:
-        return None
+    assert table.whole is not None
     whole, used = table.whole
     skip = [role for role in recipe.roles if role != "cost"]
     needed = [

@@ -4,7 +4,7 @@
 error if its expression reads it, or if it only rises or only falls with it.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,31 +12,25 @@ import numpy as np
 
 from assuremodels.data.checks import by_role
 from assuremodels.data.columns import Table
-from assuremodels.data.evaluator import Evaluator
-from assuremodels.data.expressions import Expression
+from assuremodels.data.evaluator import Evaluator, read_numbers
 from assuremodels.data.model_data import ModelData
 from assuremodels.data.noise import MovingColumns
-from assuremodels.data.recipe import Reader, read_numbers
 from assuremodels.data.rows.attach import check_unshared
 from assuremodels.data.units import Floats, Units
 from assuremodels.errors import DataError, FormulaError
 
 _MOVABLE = ("x", "cost", "candidates")
-_GLANCE = 64  # units that show most columns to be no function of the standard error
+_FIRST_LOOK = 64  # units that show most columns to be no function of the standard error
 _SLIGHT = 0.01  # a weight that moves by less than this share shares no noise that matters
 
 
 def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> ModelData:
     """The data with its columns' other values. With a `scope`, only its thresholds are new."""
-    units = data.units
-    if units.noise.seen is None:
-        return data
-    along, tables = _Along(units), list(_tables(data))
+    units, tables = data.units, list(_tables(data))
     if scope is None:
-        _check_fixed(data, along)
-        reader = data.reader
-        assert isinstance(reader, Reader)
-        again = [reader(table, ("y", "scale")) for table in tables]
+        _check_fixed(data)
+        assert data.reader is not None
+        again = [data.reader(table, ("y", "scale")) for table in tables]
         read = {name: [_matrix(seen, name) for seen in again] for name in _MOVABLE}
     else:
         if units.noise.rows:
@@ -45,9 +39,9 @@ def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> Model
         read = {"candidates": [read_numbers(s, t)[:, None] for s in sources for t in tables]}
     moving = {name: columns for name, columns in units.noise.moving.items() if name not in read}
     for name, matrices in read.items():
-        own, moved = _matrix(units, name), {}
-        for j, column in enumerate(own.T):
-            values = along(column)
+        moved = {}
+        for j, column in enumerate(_matrix(units, name).T):
+            values = _interpolated(units, column)
             if values is None and matrices:
                 values = np.column_stack([matrix[:, j] for matrix in matrices])
             if values is not None and np.any(values != column[:, None]):
@@ -79,24 +73,23 @@ def _matrix(units: Units, name: str) -> Floats:
     return units.cost[:, None] if name == "cost" else getattr(units, name)
 
 
-class _Along:
-    """A column's values at each view, by interpolation, if it is monotone in the standard error."""
+def _interpolated(units: Units, column: Floats) -> Floats | None:
+    """Units by views: `column` at each view's standard error, if it is monotone in the stated one.
 
-    def __init__(self, units: Units) -> None:
-        self.stated, self.seen = units.stated, _seen(units)
-
-    def __call__(self, column: Floats) -> Floats | None:
-        if column.min() == column.max():
+    It is interpolated in log se. The result is None for a column that is constant, has infinite
+    values, or is no monotone function of the standard error.
+    """
+    if column.min() == column.max():
+        return None
+    for rows in (slice(None, None, len(column) // _FIRST_LOOK + 1), slice(None)):
+        order = np.argsort(units.stated[rows])
+        scales, values = units.stated[rows][order], column[rows][order]
+        rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
+        if rises.any() and falls.any():
             return None
-        for rows in (slice(None, None, len(column) // _GLANCE + 1), slice(None)):
-            order = np.argsort(self.stated[rows])
-            scales, values = self.stated[rows][order], column[rows][order]
-            rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
-            if rises.any() and falls.any():
-                return None
-        if np.any((np.diff(scales) == 0) & (rises | falls)) or np.isinf(values).any():
-            return None
-        return np.interp(np.log(self.seen), np.log(scales), values)
+    if np.any((np.diff(scales) == 0) & (rises | falls)) or np.isinf(values).any():
+        return None
+    return np.interp(np.log(_seen(units)), np.log(scales), values)
 
 
 def _tables(data: ModelData) -> Iterator[Table]:
@@ -106,14 +99,14 @@ def _tables(data: ModelData) -> Iterator[Table]:
     # Whole numbers, such as the sample size under a root, are part of the design.
     columns = {name: table.columns[name] for name in scale.columns}
     noisy = {k: v for k, v in columns.items() if v.dtype.kind == "f" and np.any(v % 1)}
-    if not (user := _first_to_read(others, noisy.__contains__)):
+    if not (users := [e for e in others if noisy.keys() & e.columns]):
         return
     name, column = next(iter(noisy.items()))
     if len(noisy) > 1 or not np.allclose(
         column[0] * units.stated / column, units.stated[0], 1e-9, 0
     ):
         raise FormulaError(
-            f"{user.label} is built from a part of the standard error, {scale.label}, and so "
+            f"{users[0].label} is built from a part of the standard error, {scale.label}, and so "
             "shares its noise. Make the standard error a column, and build it from that."
         )
     for seen in _seen(units).T:
@@ -122,16 +115,12 @@ def _tables(data: ModelData) -> Iterator[Table]:
         yield Table(table.index, table.columns | {name: moved})
 
 
-def _first_to_read(expressions: list[Expression], wanted: Callable[[str], bool]) -> Any:
-    return next((e for e in expressions if any(map(wanted, e.columns))), None)
-
-
-def _check_fixed(data: ModelData, along: _Along) -> None:
+def _check_fixed(data: ModelData) -> None:
     """Refuse a weight, or a constraint's column, that would move with the standard error."""
     for role, (name, column) in by_role(data.units, data.labels).items():
         if role in ("y", "scale", "cost", "df") or role not in data.recipe.roles:
             continue
-        values = along(column)
+        values = _interpolated(data.units, column)
         moves = 0.0 if values is None else np.abs(values - column[:, None]).mean()
         reads = {*data.recipe.roles[role].columns} >= {*data.recipe.roles["scale"].columns}
         if moves > _SLIGHT * np.abs(column).mean() or (reads and values is None):

@@ -26,6 +26,11 @@ def check_rows(units: Units, data: ModelData, index: pd.Index, family: Family) -
     checks.check_rows(units, data.labels, index, row_faults(data, family, units))
 
 
+def _with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> ModelData:
+    """The data, ready for a summand that evaluates the rule at other standard errors, if any."""
+    return data if data.units.noise.seen is None else with_views(data, scope)
+
+
 def pose(
     data: ModelData, family: Family, user: Rule | None = None, members: Any = None
 ) -> tuple[ModelData, Problem]:
@@ -42,7 +47,7 @@ def pose(
     if family.needs_scale and "scale" not in data.recipe.roles:
         raise FormulaError(f"{name}() needs the {family.scale_name}, as in {name}(column).")
     check_rows(data.units, data, data.table.index, family)
-    data = with_views(replace(data, units=family.prepared(data.units)))
+    data = _with_views(replace(data, units=family.prepared(data.units)))
     units = data.units
     check_model(units, labels, data.table.index, family, data.check_noise)
     checks.check_determined(units, labels, data.convex, shrunk=name in METHOD_TERMS)
@@ -68,7 +73,7 @@ def fixed_at(
     named = isinstance(thresholds, str) and not data.has_column(thresholds)
     if named and (name := simple_name(thresholds)):
         return data, problem, MethodSpec(name)
-    data, rule = with_views(data.with_thresholds(thresholds, scope), scope), problem.rule
+    data, rule = _with_views(data.with_thresholds(thresholds, scope), scope), problem.rule
     check_thresholds(data.units, data.labels, problem.family, data.check_noise)
     rule = AmongRule.build(problem.family, data.units) if isinstance(rule, AmongRule) else rule
     return data, replace(problem.on(data.units), rule=rule), MethodSpec("fixed")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from assuremodels.constraints import CONSTRAINTS, constraint_for
+from assuremodels.constraints import CONSTRAINTS
 from assuremodels.data import ModelData
 from assuremodels.families import FAMILIES, family_for
 from assuremodels.inference import Analysis

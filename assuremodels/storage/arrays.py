@@ -54,9 +54,8 @@ def loads(text: str) -> list[Any]:
 
 def pack_index(index: pd.Index) -> dict[str, Any]:
     """An index, with its names."""
-    state: dict[str, Any]
     if isinstance(index, pd.RangeIndex):
-        state = {"kind": "range", "range": (index.start, index.stop, index.step)}
+        state: dict[str, Any] = {"kind": "range", "range": (index.start, index.stop, index.step)}
     elif isinstance(index, pd.MultiIndex):
         index = index.remove_unused_levels()  # the labels of rows that the user filtered out
         levels = [pack_index(level) for level in index.levels]
@@ -87,7 +86,8 @@ def unpack_index(state: dict[str, Any]) -> pd.Index:
 
 def pack(values: Any) -> dict[str, Any]:
     """A NumPy or pandas array."""
-    dtype = getattr(values.dtype, "numpy_dtype", None) if _is_wrapped(values) else values.dtype
+    wrapped = type(values) is pd.arrays.NumpyExtensionArray
+    dtype = values.dtype.numpy_dtype if wrapped else values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return {"kind": "array", "values": np.asarray(values)}
     if isinstance(dtype, pd.CategoricalDtype):
@@ -120,10 +120,6 @@ def unpack_value(state: dict[str, Any]) -> Any:
     if "single" in state:
         return loads(state["single"])[0]
     return pd.Series(unpack_index(state["values"]), unpack_index(state["index"]))
-
-
-def _is_wrapped(values: Any) -> bool:
-    return type(values) is pd.arrays.NumpyExtensionArray
 
 
 def unpack(state: dict[str, Any]) -> Any:

@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data.batches import same
-from assuremodels.data.columns import Table, is_single, show
+from assuremodels.data.columns import Table, is_plain, is_single, show
 from assuremodels.data.evaluator import Evaluator
-from assuremodels.data.expressions import Expression
-from assuremodels.data.scope import Absent, import_path, is_plain
-from assuremodels.data.trees import free_names
+from assuremodels.data.expressions import Absent, Expression, free_names, import_path
 from assuremodels.errors import DataError
 from assuremodels.storage import arrays
 
@@ -47,13 +45,12 @@ class Lookup(dict[Any, Any]):
     def get(self, key: Any, default: Any = None) -> Any:
         return self.found[key] if key in self else default
 
-    def __missing__(self, key: Any) -> Any:
-        return self.get(key, np.nan)
-
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, pd.Series | np.ndarray | list):
             return np.array([self.get(k, np.nan) for k in key])
         return self.get(key, np.nan)
+
+    __missing__ = __getitem__  # pandas asks a dict for each key only if it has this method
 
     def _whole(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(f"{self.name} is read as a whole.")

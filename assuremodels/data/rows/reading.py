@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import columns
-from assuremodels.data.codes import PROBLEM, REMEDY, missing_codes
-from assuremodels.data.design import Design, grouped
-from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator
+from assuremodels.data.checks import PROBLEM, REMEDY, missing_codes
+from assuremodels.data.design import Design
+from assuremodels.data.evaluator import BOOLEANS, EXACT, FLOATS, Evaluator, grouped, read_numbers
 from assuremodels.data.expressions import Expression, no_column
-from assuremodels.data.recipe import complete_rows, read_numbers
+from assuremodels.data.recipe import complete_rows
 from assuremodels.data.repeats import check_repeated_rows
 from assuremodels.data.syntax import parse, quoted, quoting_hint
 from assuremodels.data.units import Floats, Ints

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from assuremodels.data import Labels, Units, by_role, listing, named_columns, own_estimate, refuse
-from assuremodels.data.codes import PROBLEM, REMEDY, missing_codes
+from assuremodels.data.checks import PROBLEM, REMEDY, missing_codes
 from assuremodels.data.model_data import DECISIONS
 from assuremodels.data.noise import NOISE_OPTIONS
 from assuremodels.errors import DataError
