@@ -91,7 +91,7 @@ def test_the_data_is_neither_changed_nor_shared():
     pd.testing.assert_frame_equal(data, make_data())
     data.loc[100, ["y", "se", "x", "K"]] = 9.0
     assert_same_units(sample.units, read(FULL).units)
-    arrays = vars(sample.units) | sample.units.extras
+    arrays = vars(sample.units) | vars(sample.units.noise) | sample.units.options
     assert all(
         v.flags.c_contiguous and v.flags.writeable
         for v in arrays.values()
@@ -170,7 +170,7 @@ def test_unused_categories_are_dropped_and_order_is_kept():
     data = make_data().astype({"g": pd.CategoricalDtype(["z", "c", "b", "a"])})
     sample = read("y ~ shrink(se) + g | cluster=-school", data)
     assert sample.labels.covariates == ("Intercept", "g[T.b]", "g[T.a]")
-    np.testing.assert_array_equal(sample.units.cluster, 19 - data.school)
+    np.testing.assert_array_equal(sample.units.noise.cluster, 19 - data.school)
 
 
 @pytest.mark.parametrize(
