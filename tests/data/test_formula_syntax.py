@@ -175,7 +175,7 @@ def test_among():
 )
 def test_constraints(option, limit):
     constraint = pose(read(f"y ~ shrink(se) | {option}"), get_family("gaussian"))[1].constraint
-    assert (*constraint.names, constraint.total) == limit
+    assert (*constraint.names, *constraint.sums[0].bounds) == limit
 
 
 @pytest.mark.parametrize(

@@ -92,11 +92,8 @@ def test_the_data_is_neither_changed_nor_shared():
     data.loc[100, ["y", "se", "x", "K"]] = 9.0
     assert_same_units(sample.units, read(FULL).units)
     arrays = vars(sample.units) | vars(sample.units.noise) | sample.units.options
-    assert all(
-        v.flags.c_contiguous and v.flags.writeable
-        for v in arrays.values()
-        if not isinstance(v, dict | tuple)
-    )
+    arrays = [v for v in arrays.values() if isinstance(v, np.ndarray)]
+    assert len(arrays) >= 6 and all(v.flags.c_contiguous and v.flags.writeable for v in arrays)
 
 
 @pytest.mark.parametrize("text", ["0.12", "0,12", "1,204", "12%", ".", "$5"])
