@@ -9,6 +9,7 @@ import pandas as pd
 
 from assuremodels.data import ModelData, caller_scope, from_formula
 from assuremodels.errors import FormulaError
+from assuremodels.evidence import EVIDENCE
 from assuremodels.families import Family, get_family
 from assuremodels.inference.best_of import best_among
 from assuremodels.inference.comparison import check_comparable
@@ -43,6 +44,7 @@ def _formula_data(
         names,
         options_for(family),
         caller_scope(2),
+        EVIDENCE,
         missing=missing,
         check_noise=check_noise,
     )

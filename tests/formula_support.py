@@ -33,7 +33,9 @@ def make_data(n=60):
 def read(formula, data=None, family="gaussian", missing="drop", check_noise=True, **scope):
     data = make_data() if data is None else data
     family, options = get_family(family), {"missing": missing, "check_noise": check_noise}
-    sample = reading.from_formula(formula, data, list(RULES), options_for(family), scope, **options)
+    sample = reading.from_formula(
+        formula, data, list(RULES), options_for(family), scope, {}, **options
+    )
     pose(sample, family)
     return sample
 

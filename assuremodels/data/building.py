@@ -99,6 +99,7 @@ def from_formula(
     rule_terms: Sequence[str],
     options: Mapping[str, str],
     scope: Mapping[str, Any],
+    sources: Mapping[str, Any],
     **reading: Any,
 ) -> ModelData:
     """The data that `formula` describes, given the rule terms and options that it may use."""
@@ -109,7 +110,7 @@ def from_formula(
         return Expression.bind(text, known, scope, len(frame))
 
     try:
-        parsed = parse(formula, rule_terms, options)
+        parsed = parse(formula, rule_terms, options, sources)
         roles = {"y": parsed.estimate, "scale": parsed.scale, "cost": "0"} | parsed.options
         if isinstance(data, Measured) and "df" in roles:
             raise FormulaError(
@@ -124,6 +125,8 @@ def from_formula(
             products or ((),) * (parsed.rule_term == "among"),
             interacting=tuple(dict.fromkeys(c for codes in products if codes[1:] for c in codes)),
         )
+        for term in parsed.evidence:
+            recipe = sources[term.name].added_to(recipe, term, bind)
         built = build(
             recipe, frame, options, scope, formula, parsed.rule_term, parsed.convex, **reading
         )

@@ -52,7 +52,7 @@ class Fault(NamedTuple):
 
 def check_recipe(recipe: Recipe, rule_term: str) -> None:
     """Refuse what no data could satisfy."""
-    if rule_term == "among" and any(factor.columns for factor in recipe.factors):
+    if rule_term == "among" and (recipe.evidence or any(f.columns for f in recipe.factors)):
         raise FormulaError("among() takes no covariates. Use them inside its thresholds.")
     if (rule_term == "among") != bool(recipe.candidates):
         raise FormulaError(

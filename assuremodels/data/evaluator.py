@@ -259,7 +259,7 @@ def as_number(value: Any, label: str) -> float:
 
 
 def check_defined(bad: Any, values: Any, source: Evaluator, table: Table) -> None:
-    if bad.any():
+    if bad.any() and not source.expression.optional:
         source.blame_columns(table)
         refuse(source.label, "is undefined", _UNDEFINED, bad, values, table.index)
 

@@ -42,6 +42,7 @@ class Expression:
     values: dict[str, Any]
     # What its calls made of whole columns in the fit, such as `x.mean()`, by text.
     learned: dict[str, Any] = field(default_factory=dict)
+    optional: bool = False  # whether a row in which it is missing is kept, with the value NaN
 
     @classmethod
     def column(cls, name: str) -> "Expression":
@@ -103,7 +104,7 @@ class Expression:
     @cached_property
     def required(self) -> tuple[str, ...]:
         """The columns in which a missing value makes the expression missing."""
-        optional = _optional_names(self.text)
+        optional = self.columns if self.optional else _optional_names(self.text)
         return tuple(name for name in self.columns if name not in optional)
 
     def numerator(self) -> set[str]:

@@ -64,11 +64,13 @@ class ModelData:
     reader: Reader | None = None  # one that has seen the rows used
     groups: pd.Index | None = None  # the label of each group, in the order of `Noise.group`
     unmeasured: tuple[Ints, Units] | None = None  # the rows without an estimate, and what they hold
+    # The fitted sources of other evidence, or None: an `evidence.Forecaster`, a later package's.
+    forecaster: Any = None
     _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
 
     def evidence_text(self) -> dict[str, str]:
         """A sentence on each source of other evidence, by heading. Empty if there is none."""
-        return {}
+        return self.forecaster.describe(self.labels) if self.forecaster else {}
 
     def on_rows(self, values: np.ndarray, name: str) -> pd.Series:
         """The units' values on every row of the data."""
@@ -98,7 +100,7 @@ class ModelData:
             )
         unread = ["cluster"] + ["weights"] * (not need_weights)
         has_rows = isinstance(new, Measured) and self.units.noise.rows is not None
-        skip = unread + ["y"] * (not need_estimate and not has_rows)
+        skip = unread + ["y"] * (not (need_estimate or has_rows or self._forecasts_read_estimate))
         expressions = self.recipe.expressions(skip)
         if isinstance(new, np.ndarray) and not new.dtype.names:
             raise DataError(
@@ -120,7 +122,21 @@ class ModelData:
                 raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
         if has_rows:
             units = with_rows(units, new, complete, table, reader, skip)
+        if self.forecaster:
+            checks.check_rows(units, self._as_read()[1], table.index, self.forecaster.faults(units))
+            units = self.forecaster.extended(units)
         return units, frame.index, complete
+
+    @property
+    def _forecasts_read_estimate(self) -> bool:
+        """Whether a new row needs its estimate for its forecast, and so for its threshold."""
+        return bool(self.forecaster and self.forecaster.reads_estimate)
+
+    def _as_read(self) -> tuple[Units, Labels]:
+        """The units and labels with the formula's own covariates, and not the forecasts."""
+        own = slice(self.units.x.shape[1] - len(self.forecaster.names if self.forecaster else ()))
+        units = replace(self.units, x=self.units.x[:, own])
+        return units, replace(self.labels, covariates=self.labels.covariates[own])
 
     @cached_property
     def _blank_labelled(self) -> list[str]:
@@ -138,14 +154,16 @@ class ModelData:
         hint = ' Thresholds need no estimate: use which="threshold".'
         if self.groups is not None:
             hint = " Under by=, each threshold depends on the rivals' estimates."
+        elif self._forecasts_read_estimate:
+            hint = " The forecast from other evidence is made with it."
         raise DataError(no_column(name, names_in(frame)) + hint * (name == labels.estimate))
 
     def _new_reader(self, scope: Mapping[str, Any], skip: list[str]) -> tuple[Reader, Table]:
         """A reader that gives fitted rows their fitted values in any batch, and some such rows."""
         if not self._checked:
             reader, table = self.reader or Reader(self.recipe, scope, True), self.table
-            rows, fitted = np.zeros(0, np.intp), checks.named_columns(self.units, self.labels, skip)
-            again = []
+            (units, labels), rows, again = self._as_read(), np.zeros(0, np.intp), []
+            fitted = checks.named_columns(units, labels, skip)
             try:
                 if self.reader is None:
                     reader(Table(table.index, table.columns), skip)
@@ -154,7 +172,8 @@ class ModelData:
                 ):
                     columns = [*table.columns.values(), *(values for _, values in fitted)]
                     rows = batches.telling_rows(columns, len(self.units), batches.WITNESSES)
-                    again = checks.named_columns(reader(table.take(rows), skip), self.labels, skip)
+                    unread = [*skip, *self.recipe.evidence_roles]  # which the units do not keep
+                    again = checks.named_columns(reader(table.take(rows), unread), labels, skip)
             except ValueError as error:  # which covers a change in the number of columns
                 raise FormulaError(f"{_NOT_FOR_NEW_ROWS.format('A term')} {error}") from error
             for (name, values), (_, found) in zip(fitted, again, strict=False):

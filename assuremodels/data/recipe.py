@@ -31,6 +31,19 @@ INTERCEPT = Expression.constant(1.0, "Intercept")
 
 
 @dataclass(frozen=True, eq=False)
+class EvidenceTerm:
+    """A formula's term of other evidence, such as ``toy(z, k=w)``, whose text is `label`.
+
+    `source` is its name in the registry of sources. `roles` gives, for each argument by name, its
+    key in `Recipe.roles` and in `Units.options`.
+    """
+
+    source: str
+    label: str
+    roles: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
 class Recipe:
     """How to make units from columns."""
 
@@ -46,6 +59,12 @@ class Recipe:
     interacting: tuple[str, ...] = ()
     # The position of a factor's reference level among those with rows. The fit finds them.
     references: dict[str, int] = field(default_factory=dict)
+    evidence: tuple[EvidenceTerm, ...] = ()  # the terms of other evidence
+
+    @property
+    def evidence_roles(self) -> list[str]:
+        """The roles that hold the arguments of the terms of other evidence."""
+        return [role for term in self.evidence for role in term.roles.values()]
 
     def expressions(self, skip: Collection[str] = ()) -> list[Expression]:
         """Every expression, but for the roles in `skip`."""
@@ -128,7 +147,7 @@ def complete_rows(
         leave_out(name, missing_rows(whole, [name]))
     for expression in expressions:
         optional = [name for name in expression.columns if name not in expression.required]
-        if optional and missing_rows(whole, optional)[used].any():
+        if optional and not expression.optional and missing_rows(whole, optional)[used].any():
             unfilled = np.zeros_like(used)
             unfilled[used] = _undefined(expression, rows_of(whole, given, used), scope)
             for name in optional:

@@ -5,10 +5,11 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from patsy import PatsyError
 from patsy.desc import Evaluator
@@ -32,6 +33,15 @@ _KEYWORD = re.compile(r"(\w+)\s*=(?!=)\s*(.*)", re.DOTALL)
 _CALL = re.compile(r"(\w+)\s*\((.*)\)", re.DOTALL)
 
 
+class WrittenTerm(NamedTuple):
+    """A term of other evidence, such as ``toy(z, k=w)``: its text, name and arguments' texts."""
+
+    label: str
+    name: str
+    positional: tuple[str, ...]
+    keywords: dict[str, str]
+
+
 @dataclass(frozen=True)
 class Parsed:
     """A formula's parts, as text. Each covariate is its factors; the intercept has none."""
@@ -42,10 +52,13 @@ class Parsed:
     candidates: tuple[str, ...]
     convex: bool
     covariates: tuple[tuple[str, ...], ...]
+    evidence: tuple[WrittenTerm, ...]
     options: dict[str, str]
 
 
-def parse(formula: str, rule_terms: Sequence[str], known: Mapping[str, str]) -> Parsed:
+def parse(
+    formula: str, rule_terms: Sequence[str], known: Mapping[str, str], sources: Collection[str] = ()
+) -> Parsed:
     """Split `estimate ~ rule term + covariates | options`, given the names that they may have."""
     if not isinstance(formula, str):
         raise FormulaError(f'The formula must be text, such as "{_EXAMPLE}".')
@@ -59,9 +72,9 @@ def parse(formula: str, rule_terms: Sequence[str], known: Mapping[str, str]) -> 
     sides = _split(model, "~")
     if len(sides) != 2 or not all(sides):
         raise FormulaError(f"A formula has one ~, with the estimate on its left: {_EXAMPLE}")
-    rule, covariates = _right_side(sides[1], rule_terms)
+    rule, covariates, evidence = _right_side(sides[1], rule_terms, sources)
     given = _options(options[0], known) if options else {}
-    return Parsed(sides[0], *_rule_term(*rule), covariates, given)
+    return Parsed(sides[0], *_rule_term(*rule), covariates, evidence, given)
 
 
 def parse_expression(text: str) -> ast.expr:
@@ -183,9 +196,23 @@ def _unwrapped(name: str, value: str, holds: str) -> tuple[str, str]:
     return name + IN_TOTAL, call[2].strip().removesuffix(",")
 
 
+def _arguments(inside: str) -> list[str]:
+    """The arguments of a call, from the text `inside` its brackets."""
+    return _split(inside.strip().removesuffix(","), ",") if inside.strip() else []
+
+
+def _evidence_term(label: str, name: str, inside: str) -> WrittenTerm:
+    """The term `name(inside)`, which patsy spells as `label`, split into its arguments."""
+    positional = tuple(takewhile(lambda text: not _KEYWORD.fullmatch(text), _arguments(inside)))
+    rest = _arguments(inside)[len(positional) :]
+    keywords = {match[1]: match[2] for match in map(_KEYWORD.fullmatch, rest) if match}
+    if len(keywords) < len(rest):
+        raise FormulaError(f"Cannot read {label}. Named arguments come last, and each only once.")
+    return WrittenTerm(label, name, positional, keywords)
+
+
 def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...], bool]:
-    arguments = _split(inside.strip().removesuffix(","), ",") if inside.strip() else []
-    convex = False
+    arguments, convex = _arguments(inside), False
     if (
         name == "among"
         and arguments
@@ -202,8 +229,8 @@ def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...]
 
 
 def _right_side(
-    text: str, rule_terms: Sequence[str]
-) -> tuple[tuple[str, str], tuple[tuple[str, ...], ...]]:
+    text: str, rule_terms: Sequence[str], sources: Collection[str]
+) -> tuple[tuple[str, str], tuple[tuple[str, ...], ...], tuple[WrittenTerm, ...]]:
     """The rule term's name and arguments, and the covariates."""
     try:
         algebra = _Algebra()
@@ -219,11 +246,14 @@ def _right_side(
     usage = f"The rule terms are {', '.join(f'{name}()' for name in rule_terms)}, as in {_EXAMPLE}"
     if len(rules) != 1:
         raise FormulaError(f"A formula needs exactly one rule term, not {len(rules)}. {usage}")
-    code, rule = rules[0]
-    if [term for term in covariates if code in term] != [(code,)]:
-        raise FormulaError(f"{code} must stand alone, joined to covariates by +. {usage}")
-    covariates.remove((code,))
-    return rule, tuple([()] * side.intercept + covariates)
+    evidence = {
+        code: _evidence_term(code, *call.groups()) for code, call in calls if call[1] in sources
+    }
+    for code in (rules[0][0], *evidence):
+        if [term for term in covariates if code in term] != [(code,)]:
+            raise FormulaError(f"{code} must stand alone, joined to covariates by +. {usage}")
+        covariates.remove((code,))
+    return rules[0][1], tuple([()] * side.intercept + covariates), tuple(evidence.values())
 
 
 class _Algebra(Evaluator):

@@ -34,7 +34,7 @@ def unmeasured(recipe: Recipe, reader: Reader, table: Table) -> tuple[Ints, Unit
     """Their positions, and their costs, covariates and scales. A scale may be NaN."""
     assert table.whole is not None
     whole, used = table.whole
-    skip = [role for role in recipe.roles if role != "cost"]
+    skip = [role for role in recipe.roles if role not in ("cost", *recipe.evidence_roles)]
     needed = [
         name
         for each in replace(recipe, candidates=None).expressions(skip)

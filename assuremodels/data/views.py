@@ -31,6 +31,9 @@ def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> Model
         _check_fixed(data)
         assert data.reader is not None
         again = [data.reader(table, ("y", "scale")) for table in tables]
+        if data.forecaster:  # a forecast may follow the standard error, whatever its arguments do
+            again = again or [data.reader(data.table, ("y", "scale"))] * _seen(units).shape[1]
+            again = [_forecast_at(data, *view) for view in zip(again, _seen(units).T, strict=True)]
         read = {name: [_matrix(seen, name) for seen in again] for name in _MOVABLE}
     else:
         if units.noise.rows:
@@ -49,6 +52,17 @@ def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> Model
         if moved:
             moving[name] = MovingColumns(tuple(moved), np.stack(list(moved.values()), axis=2))
     return replace(data, units=units.with_noise(moving=moving))
+
+
+def _forecast_at(data: ModelData, read: Units, scale: Floats) -> Units:
+    """The fitted units with their forecasts at one view, whose standard errors are `scale`.
+
+    `read` holds the covariates and the evidence's arguments as they are at that view.
+    """
+    units = data.units.with_noise(stated=None)
+    return data.forecaster.extended(
+        replace(units, scale=scale, x=read.x, options=read.options), True
+    )
 
 
 def stacked(units: Units, scales: Floats) -> Units:

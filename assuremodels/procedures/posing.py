@@ -10,6 +10,7 @@ from assuremodels.constraints import constraint_for, limit_options, row_faults
 from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks, with_views
 from assuremodels.data.halves import check_halves
 from assuremodels.errors import FormulaError
+from assuremodels.evidence import EVIDENCE, with_evidence
 from assuremodels.families import Family, check_model, check_thresholds, family_for
 from assuremodels.procedures.methods import METHOD_TERMS, MethodSpec, rule_terms, simple_name
 from assuremodels.procedures.problem import Problem
@@ -35,7 +36,7 @@ def pose(
     data: ModelData, family: Family, user: Rule | None = None, members: Any = None
 ) -> tuple[ModelData, Problem]:
     """The data as the family reads them, and their problem. `user` is the user's own class."""
-    family, labels, name = family_for(family, data.units.noise), data.labels, data.rule_term
+    family, name = family_for(family, data.units.noise), data.rule_term
     if members is not None and name != "ensemble":
         raise FormulaError("members= lists what ensemble() mixes, and no other rule takes it.")
     if user is not None and name != user.name:
@@ -47,8 +48,10 @@ def pose(
     if family.needs_scale and "scale" not in data.recipe.roles:
         raise FormulaError(f"{name}() needs the {family.scale_name}, as in {name}(column).")
     check_rows(data.units, data, data.table.index, family)
+    if data.recipe.evidence:
+        data = with_evidence(data, family, EVIDENCE)
     data = _with_views(replace(data, units=family.prepared(data.units)))
-    units = data.units
+    units, labels = data.units, data.labels
     check_model(units, labels, data.table.index, family, data.check_noise)
     checks.check_determined(units, labels, data.convex, shrunk=name in METHOD_TERMS)
     rule = kind.build(family, units, convex=data.convex, members=members, rule=user)

@@ -48,6 +48,7 @@ def reduced(saved: Saved) -> tuple[Any, ...]:
         "family": problem.family.name,
         "below": problem.family.below,
         "data": data_state(data),
+        "forecaster": encode(data.forecaster),
         "rule": encode(problem.rule),
         "limits": problem.constraint.names,
         "prior": encode(prior),
@@ -69,6 +70,7 @@ def restore(state: dict[str, Any]) -> Any:
     saved = format2.migrate(state["data"]) if state["format"] == 2 else state["data"]
     data = restore_data(format4.migrate(saved) if state["format"] <= 4 else saved)
     family = family_for(family, data.units.noise)
+    data = replace(data, forecaster=decode(state.get("forecaster"), family))
     if data.units.noise.rows and not data.units.noise.dispersion:  # format 2 kept none
         data = replace(data, units=family.prepared(data.units))
     rule = decode(state["rule"], family)

@@ -119,7 +119,9 @@ def expression_state(expression: Expression, table: Table) -> dict[str, Any]:
             saved["packed"][name] = arrays.pack_value(value)
         else:
             saved["imports"][name] = import_path(value)
-    return saved | {key: getattr(expression, key) for key in ("text", "label", "columns")}
+    return saved | {
+        key: getattr(expression, key) for key in ("text", "label", "columns", "optional")
+    }
 
 
 def restore_expression(state: Mapping[str, Any]) -> Expression:
@@ -127,7 +129,8 @@ def restore_expression(state: Mapping[str, Any]) -> Expression:
     values = state["constants"] | {name: Absent(path) for name, path in state["imports"].items()}
     values |= {k: Lookup.from_state(k, v) for k, v in state.get("lookups", {}).items()}
     packed = {name: arrays.unpack_value(v) for name, v in state.get("packed", {}).items()}
-    return Expression(state["text"], state["label"], tuple(state["columns"]), values, packed)
+    columns, optional = tuple(state["columns"]), state.get("optional", False)
+    return Expression(state["text"], state["label"], columns, values, packed, optional)
 
 
 def spare_table(table: Table, expressions: list[Expression]) -> Table:

@@ -32,6 +32,7 @@ def data_state(data: ModelData) -> dict[str, Any]:
         "roles": {role: expression_state(e, table) for role, e in recipe.roles.items()},
         "candidates": saved(recipe.candidates),
         "factors": saved(recipe.factors),
+        "evidence": encode(recipe.evidence),
         **{key: getattr(recipe, key) for key in _CODING},
         **{key: getattr(data, key) for key in _PLAIN},
     }
@@ -48,6 +49,7 @@ def restore_data(state: Mapping[str, Any]) -> ModelData:
         {role: restore_expression(saved) for role, saved in state["roles"].items()},
         state["candidates"] and tuple(map(restore_expression, state["candidates"])),
         tuple(map(restore_expression, state["factors"])),
+        evidence=decode(state.get("evidence", ())),
         **{key: state[key] for key in _CODING},
     )
     return ModelData(

@@ -13,6 +13,8 @@ import numpy as np
 
 from assuremodels._tools.foreign import Foreign
 from assuremodels.data import Labels, Units, noise
+from assuremodels.data.recipe import EvidenceTerm
+from assuremodels.evidence import EVIDENCE, Evidence, Forecaster
 from assuremodels.families import Family
 from assuremodels.inference import Refits, StoredFigures, WelfareEstimate
 from assuremodels.priors import PRIORS, Prior
@@ -45,6 +47,8 @@ RECORDS: dict[str, tuple[type, str]] = {
         "formula estimate scale covariates cost weights cluster candidates constants "
         "extras=options",
     ),
+    "term": (EvidenceTerm, "source label roles"),
+    "forecaster": (Forecaster, "terms sources names"),
     "method": (MethodSpec, "name prior options bandwidth bounds"),
     "figures": (
         StoredFigures,
@@ -99,6 +103,12 @@ RECORDS: dict[str, tuple[type, str]] = {
     "auto.curve": (Curve, "variable values variances chance spread by factors"),
     "auto.variable": (Variable, "source knots columns keys"),
 }
+# The classes that are saved without an entry above, as "what.name": each base class and registry.
+_REGISTRIES: dict[str, tuple[type, Mapping[str, type]]] = {
+    "prior": (Prior, PRIORS),
+    "rule": (RuleClass, RULES),
+    "evidence": (Evidence, EVIDENCE),
+}
 
 
 class UnreadableError(ValueError):
@@ -120,9 +130,9 @@ def _entry(kind: Any) -> tuple[str, list[tuple[str, str]]]:
     """A class's kind, keys and fields. A prior or rule class without an entry gives its fields."""
     tag, keys = next(((k, text) for k, (cls, text) in RECORDS.items() if cls is kind), ("", ""))
     if not tag:
-        if not issubclass(kind, Prior | RuleClass):
+        if not (what := [k for k, (base, _) in _REGISTRIES.items() if issubclass(kind, base)]):
             raise TypeError(f"{kind.__name__} cannot be saved: it is no array, built-in or record.")
-        tag = f"{'prior' if issubclass(kind, Prior) else 'rule'}.{kind.name}"
+        tag = f"{what[0]}.{kind.name}"
         keys = " ".join(field.name for field in fields(kind)[1:] if field.init)
     return tag, [(entry.split("=")[0], entry.split("=")[-1]) for entry in keys.split()]
 
@@ -163,7 +173,6 @@ def decode(value: Any, family: Family | None = None) -> Any:
     if value["kind"] == "prior":
         return registered(PRIORS, "prior", value["name"])
     what, _, name = (tag := value["kind"]).partition(".")
-    registry = PRIORS if what == "prior" else RULES
-    kind: Any = RECORDS[tag][0] if tag in RECORDS else registered(registry, what, name)
+    kind: Any = RECORDS[tag][0] if tag in RECORDS else registered(_REGISTRIES[what][1], what, name)
     given = {name: decode(value[key], family) for key, name in _entry(kind)[1] if key in value}
     return kind(family, **given) if "family" in kind.__dataclass_fields__ else kind(**given)

@@ -13,9 +13,9 @@ from assuremodels.constraints import CONSTRAINTS
 from assuremodels.families import FAMILIES
 
 PACKAGE = Path(assuremodels.__file__).parent
-ORDER = ["errors", "_tools", "data", "families", "priors", "search", "rules", "constraints"]
-ORDER += ["procedures", "inference", "report", "storage", "results", "model", "simulation"]
-ORDER += ["formulas", "effects", "mixing", "datasets", "__init__"]
+ORDER = ["errors", "_tools", "data", "families", "priors", "evidence", "search", "rules"]
+ORDER += ["constraints", "procedures", "inference", "report", "storage", "results", "model"]
+ORDER += ["simulation", "formulas", "effects", "mixing", "datasets", "__init__"]
 OWNERS = {"patsy": "data", "cvxpy": "priors", "matplotlib": "report", "cloudpickle": "storage"}
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
