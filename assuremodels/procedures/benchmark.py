@@ -10,7 +10,11 @@ from assuremodels.procedures.problem import Problem
 
 
 def best_in_class(problem: Problem, family: Family, means: Floats) -> Policy:
-    """The best rule for these units, before any shift, if `family` is how they are observed."""
+    """The rule of the problem's class with the highest true welfare, given the true `means`.
+
+    `family` is how the estimates are really drawn, which a simulation may make differ from the
+    problem's. The rule is tuned under the problem's limits, and returned without their shift.
+    """
     truth = Objective(truth=lambda units: family.true_summand(units, means))
     tuned = Tuned(problem, truth, None)
     return Constrained(tuned, TunedAtPrice(tuned, truth)).fit().policy.local

@@ -1,9 +1,10 @@
-"""`auto`: a prior's thresholds, moved as far as ASSURE finds fault with them.
+"""`auto`: a flexible prior's thresholds, tested by ASSURE and corrected where they are wrong.
 
-If the posterior means m are right, selecting at a cost of m pays nothing, at any threshold. So the
-slope of ASSURE's summand at that cost estimates the error in m at the margin, whatever the means
-are. The errors are regressed on a polynomial in each variable that the prior knows, and the worst
-fault is mended, less the share of it that chance could explain.
+If the posterior means m are right, selecting at a cost of m pays nothing, at any threshold. So
+minus the slope of ASSURE's summand at that cost estimates the error in m at the threshold, whatever
+the true means are. These errors are tested against a polynomial in each variable that the prior
+uses. The posterior means then take a Newton step along the variable with the worst misfit, shrunk
+by the share of it that chance could explain. See "The automatic rule" in docs/mathematics.md.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,68 +26,102 @@ from assuremodels.procedures.policy import Policy, PriorPolicy
 from assuremodels.procedures.problem import Problem
 from assuremodels.rules import Extra
 
-_BLUR = 2.5  # times n^(-1/7): the kernel's width, in standard errors
-_DOUBT = 0.05  # the level of the tests, shared among the variables
-_SLIGHT = 0.2  # the least share of a fault, beyond chance, that is worth mending
-_DEGREES = (2, 10)  # the least and the most: n^(1/5) between them
-_ROUNDS = 4  # the most faults that are mended
-_TILT = 0.1  # a step's prior standard deviation, which keeps it short where few units are marginal
-_FURTHEST = 1.5  # the most that a prior is tilted, in its own standard deviations
-_ROUGHLY = 0.01  # standard errors: near enough for the kernel's place
-_REDRAWN = 20_000  # estimates, in all, for the errors' variance if the prior is right
-_FLAT = 1e-6  # an axis with less than this share of the greatest variance is dropped
+# These were set on simulated designs other than those that the benchmarks report.
+# benchmarks/constants.py varies none of them.
+# The kernel's width in standard errors, times n^(-1/7): the usual rate for a derivative.
+_BANDWIDTH = 2.5
+_LEVEL = 0.05  # of all the tests together, divided among the variables as Bonferroni's is
+# The least `Misfit.share` that is acted on, so the chi-square must pass its critical value by a
+# quarter. A move on weaker evidence would be small and mostly noise.
+_LEAST_SHARE = 0.2
+_DEGREES = (2, 10)  # the polynomials' least and greatest degree, between which it is n^(1/5)
+_ROUNDS = 4  # the most Newton steps, each of which corrects along one variable
+# The standard deviation of a ridge prior on a step's constant term, which keeps the step short
+# where few units are near their thresholds. Higher terms are held tighter.
+_STEP_SD = 0.1
+_FURTHEST = 1.5  # prior standard deviations: the cap on a move, as polynomials swing at their ends
+_TOLERANCE = 0.01  # standard errors: a threshold need only be precise enough to centre the kernel
+_REDRAWN = 20_000  # estimates, over 2 to 20 samples: enough for the errors' variance under the null
+_FLAT = 1e-6  # an axis with less than this share of the greatest variance is dropped as collinear
 
 
-class Standing:
-    """Units under a prior: their `shrinkage`, and how far a tilt moves their means (`reach`)."""
+class CorrectionBasis:
+    """The polynomials in which corrections to some units' posterior means are written.
+
+    Attributes
+    ----------
+    shrinkage
+        The weight of the prior mean in each unit's posterior mean, by a normal approximation.
+    scale
+        How far each posterior mean moves if the prior mean moves by one prior standard deviation.
+    """
 
     def __init__(self, prior: AutoPrior, units: Units) -> None:
         mean, spread, noise = prior.moments(units)
         self.shrinkage = noise**2 / (noise**2 + spread**2)
-        self.reach = self.shrinkage * spread
+        self.scale = self.shrinkage * spread
         self._margin = np.tanh((mean - units.cost) / spread)
         self._units, self._variables = prior.read(units), prior.variables
 
     def positions(self) -> Iterator[Floats]:
-        """From -1 to 1: the prior mean against the cost, and then about each variable's rank."""
+        """Each variable along which errors are sought, mapped into [-1, 1].
+
+        The first is the prior mean's standardised distance from the cost. The others are about the
+        ranks of the prior's own variables.
+        """
         yield self._margin
         for variable in self._variables:
             ranks = chebyshev.chebpts2(len(variable.knots))
             yield np.interp(variable.read(self._units), variable.knots, ranks)
 
     def features(self, count: int) -> Iterator[Floats]:
-        """For each position, rows of so many Chebyshev polynomials in it."""
+        """For each of the `positions`, the first `count` Chebyshev polynomials in it, as rows."""
         for position in self.positions():
             yield np.asarray(chebyshev.chebvander(position, count - 1), float).T
 
     def correction(self, moves: Floats) -> Floats:
-        """What these coefficients, a row for each position, add to the posterior means."""
+        """What the coefficients `moves`, a row for each position, add to the posterior means.
+
+        Their polynomials sum to a move of the prior mean, in prior standard deviations, which is
+        capped.
+        """
         pairs = zip(self.positions(), moves, strict=True)
-        tilt = sum(chebyshev.chebval(position, row) for position, row in pairs if row.any())
-        return self.reach * np.clip(tilt, -_FURTHEST, _FURTHEST)
+        move = sum(chebyshev.chebval(position, row) for position, row in pairs if row.any())
+        return self.scale * np.clip(move, -_FURTHEST, _FURTHEST)
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedPolicy(PriorPolicy):
-    """Each posterior mean is corrected by `moves`, as `Standing` reads them."""
+    """The policy of `auto`: select where the corrected posterior mean pays the cost.
+
+    `moves` holds the correction's coefficients, as `CorrectionBasis.correction` reads them. They
+    are all zero if the check did not reject the prior.
+    """
 
     moves: Floats = field(kw_only=True)
     prior: AutoPrior = field(kw_only=True)
 
     def _correction(self, units: Units) -> Extra:
-        return Standing(self.prior, units).correction(self.moves) if self.moves.any() else 0.0
+        """What the check adds to each unit's posterior mean: 0 if it did not reject the prior."""
+        return (
+            CorrectionBasis(self.prior, units).correction(self.moves) if self.moves.any() else 0.0
+        )
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """The estimate at which each corrected posterior mean equals the cost plus `extra`."""
         return self.prior.thresholds(units, extra - self._correction(units))
 
     def surplus(self, units: Units) -> Floats:
+        """Each unit's corrected posterior mean less its cost."""
         return super().surplus(units) + self._correction(units)
 
     def conditions(self, labels: Labels) -> list[str]:
+        """The summary's clause, which says whether the posterior mean was corrected."""
         mean = "corrected posterior mean" if self.moves.any() else "posterior mean"
         return [f"the {mean} is {'below' if self.family.below else 'above'} {labels.cost}"]
 
     def learned(self, labels: Labels) -> dict[str, str]:
+        """The summary's rows on the prior, and on whether the check moved its thresholds."""
         verdict = "fault with the prior's thresholds"
         verdict = f"{verdict}, and moves them" if self.moves.any() else f"no {verdict}"
         return super().learned(labels) | {"Check": f"ASSURE finds {verdict}."}
@@ -94,10 +129,10 @@ class CheckedPolicy(PriorPolicy):
 
 @dataclass(eq=False)
 class Checked(Bayes):
-    """`auto`'s prior, with its thresholds checked by ASSURE and moved where they are at fault.
+    """The procedure of `auto`: empirical Bayes, with the thresholds then checked by ASSURE.
 
-    They are checked at the units' own costs or, given `limits`, at the prices that those set. With
-    a common control the prior reads other units' estimates, and there is no check.
+    They are checked at the units' own costs or, given `limits`, at the costs as those raise them.
+    With `shared=` the prior reads other units' estimates, and there is no check.
     """
 
     limits: Constraint | None = None
@@ -108,16 +143,20 @@ class Checked(Bayes):
         return replace(self, limits=self.problem.constraint).choose
 
     def _fitted(self, weights: Floats | None) -> tuple[AutoPrior, Peers | None]:
-        belief = self.problem.posterior_model(weights)
-        return belief.prior, belief.peers
+        """The prior of `auto` and its model of any shared noise, from the problem's cached fit."""
+        model = self.problem.posterior_model(weights)
+        return model.prior, model.peers
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
+        """The prior's policy, corrected by Newton steps until the check no longer rejects it.
+
+        The check runs on the sample with `weights`, and stops after `_ROUNDS` steps at most.
+        """
         problem = self.problem
-        means = prior.posterior_mean(problem.units)
-        counted = np.ones(len(means)) if weights is None else weights
+        counted = np.ones(len(problem.units)) if weights is None else weights
         degree = int(np.clip(counted.sum() ** (1 / 5), *_DEGREES))
         moves = np.zeros((1 + len(prior.variables), 1 + degree))
-        check = _Check(problem, self.limits, prior, means, counted)
+        check = _Check(problem, self.limits, prior, counted)
         for _ in range(_ROUNDS):
             if not (step := check.step(moves)).any():
                 break
@@ -126,95 +165,128 @@ class Checked(Bayes):
 
 
 def _whitening(covariance: Floats) -> Floats:
+    """The matrix W for which W' covariance W is the identity, without axes of no variance."""
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > _FLAT * variances[-1]
     return axes[:, kept] / np.sqrt(variances[kept])
 
 
-def greater(first: Floats, second: Floats) -> Floats:
-    """A covariance that is the greater of the two along each axis that they share."""
+def _greater(first: Floats, second: Floats) -> Floats:
+    """A covariance matrix that is at least as great as both `first` and `second`.
+
+    The two are diagonalised together, and the greater variance is kept along each axis.
+    """
     whitening = _whitening(first + second)
-    shares, turn = np.linalg.eigh(whitening.T @ first @ whitening)
-    axes = (first + second) @ whitening @ turn
+    shares, rotation = np.linalg.eigh(whitening.T @ first @ whitening)
+    axes = (first + second) @ whitening @ rotation
     return (axes * np.maximum(shares, 1 - shares)) @ axes.T
 
 
 class Misfit(NamedTuple):
-    """Scores `found` along `axes` of unit variance, and the `share` of them beyond chance."""
+    """A chi-square test that some scores have a mean of zero.
+
+    Attributes
+    ----------
+    share
+        The share of the statistic that lies beyond its critical value: 0 if the test accepts.
+    axes, standardised
+        The whitening matrix, and the scores' totals along its axes, which have unit variance.
+    """
 
     share: float
     axes: Floats
-    found: Floats
+    standardised: Floats
 
     @classmethod
     def of(cls, total: Floats, covariance: Floats, level: float) -> "Misfit":
-        found = total @ (axes := _whitening(covariance))
-        bar = special.chdtri(max(len(found), 1), level)
-        return cls(1 - bar / max(found @ found, bar), axes, found)
+        """Test at `level` whether the scores' `total`, which has this `covariance`, is zero."""
+        standardised = total @ (axes := _whitening(covariance))
+        critical = special.chdtri(max(len(standardised), 1), level)
+        return cls(1 - critical / max(standardised @ standardised, critical), axes, standardised)
 
 
 class _Check:
-    """The errors in a prior's posterior `means`, on a sample with the weights `counted`."""
+    """Tests a prior's posterior means at the thresholds, and finds steps that correct them.
+
+    `counted` holds the sample weights. Each unit's error is also weighted by its welfare weight and
+    its shrinkage, and is ignored if the `limits` decide the unit whatever its estimate.
+    """
 
     def __init__(
-        self,
-        problem: Problem,
-        limits: Constraint | None,
-        prior: AutoPrior,
-        means: Floats,
-        counted: Floats,
+        self, problem: Problem, limits: Constraint | None, prior: AutoPrior, counted: Floats
     ) -> None:
-        self.problem, self.prior, self.means = problem, prior, means
-        self.standing, units = Standing(prior, problem.views), problem.units
+        self.problem, self.prior, self.means = problem, prior, prior.posterior_mean(problem.units)
+        self.basis, units = CorrectionBasis(prior, problem.views), problem.units
         self.limits, self.blocks = limits, problem.blocks if limits else units.noise.cluster
-        worth = counted * units.weight / units.weight.max() * (limits.contested if limits else 1)
-        self.worth = self.standing.shrinkage * tiled(worth, len(problem.views))
-        self.bandwidth = _BLUR * counted.sum() ** (-1 / 7)
-        self._expected: list[Floats] = []
+        weight = counted * units.weight / units.weight.max() * (limits.contested if limits else 1)
+        self.weight = self.basis.shrinkage * tiled(weight, len(problem.views))
+        self.bandwidth = _BANDWIDTH * counted.sum() ** (-1 / 7)
+        self._expected: list[Floats] = []  # errors on samples from the prior, drawn when needed
 
     def _errors(self, units: Units, means: Floats, thresholds: Floats) -> Floats:
+        """Estimates of each true mean less its posterior mean in `means`, near its threshold.
+
+        Each is minus the slope of the smoothed summand at a cost equal to the posterior mean, times
+        the unit's weight. By Stein's identity it averages zero if the posterior means are right.
+        """
         summand = self.problem.family.smooth_summand(units.at_cost(means), self.bandwidth)
-        return -self.worth * summand.over(len(thresholds)).at(thresholds)[1]
+        return -self.weight * summand.over(len(thresholds)).at(thresholds)[1]
 
     def _misfit(self, features: Floats, errors: Floats, thresholds: Floats, level: float) -> Misfit:
-        """Where few units come near their thresholds, the errors seen understate their spread."""
+        """Test at `level` that the `errors` are uncorrelated with the rows of `features`.
+
+        Where few units come near their thresholds, the errors seen understate their variance. So a
+        rejection is tested again, with at least the variance on samples that are drawn from the
+        prior.
+        """
         units = self.problem.units
         scores = _scores(features, errors, len(units), self.blocks)
         total, covariance = scores.sum(axis=1), scores @ scores.T
-        if (misfit := Misfit.of(total, covariance, level)).share < _SLIGHT:
+        if (misfit := Misfit.of(total, covariance, level)).share < _LEAST_SHARE:
             return misfit
         self._expected = self._expected or [
             self._errors(some, self.prior.posterior_mean(some), thresholds)
             for some in _redrawn(self.prior, units)
         ]
         others = (_scores(features, each, len(units), None) for each in self._expected)
-        return Misfit.of(total, greater(covariance, np.mean([s @ s.T for s in others], 0)), level)
+        return Misfit.of(total, _greater(covariance, np.mean([s @ s.T for s in others], 0)), level)
 
     def step(self, moves: Floats) -> Floats:
-        """Newton's, damped, against the worst fault that is left after these `moves`."""
-        units, views, standing = self.problem.units, self.problem.views, self.standing
-        correction, step = standing.correction(moves), np.zeros(moves.shape)
+        """The change in the coefficients `moves` that corrects the worst misfit left after them.
+
+        It is a ridge-damped Newton step along one variable, times the share of the misfit that is
+        beyond chance. It is all zeros if no test rejects clearly.
+        """
+        units, views, basis = self.problem.units, self.problem.views, self.basis
+        correction, step = basis.correction(moves), np.zeros(moves.shape)
         means = self.means + correction[: len(units)]
         price = (
             tiled(self.limits.prices(means - units.cost, None), len(views)) if self.limits else 0.0
         )
-        thresholds = self.prior.thresholds(views, price - correction, _ROUGHLY)
+        thresholds = self.prior.thresholds(views, price - correction, _TOLERANCE)
         errors, (tests, count) = self._errors(units, means, thresholds), moves.shape
         misfits = [
-            self._misfit(f, errors, thresholds, _DOUBT / tests) for f in standing.features(count)
+            self._misfit(f, errors, thresholds, _LEVEL / tests) for f in basis.features(count)
         ]
-        share, axes, found = misfits[j := int(np.argmax([misfit.share for misfit in misfits]))]
-        if share >= _SLIGHT:
-            features = next(islice(standing.features(count), j, None))
-            raised = self._errors(units, means - standing.reach[: len(units)], thresholds)
+        share, axes, standardised = misfits[
+            j := int(np.argmax([misfit.share for misfit in misfits]))
+        ]
+        if share >= _LEAST_SHARE:
+            features = next(islice(basis.features(count), j, None))
+            raised = self._errors(units, means - basis.scale[: len(units)], thresholds)
+            # How the standardised scores respond to each coefficient, by a finite difference.
             response = axes.T @ (features * (raised - errors)) @ features.T
-            precision = response.T @ response + np.diag(1 + np.arange(count)) / _TILT**2
-            step[j] = share * np.linalg.solve(precision, found @ response)
+            precision = response.T @ response + np.diag(1 + np.arange(count)) / _STEP_SD**2
+            step[j] = share * np.linalg.solve(precision, standardised @ response)
         return step
 
 
 def _redrawn(prior: AutoPrior, units: Units) -> Iterator[Units]:
-    """The units with estimates that are drawn from the prior, whatever the order of the rows."""
+    """A few copies of the units, with estimates that are simulated from the prior.
+
+    They show how the check's errors vary if the prior is right. The seed is fixed, and the draws do
+    not depend on the order of the rows.
+    """
     rng, order = np.random.default_rng(0), units.known_order()
     distribution, scale = prior.distribution(units.take(order)), units.scale[order]
     for _ in range(int(np.clip(_REDRAWN // len(units), 2, 20))):
@@ -224,6 +296,9 @@ def _redrawn(prior: AutoPrior, units: Units) -> Iterator[Units]:
 
 
 def _scores(features: Floats, errors: Floats, count: int, blocks: Ints | None) -> Floats:
-    """The errors times each feature, summed over each of `count` units' views, or by block."""
+    """The independent terms of a score test: the `errors` times each row of `features`.
+
+    They are summed over the views of each of `count` units, and then within `blocks`, if given.
+    """
     scores = (features * errors).reshape(len(features), -1, count).sum(axis=1)
     return scores if blocks is None else np.array([np.bincount(blocks, row) for row in scores])

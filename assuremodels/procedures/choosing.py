@@ -1,4 +1,9 @@
-"""The procedures."""
+"""The three ways to choose a policy: take it as given, tune it, or derive it from a prior.
+
+`Fixed` ignores the estimates. `Tuned` maximises an estimate of welfare over a class of rules, as
+ASSURE does. `Bayes` is empirical Bayes. None of them looks at the limits: `Constrained` wraps any
+procedure to meet those.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -23,9 +28,10 @@ from assuremodels.search import Optimum
 
 @dataclass(eq=False)
 class Procedure(ABC):
-    """A way from a problem's units and sample weights to a policy. It ignores the constraint.
+    """A way to choose a policy from a problem's units, ignoring the limits.
 
-    It `adapts` if the policy depends on the estimates, so that its welfare needs correcting.
+    `adapts` says whether the policy depends on the estimates. If so, its welfare is corrected by
+    refitting it on halves of the units, which is why the methods take sample weights.
     """
 
     problem: Problem
@@ -33,36 +39,45 @@ class Procedure(ABC):
 
     @abstractmethod
     def choose(self, weights: Floats | None) -> Policy:
-        """The policy."""
+        """The policy that the sample with these `weights` leads to. None weights all units by 1."""
 
     def fit(self, weights: Floats | None = None) -> Selection:
-        """The policy, and what it does with the units."""
+        """Choose a policy on the sample with these `weights`, and apply it to all of the units."""
         return self.problem.decide(self.choose(weights))
 
 
 @dataclass(eq=False)
 class Fixed(Procedure):
-    """A policy chosen without looking at the estimates."""
+    """A policy chosen without looking at the estimates, such as the naive rule or a test."""
 
     policy: Policy
     adapts = False
 
     def choose(self, weights: Floats | None) -> Policy:
+        """The given policy, whatever the sample."""
         return self.policy
 
 
-METHODS = ("assure", "cb", "stable")
+METHODS = ("assure", "cb", "stable")  # those that maximise an estimate of welfare
 
 
 class Objective(NamedTuple):
-    """What is maximised: a method's estimate of welfare or, if the means are known, its `truth`."""
+    """What a search maximises: the estimate of welfare of one of the `METHODS`.
+
+    A simulation that knows the true means gives `truth` instead, which builds the summands of true
+    welfare.
+    """
 
     method: str = "assure"
     bandwidth: float | None = None
     truth: Callable[[Units], Summand] | None = None
 
     def summand(self, family: Family, units: Units, working: Any = None) -> Summand:
-        """Each unit's part in it. "stable" needs a working prior."""
+        """Each unit's term in the objective, as a function of its threshold.
+
+        "assure" has the paper's summand, (2.5) or (4.1). "cb" has the coupled bootstrap's (Appendix
+        A.1), by default at the bandwidth n^(-1/5). "stable" needs a `working` prior.
+        """
         if self.truth is not None:
             return self.truth(units)
         if self.method == "stable":
@@ -73,63 +88,81 @@ class Objective(NamedTuple):
 
 
 class Tuned(Procedure):
-    """The member of the problem's class with the highest objective."""
+    """Chooses the rule of the problem's class that has the highest `objective`, as in (2.3).
+
+    `bounds` is the user's box for the parameters, if any. `prepared` is the class with whatever it
+    precomputes for these units, such as an ensemble's cross-fitted predictions.
+    """
 
     def __init__(self, problem: Problem, objective: Objective, bounds: Bounds | None) -> None:
         super().__init__(problem)
         self.objective, self.bounds = objective, bounds
         self.prepared = problem.rule.prepared(problem.units, bounds)
-        self._importance = problem.units.weight / problem.units.weight.sum()
+        self._share = problem.units.weight / problem.units.weight.sum()
 
     @cached_property
     def _search(self) -> Search:
+        """The maximiser over the class, built once so that all refits search the same region."""
         return self.prepared.search(self.problem.views, self.bounds)
 
     @cached_property
     def _summand(self) -> Summand:
+        """The unweighted objective of "assure" or "cb", which no refit changes and so all share."""
         return self.objective.summand(self.problem.family, self.problem.units)
 
-    def _fitter(self, kind: type[Prior], weights: Floats | None, **options: Any) -> Guide:
+    def _lazy_fit(self, kind: type[Prior], weights: Floats | None, **options: Any) -> Guide:
+        """A function that fits this `kind` of prior when first called, and then remembers it.
+
+        A search takes its starting points from such a *guide*, and some classes never ask for it.
+        """
         return cache(lambda: kind.fit(self.problem.family, self.problem.units, weights, **options))
 
-    def steady(self, weights: Floats | None, rivals: bool = False) -> tuple[Guide, WorkingPrior]:
-        """A guide and a working prior that no wild unit can set."""
+    def robust_priors(
+        self, weights: Floats | None, grouped: bool = False
+    ) -> tuple[Guide, WorkingPrior]:
+        """A guide to a search's starting points and the working prior of "stable".
+
+        Both are fitted without outliers, so that one extreme estimate cannot set them. If the units
+        are `grouped`, the working prior has one more covariate: what the other estimates in a
+        unit's group predict of its mean.
+        """
         family, units, own = self.problem.family, self.problem.units, self.problem.rule.prior
         kept = without_wild_units(family, units, self.problem.with_zeros(weights))
         kind = conjugate_of(family)
-        conjugate: Any = self._fitter(kind, kept, **kind.presets.get("stable", {}))
-        guide = self._fitter(own, kept) if own else conjugate
+        conjugate: Any = self._lazy_fit(kind, kept, **kind.presets.get("stable", {}))
+        guide = self._lazy_fit(own, kept) if own else conjugate
         prior, tuned = conjugate(), max(units.x.shape[1] - 1, 0)
-        if rivals and np.ptp(moved := Peers.fit(prior, units, kept).forecast(units)):
-            # A unit is scored given its rivals, so its prior takes in what they say of it.
-            units = replace(units, x=np.column_stack([units.x, moved / np.ptp(moved)]))
+        if grouped and np.ptp(forecast := Peers.fit(prior, units, kept).forecast(units)):
+            # A unit is scored given the rest of its group, so its prior conditions on them too.
+            units = replace(units, x=np.column_stack([units.x, forecast / np.ptp(forecast)]))
             prior = kind.fit(family, units, kept, **kind.presets.get("stable", {}))
         return guide, working_prior(prior, units, kept, tuned)
 
     def weighted(self, summand: Summand, weights: Floats | None) -> Summand:
-        """The summands times the welfare weights and the sample weights."""
-        importance = (
-            self._importance
-            if weights is None
-            else self._importance * self.problem.with_zeros(weights)
-        )
-        return summand.over(len(self.problem.views)).times(importance)
+        """The summands times each unit's share of the welfare weights, and its sample weight.
+
+        Their sum is then the estimate of welfare per unit that a search maximises.
+        """
+        counted = 1.0 if weights is None else self.problem.with_zeros(weights)
+        return summand.over(len(self.problem.views)).times(self._share * counted)
 
     def policy_at(self, searched: RuleClass, optimum: Optimum) -> RulePolicy:
-        """The member that a search found."""
+        """The policy at the `optimum` of a search over the class `searched`. A NaN is refused."""
         problem, params = self.problem, searched.params_at(optimum.point)
         if np.isnan(params).any() or np.isnan(optimum.value):
             raise ConvergenceError("The search failed. Check the data for extreme values.")
-        rules = problem.rule, self.prepared
-        return RulePolicy(problem.family, *rules, params=params, on_edge=optimum.on_edge)
+        return RulePolicy(
+            problem.family, problem.rule, self.prepared, params=params, on_edge=optimum.on_edge
+        )
 
     def choose(self, weights: Floats | None) -> RulePolicy:
+        """Maximise the objective over the class, on the sample with these `weights`."""
         family, units = self.problem.family, self.problem.units
         if self.objective.method == "stable":
-            guide, working = self.steady(weights)
+            guide, working = self.robust_priors(weights)
             summand = self.objective.summand(family, units, working)
         else:
-            guide = self._fitter(
+            guide = self._lazy_fit(
                 self.problem.rule.prior or conjugate_of(family), self.problem.with_zeros(weights)
             )
             summand = self._summand
@@ -138,10 +171,17 @@ class Tuned(Procedure):
 
 @dataclass(eq=False)
 class Bayes(Procedure):
-    """The rule "posterior mean > K", with its parameters in `rule` if that class holds it.
+    """Empirical Bayes: fit a `kind` of prior, and select where the posterior mean pays its cost.
 
-    With `as_member` the policy is the class's at those parameters. It differs from the prior's own
-    only where a prior mean for counts was held inside its range.
+    Attributes
+    ----------
+    options
+        Keywords for the prior's `fit`.
+    rule
+        A class that holds this rule, if any, so that its parameters can be reported.
+    as_member
+        Whether to return the class's rule at those parameters, in place of the prior's own. The two
+        differ only where a prior mean for counts was held inside its range.
     """
 
     kind: type[Prior]
@@ -155,22 +195,34 @@ class Bayes(Procedure):
         return None
 
     def choose(self, weights: Floats | None) -> Policy:
+        """Fit the prior to the sample with these `weights`, and return its posterior-mean rule."""
         prior, peers = self._fitted(weights)
         if peers is None:
             return self._policy(prior, weights)
-        # Such a rule reads other units' estimates, so no class holds it.
+        # With a shared control the rule reads other units' estimates, so no class holds it.
         family, units = self.problem.family, self.problem.units
         params = np.full(len(self.rule.region(units)[0]) if self.rule else 0, np.nan)
-        inner = PriorPolicy(family, prior=prior)
-        return IsolatingPolicy(family, inner, peers, prior=prior, params=params)
+        return IsolatingPolicy(
+            family, PriorPolicy(family, prior=prior), peers, prior=prior, params=params
+        )
 
     def _fitted(self, weights: Floats | None) -> tuple[Prior, Peers | None]:
-        family, units = self.problem.family, self.problem.units
+        """The fitted prior and, with `shared=`, the model that removes the shared noise for it.
+
+        A refit adds the prior's "refit" presets to the options. Left-out units are dropped outright
+        unless the rule is not monotone, as Robbins's is not.
+        """
         options = self.options | ({} if weights is None else self.kind.presets.get("refit", {}))
         weights = self.problem.with_zeros(weights) if self.kind.monotone else weights
-        return fit_among_peers(self.kind, family, units, weights, **options)
+        return fit_among_peers(
+            self.kind, self.problem.family, self.problem.units, weights, **options
+        )
 
     def _policy(self, prior: Prior, weights: Floats | None) -> Policy:
+        """The rule "posterior mean pays the cost" for a fitted prior, with its class's parameters.
+
+        `weights` serve subclasses that correct the rule on the same sample.
+        """
         family, units = self.problem.family, self.problem.units
         policy = PriorPolicy(family, self.rule, prior=prior).at_price(units, 0.0)
         if self.rule and self.as_member and not policy.on_edge:

@@ -1,4 +1,8 @@
-"""A linear class as it is searched under a constraint, whose shift can do a parameter's work."""
+"""Coordinates in which to search a linear class of rules under a limit.
+
+The limit's shift moves every threshold. If some direction of the coefficients b moves them in just
+the same way, b is not identified along it, and the search leaves that direction out.
+"""
 
 from dataclasses import dataclass
 
@@ -10,20 +14,33 @@ from assuremodels.rules.linear import LinearRule, coordinates_in, radius_for
 from assuremodels.search import Frame, tempered
 
 
-def like_a_shift(rule: LinearRule, units: Units, lever: Floats | None) -> tuple[Floats, int] | None:
-    """The b, if any, that does just what a rise in cost of `lever` does, and its main part."""
-    if lever is None:
+def like_a_shift(
+    rule: LinearRule, units: Units, cost_per_shift: Floats | None
+) -> tuple[Floats, int] | None:
+    """The coefficients b that move the thresholds just as a limit's shift does, if any do.
+
+    A shift of 1 adds `cost_per_shift` to each cost. Returns b with the position of its largest
+    term, which a search can hold fixed. Returns None if there is no such b, or no `cost_per_shift`.
+    """
+    if cost_per_shift is None:
         return None
-    speed = rule.family.multiplier(rule.power, units) / rule.family.exposure(units.scale)
+    cost_per_index = rule.family.multiplier(rule.power, units) / rule.family.exposure(units.scale)
     design = rule.design(units)
-    if not speed.all() or (found := coordinates_in(design, lever / speed)) is None:
+    if (
+        not cost_per_index.all()
+        or (found := coordinates_in(design, cost_per_shift / cost_per_index)) is None
+    ):
         return None
     return found, int(np.argmax(np.abs(found * design).max(axis=0)))
 
 
 @dataclass(frozen=True, eq=False)
 class FramedRule(RuleClass):
-    """The class in a box that no coding of x affects: b is `basis @ point`."""
+    """A `linear` class in coordinates that do not depend on how its covariates are coded.
+
+    A search varies a *point* in a box of half-width `radius`. The coefficients are `basis @ point`,
+    and `to_point` maps coefficients back.
+    """
 
     linear: LinearRule
     basis: Floats
@@ -34,13 +51,24 @@ class FramedRule(RuleClass):
 
     @classmethod
     def of(
-        cls, rule: LinearRule, units: Units, priced: Units, lever: Floats | None, exact: bool
+        cls,
+        rule: LinearRule,
+        units: Units,
+        priced: Units,
+        cost_per_shift: Floats | None,
+        exact: bool,
     ) -> "FramedRule":
+        """The class `rule` in orthonormal coordinates, less any direction that the shift covers.
+
+        `priced` holds the units at their costs as the limit raises them, which set the noise. A
+        shift of 1 adds `cost_per_shift` to each cost, and `exact` says whether the limit is a
+        quota.
+        """
         multiplier = rule.family.multiplier(rule.power, units)
         columns = rule.design(units).T * multiplier
         metric = tempered(multiplier, rule.family.noise(priced))
         free = apart = np.eye(len(columns))
-        if (redundant := like_a_shift(rule, units, lever)) is not None:
+        if (redundant := like_a_shift(rule, units, cost_per_shift)) is not None:
             # Leave that direction to the shift, and measure the others apart from it.
             found, held = redundant
             overlap, free = columns @ (found @ columns * metric**2), np.delete(free, held, axis=1)
@@ -52,23 +80,30 @@ class FramedRule(RuleClass):
         return cls(rule.family, rule, basis, to_point, radius_for(multiplier * metric))
 
     def param_names(self, labels: Labels) -> list[str]:
+        """The names of the linear class's coefficients, which the coordinates do not change."""
         return self.linear.param_names(labels)
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
+        """The linear class's thresholds at the coefficients `params`, with `extra` added to costs."""
         return self.linear.thresholds(params, units, extra)
 
     def surplus(self, params: Floats, units: Units) -> Floats:
+        """The rise in cost that would put each unit on the linear class's threshold at `params`."""
         return self.linear.surplus(params, units)
 
     def params_at(self, point: Floats) -> Floats:
+        """The coefficients b at a point in the search's coordinates."""
         return self.basis @ point
 
     def jacobian(self, point: Floats, units: Units, extra: Extra, thresholds: Floats) -> Floats:
+        """The thresholds' derivatives in the search's coordinates, by the chain rule."""
         return self.basis.T @ self.linear.jacobian(point, units, extra, thresholds)
 
     def region(self, units: Units) -> Bounds:
+        """The lower and upper corners of the box that is searched, which is centred on b = 0."""
         half = np.full(self.basis.shape[1], self.radius)
         return -half, half
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
+        """The linear class's starting coefficients, as points in the search's coordinates."""
         return [self.to_point @ start for start in self.linear.starts(units, guide, extra)]

@@ -1,4 +1,4 @@
-"""What users ask for by name, as plain values from which a procedure is built."""
+"""The methods that users ask for by name: checking the request, and building its procedure."""
 
 import re
 from collections.abc import Sequence
@@ -17,9 +17,10 @@ from assuremodels.procedures.constrained import Constrained
 from assuremodels.procedures.policy import GivenPolicy, NaivePolicy, SignificancePolicy
 from assuremodels.procedures.priced import TunedAtPrice
 from assuremodels.procedures.problem import Problem
-from assuremodels.rules import RULES, Bounds, RuleClass, ShrinkRule
+from assuremodels.rules import RULES, AmongRule, Bounds, RuleClass, ShrinkRule
 
-_TEST = re.compile(r"p<(\d*\.?\d+(?:e-\d+)?)")
+_TEST = re.compile(r"p<(\d*\.?\d+(?:e-\d+)?)")  # a significance test's name, such as "p<0.05"
+# The error for each option of a prior's fit, when it is given to a prior that lacks it.
 _MISPLACED = {
     "tau2": "tau2= chooses the variance estimator of the normal prior, so it needs shrink() with "
     'method="plugin" or prior="normal".',
@@ -37,7 +38,10 @@ def rule_terms() -> dict[str, type[RuleClass]]:
 
 
 def simple_name(text: str) -> str | None:
-    """The usual spelling of "naive" or of a test such as "p<0.05". None for any other rule."""
+    """The standard spelling of "naive" or of a test such as "p<0.05". None for any other text.
+
+    These rules need no fitting. A test's level must lie between 0 and 1.
+    """
     if not (test := _TEST.fullmatch(text := text.replace(" ", ""))):
         return text if text == "naive" else None
     if not 0 < float(test[1]) < 1:
@@ -47,11 +51,19 @@ def simple_name(text: str) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class MethodSpec:
-    """A way of choosing a rule."""
+    """Which method chooses the rule, and with what settings, as plain values that can be saved.
 
-    # A method of `fit`, a simple rule, "fixed" for the user's thresholds, or a prior's name.
+    Attributes
+    ----------
+    name
+        A method of `Assure.fit`, a `simple_name`, a prior's name, or "fixed" for given thresholds.
+    prior, options
+        For empirical Bayes by a named prior, its class; and the keywords for any prior's fit.
+    bandwidth, bounds
+        For a search, the user's bandwidth and box for the parameters, if given.
+    """
+
     name: str
-    # For empirical Bayes, the kind of prior; and the options for a prior's fit.
     prior: type[Prior] | None = None
     options: dict[str, Any] = field(default_factory=dict)
     bandwidth: float | None = None
@@ -59,7 +71,7 @@ class MethodSpec:
 
     @classmethod
     def named(cls, name: str, family: Family) -> "MethodSpec":
-        """The comparator called `name`, with its defaults."""
+        """The method, prior or simple rule called `name`, with default settings, as a comparator."""
         if simple := simple_name(name):
             return cls(simple)
         priors = priors_for(family)
@@ -79,7 +91,10 @@ class MethodSpec:
         bounds: Any,
         tau2: Any,
     ) -> "MethodSpec":
-        """The method that `Assure.fit` was asked for, given the parameters' `names`."""
+        """The method that the arguments of `Assure.fit` ask for, refusing any that do not apply.
+
+        `names` are the parameters' names, against which `bounds` is read.
+        """
         family, rule = problem.family, problem.rule
         if own := problem.own_method:
             tuning = any(value is not None for value in (bandwidth, bounds, tau2))
@@ -97,8 +112,9 @@ class MethodSpec:
                 + " auto is a rule term: write auto(se) in the formula."
                 * (str(name) == "auto")
             )
-        prior = rule.prior or conjugate_of(family)
-        options = prior_options(prior if name == "plugin" else Prior, tau2)
+        options = prior_options(
+            (rule.prior or conjugate_of(family)) if name == "plugin" else Prior, tau2
+        )
         if name not in METHODS and not rule.has_plugin:
             suited = (
                 k for k, v in rule_terms().items() if v.has_plugin and family.is_among(v.families)
@@ -117,22 +133,35 @@ class MethodSpec:
 
     @property
     def tunes(self) -> bool:
-        """Whether it maximises an estimate of welfare."""
+        """Whether this method searches a class for the highest estimate of welfare."""
         return self.name in METHODS
 
     @property
     def when_binding(self) -> str:
-        """What it is where a constraint binds: a search is "stable", unless given a bandwidth."""
+        """The name of the method that runs where a limit binds.
+
+        A search then uses the "stable" objective, unless the user gave a bandwidth.
+        """
         return "stable" if self.tunes and not self.bandwidth else self.name
 
+    def uses_given_thresholds(self, problem: Problem) -> bool:
+        """Whether the thresholds are the user's, and so may have been fitted to these estimates.
+
+        Welfare then allows for that (see `inference.given`). Thresholds that are built from an
+        estimated standard error do not count, since they cannot be swapped between units.
+        """
+        given = self.name == "fixed" or (self.tunes and isinstance(problem.rule, AmongRule))
+        return given and "candidates" not in problem.units.noise.moving
+
     def build(self, problem: Problem) -> Constrained:
-        """The procedure, under the problem's constraint."""
+        """The procedure that carries out this method on `problem`, wrapped to meet its limits."""
         family, rule = problem.family, problem.rule
         if self.tunes:
             tuned = Tuned(problem, Objective(self.name, self.bandwidth), self.bounds)
+            if not problem.constraint.sums:
+                return Constrained(tuned)
             binding = Objective(self.when_binding, self.bandwidth)
-            limited = problem.constraint.sums
-            return Constrained(tuned, TunedAtPrice(tuned, binding).in_order if limited else None)
+            return Constrained(tuned, TunedAtPrice(tuned, binding).in_order)
         if test := _TEST.fullmatch(self.name):
             return Constrained(Fixed(problem, SignificancePolicy(family, float(test[1]))))
         if policy := {"naive": NaivePolicy, "fixed": GivenPolicy}.get(self.name):
@@ -140,6 +169,7 @@ class MethodSpec:
         if self.prior and self.prior is not conjugate_of(family):
             free = METHOD_TERMS.get(self.name, Bayes)(problem, self.prior, self.options)
             return Constrained(free, free.retuned)
+        # What is left is a plug-in, which is reported in `shrink` if the class cannot hold it.
         if not rule.has_plugin or (self.prior and rule.prior):
             rule = ShrinkRule.build(family, problem.units)
         kind = rule.prior or conjugate_of(family)
@@ -148,7 +178,7 @@ class MethodSpec:
 
 
 def bandwidth_for(value: Any, family: Family, method: str = "assure") -> float | None:
-    """The bandwidth, where the method has one."""
+    """The user's `bandwidth=` as a checked number, or None. A method without one refuses it."""
     if value is None:
         return None
     if method not in METHODS:
@@ -161,7 +191,10 @@ def bandwidth_for(value: Any, family: Family, method: str = "assure") -> float |
 
 
 def prior_options(kind: Any, tau2: Any, grid: Any = None) -> dict[str, Any]:
-    """The options for the fit of this kind of prior, where it has them."""
+    """The user's `tau2=` and `grid=` as keywords for fitting this `kind` of prior.
+
+    An option that the prior does not have is refused.
+    """
     given = {name: value for name, value in (("tau2", tau2), ("grid", grid)) if value is not None}
     for name in given:
         if name not in kind.options:

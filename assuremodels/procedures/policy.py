@@ -1,4 +1,8 @@
-"""Policies, which give thresholds for any units, and their fits to some."""
+"""Policies, which give a threshold for any unit, and the selections that they make.
+
+A limit is met by adding an `extra` to each unit's cost. A unit's *surplus* is the extra that would
+put it exactly on its threshold, and limits rank the units by it.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,45 +16,70 @@ from assuremodels.families import Family, tiled
 from assuremodels.priors.base import LinearPrior, Prior
 from assuremodels.rules import Extra, RuleClass
 
-# A prior without variance ranks as its limit does. This reliability, for a typical unit, is small
-# enough to be that limit and large enough to survive rounding.
+# A prior without variance gives units the same posterior mean, and so cannot rank them under a
+# limit. It is given the variance at which the median unit has this reliability: small enough to
+# rank as a vanishing variance does, and large enough to survive rounding.
 _LEAST_RELIABILITY = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A policy, and what it does with some units."""
+    """A policy, with the thresholds that it gives some units and the units that it selects.
+
+    Attributes
+    ----------
+    by_view
+        The thresholds: the units' own, and then those at any other views (see `Family.views`). They
+        are NaN for a rule that is not monotone in the estimate, such as Robbins's.
+    above_one_less
+        For such a rule, whether its posterior mean at one count fewer is above the cost. That is
+        what (4.1) needs in place of a threshold.
+    shift
+        The Lagrange multiplier at which the limits are met (see `constraints.base`).
+    bars
+        Where limits were imposed, the threshold by view that each unit must pass, given the other
+        units' estimates. Its own estimate has no part in it, as Stein's identity requires.
+    lottery
+        How many units were drawn by lot from those that tie at a limit, and how many tied.
+    flipped
+        With `shared=`, the units that are selected on the other side of their bars.
+    """
 
     policy: "Policy"
-    # The thresholds at each view of the units. They are NaN for a rule that is not monotone.
     by_view: Floats
     selected: Bools
-    # For such a rule, whether one count fewer would have been above: all that its summand needs.
     above_one_less: Bools | None = None
-    # From a constraint. `bars` holds, by view, the thresholds at which each unit would get in given
-    # the others, and these are what its summand is taken at.
     shift: Any = 0.0
     bars: Floats | None = None
     lottery: tuple[int, int] = (0, 0)
-    flipped: Bools | None = None  # the units that get in on the other side of their bars
+    flipped: Bools | None = None
 
     @property
     def thresholds(self) -> Floats:
-        """Each unit's threshold."""
+        """Each unit's own threshold, without those at other views."""
         return self.by_view[: len(self.selected)]
 
     @property
     def effective_thresholds(self) -> Floats:
-        """By view, what each unit's estimate had to pass, given the others'."""
+        """The thresholds, by view, at which welfare is estimated: `bars` under limits."""
         return self.by_view if self.bars is None else self.bars
 
 
 @dataclass(frozen=True, eq=False)
 class Policy(ABC):
-    """A rule with nothing left to tune.
+    """A selection rule with nothing left to tune, which can be applied to any units.
 
-    It has `params` if it is a member of a class, on the edge of that class's region or not, and a
-    `prior` if it came from one.
+    A subclass gives `_thresholds`, `surplus` and `conditions`. The other methods have defaults that
+    suit a plain rule.
+
+    Attributes
+    ----------
+    params
+        Its parameters, if it belongs to a class of rules.
+    on_edge
+        Whether those are infinite, or on the edge of the region that was searched.
+    prior
+        The prior from which it was derived, if any.
     """
 
     family: Family
@@ -64,100 +93,140 @@ class Policy(ABC):
 
     @abstractmethod
     def surplus(self, units: Units) -> Floats:
-        """The `extra` that would put each unit on its threshold."""
+        """The rise in cost that would put each unit exactly on its threshold."""
 
     @abstractmethod
     def conditions(self, labels: Labels) -> list[str]:
         """What a unit must satisfy to be selected, as clauses to follow "Select where"."""
 
     def learned(self, labels: Labels) -> dict[str, str]:
-        """What it learned of the means, by heading."""
+        """The summary's rows on what the fit learned of the true means: by default, its prior."""
         return {"Prior": self.prior.describe(labels)} if self.prior else {}
 
     def thresholds(self, units: Units, extra: Extra = 0.0) -> Floats:
-        """Each unit's threshold, when `extra` is added to its cost."""
-        endless = np.isinf(extra)  # the units of no weight, under a constraint
-        if not endless.any():
+        """Each unit's threshold, when `extra` is added to its cost.
+
+        An infinite extra, by which a limit keeps a unit out or in, gives that infinite threshold.
+        """
+        infinite = np.isinf(extra)  # the units of no weight, under a constraint
+        if not infinite.any():
             return self._thresholds(units, extra)
-        return np.where(endless, extra, self._thresholds(units, np.where(endless, 0.0, extra)))
+        return np.where(infinite, extra, self._thresholds(units, np.where(infinite, 0.0, extra)))
 
     def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Selection:
-        """The selection, and the thresholds: at the units' `views` too, if they are given."""
+        """Select among `units`, with `extra` added to their costs.
+
+        If the units' `views` are given (see `Family.views`), the selection holds the thresholds at
+        all of those rows, as an estimate of its welfare needs.
+        """
         views = units if views is None else views
         thresholds = self.thresholds(views, tiled(extra, len(views)))
         return Selection(self, thresholds, self.family.selects(units.y, thresholds[: len(units)]))
 
     @property
     def local(self) -> "Policy":
-        """The policy as it treats the very units that it was fitted to."""
+        """This policy as it applies to the very units that it was fitted to.
+
+        It differs from the policy for new units only if the rule is cross-fitted.
+        """
         return self
 
     def seen(self, units: Units) -> Units:
-        """The units as its prior reads them."""
+        """The units as this policy's prior reads them: unchanged, unless noise is shared."""
         return units
 
     def for_ranking(self, units: Units) -> "Policy":
-        """The policy as it orders units under a constraint."""
+        """The policy by whose surpluses a limit ranks `units`.
+
+        It is this one, unless a prior without variance would leave the units tied.
+        """
         return self
 
     def wrapped(self, wrap: Callable[["Policy"], "Policy"]) -> "Policy":
-        """With `wrap` around the part that decides on the units as they are `seen`."""
+        """This policy inside another, such as the gate of `fdr=`, that `wrap` builds around it.
+
+        A policy that first transforms the estimates overrides this, so that the wrapper sees the
+        transformed ones.
+        """
         return wrap(self)
 
     def admits(self, units: Units) -> Bools:
-        """The units that it would select at some cost."""
+        """The units that the gate of `fdr=` lets through. Without a gate, that is all of them."""
         return np.ones(len(units), dtype=bool)
 
     @property
     def cutoff(self) -> float | None:
-        """Where `fdr=` binds, the least normal score of a selected unit's chance of paying."""
+        """Where `fdr=` binds, the normal quantile of the chance of paying that a unit must pass.
+
+        It is None for a policy without that gate.
+        """
         return None
 
     def at_price(self, units: Units, price: Extra) -> "Policy":
-        """The same policy, with the parameters that it has where a constraint raises the cost."""
+        """This policy, reporting the parameters that it has when a limit adds `price` to costs.
+
+        Only a prior's policy changes: its parameters in a class depend on the cost.
+        """
         return self
 
 
 @dataclass(frozen=True, eq=False)
 class RaisedPolicy(Policy):
-    """Another policy, asked to clear the cost by a further `amount`."""
+    """An `inner` policy with every cost raised by `amount`.
+
+    Varying the amount traces a welfare curve for a rule that has no parameters.
+    """
 
     inner: Policy
     amount: float
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """The inner policy's thresholds, with both `amount` and `extra` added to each cost."""
         return self.inner.thresholds(units, extra + self.amount)
 
     def surplus(self, units: Units) -> Floats:
+        """The inner policy's surplus, less the `amount` by which the cost is already raised."""
         return self.inner.surplus(units) - self.amount
 
     def conditions(self, labels: Labels) -> list[str]:
+        """The inner policy's clauses for the summary, with the raised cost written out."""
         return self.inner.conditions(replace(labels, cost=f"{labels.cost} + {self.amount:g}"))
 
 
 @dataclass(frozen=True, eq=False)
 class RulePolicy(Policy):
-    """One member of a class. `prepared` is that class for the units that it was fitted to."""
+    """The member of the class `rule` that has the parameters `params`.
+
+    `prepared` is the class as it was set up for the fitted units, as with cross-fitted predictions.
+    """
 
     rule: RuleClass
     prepared: RuleClass | None = None
 
     @property
     def local(self) -> Policy:
+        """This policy with the class as it was prepared for the fitted units, if it was."""
         return replace(self, rule=self.prepared) if self.prepared else self
 
     def for_ranking(self, units: Units) -> Policy:
+        """The policy that ranks units under a limit: for a plug-in rule, its prior's own.
+
+        A plug-in's parameters hold only at one cost, while its posterior means rank at any.
+        """
         if self.prior is None:
             return self
         return PriorPolicy(self.family, self.rule, prior=self.prior).for_ranking(units)
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """The class's thresholds at these parameters, with `extra` added to each cost."""
         return self.rule.thresholds(self.params, units, extra)
 
     def surplus(self, units: Units) -> Floats:
+        """The rise in cost that would put each unit on the class's threshold at these parameters."""
         return self.rule.surplus(self.params, units)
 
     def conditions(self, labels: Labels) -> list[str]:
+        """The summary's clause: the estimate's name, an inequality, and the threshold's formula."""
         return [
             f"{labels.estimate} {self.family.relation} {self.rule.describe(self.params, labels)}"
         ]
@@ -165,36 +234,52 @@ class RulePolicy(Policy):
 
 @dataclass(frozen=True, eq=False)
 class PriorPolicy(Policy):
-    """Select where the posterior mean is on the paying side of cost.
+    """Select where the posterior mean under `prior` is on the paying side of the cost.
 
-    With a `rule`, it is a member of that class, whose parameters it reports.
+    If the class `rule` holds this policy, `params` reports its parameters in that class.
     """
 
     rule: RuleClass | None = None
     prior: Prior = field(kw_only=True)
 
     def at_price(self, units: Units, price: Extra) -> Policy:
+        """This policy, with its parameters in the class when a limit adds `price` to each cost.
+
+        They are infinite if the prior has no variance, which counts as being on the edge.
+        """
         if self.rule is None:
             return self
         params = self.rule.plugin_params(self.prior, units, price)
         return replace(self, params=params, on_edge=not np.isfinite(params).all())
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """The estimate at which each unit's posterior mean equals its cost plus `extra`."""
         return self.prior.thresholds(units, extra)
 
     def surplus(self, units: Units) -> Floats:
+        """Each unit's posterior mean less its cost: the rise in cost that it could just bear."""
         return self.prior.posterior_mean(units) - units.cost
 
     def conditions(self, labels: Labels) -> list[str]:
+        """The summary's clause, which compares the posterior mean with the cost."""
         return [f"the posterior mean is {'below' if self.family.below else 'above'} {labels.cost}"]
 
     def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Selection:
+        """Select among `units` by their posterior means, with `extra` added to their costs.
+
+        Robbins's posterior mean is not monotone in the count, so it has no thresholds. The
+        selection then records the comparison at one count fewer, which (4.1) needs.
+        """
         if self.prior.monotone:
             return super().decide(units, extra, views)
         above, before = (self.surplus(replace(units, y=units.y - k)) > extra for k in (0, 1))
         return Selection(self, np.full(len(units), np.nan), above != self.family.below, before)
 
     def for_ranking(self, units: Units) -> Policy:
+        """The policy that ranks `units` under a limit: this one, if its prior has some variance.
+
+        A linear prior with almost none would leave the units tied, and is given a little.
+        """
         if not isinstance(self.prior, LinearPrior):
             return self
         if np.median(self.prior.reliability(units)) >= _LEAST_RELIABILITY:
@@ -204,66 +289,83 @@ class PriorPolicy(Policy):
 
 
 def _noise_variance(prior: LinearPrior, units: Units) -> Floats:
+    """Each estimate's variance under the prior, which is all noise if the prior has none."""
     return (prior.marginal_sd(units) / prior.family.exposure(units.scale)) ** 2
 
 
 @dataclass(frozen=True, eq=False)
 class VanishingPolicy(PriorPolicy):
-    """A prior of no variance given a little: ties in its mean go by (Y - mean) / sigma^2."""
+    """The limit of a linear prior's policy as the prior's variance falls to zero.
+
+    It shrinks as if the prior had the tiny `variance`. Units are then ranked by their prior means,
+    and ties in those go by (Y - prior mean) / sigma^2.
+    """
 
     variance: float = 0.0
     prior: LinearPrior = field(kw_only=True)
 
     def _reliability(self, units: Units) -> Floats:
+        """The weight of each unit's estimate in its posterior mean, at the tiny `variance`."""
         return self.variance / (self.variance + _noise_variance(self.prior, units))
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """The observation at which each barely moving posterior mean equals the cost plus `extra`."""
         mean = self.prior.mean(units)
-        reach = (units.cost - mean + extra) / self._reliability(units)
-        return (mean + reach) * self.family.exposure(units.scale)
+        distance = (units.cost - mean + extra) / self._reliability(units)
+        return (mean + distance) * self.family.exposure(units.scale)
 
     def surplus(self, units: Units) -> Floats:
+        """Each unit's posterior mean at the tiny `variance`, less its cost."""
         mean = self.prior.mean(units)
         return mean - units.cost + self._reliability(units) * (self.family.estimate(units) - mean)
 
 
 class GivenPolicy(Policy):
-    """Thresholds that the user gave, which are the units' one candidate."""
+    """Select by the thresholds that the user gave, held in the one column of `Units.candidates`."""
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """The given thresholds, each raised by `extra` on the scale of the observation."""
         return units.candidates[:, 0] + extra * self.family.exposure(units.scale)
 
     def surplus(self, units: Units) -> Floats:
+        """How far each observation is above its given threshold, in the units of the cost."""
         return (units.y - units.candidates[:, 0]) / self.family.exposure(units.scale)
 
     def conditions(self, labels: Labels) -> list[str]:
+        """The summary's clause, which compares the estimate with the thresholds by their name."""
         return [f"{labels.estimate} {self.family.relation} {labels.candidates[0]}"]
 
 
 class NaivePolicy(Policy):
-    """Take each estimate at face value."""
+    """The naive rule: select wherever the raw estimate, without shrinkage, pays the cost."""
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """The observation at which each raw estimate equals its cost plus `extra`."""
         return self.family.naive(units.at_cost(units.cost + extra))
 
     def surplus(self, units: Units) -> Floats:
+        """Each raw estimate less its cost."""
         return self.family.estimate(units) - units.cost
 
     def conditions(self, labels: Labels) -> list[str]:
+        """The summary's clause, which compares the raw estimate with the cost."""
         return [f"the estimate is on the paying side of {labels.cost}"]
 
 
 @dataclass(frozen=True, eq=False)
 class SignificancePolicy(Policy):
-    """Select where a one-sided test rejects at the level `alpha`."""
+    """Select where a one-sided test at level `alpha` rejects that the mean equals the cost."""
 
     alpha: float = 0.05
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """Each test's critical value, against the null that the mean is the cost plus `extra`."""
         return self.family.significant(units.at_cost(units.cost + extra), self.alpha)
 
     def surplus(self, units: Units) -> Floats:
+        """Each mean's one-sided confidence bound less its cost: the rise that the test survives."""
         return self.family.confidence_bound(units, self.alpha) - units.cost
 
     def conditions(self, labels: Labels) -> list[str]:
+        """The summary's clause, which states the test and its level."""
         return [f"a one-sided test against {labels.cost} gives p < {self.alpha:g}"]

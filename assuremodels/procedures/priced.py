@@ -1,8 +1,9 @@
-"""Tune a class where a constraint binds.
+"""Tune a class of rules where a limit binds.
 
-Every point is scored at the shift that it needs, and at one cost: the constraint's price. All
-points spend the same, so the price leaves their ranking as it is and only removes noise. The paper
-does not cover this problem, and the stable objective measures best on it.
+Each candidate rule gets the shift at which it meets the limit. Its summands are taken at a cost
+that is raised by the limit's *price*: the shift that the working prior's own rule needs. All
+candidates use the limit up, so the price leaves their ranking as it is, and only removes noise. The
+paper does not cover this problem. See "Limits" in docs/mathematics.md.
 """
 
 from dataclasses import replace
@@ -20,23 +21,29 @@ from assuremodels.procedures.stable import WorkingPrior
 from assuremodels.rules import Extra, Guide, LinearRule, RuleClass, compass, surface_of
 from assuremodels.search import Surface, best_of
 
-_PIECES = 12  # along one parameter: the objective is much smoother than the paper's
-_ROOM = 1.5  # the region reaches this many times as far as the plug-in
-# Units of little weight face a huge price, and can drag a start far out. These multiples compete.
-_DRAWN_IN = (1.0, 0.2, 0.04, 0.008)
-_NUDGE = 1e-3  # of a unit's noise: the step of its threshold's derivative in the cost
-_REMEMBERED = 8  # points, each with an array for all units
-_UNDONE = 1e-7  # a parameter with less of its effect left by the shift has only rounding left
+# These steer the search, and are no part of its objective. benchmarks/constants.py varies none.
+_PIECES = 12  # of a scan along one parameter: few, as the objective is smoother than the paper's
+_ROOM = 1.5  # the region reaches this many times as far as the plug-in, so that is not on its edge
+# Units of little weight face a huge price, and can drag the first start far out. So it is replaced
+# by the best of these multiples of it.
+_START_MULTIPLES = (1.0, 0.2, 0.04, 0.008)
+_NUDGE = 1e-3  # of a unit's noise: the finite difference for its threshold's derivative in the cost
+_REMEMBERED = 8  # points whose shifts are cached: few, as each holds an array for all units
+_UNDONE = 1e-7  # if the shift leaves less of a parameter's effect than this, the rest is rounding
 
 
 class TunedAtPrice:
-    """From sample weights to the member of `tuned`'s class with the highest `objective`."""
+    """Chooses the rule of `tuned`'s class with the highest `objective`, under binding limits.
+
+    Call it with sample weights. The policy that it returns is still to be shifted to meet them.
+    """
 
     def __init__(self, tuned: Tuned, objective: Objective) -> None:
         self.tuned, self.objective, self.problem = tuned, objective, tuned.problem
 
     @cached_property
     def _sorted(self) -> tuple[Ints, "TunedAtPrice"]:
+        """An order of the units that ignores the rows' own, and this search on the units so sorted."""
         units, tuned = self.problem.units, self.tuned
         by_estimate = np.argsort(units.y, kind="stable")
         order = by_estimate[units.take(by_estimate).known_order()]
@@ -44,13 +51,21 @@ class TunedAtPrice:
         return order, TunedAtPrice(tuned, self.objective)
 
     def in_order(self, weights: Floats | None) -> RulePolicy:
-        """The same in any order of the rows, though rounding decides at the objective's corners."""
+        """The tuned policy, found on sorted rows so that their given order cannot affect it.
+
+        The objective has corners, at which the rounding in a sum could otherwise change the result.
+        """
         if self.problem.rule.cross_fitted:  # its predictions are held in the rows' own order
             return self(weights)
         order, sorted_rows = self._sorted
         return sorted_rows(None if weights is None else weights[order])
 
     def __call__(self, weights: Floats | None) -> RulePolicy:
+        """The best rule under the limits, on the sample with these `weights`.
+
+        It is first sought among rules that use the limits up. If the winner would need a negative
+        shift for that, which a ceiling cannot give, the search is repeated without the price.
+        """
         constraint = self.problem.constraint
         guide, working, price = self._full_pricing if weights is None else self._pricing(weights)
         if constraint.exact or price.any():
@@ -64,16 +79,27 @@ class TunedAtPrice:
         return self._search(0 * price, weights, guide, working, fill=False)
 
     def _pricing(self, weights: Floats | None) -> tuple[Guide, WorkingPrior, Floats]:
-        guide, working = self.tuned.steady(weights, self.problem.units.noise.group is not None)
+        """The guide to starting points, the working prior, and the limits' price for each unit.
+
+        The price is what the limits add to the cost when the units are ranked by the working prior.
+        """
+        guide, working = self.tuned.robust_priors(
+            weights, self.problem.units.noise.group is not None
+        )
         surplus = self.problem.surplus(working.prior, working.seen(self.problem.units))
         return guide, working, self.problem.constraint.prices(surplus, weights)
 
     @cached_property
     def _full_pricing(self) -> tuple[Guide, WorkingPrior, Floats]:
+        """The guide, working prior and price on all units, which also fix every refit's region."""
         return self._pricing(None)
 
     def _at(self, price: Floats) -> tuple[Units, Extra]:
-        """The units and the extra cost from which to take a region and starts."""
+        """The units and the extra cost from which the class takes its region and starting points.
+
+        A linear class without a plug-in gets the `price` inside its costs. Any other gets it as the
+        extra.
+        """
         units, rule = self.problem.units, self.problem.rule
         if isinstance(rule, LinearRule) and not rule.has_plugin:
             return units.at_cost(units.cost + price), 0.0  # a count's noise is at the raised cost
@@ -81,22 +107,30 @@ class TunedAtPrice:
 
     @cached_property
     def _searched(self) -> tuple[RuleClass, Surface]:
-        """The class and its box, less a parameter that the shift makes redundant."""
+        """The class in the coordinates that are searched, and the surface over its box.
+
+        A parameter that only does what the limit's shift does is left out, or held fixed.
+        """
         rule, bounds, price = self.tuned.prepared, self.tuned.bounds, self._full_pricing[2]
         own, constraint, units = self.problem.units, self.problem.constraint, self._at(price)[0]
-        lever = constraint.cost_per_shift if constraint.absorbs else None
+        cost_per_shift = constraint.cost_per_shift if constraint.absorbs else None
         if isinstance(rule, LinearRule) and bounds is None and rule.design(units).shape[1] > 1:
             priced = own.at_cost(own.cost + price)
-            rule = FramedRule.of(rule, units, priced, lever, constraint.exact)
+            rule = FramedRule.of(rule, units, priced, cost_per_shift, constraint.exact)
         surface = surface_of(rule, units, bounds)
         lo, hi = surface.lo.copy(), surface.hi.copy()
-        if isinstance(rule, LinearRule) and (found := like_a_shift(rule, units, lever)):
+        if isinstance(rule, LinearRule) and (found := like_a_shift(rule, units, cost_per_shift)):
             lo[found[1]] = hi[found[1]] = np.clip(0.0, lo[found[1]], hi[found[1]])
         return rule, replace(surface, lo=lo, hi=hi)
 
     def _search(
         self, price: Floats, weights: Floats | None, guide: Guide, working: WorkingPrior, fill: bool
     ) -> RulePolicy:
+        """Maximise the objective at the cost plus `price`, on the sample with these `weights`.
+
+        Every candidate is shifted to meet the limits and, with `fill`, to use them up. `guide`
+        gives the starting points, and `working` is the prior of the "stable" objective.
+        """
         problem, (rule, surface), (units, extra) = self.problem, self._searched, self._at(price)
         starts = rule.starts(units, guide, extra)
         if self.tuned.bounds is None and problem.rule.has_plugin and not problem.rule.prior:
@@ -109,40 +143,55 @@ class TunedAtPrice:
         summand = self.tuned.weighted(summand, weights)
         summand = summand.times(problem.constraint.contested.astype(float))
         if rule.takes_bounds and len(starts[0]) > 1:
-            starts[0] = best_of([surface.at(summand, starts[0] * s) for s in _DRAWN_IN]).point
+            starts[0] = best_of(
+                [surface.at(summand, starts[0] * s) for s in _START_MULTIPLES]
+            ).point
         return self.tuned.policy_at(rule, surface.maximise(summand, starts))
 
     def _shifted(
         self, surface: Surface, price: Floats, weights: Floats | None, fill: bool
     ) -> Surface:
-        """The surface on which every point meets the constraint and, with `fill`, uses it up."""
+        """The search's `surface`, with each point's thresholds shifted to meet the limits.
+
+        With `fill` the shift may have either sign, so that every point uses the limits up.
+        """
         problem, rule, n = self.problem, self._searched[0], len(price)
         family, units = problem.family, problem.units
         views, constraint = problem.views, problem.constraint
         priced = views.at_cost(views.cost + tiled(price, len(views)))
-        noise, lever = family.noise(priced), tiled(constraint.cost_per_shift, len(views))
+        noise, cost_per_shift = family.noise(priced), tiled(constraint.cost_per_shift, len(views))
         nudge = _NUDGE * noise / family.exposure(views.scale)
 
         @lru_cache(_REMEMBERED)
         def pressure(point: tuple[float, ...]) -> Pressure:
+            """The shift that the rule at `point` needs, as extra costs, and how it moves with the
+            rule.
+            """
             surplus = rule.surplus(rule.params_at(np.array(point)), units)
             return constraint.pressure(surplus, weights, fill)
 
         def extra(point: Floats) -> Floats:
+            """What the shift at `point` adds to the cost of each view of each unit."""
             return tiled(pressure(tuple(point)).extra, len(views))
 
         def thresholds(point: Floats, more: Extra = 0.0) -> Floats:
+            """The thresholds at `point` once it is shifted, with `more` added to every cost."""
             return rule.thresholds(rule.params_at(point), views, extra(point) + more)
 
         def jacobian(point: Floats, at: Floats) -> Floats:
+            """The total derivatives of the thresholds `at` this point, as the shift moves with it.
+
+            The shift moves so as to hold the expected spend fixed. A heavy-tailed kernel gives each
+            estimate's density at its threshold, for that expectation.
+            """
             direct = rule.jacobian(point, views, extra(point), at)
             with np.errstate(invalid="ignore", over="ignore"):
-                by_shift = (thresholds(point, nudge) - at) / nudge * lever
+                by_shift = (thresholds(point, nudge) - at) / nudge * cost_per_shift
                 distance = (units.y - at[:n]) / noise[:n]
-                near = constraint.spend / noise[:n] / (1 + distance**2) ** 2
+                density = constraint.spend / noise[:n] / (1 + distance**2) ** 2
             direct, by_shift = (np.nan_to_num(a, posinf=0, neginf=0) for a in (direct, by_shift))
-            near = near if weights is None else near * weights
-            net = pressure(tuple(point)).net(direct, by_shift, near)
+            density = density if weights is None else density * weights
+            net = pressure(tuple(point)).net(direct, by_shift, density)
             undone = np.abs(net).max(axis=1) <= _UNDONE * np.abs(direct).max(axis=1)
             return np.where(undone[:, None], 0.0, net)
 

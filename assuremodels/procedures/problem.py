@@ -1,6 +1,6 @@
-"""The problem, and the one interface to its solution that inference sees."""
+"""A selection problem: the units, the class of rules and the limits, with what all methods share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -18,48 +18,64 @@ from assuremodels.priors.weighted import WeightedRows
 from assuremodels.procedures.policy import Policy, PriorPolicy, Selection
 from assuremodels.rules import Extra, RuleClass
 
-_LEVERAGE = 1 / 30  # a half misses all of so many units once in a billion times
-_ZEROS_FROM = 1000  # units
-# A belief may come from a part of the units: at least so many, so many a column, and one in ten.
-_ENOUGH, _PER_COLUMN, _THINNEST = 20_000, 500, 10
+# These numbers only save time on large samples. benchmarks/constants.py varies none of them.
+# The leverage above which a unit keeps a positive weight in every refit. It marks a category of
+# under 30 units: a random half misses all of 30 once in a billion times.
+_LEVERAGE = 1 / 30
+_ZEROS_FROM = 1000  # units: with fewer, a refit is quick without dropping any
+# The subsample for the posterior model has at least 20,000 units, 500 for each covariate, and one
+# unit in ten, so that its precision still grows with the data.
+_ENOUGH, _PER_COLUMN, _ONE_IN = 20_000, 500, 10
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Units to choose from, a class of rules to choose them with, and a constraint to meet."""
+    """Units to choose from, a class of rules to choose them with, and a constraint to meet.
+
+    Whatever several methods need of the same units, such as the posterior model, is computed here
+    once. Sample `weights`, wherever they appear, are those of a refit on half of the units (see
+    `data.halves`), or None for the whole sample. They are not the welfare weights, `Units.weight`.
+    """
 
     family: Family
     units: Units
     rule: RuleClass
     constraint: Constraint
     own_method: str | None = None  # the method that the rule term names, if it names one
+    _posterior_models: dict[bytes, PosteriorModel] = field(default_factory=dict, init=False)
 
     @cached_property
     def views(self) -> Units:
-        """The rows on which a rule is evaluated for its summands."""
+        """The rows at which a rule's thresholds are needed to estimate its welfare.
+
+        They are the units and, with estimated standard errors, copies of the units at other values
+        of the standard error (see `Family.views`).
+        """
         return self.family.views(self.units)
 
-    @cached_property
-    def _beliefs(self) -> dict[bytes, PosteriorModel]:
-        return {}
-
     def posterior_model(self, weights: Floats | None = None) -> PosteriorModel:
-        """What a sample says of the means. `auto`, `fdr=` and each unit's posterior share it."""
+        """The flexible prior of `auto`, fitted to the sample with these `weights`.
+
+        The fit is slow, and `auto`, `fdr=`, welfare and each unit's posterior all use it. So it is
+        cached, under a hash of the weights.
+        """
         key = b"" if weights is None else blake2b(weights.tobytes()).digest()
-        if key not in self._beliefs:
-            self._beliefs[key] = PosteriorModel.fit(
+        if key not in self._posterior_models:
+            self._posterior_models[key] = PosteriorModel.fit(
                 self.family, self.units, self.with_zeros(weights)
             )
-        return self._beliefs[key]
+        return self._posterior_models[key]
 
     @cached_property
     def subsample(self) -> Floats | None:
-        """With very many units, the sample weights of a part that is enough to form a belief.
+        """Sample weights of 0 and 1 that pick enough units to fit the posterior model, or None.
 
-        It is spread evenly over the estimates. A rule that fits the belief itself needs no part.
+        The units are spread evenly over the estimates, which saves time on very large samples. None
+        means all units: there are too few to gain, or `auto` or `fdr=` fits the model to all
+        anyway.
         """
         units = self.units
-        enough = max(_ENOUGH, len(units) // _THINNEST, _PER_COLUMN * units.x.shape[1])
+        enough = max(_ENOUGH, len(units) // _ONE_IN, _PER_COLUMN * units.x.shape[1])
         if self.constraint.discoveries or self.own_method or len(units) < 2 * enough:
             return None
         order, weights = units.known_order(), np.zeros(len(units))
@@ -68,32 +84,42 @@ class Problem:
         return weights
 
     def on(self, units: Units) -> "Problem":
-        """The same problem for other values of the same units."""
-        constraint = self.constraint.on(units, self.constraint.seed)
-        return replace(self, units=units, constraint=constraint)
+        """This problem for other values of the same units, such as other costs or redrawn
+        estimates.
+        """
+        return replace(
+            self, units=units, constraint=self.constraint.on(units, self.constraint.seed)
+        )
 
     def seeded(self, seed: int) -> "Problem":
-        """The same problem, with its ties broken by the lottery that `seed` draws."""
+        """This problem, with ties under a limit broken by the lottery that `seed` draws."""
         if self.constraint.seed == seed:
             return self
         return replace(self, constraint=self.constraint.on(self.units, seed))
 
     def conjugate(self, units: Units) -> LinearPrior:
-        """The family's conjugate prior, fitted to the units with these covariates."""
+        """The family's conjugate prior (normal, gamma or beta), fitted to `units` without weights."""
         return conjugate_of(self.family).fit(self.family, units, None)
 
     def surplus(self, prior: Prior, units: Units) -> Floats:
-        """Each unit's surplus under a prior, from which the constraint can be priced."""
+        """Each unit's posterior mean under `prior` less its cost, by which a limit ranks the units.
+
+        A prior without variance is given a little, so that the units do not all tie.
+        """
         return PriorPolicy(self.family, prior=prior).for_ranking(units).surplus(units)
 
     @cached_property
     def blocks(self) -> Ints | None:
-        """Codes for the sets of units that stay together in a standard error, if any do."""
+        """Each unit's block for standard errors, such as its cluster. None if each stands alone."""
         return self.units.blocks()
 
     @cached_property
-    def _needed(self) -> Bools:
-        """The units, such as a small category's, without which a coefficient might have no data."""
+    def _high_leverage(self) -> Bools:
+        """The units, such as a small category's, without which a coefficient might have no data.
+
+        Leverage is that in a regression on the covariates and the cost: the greater with and
+        without the welfare weights. Units that fall in the same half are judged by their total.
+        """
         units, blocks = self.units, refit_blocks(self.units)
         x, leverage = np.c_[units.x, units.cost], np.zeros(len(units))
         for columns in [x, *[x * units.weight[:, None]] * bool(np.ptp(units.weight))]:
@@ -102,11 +128,19 @@ class Problem:
         return (leverage if blocks is None else np.bincount(blocks, leverage)[blocks]) > _LEVERAGE
 
     def with_zeros(self, weights: Any) -> Any:
-        """Sample weights that are zero, which is quicker, for units that are safely left out."""
+        """A half's sample weights, with exact zeros for the units that can safely be dropped.
+
+        A unit outside the half has the tiny weight `LEFT_OUT`, so that every coefficient keeps some
+        data. Only units of high leverage need that, and fits run faster without the others.
+        """
         if weights is None or len(weights) < _ZEROS_FROM:
             return weights
-        return weights * ((weights != LEFT_OUT) | self._needed)
+        return weights * ((weights != LEFT_OUT) | self._high_leverage)
 
     def decide(self, policy: Policy, extra: Extra = 0.0) -> Selection:
-        """What a policy that was fitted to these units does with them."""
+        """The selection that `policy` makes of these units, with `extra` added to each cost.
+
+        The policy must have been fitted to these units: a cross-fitted rule uses its held-out
+        predictions for them.
+        """
         return replace(policy.local.decide(self.units, extra, self.views), policy=policy)

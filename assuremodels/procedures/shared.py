@@ -1,4 +1,4 @@
-"""`shared=`: rules for estimates that have noise in common, and the bars to score them at."""
+"""`shared=`: rules for estimates with noise in common, and the thresholds to score them at."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,51 +11,68 @@ from assuremodels.priors.peers import Isolated, Peers
 from assuremodels.procedures.policy import Policy
 from assuremodels.rules import Extra
 
-_STEP = 1e-4  # in standard errors, for derivatives
-_LEAST = 1e-6  # of a unit's variance: a covariance nearer to zero is taken as this
+_STEP = 1e-4  # in standard errors: the step of a finite difference, small but far above rounding
+_LEAST = 1e-6  # of a unit's variance: the least covariance to divide by, which keeps bars finite
 
 
 @dataclass(frozen=True, eq=False)
 class IsolatingPolicy(Policy):
-    """A prior's policy, on estimates that are cleared of what their groups show of the noise."""
+    """A prior's policy, for estimates that share noise within groups, as with a common control.
+
+    `peers` first replaces each estimate by a generalised least-squares one that uses the rest of
+    its group (see `priors.peers`). The `inner` policy then decides on those.
+    """
 
     inner: Policy
     peers: Peers
 
     def seen(self, units: Units) -> Units:
+        """The units with each estimate, and its standard error, adjusted by the rest of its group."""
         return self.peers.isolate(units).units
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
+        """The stated estimate at which each adjusted one would reach the inner policy's threshold.
+
+        The other estimates in its group are held fixed, and `extra` is added to each cost.
+        """
         seen = self.peers.isolate(units)
         return units.y + (self.inner.thresholds(seen.units, extra) - seen.units.y) / seen.gain
 
     def surplus(self, units: Units) -> Floats:
+        """The rise in cost that would put each adjusted estimate on the inner policy's threshold."""
         return self.inner.surplus(self.seen(units))
 
     def for_ranking(self, units: Units) -> Policy:
+        """This policy, with the inner one as it ranks the adjusted estimates under a limit."""
         return replace(self, inner=self.inner.for_ranking(self.seen(units)))
 
     def wrapped(self, wrap: Callable[[Policy], Policy]) -> Policy:
+        """This policy with `wrap` around the inner one, so that it too sees adjusted estimates."""
         return replace(self, inner=wrap(self.inner))
 
     def admits(self, units: Units) -> Bools:
+        """The units whose adjusted estimates pass the inner policy's gate for `fdr=`, if any."""
         return self.inner.admits(self.seen(units))
 
     @property
     def cutoff(self) -> float | None:
+        """The inner policy's cutoff for `fdr=`, or None if it has no gate."""
         return self.inner.cutoff
 
     def conditions(self, labels: Labels) -> list[str]:
+        """The inner policy's clauses for the summary, ending with what they are conditional on."""
         *others, last = self.inner.conditions(labels)
         return [*others, f"{last}, given all the estimates in its group"]
 
 
 def shared_bars(policy: Policy, constraint: Constraint, extra: Floats) -> tuple[Floats, Bools]:
-    """The bars at which (2.5) is unbiased, and the units that win below theirs.
+    """The thresholds at which (2.5) is unbiased under shared noise, and those that are flipped.
 
-    Stein's identity multiplies the density at a bar by the covariance of the unit's estimate with
-    its lead over that bar. Dividing the lead by that covariance, as a share of the variance that
-    (2.5) assumes, comes to the same.
+    `extra` is the rise in cost that each unit must beat, given the others. With shared noise, that
+    moves with the unit's own noise. Stein's identity then multiplies the density at a threshold by
+    the covariance of the unit's estimate with its lead over the threshold, and not by its variance.
+    Dividing the lead by the ratio of the two comes to the same. Where the covariance is negative,
+    the unit is selected on the other side of the threshold returned, and is marked as flipped.
     """
     units = constraint.units
     if isinstance(policy, IsolatingPolicy):
@@ -64,8 +81,8 @@ def shared_bars(policy: Policy, constraint: Constraint, extra: Floats) -> tuple[
         seen, _, covariance, cross = Isolated.as_stated(units)
     bars, group = policy.thresholds(seen, extra), units.group
     for left, right in cross:
-        reach = np.bincount(group, np.abs(right) / seen.scale)[group] / np.bincount(group)[group]
-        step = _STEP / np.where(reach > 0, reach, 1.0)
+        size = np.bincount(group, np.abs(right) / seen.scale)[group] / np.bincount(group)[group]
+        step = _STEP / np.where(size > 0, size, 1.0)
         moved = replace(seen, y=seen.y + step * right)
         again = policy.thresholds(seen, constraint.allocate(policy.surplus(moved), None).bars)
         with np.errstate(invalid="ignore"):  # infinite bars do not move
