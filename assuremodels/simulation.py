@@ -22,10 +22,13 @@ from assuremodels.report.prior import FittedPrior
 from assuremodels.report.tables import Report, ReportTable
 from assuremodels.rules import Rule
 
+# What a method's dict of settings may hold: options of its model, and options of its fit.
 _CLASS_SETTINGS = ("rule", "exog", "members", "candidates", "convex")
 _FIT_SETTINGS = ("bandwidth", "bounds", "tau2")
-_PILOTS, _TRIALS = 5, 100  # draws that propose a best rule under a limit, and that judge them
-_MEASURES = ("welfare", "regret", "pct_oracle")
+# Under a limit, the draws that each propose a best rule, and the draws on which those are judged. A
+# proposal takes a search, and a trial only a sort, so there are many more trials.
+_PILOTS, _TRIALS = 5, 100
+_MEASURES = {"welfare": "Welfare per unit", "regret": "Regret", "pct_oracle": "% of oracle"}
 
 
 @dataclass(frozen=True)
@@ -90,18 +93,17 @@ class Simulation:
         --------
         >>> figure = simulation.plot(measure="regret")
         """
-        labels = dict(zip(_MEASURES, ("Welfare per unit", "Regret", "% of oracle"), strict=True))
-        if measure not in labels:
-            raise ValueError(f"measure={measure!r} is unknown. Use one of {list(labels)}.")
+        if measure not in _MEASURES:
+            raise ValueError(f"measure={measure!r} is unknown. Use one of {list(_MEASURES)}.")
         groups = self.runs.groupby("method", sort=False)[measure]
-        return plots.boxes(ax, {str(k): v.to_numpy() for k, v in groups}, labels[measure])
+        return plots.boxes(ax, {str(k): v.to_numpy() for k, v in groups}, _MEASURES[measure])
 
     def __repr__(self) -> str:
         return self.summary().as_text()
 
 
 class _World(NamedTuple):
-    """The truth, and how it is observed."""
+    """The truth of a simulation: the means `mu`, and the family and scale of their estimates."""
 
     family: Family
     mu: Floats
@@ -109,7 +111,10 @@ class _World(NamedTuple):
     noise: Noise = Noise()  # for the noise that a group has in common
 
     def observe(self, seed: int, *run: int) -> tuple[Floats, Floats]:
-        """One run's estimates, and the standard errors reported with them."""
+        """Draw one run's estimates, and the standard errors that are reported with them.
+
+        The draws depend only on `seed` and the numbers in `run`, so workers cannot change them.
+        """
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=run))
         mu, noise = self.mu, self.noise
         if noise.group is not None and noise.control is not None:
@@ -119,27 +124,34 @@ class _World(NamedTuple):
         )
 
     def welfare(self, units: Units, selected: np.ndarray) -> float:
-        """What a selection pays, (2.2)."""
+        """What a selection truly pays per unit, (2.2), under the welfare weights."""
         payoffs = self.family.sign * (self.mu - units.cost) * selected
         return float(np.average(payoffs, weights=units.weight))
 
     def paid(self, problem: Problem, policy: Policy) -> float:
-        """What a policy pays, once it meets the constraint."""
+        """The true welfare of a fixed `policy` on the problem's estimates, once it meets the
+        limits.
+        """
         return self.welfare(problem.units, Constrained(Fixed(problem, policy)).fit().selected)
 
     def oracle(self, problem: Problem) -> float:
-        """The welfare of selecting on the means themselves, in order under a limit."""
+        """The welfare of selecting on the true means: the units that pay, or the best under limits."""
         surplus = self.mu - problem.units.cost
         if not problem.constraint.met_by(paying := self.family.sign * surplus > 0, None):
             paying = problem.constraint.allocate(surplus, None).selected
         return self.welfare(problem.units, paying)
 
 
-# On a pilot draw: the problem as it is and as the methods are told it, and the class's best policy.
+# One method's set-up, made on a pilot draw: the problem with the true standard errors, the problem
+# as the method is told it, the class's best policy, and the method.
 _Entry = tuple[Problem, Problem, Policy, MethodSpec]
 
 
 def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tuple[float, ...]]:
+    """Draw the estimates for one `run`, and give each method's welfare, regret and number selected.
+
+    Regret is against the class's best rule, applied to the same estimates.
+    """
     y, reported = world.observe(seed, run)
     rows: list[tuple[float, ...]] = []
     with threads.one_blas_thread():
@@ -153,11 +165,15 @@ def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tupl
 
 
 def _on(index: pd.Index | None, values: Floats) -> Any:
-    """The values under the user's labels, if any, so that other inputs are checked against them."""
+    """`values` under the user's `index`, if any, so that a model aligns other inputs with them."""
     return values if index is None else pd.Series(values, index, name="mu")
 
 
 def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) -> tuple[_World, Any]:
+    """Check the arguments of `simulate` that describe the truth, and build it.
+
+    Returns it with the index of `mu` or `se`, if either is a Series.
+    """
     means = np.atleast_1d(numbers(mu, "mu"))
     lo, hi = family.mean_range
     if means.ndim != 1 or not np.all(np.isfinite(means) & (lo <= means) & (means <= hi)):
@@ -166,6 +182,7 @@ def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) ->
     index = labelled[0] if labelled else None
     if noise not in ("normal", "t"):
         raise ValueError(f'noise={noise!r} is unknown. Use "normal" or "t", or family= for counts.')
+    # With Student's noise, df= is that distribution's. Otherwise it is the standard errors'.
     tails, se_df = (df, se_df) if noise == "t" else (None, df if se_df is None else se_df)
     tails = None if tails is None else numbers(tails, "df")
     se_df = None if se_df is None else numbers(se_df, "df")
@@ -184,7 +201,7 @@ def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) ->
 
 
 def _sharing(world: _World, index: Any, options: Mapping[str, Any]) -> _World:
-    """The world with the noise that `shared` gives each group."""
+    """The world with the noise that `shared=` gives each group, as a model reads that option."""
     given = {k: v for k, v in options.items() if k not in _CLASS_SETTINGS}
     given |= {"family": world.family.name, "missing": "raise", "check_noise": False}
     model = Assure(_on(index, 0 * world.mu), world.scale, **given)
@@ -192,12 +209,17 @@ def _sharing(world: _World, index: Any, options: Mapping[str, Any]) -> _World:
 
 
 def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
-    """The class's best rule. A limit's shift is random, so several pilots' rules compete."""
+    """The class's best rule given the true means, against which regret is measured.
+
+    Under a limit the shift depends on the estimates. So a best rule is found on each of several
+    pilot draws, and the one that pays most over further draws is kept.
+    """
     if not problem.constraint.sums:
         return best_in_class(problem, world.family, world.mu)
     problem = replace(problem, rule=problem.rule.prepared(problem.units, None))
 
     def pilot(k: int) -> Problem:
+        """The problem with the estimates of pilot draw `k`, which no run uses."""
         return problem.on(replace(problem.units, y=world.observe(seed, 0, k)[0]))
 
     policies = [best_in_class(pilot(k), world.family, world.mu) for k in range(_PILOTS)]
@@ -209,18 +231,24 @@ def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
 
 
 def _entries(
-    world: _World, index: Any, methods: Mapping[str, Any], seed: int, shared: dict, df: Any
+    world: _World, index: Any, methods: Mapping[str, Any], seed: int, common: dict, df: Any
 ) -> list[_Entry]:
+    """Check each method's settings, and set it up on a pilot draw, as an `_Entry`.
+
+    `common` holds the model's options for all methods. With `df`, the methods see estimated
+    standard errors and are told so. Methods with the same class of rules share its model and best
+    rule.
+    """
     y, reported = world.observe(seed, 0)
     pilot = _on(index, y)
     models: dict[tuple[int, ...], tuple[Assure, Assure, Policy]] = {}
     entries = []
     for label, given in methods.items():
         settings = dict(given) if isinstance(given, Mapping) else {"method": given}
-        if unknown := set(settings) - {"method", *_CLASS_SETTINGS, *_FIT_SETTINGS}:
-            known = ["method", *_CLASS_SETTINGS, *_FIT_SETTINGS]
+        known = ["method", *_CLASS_SETTINGS, *_FIT_SETTINGS]
+        if unknown := set(settings) - set(known):
             raise ValueError(f"'{label}' has the settings {sorted(unknown)}. Use only {known}.")
-        chosen = shared | {k: settings[k] for k in _CLASS_SETTINGS if k in settings}
+        chosen = common | {k: settings[k] for k in _CLASS_SETTINGS if k in settings}
         key = tuple(id(chosen.get(k)) for k in _CLASS_SETTINGS)
         if key not in models:
             model = exact = Assure(pilot, world.scale, missing="raise", **chosen)
@@ -230,9 +258,8 @@ def _entries(
         exact, model, policy = models[key]
         problem, name = model._problem, settings.get("method", "assure")
         method = MethodSpec.named(name, world.family)
-        tuning = {k: settings[k] for k in _FIT_SETTINGS if k in settings}
-        if tuning or (problem.own_method and name == "assure"):
-            values = (tuning.get(k) for k in _FIT_SETTINGS)
+        if settings.keys() & _FIT_SETTINGS or (problem.own_method and name == "assure"):
+            values = (settings.get(k) for k in _FIT_SETTINGS)
             method = MethodSpec.for_fit(name, problem, model.exog_names, *values)
         entries.append((exact._problem.seeded(seed), problem.seeded(seed), policy, method))
     return entries
@@ -304,12 +331,12 @@ def simulate(
         raise ValueError("methods needs at least one method.")
     if options.get("check_noise"):
         raise DataError("simulate draws the noise itself and never checks it. Remove check_noise=.")
-    shared = {"cost": cost, "exog": exog, "rule": rule, "family": family, "select": select}
+    common = {"cost": cost, "exog": exog, "rule": rule, "family": family, "select": select}
+    common |= options | {"check_noise": False}
     with threads.one_blas_thread():
-        shared |= options | {"check_noise": False}
         if options.get("shared") is not None:
             world = _sharing(world, index, options)
-        entries = _entries(world, index, labelled, seed, shared, None if noise == "t" else df)
+        entries = _entries(world, index, labelled, seed, common, None if noise == "t" else df)
     jobs = (delayed(_run)(world, entries, seed, run + 1) for run in range(runs))
     streams = get_active_backend()[0].supports_return_generator
     done = Parallel(arguments.workers(n_jobs), return_as="generator" if streams else "list")(jobs)

@@ -1,7 +1,8 @@
-"""Variances from clusters that may differ greatly in size.
+"""Weighted means over the units with their sampling variances, and the paper's estimate (2.6).
 
-Both corrections are Bell and McCaffrey's (2002), for the case in which they matter most: each
-cluster's errors move as one. For equal clusters they are G / (G - 1), and G - 1 degrees of freedom.
+Where units are clustered, the variance has Bell and McCaffrey's (2002) corrections, for the case in
+which they matter most: each cluster's errors move as one. For G equal clusters they are the usual
+factor G / (G - 1), and G - 1 degrees of freedom.
 """
 
 from functools import cached_property
@@ -16,14 +17,15 @@ from assuremodels.procedures import Problem, Selection
 
 
 class Clusters:
-    """Groups of units, given each unit's cluster and share of the welfare weights.
+    """Bell and McCaffrey's small-sample corrections for the variance of a clustered mean.
 
-    They are `apart` if their units' noise is independent, and only their decisions are linked.
+    `codes` gives each unit's cluster, and `share` its share of the welfare weights. Clusters are
+    `apart` if their units' noise is independent, and only their decisions are linked.
 
     Attributes
     ----------
     shares
-        Each cluster's share.
+        Each cluster's share of the weights.
     freedom
         Satterthwaite's degrees of freedom. A cluster that holds most of the weight leaves about 1.
     """
@@ -49,14 +51,20 @@ class Clusters:
         return len(self.shares)
 
     def totals(self, pieces: Floats) -> Floats:
-        """The sum of each cluster's deviations from the mean, widened for its part in that mean."""
+        """Each cluster's sum of the units' weighted deviations from the mean, `pieces`.
+
+        Each sum is scaled up for the cluster's own part in that mean, so that their squares add to
+        the mean's variance without bias.
+        """
         return np.bincount(self.codes, pieces) * self._widening
 
 
 def critical(freedom: float, alpha: float) -> float:
-    """The multiple of a standard error in a two-sided interval. `freedom` may be infinite."""
-    arguments.level(alpha)
-    return -float(special.stdtrit(freedom, alpha / 2))
+    """The number of standard errors on each side of a 1 - `alpha` interval.
+
+    It is Student's quantile on `freedom` degrees of freedom, or the normal's if those are infinite.
+    """
+    return -float(special.stdtrit(freedom, arguments.level(alpha) / 2))
 
 
 class UnitAverages:
@@ -72,43 +80,55 @@ class UnitAverages:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.family, self.units = problem, problem.family, problem.units
-        self.share, codes = self.units.weight / self.units.weight.sum(), problem.blocks
-        apart = not self.units.noise.correlated
+        self.share = self.units.weight / self.units.weight.sum()
+        codes, apart = problem.blocks, not self.units.noise.correlated
         self.clusters = None if codes is None else Clusters(codes, self.share, apart)
         self.freedom = self.clusters.freedom if self.clusters else np.inf
 
     @cached_property
     def payoffs(self) -> Floats:
-        """The unbiased estimate of each unit's payoff."""
+        """The unbiased estimate of what each unit pays if selected: Y - K, or K - Y below."""
         return self.family.sign * (self.family.unbiased(self.units) - self.units.cost)
 
     @cached_property
     def weighted_errors(self) -> Floats:
-        """What each unit's noise is worth."""
+        """Each unit's standard error times its share of the weights: its noise in a mean."""
         return self.share * self.family.error(self.units)
 
     def possible(self, selected: Bools | Floats) -> tuple[float, float]:
-        """The least and the most that a selection can pay, whatever the means are."""
+        """The least and the most welfare that a selection can have, whatever the true means.
+
+        The bounds come from the family's range of means, such as 0 to 1 for binomial counts.
+        """
         family, share = self.family, self.mean(selected)
         means = np.multiply(family.mean_range, share) if share else np.zeros(2)
         lo, hi = np.sort(family.sign * (means - self.mean(self.units.cost * selected)))
         return float(lo) + 0.0, float(hi) + 0.0
 
     def mean(self, values: Floats | Bools | float) -> float:
-        """The mean, under the welfare weights."""
+        """The mean of `values` over the units, under the welfare weights."""
         return float(np.sum(self.share * values))
 
     def deviations(self, values: Floats) -> Floats:
-        """Independent pieces, one for each unit or cluster, whose squares sum to its variance."""
+        """The independent terms, by unit or by cluster, of the error in the mean of `values`.
+
+        Their squares sum to that mean's variance.
+        """
         pieces = self.share * (values - self.mean(values))
         return self.clusters.totals(pieces) if self.clusters else pieces
 
     def variance(self, values: Floats) -> float:
-        """The variance of the mean. Unweighted, it is the paper's: divisor n, over n."""
+        """The sampling variance of the weighted mean of `values`, clustered if the units are.
+
+        Without weights or clusters it is the paper's: the variance with divisor n, over n.
+        """
         return float(np.sum(self.deviations(values) ** 2))
 
     def critical(self, alpha: float) -> float:
-        """The multiple of such a standard error in an interval: Student's, with clusters."""
+        """The number of standard errors on each side of a 1 - `alpha` interval for a mean.
+
+        It is Student's quantile with clusters, and otherwise the normal's.
+        """
         return critical(self.freedom, alpha)
 
 
@@ -119,30 +139,42 @@ class PaperEstimator(UnitAverages):
         super().__init__(problem)
         self._summand = self.family.scoring_summand(self.units, bandwidth)
 
-    def summands(self, fit: Selection) -> Floats:
-        """Each unit's term: (2.5), or (4.1) for counts.
+    def summands(self, selection: Selection) -> Floats:
+        """Each unit's term in the estimate of welfare: (2.5), or (4.1) for counts.
 
-        Where units compete within groups, it is taken at the threshold that a unit's rivals set.
+        Where units compete within groups, it is taken at the threshold that the rest of the unit's
+        group sets.
         """
-        thresholds = fit.effective_thresholds if self.problem.constraint.relative else fit.by_view
-        above = summed(self._summand, fit, thresholds)
-        return other_side(fit, self.family.sign * self.payoffs, above) * self.family.sign
+        thresholds = (
+            selection.effective_thresholds
+            if self.problem.constraint.relative
+            else selection.by_view
+        )
+        sign = self.family.sign
+        return sign * summands_at(self._summand, selection, thresholds, sign * self.payoffs)
 
-    def estimate(self, fit: Selection) -> tuple[float, float]:
-        """The mean of the summands, and its standard error."""
-        summands = self.summands(fit)
+    def estimate(self, selection: Selection) -> tuple[float, float]:
+        """The selection's estimated welfare (2.6), which is its mean summand, and its error."""
+        summands = self.summands(selection)
         return self.mean(summands), self.variance(summands) ** 0.5
 
 
-def summed(summand: Summand, fit: Selection, thresholds: Floats) -> Floats:
-    """Each unit's summand for being above its threshold. Robbins's rule needs no thresholds."""
-    if fit.above_one_less is None:
-        return summand.by_unit(thresholds, len(fit.selected))
-    above = fit.selected != fit.policy.family.below
-    return summand.rise[0] * fit.above_one_less + summand.rise[1] * above
+def summands_at(
+    summand: Summand, selection: Selection, thresholds: Floats, always: Floats | float
+) -> Floats:
+    """Each unit's `summand` at its threshold, for the side of it on which the unit is selected.
 
-
-def other_side(fit: Selection, whole: Floats | float, above: Floats) -> Floats:
-    """The rest of the `whole` for the units that are selected below their thresholds."""
-    below = fit.policy.family.below ^ (False if fit.flipped is None else fit.flipped)
-    return np.where(below, whole - above, above)
+    A summand estimates a quantity times the indicator of being above the threshold. For a unit that
+    is selected below, it is subtracted from `always`: its value if the unit were always above.
+    Robbins's rule has no thresholds, and is scored by (4.1) from its decisions at two counts.
+    """
+    below = selection.policy.family.below
+    if selection.above_one_less is None:
+        above = summand.by_unit(thresholds, len(selection.selected))
+    else:
+        above = summand.rise[0] * selection.above_one_less + summand.rise[1] * (
+            selection.selected != below
+        )
+    return np.where(
+        below ^ (False if selection.flipped is None else selection.flipped), always - above, above
+    )

@@ -13,26 +13,24 @@ from assuremodels.inference.averages import critical
 from assuremodels.inference.welfare import by_posterior
 from assuremodels.procedures import Problem
 
-FITTED = "fitted"
-DEFAULT_RIVALS = ("plugin", "naive", "p<0.05")
-COLUMNS = ["n_selected", "welfare", "welfare_se", "gain", "gain_se", "gain_lower", "gain_upper"]
+FITTED = "fitted"  # the label of the fit's own row
+DEFAULT_COMPARATORS = ("plugin", "naive", "p<0.05")
 Comparator = Analysis | Bools  # a rule, or someone's list of decisions
 
 
-def selection(rival: Comparator) -> Bools:
-    """The units that it selects."""
-    return rival.selection.selected if isinstance(rival, Analysis) else rival
+def selected_by(comparator: Comparator) -> Bools:
+    """Whether each unit is selected by a comparator, be that a fitted rule or a list."""
+    return comparator.selection.selected if isinstance(comparator, Analysis) else comparator
 
 
 def baseline_name(problem: Problem) -> str:
-    """The name of the row that ignores the estimates."""
+    """The label of the row that ignores the estimates: "all", or "lottery" if limits cut it."""
     return "all" if np.all(problem.constraint.chance == 1) else "lottery"
 
 
 def check_comparable(ours: Problem, theirs: Problem, name: str) -> None:
-    """Refuse a rule that was chosen for another problem."""
-    difference = _difference(ours, theirs)
-    if difference:
+    """Refuse to compare with the rule called `name` if it was chosen for another problem."""
+    if difference := _difference(ours, theirs):
         raise DataError(
             f"'{name}' cannot be compared with the other: they have different {difference}. "
             "Fit both to the same rows in the same order, with the same family, select= and "
@@ -41,36 +39,65 @@ def check_comparable(ours: Problem, theirs: Problem, name: str) -> None:
 
 
 def _difference(ours: Problem, theirs: Problem) -> str | None:
+    """Words for the first way in which two problems differ, or None if they are comparable.
+
+    Their covariates and classes of rules may differ: those are what a comparison is about.
+    """
     if ours.family != theirs.family:
         return "families, sources of noise or sides of selection"
     if len(ours.units) != len(theirs.units):
         return f"rows ({len(ours.units):,} and {len(theirs.units):,} used)"
     first, second = _columns(ours.units), _columns(theirs.units)
     for words in first | second:
-        if words not in first or words not in second:
-            return words
-        if not np.allclose(first[words], second[words], rtol=1e-12, atol=0):
+        in_both = words in first and words in second
+        if not (in_both and np.allclose(first[words], second[words], rtol=1e-12, atol=0)):
             return words
     return None if ours.constraint.same_as(theirs.constraint) else "limits"
 
 
 def _columns(units: Units) -> dict[str, Any]:
-    columns = {"rows or estimates": units.y, "standard errors or exposures": units.stated}
-    columns |= {"costs": units.cost, "weights": units.weight} | units.option_columns
-    return columns | ({} if units.noise.cluster is None else {"clusters": units.noise.cluster})
+    """The columns on which comparable problems must agree, under their names in an error."""
+    return {
+        "rows or estimates": units.y,
+        "standard errors or exposures": units.stated,
+        "costs": units.cost,
+        "weights": units.weight,
+        **units.option_columns,
+        **({} if units.noise.cluster is None else {"clusters": units.noise.cluster}),
+    }
+
+
+def default_rules(analysis: Analysis) -> dict[str, Analysis]:
+    """The rules that head every comparison, by label: the fit, and the default comparators."""
+    return {FITTED: analysis} | {name: analysis.comparator(name) for name in DEFAULT_COMPARATORS}
+
+
+def comparison_table(rows: Mapping[str, tuple[float, ...]], reach: float) -> pd.DataFrame:
+    """A table of rules, with intervals for the fit's gains that span `reach` errors on each side.
+
+    Each rule's row has the number selected, its welfare and error, and the gain and its error.
+    """
+    columns = ["n_selected", "welfare", "welfare_se", "gain", "gain_se"]
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="rule"), columns)
+    gain, half_width = table["gain"], reach * table["gain_se"]
+    return table.assign(gain_lower=gain - half_width, gain_upper=gain + half_width)
 
 
 def compare(analysis: Analysis, others: Mapping[str, Comparator], alpha: float) -> pd.DataFrame:
-    """A row for the fit, for each default rule, and for each of `others`: a rule or a list."""
-    errors, own = analysis.variance, analysis.welfare
-    reach, rows = critical(own.freedom, alpha), {FITTED: own}
-    rows |= {name: analysis.comparator(name).welfare for name in DEFAULT_RIVALS}
-    rows[baseline_name(analysis.problem)] = analysis.baseline
+    """Each rule's welfare, and the fit's gain over it with a 1 - `alpha` interval.
+
+    The rows are the fit, the default comparators, the baseline that ignores the estimates, and
+    `others`. One of those that is a list of decisions is scored by the posterior alone.
+    """
+    variance, own = analysis.variance, analysis.welfare
+    estimates = {name: rule.welfare for name, rule in default_rules(analysis).items()}
+    estimates[baseline_name(analysis.problem)] = analysis.baseline
     for name, other in others.items():
-        rows[name] = other.welfare if isinstance(other, Analysis) else by_posterior(errors, other)
-    table = []
-    for row in rows.values():
-        gain, se = own.gain(row, errors)
-        interval = gain - reach * se, gain + reach * se
-        table.append((round(row.selected.sum()), row.value, row.se, gain, se, *interval))
-    return pd.DataFrame(table, index=pd.Index(list(rows), name="rule"), columns=COLUMNS)
+        estimates[name] = (
+            other.welfare if isinstance(other, Analysis) else by_posterior(variance, other)
+        )
+    rows = {
+        name: (round(each.selected.sum()), each.value, each.se, *own.gain(each, variance))
+        for name, each in estimates.items()
+    }
+    return comparison_table(rows, critical(own.freedom, alpha))

@@ -11,19 +11,22 @@ from assuremodels.data import Floats, Labels
 from assuremodels.inference.analysis import Analysis
 from assuremodels.procedures import Problem, Selection
 
-_TAIL = 0.02  # the default scan leaves out costs beyond this share of the estimates, on each side
-_SCANNED = 100
-_HALVINGS = 10  # of the scan's spacing, at each end of a range
+_TAIL = 0.02  # of the estimates, on each side: left out of the default scan, as outliers stretch it
+_SCANNED = 100  # costs in the default scan, each of which takes a refit
+_HALVINGS = 10  # bisections, which place a range's end to a thousandth of the scan's spacing
 
 
 def _differences(analysis: Analysis) -> Floats:
-    """Each unit's cost less the average: exactly zero if all are equal."""
+    """Each unit's cost less the average cost, computed to be exactly zero if all are equal."""
     above_least = analysis.problem.units.cost - analysis.problem.units.cost.min()
     return above_least - above_least.mean()
 
 
 def problem_at(analysis: Analysis, cost: float) -> Problem:
-    """The problem at an average cost. Units keep their differences from the average."""
+    """The fit's problem with its average cost moved to `cost`, which must be possible.
+
+    Units keep their differences from the average.
+    """
     family, moved = analysis.problem.family, cost + _differences(analysis)
     lo, hi = family.mean_range
     if not np.all((lo < moved) & (moved < hi)):
@@ -35,12 +38,17 @@ def problem_at(analysis: Analysis, cost: float) -> Problem:
 
 
 def _refit(analysis: Analysis, problem: Problem) -> Selection:
+    """The selection of the fit's method when it is run afresh on `problem`, at other costs."""
     rule = analysis.local_rule.for_costs(problem.units)
     return analysis.method.build(replace(problem, rule=rule)).fit()
 
 
 def default_costs(analysis: Analysis) -> Floats:
-    """Costs across the range of the estimates: half evenly spaced, and half at their quantiles."""
+    """Costs to scan across the range of the estimates, and the fit's own average cost.
+
+    Half are evenly spaced, and half lie at quantiles of the estimates. Any that would put a unit's
+    cost outside the family's range of means is dropped.
+    """
     family, units = analysis.problem.family, analysis.problem.units
     (lo, hi), differences = family.mean_range, _differences(analysis)
     costs = np.quantile(family.estimate(units), np.linspace(_TAIL, 1 - _TAIL, _SCANNED // 2))
@@ -50,17 +58,20 @@ def default_costs(analysis: Analysis) -> Floats:
 
 
 def cost_path(analysis: Analysis, costs: Floats, labels: Labels) -> pd.DataFrame:
-    """A row for each cost: the refitted parameters, the number selected and (2.6)."""
+    """A row for each of `costs`: the refitted parameters, the number selected and welfare (2.6)."""
     rest = ["n_selected", "welfare_insample", "welfare_insample_se"]
 
     def row(cost: float) -> tuple[dict[str, float], tuple[float, ...]]:
+        """Refit at one cost. Returns the cost with the parameters by name, and the other figures."""
         problem = problem_at(analysis, cost)
-        fit = _refit(analysis, problem)
+        selection = _refit(analysis, problem)
         names = problem.rule.for_costs(problem.units).param_names(labels)
         names = [f"{name} (coef)" if name in ("cost", *rest) else name for name in names]
-        params = dict(zip(names, fit.policy.params, strict=False))  # a flexible prior has none
-        welfare = analysis.paper_estimator(problem).estimate(fit)
-        return {"cost": cost} | params, (int(fit.selected.sum()), *welfare)
+        params = dict(
+            zip(names, selection.policy.params, strict=False)
+        )  # a flexible prior has none
+        welfare = analysis.paper_estimator(problem).estimate(selection)
+        return {"cost": cost} | params, (int(selection.selected.sum()), *welfare)
 
     rows = threads.run(row, list(costs), len(analysis.problem.units), analysis.n_jobs, "Costs")
     params, figures = zip(*rows, strict=True)
@@ -70,13 +81,18 @@ def cost_path(analysis: Analysis, costs: Floats, labels: Labels) -> pd.DataFrame
 def implied_cost(
     analysis: Analysis, given: Callable[[Problem], Selection], costs: Floats
 ) -> pd.DataFrame:
-    """The ranges of cost at which the best rule selects no more units than the given one.
+    """The ranges of cost at which the refitted rule selects no more units than the `given` one.
 
-    A cost justifies nothing if the best rule takes every unit that a ceiling lets it, or if the two
-    select equally many because the ceiling cuts the given one back.
+    `given` maps the problem at any cost to that rule's selection. The `costs` are scanned, and each
+    range's ends are then found by bisection.
     """
 
     def justified(cost: float) -> bool:
+        """Whether, at this cost, the refitted rule is at least as strict as the given one.
+
+        It does not count if the refitted rule takes every unit that a ceiling lets it, or if the
+        two select equally many only because the ceiling cuts the given one back.
+        """
         problem = problem_at(analysis, cost)
         best, other, limit = _refit(analysis, problem), given(problem), problem.constraint
         barred = ~limit.contested | (limit.cost_per_shift == 0) | (limit.price(best.shift) != 0)
@@ -84,6 +100,7 @@ def implied_cost(
         return bool(best.selected.sum() <= most and not np.all(best.selected | barred))
 
     def edge(k: int) -> float:
+        """Bisect for the end of a range between the scanned costs k - 1 and k, which disagree."""
         inside, outside = (costs[k], costs[k - 1]) if verdicts[k] else (costs[k - 1], costs[k])
         for _ in range(_HALVINGS):
             middle = (inside + outside) / 2

@@ -1,4 +1,8 @@
-"""The coefficients' covariance, from the refits that correct welfare."""
+"""The covariance of a rule's coefficients, from the refits on halves that also correct welfare.
+
+A half's coefficients differ from the fit's about as much as the fit's do from the class's best. See
+"Coefficients" in docs/mathematics.md.
+"""
 
 import numpy as np
 from scipy import special
@@ -9,48 +13,59 @@ from assuremodels.data.halves import weights_of
 from assuremodels.inference.analysis import Analysis
 from assuremodels.procedures import Constrained, Objective, Tuned, TunedAtPrice
 
-_MANY = 0.1  # the share of refits on the region's edge from which b counts as unidentified
-# Refits cluster in the fit's own ripple, so their spread understates its distance from the best
-# rule. Calibrated in benchmarks/constants.py.
+# These were set by simulation. benchmarks/constants.py varies SE_INFLATION alone.
+# If more than this share of refits end on the region's edge, the edge and not the data sets their
+# spread, and b counts as unidentified.
+_MANY = 0.1
+# Multiplies a tuned rule's standard errors. Refits cluster around the fit's own chance peak in
+# estimated welfare, so their spread understates its distance from the best rule.
 SE_INFLATION = 1.15
-# For a smoothed search, as in `_widened`: the same, the power on the spread of ASSURE's refits, and
-# the share of their variance that is taken off their squared mean.
-_BETWEEN, _TOWARDS, _NOISE = 0.7, 0.6, 0.25
-_UNBLENDED = 8  # halves
-_HALVES_EACH, _HALVES = 10, (40, 200)  # for correlations: to a parameter, and the least and most
+# A smoothed search's standard error is _SCALE s^(1 - _POWER) S^_POWER, where s is the spread of its
+# own refits, which is too small, and S is that of ASSURE's, which is too large.
+_SCALE, _POWER = 0.7, 0.6
+_NOISE = 0.25  # of the variance of ASSURE's refits: what chance is taken to add to their mean^2
+_ASSURE_REFITS = 8  # few, since they are further searches
+# Correlations need more refits than variances: so many for each parameter, within these bounds.
+_HALVES_EACH, _HALVES = 10, (40, 200)
 
 
 def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
-    """The covariance, NaN where it means nothing, and the reason if any of it is."""
-    fit, params = analysis.selection, analysis.selection.policy.params
+    """The coefficients' covariance and, if any of it is NaN, the reason in words.
+
+    It is the mean outer product of the refits' deviations from the fit, widened for a tuned rule.
+    It is NaN for coefficients that are not identified.
+    """
+    selection, params = analysis.selection, analysis.selection.policy.params
     count = len(params)
     matrix = np.full((count, count), np.nan)
     estimable = analysis.problem.rule.estimable(count) if count else np.zeros(0, dtype=bool)
     if not estimable.any():
         return matrix, "weights on candidates or members have none" if count else None
-    if fit.selected.all() or not fit.selected.any():
+    if selection.selected.all() or not selection.selected.any():
         return matrix, "many rules select all units or none, so b is not identified"
     if np.isnan(params).any():
         return matrix, "under this limit the prior's rule is not in the class"
     if not np.isfinite(params).all():
         return matrix, "the prior has no variance, so b is infinite"
-    if fit.policy.on_edge:
+    if selection.policy.on_edge:
         return matrix, "the optimum is on the edge of the search region"
     refits = analysis.welfare.refits
     assert refits is not None
-    if refits.on_edge.mean() > _MANY:
-        share = f"{refits.on_edge.mean():.0%}"
-        return matrix, f"{share} of refits end on the edge of the region, so b is not identified"
+    if (share := refits.on_edge.mean()) > _MANY:
+        return (
+            matrix,
+            f"{share:.0%} of refits end on the edge of the region, so b is not identified",
+        )
     deviations = refits.params[np.isfinite(refits.params).all(axis=1)] - params
     moved = deviations.any(axis=0)
-    if _is_smoothed(analysis):
+    method, kept = analysis.method, np.flatnonzero(estimable & moved)
+    spread = SE_INFLATION**2 if method.tunes else 1.0
+    if method.tunes and (method.name != "assure" or analysis.binds):  # a smoothed search
         deviations = (
             analysis.stored("scatter", lambda: params + _widened(analysis, deviations)) - params
         )
-    kept = np.flatnonzero(estimable & moved)
-    spread = SE_INFLATION**2 if analysis.method.tunes else 1.0
-    if analysis.refits is None and not _is_smoothed(analysis):
-        spread *= _for_few(deviations) ** 2
+    elif analysis.refits is None:
+        spread *= _student_factor(deviations) ** 2
     matrix[np.ix_(kept, kept)] = spread * (deviations.T @ deviations)[np.ix_(kept, kept)]
     reasons = ["the power is barely identified"] * (not estimable.all())
     if np.any(estimable & ~moved):
@@ -58,28 +73,27 @@ def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
     return matrix / len(deviations), ", and ".join(reasons) or None
 
 
-def _for_few(deviations: Floats) -> float:
-    """What widens an interval for the error in a spread that rests on these pairs of halves."""
+def _student_factor(deviations: Floats) -> float:
+    """The factor that widens a standard error because it rests on few refits.
+
+    It is Student's 97.5% point over the normal's, with a degree of freedom for each pair of halves.
+    """
     return float(special.stdtrit(len(deviations) / 2, 0.025) / special.ndtri(0.025))
 
 
-def _is_smoothed(analysis: Analysis) -> bool:
-    """Whether the search traded bias in b for steadiness, which its own refits cannot show."""
-    method = analysis.method
-    return method.tunes and (method.name != "assure" or analysis.binds)
-
-
 def _widened(analysis: Analysis, deviations: Floats) -> Floats:
-    """A smoothed search's own deviations, scaled to allow for its bias.
+    """The `deviations` of a smoothed search's refits, rescaled to allow for its bias.
 
-    They leave that out. Those of ASSURE's refits hold it, with far more noise than the fit has. The
-    real error lies between the two, and without a constraint grows where they all lean one way.
+    "stable", "cb" and any search under a binding limit accept a bias in b that their own refits
+    share, and so cannot show. ASSURE's refits show it, with far more noise than the fit has. The
+    spread is set between the two. Unless a limit binds, the squared mean deviation of ASSURE's
+    refits is added.
     """
     tuned = Tuned(analysis.problem, Objective(), analysis.method.bounds)
     plain = Constrained(tuned, TunedAtPrice(tuned, Objective()))
-    others = _on_halves(analysis, plain, _UNBLENDED) - analysis.selection.policy.params
+    others = _on_halves(analysis, plain, _ASSURE_REFITS) - analysis.selection.policy.params
     mine, theirs = (np.abs(each).mean(axis=0) * np.sqrt(np.pi / 2) for each in (deviations, others))
-    between = _BETWEEN * _for_few(deviations) * mine ** (1 - _TOWARDS) * theirs**_TOWARDS
+    between = _SCALE * _student_factor(deviations) * mine ** (1 - _POWER) * theirs**_POWER
     bias = np.maximum(others.mean(axis=0) ** 2 - _NOISE * others.var(axis=0), 0)
     sizes = np.sqrt(between**2 + bias * (not analysis.binds))
     own = np.sqrt(np.mean(deviations**2, axis=0))
@@ -87,23 +101,28 @@ def _widened(analysis: Analysis, deviations: Floats) -> Floats:
 
 
 def _on_halves(analysis: Analysis, procedure: Constrained, count: int) -> Floats:
-    """Its parameters on one half from each of so many pairs."""
+    """The parameters that `procedure` finds on the first half of each of `count` random splits."""
     halves, size = analysis.halves, len(analysis.problem.units)
 
     def on_half(pair: int) -> Floats:
+        """The parameters that are refitted on the first half of the split numbered `pair`."""
         return procedure.refit(analysis.selection, weights_of(halves.sides(pair))).policy.params
 
     return np.array(list(threads.run(on_half, range(count), size, analysis.n_jobs, "Coefficients")))
 
 
 def joint_covariance(analysis: Analysis) -> Floats:
-    """The same variances, with correlations from as many refits as a joint test needs."""
+    """The coefficients' covariance for joint tests, with correlations from more refits.
+
+    The variances are those of `covariance`. If the user set the number of refits, none are added.
+    """
     matrix, params = covariance(analysis)[0], analysis.selection.policy.params
     errors = np.sqrt(np.diag(matrix))
     if analysis.refits is not None or np.sum(errors > 0) < 2:
         return matrix
 
     def products() -> Floats:
+        """The cross products of the further refits' deviations from the fit, where finite."""
         count = int(np.clip(_HALVES_EACH * len(params), *_HALVES))
         deviations = _on_halves(analysis, analysis.procedure, count) - params
         deviations = deviations[np.isfinite(deviations).all(axis=1)]

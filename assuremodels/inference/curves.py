@@ -14,8 +14,8 @@ from assuremodels.rules.base import POINTS, Axis
 # The correlations along a curve come from this many signed sums of units, rather than from a
 # units-by-points table. That moves a critical value by about 1%.
 _BUCKETS = 1024
-_TAIL = 0.02  # the share of the units that lie beyond each end of a curve along the cost
-_SIMULATIONS = 4000  # of the curve's error, for critical values
+_TAIL = 0.02  # of the units lie beyond each end of a curve along the cost, to leave out outliers
+_SIMULATIONS = 4000  # of the curve's error: enough that 200 lie beyond a 95% critical value
 _ONE_CURVE = (
     "This rule has no parameters. Its one curve moves the bar for the posterior mean, and needs a "
     "fit without a binding limit. See plot_comparison() instead."
@@ -23,7 +23,7 @@ _ONE_CURVE = (
 
 
 def without_curve(analysis: Analysis) -> str | None:
-    """Why the fit has no curve, if it has none."""
+    """The error message that says why the fit has no welfare curve, or None if it has one."""
     policy = analysis.selection.policy
     if len(policy.params) and np.isfinite(policy.params).all():
         return None
@@ -34,7 +34,11 @@ def without_curve(analysis: Analysis) -> str | None:
 
 
 def axis_of(analysis: Analysis, param: str | int, names: list[str]) -> Axis:
-    """The line through the fit along a parameter or, for a prior that has none, along the cost."""
+    """The line through the fit along which welfare is drawn: that of the parameter `param`.
+
+    A flexible prior has no parameters. Its line raises or lowers the posterior mean that a unit
+    needs, over most of the range of the units' surpluses.
+    """
     policy, problem = analysis.selection.policy, analysis.problem
     if reason := without_curve(analysis):
         raise ValueError(reason)
@@ -51,10 +55,15 @@ def axis_of(analysis: Analysis, param: str | int, names: list[str]) -> Axis:
 def welfare_curve(
     analysis: Analysis, axis: Axis, values: Floats | None, alpha: float
 ) -> pd.DataFrame:
-    """A row for each of `values` along the axis: by default its own, and the fit's."""
+    """The estimated welfare of the fixed rule at each of `values` along `axis`, with bands.
+
+    By default the values are the axis's own and the fit's. The simultaneous band takes its critical
+    value from simulated errors of the whole curve. `near_best` marks the rules whose paired
+    difference from the best is within such a band. See "Bands" in docs/mathematics.md.
+    """
     if values is None:
-        twin = np.abs(axis.values - axis.fitted) <= 1e-9 * np.ptp(axis.values)  # to rounding
-        values = np.union1d(axis.values[~twin], [axis.fitted])
+        duplicate = np.abs(axis.values - axis.fitted) <= 1e-9 * np.ptp(axis.values)  # to rounding
+        values = np.union1d(axis.values[~duplicate], [axis.fitted])
     problem, size = analysis.problem, len(analysis.problem.units)
     averages = analysis.paper_estimator()
     pointwise, rule = averages.critical(alpha), analysis.local_rule
@@ -68,42 +77,55 @@ def welfare_curve(
     # for independent normal estimates.
     by_paper = not (analysis.binds or problem.family.biased)
     as_published = by_paper and problem.family.paper_band and not averages.clusters
-    errors = None if as_published else analysis.variance
-    luck = rng.choice([-1.0, 1.0], size)[np.argsort(problem.units.known_order())]
+    variance = None if as_published else analysis.variance
+    # Random signs stand for the errors in the posterior means, in correlations along the curve.
+    error_signs = rng.choice([-1.0, 1.0], size)[np.argsort(problem.units.known_order())]
 
-    def estimate(fit: Selection) -> tuple[float, float, Floats]:
-        """Welfare, the least that its standard error can be, and each unit's part in its error."""
-        if errors is None or by_paper:
-            summands = averages.summands(fit)
-            least = errors.se(np.array([fit.selected, summands, fit.selected])) if errors else 0.0
+    def estimate(selection: Selection) -> tuple[float, float, Floats]:
+        """A selection's welfare, a floor for its standard error, and each unit's term in its error.
+
+        It is the paper's estimate, unless a limit binds or the family's summand is biased.
+        """
+        if variance is None or by_paper:
+            summands = averages.summands(selection)
+            least = (
+                variance.se(np.array([selection.selected, summands, selection.selected]))
+                if variance
+                else 0.0
+            )
             return averages.mean(summands), least, summands
-        corrections = errors.posterior.corrections(fit)
-        found = WelfareEstimate.of(errors, fit.selected, corrections)
+        corrections = variance.posterior.corrections(selection)
+        found = WelfareEstimate.of(variance, selection.selected, corrections)
         return (
             found.value,
             found.se,
-            corrections[0] + luck * fit.selected * errors.posterior.variance**0.5,
+            corrections[0] + error_signs * selection.selected * variance.posterior.variance**0.5,
         )
 
     def point(value: float) -> tuple[int, float, float, float, np.ndarray, tuple[float, float]]:
+        """The figures for the rule at one `value` on the axis, once it meets the limits.
+
+        They are the number selected, welfare, its standard error, the size of a typical unit's term
+        in that, the terms' signed sums by bucket, and the range that welfare could possibly have.
+        """
         policy = analysis.selection.policy.wrapped(lambda own: RaisedPolicy(own.family, own, value))
         if axis.params:
             policy = RulePolicy(problem.family, rule, params=axis.params(value))
-        fit = Constrained(Fixed(problem, policy)).fit()
-        welfare, least, summands = estimate(fit)
+        selection = Constrained(Fixed(problem, policy)).fit()
+        welfare, least, summands = estimate(selection)
         pieces = averages.deviations(summands)
         length = float(np.sqrt(np.sum(pieces**2)))
         return (
-            int(fit.selected.sum()),
+            int(selection.selected.sum()),
             welfare,
             max(length, least),
             length * float(np.sqrt(np.sum(np.square(np.square(pieces / (length or 1.0)))))),
             np.bincount(buckets, pieces * signs),
-            averages.possible(fit.selected) if analysis.binds else (-np.inf, np.inf),
+            averages.possible(selection.selected) if analysis.binds else (-np.inf, np.inf),
         )
 
     points = threads.run(point, list(values), size, analysis.n_jobs, "Curve")
-    counts, welfare, se, grain, sketch, possible = map(np.array, zip(*points, strict=True))
+    counts, welfare, se, term_size, sketch, possible = map(np.array, zip(*points, strict=True))
     if len(sketch) < sketch.shape[1]:
         # The same covariance from fewer columns. Rounding cannot turn its symmetric root.
         directions, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
@@ -115,7 +137,7 @@ def welfare_curve(
     critical = max(_critical(draws, sketch, alpha), pointwise)
     # Where a few units carry the estimate, too few of them also understate its error. Wilson's
     # interval allows for that, given the size of a typical unit's contribution.
-    slack = critical * np.maximum(grain, np.sqrt(np.mean(averages.weighted_errors**2))) / 2
+    slack = critical * np.maximum(term_size, np.sqrt(np.mean(averages.weighted_errors**2))) / 2
     reach = critical * (np.hypot(se, slack) + slack)
     best = int(np.argmax(welfare))
     gaps = sketch - sketch[best]
@@ -128,7 +150,11 @@ def welfare_curve(
 
 
 def _critical(errors: Floats, sketch: Floats, alpha: float) -> float:
-    """The 1 - alpha quantile of the largest standardised error along the curve."""
+    """The 1 - `alpha` quantile of the largest standardised error along the curve.
+
+    `errors` has a row for each point and a column for each simulation. The length of each row of
+    `sketch` is that point's standard error.
+    """
     spread = np.linalg.norm(sketch, axis=1)
     varies = spread > 0
     largest = np.max(np.abs(errors[varies]) / spread[varies, None], axis=0, initial=0.0)

@@ -1,28 +1,31 @@
 """A selection and its payoff, group by group."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
-from assuremodels.data import Floats, ModelData
+from assuremodels.data import ModelData
 from assuremodels.inference.analysis import Analysis
 
 
 def group_labels(data: ModelData) -> pd.Index | None:
-    """The groups of `by=`, if it was given."""
+    """The labels of the groups of `by=`, under that column's name, or None without groups."""
     return None if data.groups is None else data.groups.rename(data.labels.group)
 
 
 def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
-    """What was needed to keep welfare possible is spread by the weight that each group selects."""
+    """A row for each group of `by=`: its counts, best selected row, shift and estimated payoff.
+
+    The payoffs sum to total welfare. If that was clipped to its possible range, the difference is
+    spread over the groups by the weight that each selects.
+    """
     if (labels := group_labels(data)) is None:
         raise ValueError("by_group() needs groups. Give them after the bar, as in top=1, by=test.")
-    problem, fit, own = analysis.problem, analysis.selection, analysis.welfare
-    units, family, selected = problem.units, problem.family, fit.selected
+    problem, selection, own = analysis.problem, analysis.selection, analysis.welfare
+    units, family, selected = problem.units, problem.family, selection.selected
     group, whole = units.group, units.weight.sum()
-
-    def total(values: Floats) -> np.ndarray:
-        return np.bincount(group, values)
-
+    total = partial(np.bincount, group)  # sums any values within each group
     chosen = total(units.weight * selected)
     payoff = total(units.weight * own.summands)
     payoff += (own.value * whole - payoff.sum()) * chosen / (chosen.sum() or np.inf)
@@ -30,8 +33,13 @@ def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
     shared = units.noise.common * units.weight * selected
     variance += total(shared) ** 2 - total(shared**2)
 
-    merit = family.sign * fit.policy.local.surplus(units) * units.weight / problem.constraint.spend
-    order = np.flatnonzero(selected)[np.argsort(merit[selected], kind="stable")]
+    priority = (
+        family.sign
+        * selection.policy.local.surplus(units)
+        * units.weight
+        / problem.constraint.spend
+    )
+    order = np.flatnonzero(selected)[np.argsort(priority[selected], kind="stable")]
     best = np.full(len(labels), -1)
     np.maximum.at(best, group[order], np.arange(len(order)))
     rows = data.table.index[order].to_flat_index().to_numpy(dtype=object)
@@ -41,7 +49,7 @@ def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
         "n_selected": np.bincount(group[selected], minlength=len(labels)),
         **({"spent": total(units.options["spend"] * selected)} if "spend" in units.options else {}),
         "best": pd.Series(np.append(rows, [None])[best], labels, object),
-        **problem.constraint.shifts(fit.shift),
+        **problem.constraint.shifts(selection.shift),
         "estimate": estimate / np.where(chosen > 0, chosen, np.nan),
         "payoff": payoff,
         "payoff_se": np.sqrt(variance),

@@ -10,34 +10,44 @@ from assuremodels.data import Floats
 from assuremodels.inference.analysis import Analysis
 from assuremodels.priors.belief import Posteriors
 
-_PROBED = 400  # selected units, on which the prior's error is measured
-_SELECTED = 1000  # that a part of the units must have, or its prior could miss a rare kind
-# The most error that its prior may leave in the share, and the units beyond which more do not help.
-_SURE, _AMPLE = 0.02, 500_000
+# These only save time on large samples. benchmarks/constants.py varies none of them.
+_PROBED = 400  # selected units on which the prior's error is measured, under each of many priors
+_SELECTED = 1000  # units that the subsample must select, or its prior could miss a rare kind
+# The subsample's prior serves if it leaves at most this error in the share, or with so many units
+# that fitting all of them would be slow.
+_TOLERATED, _AMPLE = 0.02, 500_000
 
 
 def mistakes(analysis: Analysis) -> tuple[float, float]:
-    """Its expectation and its variance: from the units' own luck, and from the prior's error."""
+    """The mean and variance of the share of selected units that do not pay, computed once."""
     return analysis.stored("mistakes", lambda: _moments(analysis))
 
 
 def _moments(analysis: Analysis) -> tuple[float, float]:
+    """The posterior mean and variance of the share of selected units that do not pay.
+
+    The variance adds that of independent units, given their chances, to that from estimating the
+    prior. With very many units a subsample serves, if it is precise enough.
+    """
     units, rows = analysis.problem.units, np.flatnonzero(analysis.selection.selected)
     if not len(rows):
         return 0.0, 0.0
-    sure = False
-    if (part := analysis.problem.subsample) is not None and part[rows].sum() >= _SELECTED:
-        belief = analysis.problem.posterior_model(part)  # which welfare has fitted already
-        risks, error = _risks(belief.posteriors(units).take(rows[part[rows] > 0]))
-        sure = error <= _SURE or len(units) >= _AMPLE
-    if not sure:
+    enough = False
+    if (subsample := analysis.problem.subsample) is not None and subsample[rows].sum() >= _SELECTED:
+        model = analysis.problem.posterior_model(subsample)  # which welfare has fitted already
+        risks, error = _risks(model.posteriors(units).take(rows[subsample[rows] > 0]))
+        enough = error <= _TOLERATED or len(units) >= _AMPLE
+    if not enough:
         risks, error = _risks(analysis.posterior_model.posteriors(units).take(rows))
-    luck = np.mean(risks * (1 - risks)) / len(risks)
-    return float(risks.mean()), float(luck + error**2) * _clustering(analysis)
+    binomial = np.mean(risks * (1 - risks)) / len(risks)
+    return float(risks.mean()), float(binomial + error**2) * _design_effect(analysis)
 
 
 def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
-    """Each unit's chance of not paying, and the error that the prior leaves in their mean."""
+    """Each unit's chance of not paying, and the standard error of their mean due to the prior.
+
+    That error is measured over other plausible priors, and includes any error that units share.
+    """
     risks, prior = posteriors.risks(), posteriors.prior
     some = posteriors.take(np.argsort(risks)[evenly(len(risks), _PROBED)])
     below = prior.family.below
@@ -48,8 +58,12 @@ def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
     return risks, float(np.hypot(np.std(others, ddof=1), np.subtract(*ends) / 2))
 
 
-def _clustering(analysis: Analysis) -> float:
-    """How many times the variance of a mean of residuals is that of independent ones."""
+def _design_effect(analysis: Analysis) -> float:
+    """The factor, at least 1, by which correlated units inflate the variance of a mean.
+
+    It is measured on the conjugate prior's residuals, by whichever of the clusters and the groups
+    with a shared control gives more.
+    """
     family, units = analysis.problem.family, analysis.problem.units
     if not (kinds := units.noise.correlated):
         return 1.0
@@ -61,7 +75,11 @@ def _clustering(analysis: Analysis) -> float:
 
 
 def mistakes_interval(analysis: Analysis, alpha: float) -> tuple[float, float]:
-    """From a beta distribution with those moments, taken out to whole numbers of units."""
+    """A 1 - `alpha` interval for the share of selected units that do not pay.
+
+    It is that of the beta distribution with the share's mean and variance, widened to whole numbers
+    of units.
+    """
     (mean, variance), count = mistakes(analysis), max(int(analysis.selection.selected.sum()), 1)
     if variance <= 0 or not 0 < mean < 1:
         return mean, mean

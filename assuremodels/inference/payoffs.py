@@ -1,8 +1,9 @@
-"""What a selection pays: the posterior's figure, and a correction that needs no prior.
+"""The terms of the welfare estimate, and the variance of their sum.
 
 With M a unit's posterior mean and S its decision, it pays (M - K) S + (mu - M) S. The first term is
-observed. The second averages zero if the prior is right. ASSURE's summand at the cost M estimates
-it whatever the means are, and can use a wide kernel, whose bias falls on the prior's misfit alone.
+observed. The second averages zero if the prior is right. ASSURE's summand at the cost M, the unit's
+*correction*, estimates it whatever the means are. That can use a wide kernel, whose bias falls on
+the prior's error alone. See "Welfare" in docs/mathematics.md.
 """
 
 from functools import cached_property
@@ -12,25 +13,38 @@ import numpy as np
 from assuremodels._tools.pairs import pairs
 from assuremodels.data import Floats
 from assuremodels.families import Summand, tiled
-from assuremodels.inference.averages import UnitAverages, other_side, summed
+from assuremodels.inference.averages import UnitAverages, summands_at
 from assuremodels.priors.belief import PosteriorModel
 from assuremodels.procedures import Selection
 
-_WIDTH = 2.7  # times n^(-1/5): the kernel's width, in standard errors
+# These were set by simulation. benchmarks/constants.py varies the two public ones.
+# The correction's kernel width in standard errors, times n^(-1/5). It can be wider than the
+# paper's, since its bias falls only on the prior's error.
+_BANDWIDTH = 2.7
+# Multiplies the variance from estimating the prior, which is computed as if the prior were normal
+# and had only two parameters.
+PRIOR_ERROR = 1.5
+# A sum of m effective terms has heavy tails if m is small, so its variance is multiplied by 1 +
+# HEAVY_TAILS / m.
+HEAVY_TAILS = 1.5
+# A working correlation that downweights large clusters when the noise's correlation is estimated,
+# since their many pairs are not independent evidence.
+_WORKING_CORRELATION = 0.3
 
 
 class PosteriorPayoffs:
-    """A problem's units under a belief about their means.
+    """What each unit is expected to pay under a posterior `model`, and corrections to that.
 
     Attributes
     ----------
     mean, variance
-        Of each unit's posterior.
+        The mean M and the variance of each unit's posterior.
     surplus
-        Each unit's expected payoff.
-    centre, spread, noise
-        Each unit's prior mean and standard deviation, and the noise in the estimate that the prior
-        `sees`.
+        Each unit's expected payoff if selected: M - K, or K - M when selecting below.
+    centre, spread
+        Each unit's prior mean and standard deviation.
+    estimates, noise
+        The estimates as the prior reads them, which `shared=` adjusts, and their standard errors.
     """
 
     def __init__(self, averages: UnitAverages, belief: PosteriorModel) -> None:
@@ -38,17 +52,18 @@ class PosteriorPayoffs:
         prior, seen = belief.prior, belief.seen(self.units)
         self.mean, self.variance = prior.posterior_mean(seen), prior.posterior_sd(seen) ** 2
         self.centre, self.spread, self.noise = prior.moments(seen)
-        self.sees = self.family.estimate(seen)
+        self.estimates = self.family.estimate(seen)
         self.surplus = self.family.sign * (self.mean - self.units.cost)
 
     @cached_property
     def _summands(self) -> tuple[Summand, Summand]:
-        """For (mu - M) a and for a, where a is the chance of being above a blurred threshold.
+        """Summands for (mu - M) a and for a, where a is the kernel's smoothed decision.
 
-        A count's kernel takes its width from the cost, and that must not follow the count. So the
-        summand is built at the prior mean, and then moved to M: it is linear in the cost.
+        A count's kernel takes its width from the cost, which must not depend on the count. So the
+        summand is built at the prior mean, and then moved to M. It is linear in the cost, with the
+        slope -a, which a difference between two costs gives exactly.
         """
-        width, step = _WIDTH * len(self.units) ** -0.2, self.noise
+        width, step = _BANDWIDTH * len(self.units) ** -0.2, self.noise
         base, lower = (
             self.family.smooth_summand(self.units.at_cost(self.centre - k * step), width)
             for k in (0, 1)
@@ -60,47 +75,50 @@ class PosteriorPayoffs:
 
     @cached_property
     def _extrapolated(self) -> list[Summand]:
-        """Twice each summand less the same at twice the blur's variance, which cancels its bias."""
+        """The summands for (mu - M) a and for a, with the kernel's leading bias removed.
+
+        This is Richardson's extrapolation: twice each summand, less its value under a kernel of
+        twice the variance.
+        """
         return [
             each.times(2.0).plus(each.sharpened(0.5**0.5).times(-1.0)) for each in self._summands
         ]
 
-    def corrections(self, fit: Selection, thresholds: Floats | None = None) -> Floats:
-        """Two rows: each unit's correction, and its chance of selection under the kernel.
+    def corrections(self, selection: Selection, thresholds: Floats | None = None) -> Floats:
+        """Two rows: each unit's estimate of (mu - M) a, and its smoothed decision a.
 
-        They hold for units whose own estimates had no part in choosing the rule. Under a limit they
-        are taken at the bar that each unit must beat, given the others.
+        They are unbiased only for units whose own estimates had no part in choosing the rule. By
+        default they are taken at the threshold that each unit must pass, given the other units.
         """
-        thresholds = fit.effective_thresholds if thresholds is None else thresholds
+        thresholds = selection.effective_thresholds if thresholds is None else thresholds
         thresholds = self.family.between_counts(thresholds, self.units.scale)
-        error, chance = self._extrapolated if fit.above_one_less is None else self._summands
+        error, chance = self._extrapolated if selection.above_one_less is None else self._summands
         residual = self.family.unbiased(self.units) - self.mean
-        correction = other_side(fit, residual, summed(error, fit, thresholds)) * self.family.sign
-        return np.array([correction, other_side(fit, 1.0, summed(chance, fit, thresholds))])
-
-
-# A multiple of the variance from the prior's own error, and what is added where few units carry the
-# estimate, as a share of its variance times their number. Both were set by simulation.
-PRIOR_ERROR, HEAVY_TAILS = 1.5, 1.5
-_CROWDING = 0.3  # how soon a cluster's further units stop adding to what it says of the correlation
+        correction = self.family.sign * summands_at(error, selection, thresholds, residual)
+        return np.array([correction, summands_at(chance, selection, thresholds, 1.0)])
 
 
 class WelfareVariance:
-    """Its methods take `parts`, which for a gain are the differences between two selections'.
+    """The variance of the error in a welfare estimate, with the units' true means held fixed.
 
-    Those are three rows: each unit's decision, its estimated payoff, and its chance of selection
-    under the correction's kernel. Intervals are Student's, with `freedom` degrees of freedom: one
-    less than the clusters, whatever their sizes, since all of them inform the correlation.
+    Its methods take `parts`, three rows with a column for each unit: the decision S, the estimated
+    payoff, and the smoothed decision a. For one selection's gain over another, pass the difference
+    of their parts.
+
+    Attributes
+    ----------
+    noise
+        Each estimate's standard error.
+    freedom
+        The degrees of freedom of intervals. With `cluster=` they are the clusters less one,
+        whatever their sizes, since all of them inform the noise's correlation.
     """
 
     def __init__(self, posterior: PosteriorPayoffs) -> None:
-        self.posterior, self.units, self.share = (
-            posterior,
-            posterior.units,
-            posterior.averages.share,
-        )
+        self.posterior, self.units = posterior, posterior.units
+        self.share = posterior.averages.share
         # A count's noise follows its mean, which the prior may have shrunk too far.
-        means = posterior.mean, (posterior.mean + posterior.sees) / 2
+        means = posterior.mean, (posterior.mean + posterior.estimates) / 2
         variances = (posterior.family.error_variance(mean, self.units.scale) for mean in means)
         self.noise = np.sqrt(np.maximum(*variances))
         self.freedom = (
@@ -110,14 +128,14 @@ class WelfareVariance:
         self._shrinkage = posterior.noise**2 / self._total
 
     def corrections(self, parts: Floats) -> Floats:
-        """What each unit's estimated payoff adds to the posterior's figure."""
+        """Each unit's correction: its estimated payoff in `parts` less the posterior's figure."""
         return parts[1] - self.posterior.surplus * parts[0]
 
     def by_unit(self, parts: Floats) -> Floats:
-        """Each unit's own part in the variance: its unknown mean's, and its correction's.
+        """Each unit's own term in the variance: from its unknown mean, and from its correction.
 
-        The corrections' squares miss what did not happen to occur, such as a rare event. So if they
-        fall short of what the noise implies, they are averaged with that.
+        The squared corrections miss what did not happen to occur, such as a rare event. So if they
+        fall short of what the noise implies, the two are averaged.
         """
         (selected, _, chance), residual = parts, self._shrinkage * self.noise**2
         seen, implied = self.corrections(parts) ** 2, chance**2 * residual
@@ -125,27 +143,43 @@ class WelfareVariance:
         return self.share**2 * (correction + selected**2 * self.posterior.variance)
 
     def se(self, parts: Floats) -> float:
-        """The standard error. A sum over few units has heavy tails, and is widened for them."""
+        """The standard error of the welfare estimate, or of the gain, that has these `parts`.
+
+        It adds the units' own variances, that from estimating the prior, the covariances between
+        units, and the square of any bias that the data cannot reveal. A sum over few units has
+        heavy tails, and is widened for them.
+        """
         uncorrected, own = self.share * (parts[0] - parts[2]), self.by_unit(parts)
         widening = 1 + HEAVY_TAILS * np.sum((own / (own.sum() or 1.0)) ** 2)
-        variance = widening * (own.sum() + PRIOR_ERROR * self._in_prior(uncorrected))
+        variance = widening * (own.sum() + PRIOR_ERROR * self._prior_variance(uncorrected))
         bias = np.abs(uncorrected) @ (self.noise * self.posterior.family.unknowable(self.units))
-        return float(np.sqrt(variance + self._together(parts) + bias**2))
+        return float(np.sqrt(variance + self._covariances(parts) + bias**2))
 
     def of_plain_mean(self, parts: Floats) -> float:
-        """The standard error for decisions that ignore the estimates, which is the noise's own."""
-        noise = self.posterior.family.error_variance(self.posterior.mean, self.units.stated)
-        return float(np.sqrt((self.share * parts[0]) ** 2 @ noise + self._together(parts)))
+        """The standard error of welfare for decisions that ignore the estimates.
 
-    def _in_prior(self, uncorrected: Floats) -> float:
-        """The variance from errors in a normal prior's mean and variance, by the delta method."""
+        That welfare is a plain mean of the selected units' Y - K, so only their noise counts.
+        """
+        noise = self.posterior.family.error_variance(self.posterior.mean, self.units.stated)
+        return float(np.sqrt((self.share * parts[0]) ** 2 @ noise + self._covariances(parts)))
+
+    def _prior_variance(self, uncorrected: Floats) -> float:
+        """The variance that estimating the prior adds to welfare, by the delta method.
+
+        The prior is taken as normal, with errors in its mean and variance. They matter only through
+        `uncorrected`: each unit's weighted S - a, the part of its decision that rests on the prior.
+        """
         posterior, relative = self.posterior, self._total.min() / self._total
         by_centre = (uncorrected @ self._shrinkage) ** 2 / np.sum(1 / self._total)
-        by_spread = uncorrected @ ((posterior.sees - posterior.mean) * relative)
+        by_spread = uncorrected @ ((posterior.estimates - posterior.mean) * relative)
         return float(by_centre + 2 * by_spread**2 / (relative @ relative))
 
-    def _together(self, parts: Floats) -> float:
-        """The covariances between units."""
+    def _covariances(self, parts: Floats) -> float:
+        """The sum of the covariances between different units' errors in a welfare estimate.
+
+        They come from what the family estimates from all units, from competing within a group, from
+        a shared control, and from clusters. None of the last three may be negative.
+        """
         posterior, units, amounts = self.posterior, self.units, self.share * parts[0]
         curses = amounts * posterior.averages.payoffs - self.share * parts[1]
         errors = self.share * self.corrections(parts)
@@ -164,16 +198,17 @@ class WelfareVariance:
 
     @cached_property
     def _correlation(self) -> float:
-        """Of the noise within clusters, if all that their estimates have in common is noise.
+        """The correlation of the noise within clusters, if all that their residuals share is noise.
 
-        It is raised by its standard error, since a prior's mean can absorb a large cluster's shock.
+        It is estimated from products of pairs, and raised by its standard error, since the prior's
+        mean can absorb a large cluster's shock.
         """
         posterior, codes, width = self.posterior, self.units.noise.cluster, np.sqrt(self._total)
         assert codes is not None
         residuals = (posterior.family.unbiased(self.units) - posterior.centre) / width
         loading = posterior.noise / width
         mass = np.bincount(codes, loading**2)[codes]
-        weight = loading / np.sqrt(mass * (1 + _CROWDING * mass))
+        weight = loading / np.sqrt(mass * (1 + _WORKING_CORRELATION * mass))
         found, most = (pairs(codes, weight * v) for v in (residuals - residuals.mean(), loading))
         found = max(found * (1 + 1 / codes.max()), 0.0) + np.sqrt(2 * abs(pairs(codes, weight**2)))
         return float(min(found / most, 1.0)) if most > 1e-9 else 0.0

@@ -11,46 +11,50 @@ from assuremodels.inference.ranks import ranks
 from assuremodels.inference.robust import robust_intervals
 from assuremodels.priors.auto.mixed import Mixed
 
-_FIGURES, _RANKS = (
-    ["mean", "sd", "lower", "upper", "prob_pays"],
-    ["rank", "rank_lower", "rank_upper"],
-)
-_TOLERANCE = 1e-5  # of an interval's end, in posterior standard deviations
+_FIGURES = ["mean", "sd", "lower", "upper", "prob_pays"]
+_TOLERANCE = 1e-5  # of an interval's end, in posterior standard deviations: finer than is printed
 
 
 def _figures(family: Family, distribution: Mixed, alpha: float) -> Floats:
+    """The rows of `_FIGURES` for some units' distributions, with 1 - `alpha` intervals."""
     lower, upper = distribution.interval(alpha, _TOLERANCE)
     pays = distribution.pays(family.below)
     return np.array([distribution.mean(), distribution.std(), lower, upper, pays])
 
 
 def _on_rows(data: ModelData, names: list[str], table: Floats) -> pd.DataFrame:
+    """A frame on all rows of the user's data, from a `table` with a row for each of `names`."""
     columns = {name: data.on_rows(row, name).array for name, row in zip(names, table, strict=True)}
     return pd.DataFrame(columns, index=data.index, copy=False)
 
 
 def robust_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.DataFrame:
-    problem = analysis.problem
-    return _on_rows(data, ["mean", "lower", "upper"], robust_intervals(problem, alpha))
+    """Each row's linearly shrunk mean, and an interval that needs no prior to be right."""
+    return _on_rows(data, ["mean", "lower", "upper"], robust_intervals(analysis.problem, alpha))
 
 
 def posterior_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.DataFrame:
+    """Each row's posterior mean, spread, interval and chance of paying, and its rank.
+
+    A row that has no estimate gets the prior's figures, and no rank.
+    """
     family, units = analysis.problem.family, analysis.problem.units
     posteriors, rng = (
         analysis.posterior_model.posteriors(units),
         np.random.default_rng(analysis.seed),
     )
-    blocks_of = posteriors.prior.blocks
 
     def figures(block: slice) -> Floats:
+        """The posterior's figures for one block of the units, which is few enough to hold at once."""
         return _figures(family, posteriors.of(block), alpha)
 
     def draw(rows: Ints, count: int) -> Floats:
-        parts = (rows[block] for block in blocks_of(len(rows)))
+        """`count` posterior draws, as rows, of the payoffs of the units at the positions `rows`."""
+        parts = (rows[block] for block in posteriors.prior.blocks(len(rows)))
         means = [posteriors.of(part).rvs((count, len(part)), random_state=rng) for part in parts]
         return family.sign * (np.hstack(means) - units.cost[rows])
 
-    blocks = blocks_of(len(units))
+    blocks = posteriors.prior.blocks(len(units))
     table = np.hstack(list(threads.run(figures, blocks, blocks[0].stop, analysis.n_jobs, "Units")))
     surplus = family.sign * (table[[0, 3, 2] if family.below else [0, 2, 3]] - units.cost)
     places = ranks(units.group, units.known_order(), surplus, draw, alpha)
@@ -59,6 +63,6 @@ def posterior_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.Dat
         rows, blank = data.unmeasured
         for block, prior in analysis.posterior_model.before(blank, units):
             frame.iloc[rows[block]] = _figures(family, prior, alpha).T
-    for name, row in zip(_RANKS, places, strict=True):
+    for name, row in zip(["rank", "rank_lower", "rank_upper"], places, strict=True):
         frame[name] = row if data.used.all() else data.on_rows(row, name).array
     return frame

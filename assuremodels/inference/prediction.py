@@ -12,14 +12,18 @@ from assuremodels.inference.analysis import Analysis
 from assuremodels.procedures import check_rows
 from assuremodels.procedures.gated import gated_for_new
 
-_PROBES = 5
-_SAME = 1e-4  # in standard errors: far above what breaks a tie
+_PROBES = 5  # fitted units on which a user's function is tried again: few, since it may be slow
+_SAME = 1e-4  # standard errors between thresholds that count as equal: far above what breaks a tie
 
 
 def predict(
     data: ModelData, analysis: Analysis, new: Any, which: str, scope: Mapping[str, Any]
 ) -> pd.Series:
-    """The decision, threshold or posterior mean of each row of `new`."""
+    """The decision, threshold or posterior mean, as `which` says, of each row of `new`.
+
+    Under limits within groups, the new rows compete among themselves for new shifts. Otherwise they
+    face the fit's shift. `scope` holds the caller's variables, which the formula may name.
+    """
     problem, policy, constraint = (
         analysis.problem,
         analysis.selection.policy,
@@ -29,8 +33,7 @@ def predict(
     units, index, complete = data.new_rows(new, scope, estimates, bool(constraint.sums))
     if not len(units):
         return spread(np.zeros(0, bool if which == "selected" else float), complete, index, which)
-    labels = index if complete.all() else index[complete]
-    check_rows(units, data, labels, problem.family)
+    check_rows(units, data, index if complete.all() else index[complete], problem.family)
     units = problem.family.like(units, problem.units)
     if policy.prior is not None and which == "posterior_mean":
         return spread(policy.prior.posterior_mean(policy.seen(units)), complete, index, which)
@@ -41,24 +44,30 @@ def predict(
         policy = gated_for_new(problem, analysis.selection, policy)
         (limits := constraint.for_new(units, analysis.selection.shift)).check(data.labels)
         taken = limits.allocate(policy.surplus(units), None, policy.admits(units))
-        if which == "selected":
-            return spread(taken.selected, complete, index, which)
-        return spread(policy.thresholds(units, taken.extra), complete, index, which)
-    extra = constraint.extra(units, analysis.selection.shift) if analysis.binds else 0.0
-    if which == "selected":
-        return spread(policy.decide(units, extra).selected, complete, index, which)
-    return spread(policy.thresholds(units, extra), complete, index, which)
+        values = taken.selected if which == "selected" else policy.thresholds(units, taken.extra)
+    else:
+        extra = constraint.extra(units, analysis.selection.shift) if analysis.binds else 0.0
+        values = (
+            policy.decide(units, extra).selected
+            if which == "selected"
+            else policy.thresholds(units, extra)
+        )
+    return spread(values, complete, index, which)
 
 
 def _check_unchanged(analysis: Analysis) -> None:
-    """Refuse a user's function that does not give a few fitted units their fitted thresholds."""
-    problem, fit = analysis.problem, analysis.selection
-    rows = np.flatnonzero(np.isfinite(fit.thresholds))
+    """Refuse a user's rule whose function no longer gives the fitted units their thresholds.
+
+    It is tried on a few of them, which shows if it reads other units or a variable that has
+    changed.
+    """
+    problem, selection = analysis.problem, analysis.selection
+    rows = np.flatnonzero(np.isfinite(selection.thresholds))
     if not len(rows := rows[:: len(rows) // _PROBES + 1]):
         return
     units = problem.units.take(rows)
-    again = fit.policy.thresholds(units, problem.constraint.price(fit.shift)[rows])
-    if np.any(np.abs(again - fit.thresholds[rows]) > _SAME * problem.family.noise(units)):
+    again = selection.policy.thresholds(units, problem.constraint.price(selection.shift)[rows])
+    if np.any(np.abs(again - selection.thresholds[rows]) > _SAME * problem.family.noise(units)):
         raise FormulaError(
             "The rule's function cannot be applied to new rows: it depends on other units, or on "
             "a variable that has changed since the fit."

@@ -11,20 +11,22 @@ from scipy import special
 
 from assuremodels.data import Floats, Ints
 
-_SMALL = 500  # the largest group whose ranks are simulated
-_DRAWS = (200, 2000)  # the fewest and the most, for such a group
-_POOLED = (4, 100)  # the same for a larger group, in pairs
-_WORK = 4_000_000  # draws of all units together, where that falls within those limits
-_AT_ONCE = 500_000  # draws
+# These trade Monte Carlo error for time and memory. benchmarks/constants.py varies none of them.
+_SMALL = 500  # the largest group whose ranks are simulated: beyond, a rank is about normal
+_DRAWS = (200, 2000)  # the fewest and the most draws of each unit in such a group
+_POOLED = (4, 100)  # pairs of draws of each unit in a larger group: few, as all units' are pooled
+_WORK = 4_000_000  # draws of all units together, where that falls within those bounds
+_AT_ONCE = 500_000  # draws that are held in memory together
 
 Draw = Callable[[Ints, int], Floats]  # so many draws, as rows, of these units' surpluses
 
 
 def ranks(group: Ints, order: Ints, surplus: Floats, draw: Draw, alpha: float) -> Ints:
-    """Rows of ranks and of their intervals' ends.
+    """Three rows: each unit's rank in its `group`, and the ends of a 1 - `alpha` interval for it.
 
-    `surplus` has rows of posterior means, and of their intervals' lower and upper ends. Units are
-    drawn in the given `order`, which also breaks ties.
+    `surplus` has rows of posterior mean payoffs, and of their intervals' lower and upper ends.
+    `draw` simulates payoffs from the posterior. Units are drawn in the given `order`, which also
+    breaks ties.
     """
     order, sizes = order[np.argsort(group[order], kind="stable")], np.bincount(group)
     found, starts = np.empty((3, len(group)), dtype=np.intp), np.cumsum(sizes) - sizes
@@ -47,7 +49,10 @@ def ranks(group: Ints, order: Ints, surplus: Floats, draw: Draw, alpha: float) -
 
 
 def _places(values: Floats, kind: Any = None) -> Ints:
-    """The rank of each along the last axis, from 1 for the greatest."""
+    """The rank of each of `values` along the last axis, from 1 for the greatest.
+
+    `kind` is NumPy's sorting algorithm: "stable" breaks ties by position.
+    """
     places = np.empty(values.shape, dtype=np.intp)
     steps = np.arange(1, values.shape[-1] + 1)
     np.put_along_axis(places, np.argsort(-values, axis=-1, kind=kind), steps, axis=-1)
@@ -55,13 +60,16 @@ def _places(values: Floats, kind: Any = None) -> Ints:
 
 
 def _counted(surplus: Floats, draws: Floats, alpha: float) -> Floats:
-    """The intervals in a large group, from the number of other units that lie above a point.
+    """Intervals for ranks in a large group, from the number of other units above a point.
 
-    If each does with chance p, that number has the mean sum(p) and the variance sum(p (1 - p)),
-    which is the further number of units for which the greater of two draws does.
+    If each other unit is above with chance p, that number has the mean sum(p) and the variance
+    sum(p (1 - p)). The variance is estimated as the further number of units for which the greater
+    of two `draws` is above. It is combined with the change in rank at each end of the unit's own
+    interval, which are the last two rows of `surplus`.
     """
 
     def above(values: Floats, points: Floats) -> Floats:
+        """The mean number of other units whose draws, in `values`, exceed each unit's `points`."""
         pooled, order = np.sort(values, axis=None), np.argsort(points, axis=-1)
         counts = np.empty(points.shape)
         found = np.searchsorted(pooled, np.take_along_axis(points, order, -1), side="right")

@@ -9,18 +9,27 @@ from assuremodels.errors import DataError
 from assuremodels.families import check_independent
 from assuremodels.procedures import Problem
 
+# These decide only what is refused, and never a figure. They are wide, to catch a change of units
+# and not a real change in the means.
 _APART = 3.0  # standard deviations of the estimates, between the two measurements' averages
-_WIDER = 20.0  # times the estimates' standard deviation
-_RISE = (1.25, 2.0)  # from the rates' average to whole numbers': the least and the most tolerated
+_WIDER = 20.0  # the later values' standard deviation, as a multiple of the estimates'
+# Whole numbers are taken for counts if their average has moved half way, in logs, from the average
+# rate to the average count. The ratio that this asks for is kept within these bounds.
+_RISE = (1.25, 2.0)
 _EVENTS = 10  # with fewer, chance alone can move the average that far
 _LOPSIDED = 5.0  # times as likely to be measured again on one side of the decision
-_SURE = 4.0  # standard errors
+_SURE = 4.0  # standard errors that a difference must reach, so that chance almost never refuses
 
 
 def check_later(
     problem: Problem, selected: Bools, later: Floats, unmatched: Floats | None, check_noise: bool
 ) -> None:
-    """`unmatched` has the values in the order given, if their labels changed it."""
+    """Refuse `later` values that cannot score the selection, with an error that says why.
+
+    They may be in other units, share the estimates' noise, be matched to the wrong rows, or cover
+    one side of the decision alone. `unmatched` has the values in the order given, if matching them
+    by label changed it.
+    """
     family, units, seen = problem.family, problem.units, np.isfinite(later)
     rates, (low, high), values = family.estimate(units), family.mean_range, later[seen]
     rate, count = rates[seen].mean(), units.y[seen].mean()
@@ -44,7 +53,11 @@ def check_later(
 
 
 def _like_counts(values: Floats, rate: float, count: float) -> bool:
-    """Whether they are whole numbers, and off from the average rate towards the average count."""
+    """Whether `values` look like counts where rates were wanted.
+
+    They do if they are whole numbers whose average lies well away from the fitted units' average
+    `rate`, on the side of their average `count`.
+    """
     if np.any(values % 1) or rate == count or values.sum() < _EVENTS:
         return False
     exposure, ratio = np.log([count / rate, values.mean() / rate])
@@ -52,12 +65,19 @@ def _like_counts(values: Floats, rate: float, count: float) -> bool:
 
 
 def _agreement(values: Floats, rates: Floats) -> float:
-    """The rank correlation, in standard errors of the difference of two."""
+    """Spearman's correlation of `values` with `rates`, times sqrt(n / 2).
+
+    The difference of two such figures is then in about its own standard errors.
+    """
     pairs = pd.DataFrame({"values": values, "rates": rates}).dropna()
     return float(np.nan_to_num(pairs.corr("spearman").iat[0, 1]) * np.sqrt(len(pairs) / 2))
 
 
 def _check_follow_up(selected: Bools, seen: Bools) -> None:
+    """Refuse a second measurement that covers selected and other units very unequally.
+
+    `seen` marks the units that have one. The gap must be both large and far beyond chance.
+    """
     if seen.all() or selected.all() or not selected.any():
         return
     shares = seen[selected].mean(), seen[~selected].mean()

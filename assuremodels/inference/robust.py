@@ -14,18 +14,21 @@ from assuremodels.families import working_moments
 from assuremodels.priors.weighted import WeightedRows, cross_products, solve
 from assuremodels.procedures import Problem
 
-_SPACING = 0.1  # in the log of the second moment, between exact critical values
-_POINTS, _ZOOMS = 11, 6  # in the search for the worst distribution
-_BEYOND = 7.0  # a bias this far past the critical value is missed for certain
+# The first four set numerical accuracy alone. benchmarks/constants.py varies none of these numbers.
+_SPACING = 0.1  # in the log of the second moment, between the critical values that are solved for
+_POINTS, _ZOOMS = 11, 6  # a grid for the worst distribution, and the times that it shrinks to 1/5
+_BEYOND = 7.0  # standard errors: a bias this far past the critical value is missed for certain
 # If the regression absorbs more than this share of the noise, as with a few very precise units or
 # many categories, the moments fail. Each unit is then predicted from the others alone.
 _ABSORBED = 0.15
 
 
 def _worst_miss(critical: Floats, second: Floats, kurtosis: float) -> Floats:
-    """The greatest chance of a miss. It puts |b| on two points, of which the far one is sought.
+    """The greatest chance that an interval of half-width `critical` misses the true mean.
 
-    The near one is 0, or as low as the kurtosis allows.
+    The greatest is over all distributions of the bias b with this `second` moment and `kurtosis`.
+    The worst puts |b| on two points. The far one is found on ever finer grids, and the near one is
+    0, or as low as the kurtosis allows.
     """
     critical, second = critical[:, None], second[:, None]
     lo, hi = np.sqrt(second), np.maximum(np.sqrt(second), critical) + _BEYOND
@@ -43,12 +46,16 @@ def _worst_miss(critical: Floats, second: Floats, kurtosis: float) -> Floats:
 
 
 def critical_values(second: Floats, kurtosis: float, alpha: float) -> Floats:
-    """For each second moment of the bias. They are smooth in it, so a few solves serve all."""
+    """The half-width, in standard errors, that covers 1 - `alpha` for each `second` moment of bias.
+
+    It is smooth in that moment, so it is solved on a grid and interpolated by a cubic spline.
+    """
     logs = np.log(second)
     knots = _SPACING * np.arange(logs.min() // _SPACING - 2, logs.max() // _SPACING + 4)
     moments, sizes = np.exp(knots), np.sqrt(1 + np.exp(knots))
 
     def slack(critical: Floats, rows: Ints) -> Floats:
+        """How far below `alpha` the worst chance of a miss is, in normal quantiles, at some knots."""
         missed = _worst_miss(np.maximum(critical, 0), moments[rows], kurtosis)
         return special.ndtri(alpha) - special.ndtri(missed)
 
@@ -57,7 +64,12 @@ def critical_values(second: Floats, kurtosis: float, alpha: float) -> Floats:
 
 
 def robust_intervals(problem: Problem, alpha: float) -> Floats:
-    """Rows of their centres and ends. A count's noise is that at the mean of all units."""
+    """Three rows: each unit's linearly shrunk estimate, and the ends of its robust interval.
+
+    Estimates are shrunk to their regression on the covariates. The true means' second and fourth
+    moments about that are estimated from the residuals, with that paper's floors for small samples.
+    A count's noise is taken at the mean of all units.
+    """
     family, units = problem.family, problem.units
     y, exposure = family.unbiased(units), family.exposure(units.scale)
     mean = np.full(len(y), np.average(y, weights=exposure))

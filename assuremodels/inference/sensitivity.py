@@ -1,7 +1,8 @@
-"""What the same selection pays if the noise is greater than was stated.
+"""How far a fit depends on the stated noise: on its size, and on a few very noisy units.
 
 By Tweedie's formula, what a posterior takes off an estimate is proportional to the noise's
-variance. By Stein's identity so is the rest of the winner's curse.
+variance. By Stein's identity so is the rest of the winner's curse. So the welfare of the same
+selection under greater noise needs no refit.
 """
 
 import numpy as np
@@ -11,18 +12,30 @@ import scipy
 from assuremodels.data import Floats, Ints
 from assuremodels.inference.analysis import Analysis
 
-_BEYOND_BELIEF = 10.0  # times the stated noise, as the summary says in words
+_LARGEST_FACTOR = 10.0  # times the stated noise: where the search stops, as the summary says
+# The rest decide only whether the summary has a note. benchmarks/constants.py varies none of them.
+_NAMED = 5  # the most units that are examined and named, since each takes a refit
+# A unit is worth leaving out if its noise is above so many times the median, and above this share
+# of the root of n times the median, below which the other units' noise drowns it.
+_NOISY, _ROOT_SHARE = 4.0, 0.1
+_CHANGED = 0.1  # the share of the units whose decisions must then change, for that to matter
+_DOMINANT = 10.0  # times the median: what a unit must add to welfare's error to be named
+_FEW = 0.05  # at most this share of the units may hold half of that error's variance
+_ABSENT = 1e-12  # the weight of a unit that is left out: not 0, so no coefficient loses its data
 
 
 def _further_curse(analysis: Analysis, factor: float) -> Floats:
-    """What each unit's estimated payoff loses at `factor` times the noise."""
+    """What each unit's estimated payoff loses if the noise is `factor` times the stated size.
+
+    The winner's curse that was removed from the unit's raw payoff is scaled up.
+    """
     averages, own = analysis.averages, analysis.welfare
     ratios = averages.family.curse_ratio(averages.units, factor)
     return (ratios - 1) * (averages.payoffs * own.selected - own.summands)
 
 
 def sensitivity(analysis: Analysis, factors: Floats) -> pd.DataFrame:
-    """A row for each factor by which the true standard errors exceed the stated ones."""
+    """The selection's welfare and its error, for each factor by which the noise is understated."""
     if factors.min() <= 0:
         raise ValueError(
             "factors must be positive: 1.25 makes each standard error a quarter larger."
@@ -36,40 +49,39 @@ def sensitivity(analysis: Analysis, factors: Floats) -> pd.DataFrame:
 
 
 def break_even(analysis: Analysis, against: float) -> float:
-    """The factor at which welfare falls to `against`: 1 if it is no higher, or infinity."""
+    """The factor on the stated noise at which the selection's welfare falls to `against`.
+
+    It is 1 if welfare is no higher already, and infinite if it lies beyond `_LARGEST_FACTOR`.
+    """
 
     def surplus(square: float) -> float:  # a straight line, but for binomial counts
+        """Welfare less `against`, when the noise's variance is `square` times the stated one."""
         lost = analysis.averages.mean(_further_curse(analysis, square**0.5))
         return analysis.welfare.value - lost - against
 
     if analysis.welfare.value <= against:
         return 1.0
-    if surplus(_BEYOND_BELIEF**2) > 0:
+    if surplus(_LARGEST_FACTOR**2) > 0:
         return np.inf
-    return scipy.optimize.brentq(surplus, 1, _BEYOND_BELIEF**2, xtol=1e-4) ** 0.5
-
-
-_NAMED = 5  # the most units that are examined and named
-_NOISY = 4.0  # times the median noise: a unit that is worth leaving out
-_HEARD = 0.1  # and times the root of their number, or the others' noise drowns it
-_SWAYED = 0.1  # the share of other units whose decisions must change, for that to matter
-_LOUD = 10.0  # times the median noise: what a unit must add to the welfare estimate's error
-_FEW = 0.05  # at most this share of the units holds half of that error's variance
-_ABSENT = 1e-12  # the sample weight of a unit that is left out
+    return scipy.optimize.brentq(surplus, 1, _LARGEST_FACTOR**2, xtol=1e-4) ** 0.5
 
 
 def _greatest(values: Floats) -> Ints:
-    """The rows that are examined, in order."""
+    """The positions of the `_NAMED` greatest `values`, greatest first, without a full sort."""
     rows = np.flatnonzero(values >= np.partition(values, k := max(len(values) - _NAMED, 0))[k])
     return rows[np.argsort(-values[rows], kind="stable")[:_NAMED]]
 
 
 def influential_units(analysis: Analysis) -> tuple[Ints, int]:
-    """Noisy units without which the selection is very different, and how many it then holds."""
-    loudness, selected = analysis.averages.weighted_errors, analysis.selection.selected
-    noisiest = _greatest(loudness)
-    least = max(_NOISY, _HEARD * np.sqrt(len(selected))) * np.median(loudness[loudness > 0])
-    noisiest = noisiest[loudness[noisiest] > least]
+    """Very noisy units without which the selection is very different, and its size without them.
+
+    The fit is repeated without each of the noisiest few, and then without them all. No unit is
+    returned if the selection barely changes, or if the rule is fixed or slow to refit.
+    """
+    errors, selected = analysis.averages.weighted_errors, analysis.selection.selected
+    noisiest = _greatest(errors)
+    least = max(_NOISY, _ROOT_SHARE * np.sqrt(len(selected))) * np.median(errors[errors > 0])
+    noisiest = noisiest[errors[noisiest] > least]
     prior = analysis.selection.policy.prior
     slow = (prior and prior.flexible) or analysis.problem.constraint.discoveries  # to refit
     if slow or not analysis.procedure.free.adapts:
@@ -79,14 +91,14 @@ def influential_units(analysis: Analysis) -> tuple[Ints, int]:
         weights = np.ones(len(selected))
         weights[rows] = _ABSENT
         without = analysis.procedure.fit(weights).selected
-        if np.sum((without != selected) * weights) > max(_SWAYED * len(selected), _NAMED):
+        if np.sum((without != selected) * weights) > max(_CHANGED * len(selected), _NAMED):
             return rows, int(without.sum())
     return noisiest[:0], 0
 
 
 def dominant_units(analysis: Analysis) -> tuple[Ints, float]:
-    """A few units that hold much of the variance of the welfare estimate, and their share."""
-    # A unit far from the threshold adds little to that error, yet ripples through the search.
+    """The few units, if any, that hold much of the variance of welfare, and their share of it."""
+    # A unit far from the threshold adds little to that error, yet adds noise to the search.
     pieces = np.maximum(
         np.sqrt(analysis.variance.by_unit(analysis.welfare.parts)),
         analysis.averages.weighted_errors,
@@ -94,7 +106,7 @@ def dominant_units(analysis: Analysis) -> tuple[Ints, float]:
     shares = np.cumsum(np.sort(pieces)[::-1] ** 2) / np.sum(pieces**2)
     half = int(np.searchsorted(shares, 0.5)) + 1
     rows = _greatest(pieces)[:half]
-    rows = rows[pieces[rows] > _LOUD * np.median(pieces[pieces > 0])]
+    rows = rows[pieces[rows] > _DOMINANT * np.median(pieces[pieces > 0])]
     if half > max(1, _FEW * len(pieces)) or not len(rows):
         return rows[:0], 0.0
     return rows, float(np.sum(pieces[rows] ** 2) / np.sum(pieces**2))

@@ -11,19 +11,23 @@ from assuremodels.errors import DataError
 from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.averages import Clusters, critical
 from assuremodels.inference.comparison import (
-    COLUMNS,
-    DEFAULT_RIVALS,
     FITTED,
     Comparator,
     baseline_name,
-    selection,
+    comparison_table,
+    default_rules,
+    selected_by,
 )
 
 
 def validate(
     analysis: Analysis, later: Floats, others: Mapping[str, Comparator], alpha: float
 ) -> pd.DataFrame:
-    """`compare`'s table, over the units that were measured again."""
+    """The table of `compare`, with each rule scored on the `later` measurement of the units.
+
+    That is independent of the selection, so welfare is a plain weighted mean of the payoffs. Units
+    whose `later` is NaN are left out.
+    """
     problem, averages, seen = analysis.problem, analysis.averages, np.isfinite(later)
     if not (mass := averages.mean(seen)):
         raise DataError("later has values only for rows of no weight.")
@@ -37,19 +41,18 @@ def validate(
         clusters = Clusters(codes, share, clusters.apart)
 
     def estimate(selected: Floats) -> tuple[float, float]:
+        """The mean later payoff of some decisions, or of a difference of two, and its error."""
         value = share @ (paid := selected[seen] * payoffs)
         pieces = share * (paid - value)
         return value, float(np.linalg.norm(clusters.totals(pieces) if clusters else pieces))
 
-    rules = {FITTED: analysis} | {name: analysis.comparator(name) for name in DEFAULT_RIVALS}
-    chosen: dict[str, Any] = {name: rule.selection.selected * 1.0 for name, rule in rules.items()}
-    chosen[baseline_name(problem)] = problem.constraint.chance * np.ones(len(later))
-    chosen |= {name: selection(rule) * 1.0 for name, rule in others.items()}
-    rows, reach = [], critical(clusters.freedom if clusters else np.inf, alpha)
-    for selected in chosen.values():
-        gain, error = estimate(chosen[FITTED] - selected)
-        limits = gain - reach * error, gain + reach * error
-        rows.append(
-            (round(selected @ np.isfinite(later)), *estimate(selected), gain, error, *limits)
-        )
-    return pd.DataFrame(rows, pd.Index(list(chosen), name="rule"), COLUMNS)
+    chosen: dict[str, Any] = {
+        **{name: selected_by(rule) * 1.0 for name, rule in default_rules(analysis).items()},
+        baseline_name(problem): problem.constraint.chance * np.ones(len(later)),
+        **{name: selected_by(rule) * 1.0 for name, rule in others.items()},
+    }
+    rows = {
+        name: (round(each @ np.isfinite(later)), *estimate(each), *estimate(chosen[FITTED] - each))
+        for name, each in chosen.items()
+    }
+    return comparison_table(rows, critical(clusters.freedom if clusters else np.inf, alpha))

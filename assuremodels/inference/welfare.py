@@ -1,4 +1,9 @@
-"""What a selection really pays. A rule that was tuned is corrected by its refits on halves."""
+"""The estimate of what a selection pays, free of the winner's curse and of tuning.
+
+It is the posterior's figure plus a correction for each unit (see `payoffs`). The correction needs a
+threshold that does not depend on the unit's own estimate. So for a fitted rule it is taken under
+refits on halves of the units that leave that unit out.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,14 +15,18 @@ import numpy as np
 from assuremodels._tools import threads
 from assuremodels.data import Bools, Floats
 from assuremodels.data.halves import Halves, weights_of
-from assuremodels.inference.given import settled, with_swapped
+from assuremodels.inference.given import with_swapped, without_overfitting
 from assuremodels.inference.payoffs import WelfareVariance
 from assuremodels.procedures import Constrained, Selection
 
 
 @dataclass(frozen=True, eq=False)
 class Refits:
-    """What a procedure did on other samples: a row for each, and how often it took each unit."""
+    """What a procedure did on halves of the units.
+
+    `params`, `on_edge` and `n_selected` have a row for each refit that they record. `frequency` is
+    the share of those refits that select each unit.
+    """
 
     params: Floats
     on_edge: Bools
@@ -27,31 +36,53 @@ class Refits:
 
 @dataclass(frozen=True, eq=False)
 class WelfareEstimate:
-    """A selection's welfare, with what is needed to pair it with another's."""
+    """A selection's estimated welfare per unit, with what is needed to compare it with another's.
+
+    Attributes
+    ----------
+    freedom
+        The degrees of freedom of its interval.
+    parts
+        Three rows: each unit's decision, estimated payoff and smoothed decision.
+    extra_se
+        The part of `se` that `parts` do not show: from the halves, and from given thresholds.
+    optimism
+        How much more the rule pays on the units that it was tuned to than on others.
+    swap_loss
+        What given thresholds seem to gain by knowing more than the prior (see `given`).
+    """
 
     value: float
     se: float
-    freedom: float  # the degrees of freedom of its interval
-    parts: Floats  # as `WelfareVariance` reads them
+    freedom: float
+    parts: Floats
     refits: Refits | None = None
-    extra_se: float = 0.0  # an error that the parts do not show, which `se` includes
-    optimism: float = 0.0  # how much more the rule pays on the units that it was tuned to
-    swap_loss: float = 0.0  # what given thresholds seem to gain by knowing more than the prior
+    extra_se: float = 0.0
+    optimism: float = 0.0
+    swap_loss: float = 0.0
 
     @classmethod
     def of(
         cls,
-        errors: WelfareVariance,
+        variance: WelfareVariance,
         selected: Floats | Bools,
         corrections: Floats,
         extra_se: float = 0.0,
     ) -> "WelfareEstimate":
-        """From each unit's decision, and the two rows of `PosteriorPayoffs.corrections`."""
-        averages, payoffs = errors.posterior.averages, errors.posterior.surplus * selected
+        """The estimate for the decisions `selected`: the posterior's figure plus `corrections`.
+
+        Those are the two rows of `PosteriorPayoffs.corrections`. The value is kept within what the
+        selection could possibly pay, and `extra_se` is added to its error in quadrature.
+        """
+        averages, payoffs = variance.posterior.averages, variance.posterior.surplus * selected
         parts = np.array([selected, payoffs + corrections[0], corrections[1]])
         value = float(np.clip(averages.mean(parts[1]), *averages.possible(selected))) + 0.0
         return cls(
-            value, math.hypot(errors.se(parts), extra_se), errors.freedom, parts, extra_se=extra_se
+            value,
+            math.hypot(variance.se(parts), extra_se),
+            variance.freedom,
+            parts,
+            extra_se=extra_se,
         )
 
     @property
@@ -61,93 +92,116 @@ class WelfareEstimate:
 
     @property
     def summands(self) -> Floats:
-        """Each unit's estimated payoff."""
+        """Each unit's estimated payoff, whose weighted mean is the estimate of welfare."""
         return self.parts[1]
 
-    def gain(self, other: "WelfareEstimate", errors: WelfareVariance) -> tuple[float, float]:
-        """How much more it pays than another selection of the same units, and the error in that."""
+    def gain(self, other: "WelfareEstimate", variance: WelfareVariance) -> tuple[float, float]:
+        """This welfare less that of an `other` selection of the same units, and its paired error."""
         if np.array_equal(self.selected, other.selected):  # the same units pay the same
             return 0.0, 0.0
-        se = math.hypot(errors.se(self.parts - other.parts), self.extra_se, other.extra_se)
+        se = math.hypot(variance.se(self.parts - other.parts), self.extra_se, other.extra_se)
         return self.value - other.value, se
 
 
-def by_plain_mean(errors: WelfareVariance, chance: Floats | Bools | float) -> WelfareEstimate:
-    """Selecting each unit with a given chance, whatever its estimate: their plain mean."""
-    posterior, selected = errors.posterior, np.full(len(errors.units), chance, dtype=float)
+def by_plain_mean(variance: WelfareVariance, chance: Floats | Bools | float) -> WelfareEstimate:
+    """The welfare of selecting each unit with a given `chance`, whatever its estimate.
+
+    There is then no winner's curse, so the mean of (Y - K) times the chance is unbiased.
+    """
+    posterior, selected = variance.posterior, np.full(len(variance.units), chance, dtype=float)
     residuals = posterior.averages.payoffs - posterior.surplus
-    estimate = WelfareEstimate.of(errors, selected, np.array([residuals * selected, selected]))
-    return replace(estimate, se=errors.of_plain_mean(estimate.parts))
+    estimate = WelfareEstimate.of(variance, selected, np.array([residuals * selected, selected]))
+    return replace(estimate, se=variance.of_plain_mean(estimate.parts))
 
 
-def by_posterior(errors: WelfareVariance, selected: Bools) -> WelfareEstimate:
-    """A selection that may have used the estimates in any way, which only a prior can score."""
-    return WelfareEstimate.of(errors, selected, np.zeros((2, len(selected))))
+def by_posterior(variance: WelfareVariance, selected: Bools) -> WelfareEstimate:
+    """The welfare of a list of decisions by the posterior means alone, without corrections.
+
+    Nothing else can score a list that may have used the estimates in an unknown way.
+    """
+    return WelfareEstimate.of(variance, selected, np.zeros((2, len(selected))))
 
 
 def estimate_welfare(
     procedure: Constrained,
-    fit: Selection,
-    errors: WelfareVariance,
+    selection: Selection,
+    variance: WelfareVariance,
     given: bool,
     halves: Halves,
     n_jobs: int | None,
 ) -> WelfareEstimate:
-    """The welfare of a procedure's fit."""
-    selected, posterior = fit.selected, errors.posterior
+    """The welfare of the `selection` that `procedure` made, with its standard error.
+
+    If the selection depends on the estimates through a fit, or through `fdr=`, the corrections are
+    cross-fitted on `halves`. `given` says that the user gave the thresholds, which are then checked
+    for overfitting.
+    """
+    selected, posterior = selection.selected, variance.posterior
     correct = partial(with_swapped, posterior) if given else posterior.corrections
-    if procedure.free.adapts or fit.policy.cutoff is not None:
-        corrections, drift, optimism, refits = _halve(
-            procedure, fit, errors, correct, halves, n_jobs
+    if procedure.free.adapts or selection.policy.cutoff is not None:
+        corrections, split_se, optimism, refits = _cross_fit(
+            procedure, selection, variance, correct, halves, n_jobs
         )
     else:
-        corrections, drift, optimism, refits = correct(fit), 0.0, 0.0, None
+        corrections, split_se, optimism, refits = correct(selection), 0.0, 0.0, None
     if selected.all() or not selected.any():  # its payoff does not depend on how it was reached
-        return replace(by_plain_mean(errors, float(selected[0])), refits=refits)
+        return replace(by_plain_mean(variance, float(selected[0])), refits=refits)
     corrections, extra_se, swap_loss = (
-        settled(posterior, corrections) if given else (corrections, 0.0, 0.0)
+        without_overfitting(posterior, corrections) if given else (corrections, 0.0, 0.0)
     )
-    estimate = WelfareEstimate.of(errors, selected, corrections, math.hypot(drift, extra_se))
+    estimate = WelfareEstimate.of(variance, selected, corrections, math.hypot(split_se, extra_se))
     return replace(estimate, refits=refits, optimism=optimism, swap_loss=swap_loss)
 
 
-def _halve(
+def _cross_fit(
     procedure: Constrained,
     own: Selection,
-    errors: WelfareVariance,
+    variance: WelfareVariance,
     correct: Callable[[Selection], Floats],
     halves: Halves,
     n_jobs: int | None,
 ) -> tuple[Floats, float, float, Refits]:
-    """Each unit's mean correction under the rules that were fitted without it, and the refits.
+    """Refit on halves, and average each unit's corrections over the rules fitted without it.
 
-    Between them come an error that the corrections do not show, and the rule's `optimism`. Each
-    half's noise moves the rule that scores the other, so their errors are alike. That covariance
-    is half of the variance of the correction from one split to another.
+    `own` is the fit to all units, and `correct` gives the corrections under any selection. Returns
+    the mean corrections, a further standard error, the rule's optimism, and the refits.
+
+    The further error arises because each half's noise moves the rule that scores the other, so that
+    their errors are correlated. That covariance is half of the variance of the correction from one
+    split to another.
     """
-    posterior, gated = errors.posterior, own.policy.cutoff is not None
-    gains = np.zeros((2 * halves.scored, 2))
+    posterior, gated = variance.posterior, own.policy.cutoff is not None
+    by_half = np.zeros((2 * halves.scored, 2))
 
     def on_half(half: int) -> tuple[Selection, Selection | None, Floats | float]:
-        sides = halves.sides(half // 2) * (-1) ** half
-        fit = procedure.refit(own, weights := weights_of(sides))
-        if half >= len(gains):
-            return fit, None if gated else fit, 0.0
-        whole = procedure.on_all(own, fit, weights)
-        held_out, tilted = correct(whole) * (sides < 0), sides * posterior.surplus * whole.selected
-        gains[half] = posterior.averages.mean(held_out[0]), posterior.averages.mean(tilted)
-        return fit, whole if gated else fit, held_out
+        """Refit on one half: the refit, the selection to count, and the other half's corrections.
 
-    each = range(2 * halves.pairs if len(own.policy.params) else len(gains))
+        It also records, in `by_half`, their mean and how much more the refit pays on its own half.
+        """
+        sides = halves.sides(half // 2) * (-1) ** half
+        refit = procedure.refit(own, weights := weights_of(sides))
+        if half >= len(by_half):  # the further refits serve only the coefficients' errors
+            return refit, None if gated else refit, 0.0
+        whole = procedure.on_all(own, refit, weights)
+        held_out, in_less_out = (
+            correct(whole) * (sides < 0),
+            sides * posterior.surplus * whole.selected,
+        )
+        by_half[half] = posterior.averages.mean(held_out[0]), posterior.averages.mean(in_less_out)
+        return refit, whole if gated else refit, held_out
+
+    each = range(2 * halves.pairs if len(own.policy.params) else len(by_half))
     corrections, times, rows, counts = np.zeros(1), np.zeros(1), [], []
     # One at a time, so that no units-by-refits table is held.
-    for fit, counted, held_out in threads.run(on_half, each, len(own.selected), n_jobs, "Refits"):
+    for refit, counted, held_out in threads.run(on_half, each, len(own.selected), n_jobs, "Refits"):
         corrections = corrections + held_out / halves.scored
-        rows.append((fit.policy.params, fit.policy.on_edge))
+        rows.append((refit.policy.params, refit.policy.on_edge))
         if counted:
             times = times + counted.selected
             counts.append(float(np.count_nonzero(counted.selected)))
     params, on_edge = map(np.array, zip(*rows, strict=True))
-    drift = np.var(gains[::2, 0] + gains[1::2, 0]) * halves.scored / max(halves.scored - 1, 1)
-    tally = Refits(params, on_edge, np.array(counts), times / len(counts))
-    return corrections, math.sqrt(drift / 2), float(gains[:, 1].mean()), tally
+    across_splits = (
+        np.var(by_half[::2, 0] + by_half[1::2, 0]) * halves.scored / max(halves.scored - 1, 1)
+    )
+    refits = Refits(params, on_edge, np.array(counts), times / len(counts))
+    return corrections, math.sqrt(across_splits / 2), float(by_half[:, 1].mean()), refits

@@ -43,7 +43,7 @@ class TunedAtPrice:
 
     @cached_property
     def _sorted(self) -> tuple[Ints, "TunedAtPrice"]:
-        """An order of the units that ignores the rows' own, and this search on the units so sorted."""
+        """An order that ignores the rows' own, and this search on the units so sorted."""
         units, tuned = self.problem.units, self.tuned
         by_estimate = np.argsort(units.y, kind="stable")
         order = by_estimate[units.take(by_estimate).known_order()]
@@ -164,9 +164,7 @@ class TunedAtPrice:
 
         @lru_cache(_REMEMBERED)
         def pressure(point: tuple[float, ...]) -> Pressure:
-            """The shift that the rule at `point` needs, as extra costs, and how it moves with the
-            rule.
-            """
+            """The extra costs that the rule at `point` needs, and how they move with it."""
             surplus = rule.surplus(rule.params_at(np.array(point)), units)
             return constraint.pressure(surplus, weights, fill)
 

@@ -1,4 +1,4 @@
-"""A selection problem: the units, the class of rules and the limits, with what all methods share."""
+"""A selection problem: the units, the class of rules and the limits."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -84,9 +84,7 @@ class Problem:
         return weights
 
     def on(self, units: Units) -> "Problem":
-        """This problem for other values of the same units, such as other costs or redrawn
-        estimates.
-        """
+        """This problem for other values of the same units, such as other costs or estimates."""
         return replace(
             self, units=units, constraint=self.constraint.on(units, self.constraint.seed)
         )
@@ -110,12 +108,12 @@ class Problem:
 
     @cached_property
     def blocks(self) -> Ints | None:
-        """Each unit's block for standard errors, such as its cluster. None if each stands alone."""
+        """Each unit's block for standard errors, such as its cluster, or None if none."""
         return self.units.blocks()
 
     @cached_property
     def _high_leverage(self) -> Bools:
-        """The units, such as a small category's, without which a coefficient might have no data.
+        """The units, such as a small category's, without which a coefficient might lack data.
 
         Leverage is that in a regression on the covariates and the cost: the greater with and
         without the welfare weights. Units that fall in the same half are judged by their total.

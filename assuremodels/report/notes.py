@@ -8,7 +8,7 @@ from assuremodels.data import Ints, listing, show
 from assuremodels.inference import SummaryContents
 
 _UNITS_PER_COEFFICIENT = 50  # with fewer, tuning several coefficients lost to the plug-in
-_NAMED = 10  # the most rows in a note
+_NAMED = 10  # the most rows that a note names, which keeps it to a few lines
 _FEW_CLUSTERS = 20  # below this, intervals from resampled clusters are unreliable
 _FILTERED = (
     " Were the rows filtered on their estimates, as by keeping each test's best arm? That "
@@ -17,18 +17,14 @@ _FILTERED = (
 
 
 def notes(contents: SummaryContents) -> Iterator[str]:
-    """The notes that apply."""
-    fit, units, labels, rules = (
-        contents.selection,
-        contents.data.units,
-        contents.data.labels,
-        contents.rules,
-    )
-    selected, tunes = fit.selected, contents.method.tunes
-    if fit.policy.cutoff is not None and not selected.any():
+    """The sentences to print under a fit's summary, in order. Each warns of one thing that applies."""
+    analysis, problem, labels = contents.analysis, contents.analysis.problem, contents.data.labels
+    selection, units, tunes = analysis.selection, problem.units, analysis.method.tunes
+    selected, constraint = selection.selected, problem.constraint
+    if selection.policy.cutoff is not None and not selected.any():
         yield "No unit is likely enough to pay for fdr= to be met. Raise it, or lower the cost."
-    elif (selected.all() and not contents.problem.constraint.exact) or not selected.any():
-        estimates = contents.problem.family.estimate(units)
+    elif (selected.all() and not constraint.exact) or not selected.any():
+        estimates = problem.family.estimate(units)
         yield (
             f"{'All' if selected.any() else 'No'} units are selected. Check the cost and its "
             f"units: the estimates run from {estimates.min():.4g} to {estimates.max():.4g}."
@@ -37,51 +33,52 @@ def notes(contents: SummaryContents) -> Iterator[str]:
         )
     if reason := contents.unidentified:
         yield f"Coefficients' standard errors are missing where marked nan: {reason}."
-    count = len(fit.policy.params)
-    if (
-        tunes
-        and contents.problem.rule.takes_bounds
-        and count > max(1, len(units) / _UNITS_PER_COEFFICIENT)
-    ):
+    count = len(selection.policy.params)
+    if tunes and problem.rule.takes_bounds and count > max(1, len(units) / _UNITS_PER_COEFFICIENT):
         yield (
             f"{count} coefficients are too many to tune on {len(units):,} units. Use fewer "
             "covariates, or the plug-in."
         )
-    plugin = rules.loc["plugin"]
+    plugin = contents.rules.loc["plugin"]
     if tunes and selected.any() and plugin["gain_lower"] <= 0 <= plugin["gain_upper"]:
         yield (
             "The data cannot tell this rule from the plug-in, which is the less noisy choice if "
-            "its prior is plausible" + '; method="stable" leans on it' * _is_noisy(contents) + "."
+            "its prior is plausible"
+            + '; method="stable" leans on it' * _stable_would_help(contents)
+            + "."
         )
     if not contents.data.check_noise:
         yield (
             "With check_noise=False the data were not tested against their stated noise. If that "
             "is wrong, or was computed from the estimates, so is every welfare figure here."
         )
-    yield from contents.problem.family.notes(units)
+    yield from problem.family.notes(units)
     yield from _influence(contents)
-    if (crowded := contents.crowded) and not contents.groups:
+    cluster, grouped = units.noise.cluster, units.noise.group is not None
+    crowded = 0 if cluster is None or grouped else np.sum(np.bincount(cluster[selected]) > 1)
+    if crowded:
         yield (
             f"{crowded:,} clusters of {labels.cluster} have several selected units, whose payoffs "
             f"are assumed to add. For one from each, give at_most=1, by={labels.cluster}."
         )
     yield from _clusters(contents)
     yield from _estimators(contents)
-    if "all" not in rules.index:
-        yield from _constraint(contents)
-    if (constraint := contents.problem.constraint).discoveries:
+    if contents.baseline == "lottery":
+        yield from _limits(contents)
+    if constraint.discoveries:
         floors = ", or as the floor allows" * constraint.keeps_floors
-        yield f'Every rule but "{rules.index[4]}" is cut back as far as fdr= asks{floors}.'
+        yield f'Every rule but "{contents.baseline}" is cut back as far as fdr= asks{floors}.'
     if any(outcome.cost is not None for outcome in contents.limits):
         yield (
             "A limit's cost is the total welfare that lifting it alone would add to the best "
             "selection. It rests on a prior, and the costs of several limits do not add up."
         )
-    yield from constraint.notes(selected, fit.shift)
+    yield from constraint.notes(selected, selection.shift)
 
 
 def _clusters(contents: SummaryContents) -> Iterator[str]:
-    if (clusters := contents.clusters) is None:
+    """A note if the clusters or groups are too few, or too unequal, for reliable intervals."""
+    if (clusters := contents.analysis.averages.clusters) is None:
         return
     if contents.data.labels.cluster is None:
         if clusters.freedom < _FEW_CLUSTERS - 1:
@@ -101,8 +98,9 @@ def _clusters(contents: SummaryContents) -> Iterator[str]:
 
 
 def _estimators(contents: SummaryContents) -> Iterator[str]:
-    """Why two figures for the same selection differ."""
-    if contents.candidates:
+    """Notes that explain why two of the summary's figures for one selection may disagree."""
+    own, rules = contents.analysis.welfare, contents.rules
+    if contents.analysis.figures.candidates:
         yield (
             "Each candidate's welfare is its own, and the best of them is flattered by having won. "
             "Every other figure of welfare allows for that, except the one in sample."
@@ -113,76 +111,75 @@ def _estimators(contents: SummaryContents) -> Iterator[str]:
             f"{listing(contents.lists)}. No limit is applied to a list. For one that ignored the "
             "estimates, or knew more, see score()."
         )
-    if contents.swap_loss:
+    if own.swap_loss:
         yield (
             "The given thresholds seem to know more than the model, worth "
-            f"{contents.swap_loss:.4g} a unit. "
+            f"{own.swap_loss:.4g} a unit. "
             "Welfare leaves out as much of that as fitting could explain. For one rule "
             "that was fixed in advance, the figure in sample is unbiased. For one that was fitted "
             "very flexibly to these estimates, use score(results.selected)."
         )
-    if (
-        contents.break_even == 1
-        and not contents.ranks_only
-        and 0 < sum(contents.mistakes[:1]) < 0.5
-    ):
+    if contents.break_even == 1 and not contents.ranks_only and 0 < contents.mistakes[0] < 0.5:
         yield (
             "Mistakes rests on a prior, by which most selected units pay. Welfare and the true "
             "mean correct that prior, and are noisier: read their intervals."
         )
-    others = contents.rules.iloc[1:]
-    if len(
-        same := others.index[(others["gain_se"] == 0) & (others["welfare"] != contents.welfare[0])]
-    ):
+    if len(same := rules.index[(rules["gain_se"] == 0) & (rules["welfare"] != own.value)]):
         yield (
             f"The fit selects the same units as {listing(same)}, so it gains exactly 0. Their "
             "rows' welfare figures are different estimates of one payoff."
         )
 
 
-def _is_noisy(contents: SummaryContents) -> bool:
-    """Whether "stable" would be steadier than what was used."""
-    return contents.method_used in ("assure", "cb")
+def _stable_would_help(contents: SummaryContents) -> bool:
+    """Whether the rule was tuned on a noisy objective, for which "stable" is the remedy."""
+    return contents.analysis.method_used in ("assure", "cb")
 
 
-def _constraint(contents: SummaryContents) -> Iterator[str]:
-    among = "within each group" if contents.groups else "among all units"
-    if contents.problem.constraint.itemised:
+def _limits(contents: SummaryContents) -> Iterator[str]:
+    """Notes for a fit under limits: what the comparators face, and any lottery among ties."""
+    grouped = contents.data.units.noise.group is not None
+    if contents.analysis.problem.constraint.itemised:
         yield "Every rule is held to the limits. The lottery meets them on average."
     else:
+        among = "within each group" if grouped else "among all units"
         yield f"Every rule is held to the limit. The lottery is {among}."
-    drawn, tied = contents.selection.lottery
+    drawn, tied = contents.analysis.selection.lottery
     if tied:
         yield (
             f"{tied:,} units tie on the threshold, and a lottery, set by seed=, took {drawn:,} of "
-            f"them. {'predict leaves out all such rows. ' * (not contents.groups)}"
+            f"them. {'predict leaves out all such rows. ' * (not grouped)}"
             "To choose on merit, add a covariate."
         )
 
 
 def _influence(contents: SummaryContents) -> Iterator[str]:
+    """Notes that name gross outliers, and very noisy units that drive the fit or its welfare."""
+
     def named(rows: Ints) -> str:
+        """The units at these positions in words, by their labels in the user's data."""
         labels = contents.data.index[np.flatnonzero(contents.data.used)[rows]]
         return f"row{'s' * (len(rows) > 1)} {listing(map(show, labels), _NAMED)}"
 
-    if len(wild := contents.wild):
-        estimates = contents.problem.family.estimate(contents.data.units)
+    if len(outliers := contents.outliers):
+        estimates = contents.analysis.problem.family.estimate(contents.data.units)
         yield (
-            f"Gross outliers, far beyond their noise and the other estimates: {named(wild)}. The "
-            f"furthest is {estimates[wild[0]]:.4g}, and the median {np.median(estimates):.4g}. If "
+            f"Gross outliers, far beyond their noise and the other estimates: {named(outliers)}. The "
+            f"furthest is {estimates[outliers[0]]:.4g}, and the median {np.median(estimates):.4g}. If "
             "they are mistakes, the fit and its welfare may be too: check the data there."
         )
-    remedy = "Check the data there"
-    remedy += ', or use method="stable".' if _is_noisy(contents) else "."
+    remedy = (
+        "Check the data there" + ', or use method="stable"' * _stable_would_help(contents) + "."
+    )
     rows, count = contents.influential
     if len(rows):
         yield (
             f"Very noisy units drive the fit: without {named(rows)}, it selects {count:,} "
             f"units. {remedy}"
         )
-    loud, share = contents.dominant
-    if not set(loud) <= set(rows) and (share > 0.5 or not len(rows)):
+    dominant, share = contents.dominant
+    if not set(dominant) <= set(rows) and (share > 0.5 or not len(rows)):
         yield (
             f"A few very noisy units drive the estimates: {share:.0%} of the variance "
-            f"of welfare comes from {named(loud)}. {remedy}"
+            f"of welfare comes from {named(dominant)}. {remedy}"
         )

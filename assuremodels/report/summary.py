@@ -1,6 +1,6 @@
-"""The summary of one fit, from the problem down to the comparison."""
+"""The layout and wording of a fit's summary. Its figures come from `SummaryContents`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -26,111 +26,129 @@ _METHODS = {
 
 
 def _problem(contents: SummaryContents, digits: int) -> ReportTable:
-    data, labels, method, used = (
-        contents.data,
-        contents.data.labels,
-        contents.method,
-        contents.method_used,
-    )
-    units, family = data.units, contents.problem.family
+    """The table that restates the problem and gives the fitted rule. Empty rows are left out."""
+    data, analysis, labels = contents.data, contents.analysis, contents.data.labels
+    units, family = data.units, analysis.problem.family
+    method, used = analysis.method, analysis.method_used
     text = _METHODS.get(used, "Significance test" if "<" in used else f"Empirical Bayes ({used})")
     text += f', in place of "{method.name}" where a limit binds' * (used != method.name)
     text += f", bandwidth {method.bandwidth:.4g}" if method.bandwidth else ""
-    text += f"; {family.name} family" + ", selecting below" * family.below
     counted = f"{len(units):,} used, {len(data.used) - len(units):,} dropped for missing values"
-    if contents.clusters and labels.cluster:
-        counted += f"; {len(contents.clusters):,} clusters of {labels.cluster}"
-    counted += f"; weighted by {labels.weights}" if labels.weights else ""
+    if (clusters := analysis.averages.clusters) and labels.cluster:
+        counted += f"; {len(clusters):,} clusters of {labels.cluster}"
     lo, hi = units.cost.min(), units.cost.max()
     cost = f"{lo:.10g}" if lo == hi else f"{labels.cost}, from {lo:.4g} to {hi:.4g}"
-    rows = [
-        ["Formula:", " ".join((labels.formula or f"{data.rule_term}, from arrays").split())],
-        ["Where:", ", ".join(f"{k} = {v:.10g}" for k, v in labels.constants.items())],
-        ["Method:", text],
-        ["Units:", counted],
-        ["Noise:", family.describe(units, labels)],
-        ["Cost:", "None was given, so the tables below use 0" if contents.ranks_only else cost],
-    ]
     limits = [_limit(contents, outcome, digits) for outcome in contents.limits]
-    itemised = contents.problem.constraint.itemised
-    rows += [["Limit:", text] for text in (limits if itemised else ["; ".join(limits)])]
-    return ReportTable([row for row in rows if row[1]] + _rule(contents))
+    limits = limits if analysis.problem.constraint.itemised else ["; ".join(limits)]
+    rows = [
+        ("Formula", " ".join((labels.formula or f"{data.rule_term}, from arrays").split())),
+        ("Where", ", ".join(f"{k} = {v:.10g}" for k, v in labels.constants.items())),
+        ("Method", f"{text}; {family.name} family" + ", selecting below" * family.below),
+        ("Units", counted + f"; weighted by {labels.weights}" * bool(labels.weights)),
+        ("Noise", family.describe(units, labels)),
+        *data.evidence_text().items(),
+        ("Cost", "None was given, so the tables below use 0" if contents.ranks_only else cost),
+        *(("Limit", limit) for limit in limits),
+        ("Rule", _rule(contents)),
+        *analysis.selection.policy.learned(labels).items(),
+    ]
+    return _headed(rows)
+
+
+def _headed(rows: Iterable[tuple[str, str]]) -> ReportTable:
+    """A table of headings and their sentences, without the rows whose sentence is empty."""
+    return ReportTable([[f"{heading}:", text] for heading, text in rows if text])
 
 
 def _limit(contents: SummaryContents, outcome: LimitOutcome, digits: int) -> str:
     """One limit in words: what it asks, whether it binds, and how it was met or what it costs."""
     if outcome.unfilled:
-        return (
-            f"{outcome.asks}, of which only {contents.selection.selected.sum():,} are safe enough"
-        )
+        count = contents.analysis.selection.selected.sum()
+        return f"{outcome.asks}, of which only {count:,} are safe enough"
     if not outcome.binds:
         return f"{outcome.asks}, which does not bind"
     if outcome.shift is not None:
         return f"{outcome.asks}, met by shifting the cost by {number(outcome.shift)}"
-    text = outcome.asks + ", which binds" * contents.problem.constraint.itemised
+    text = outcome.asks + ", which binds" * contents.analysis.problem.constraint.itemised
     text += f" in {outcome.groups:,} of them" if outcome.groups else ""
     return text + ("" if outcome.cost is None else f" and costs {number(outcome.cost, digits)}")
 
 
-def _cost_text(contents: SummaryContents) -> str:
-    """The cost as it enters the threshold."""
-    labels, cost, shift = contents.data.labels, contents.data.units.cost, contents.selection.shift
-    lever = contents.problem.constraint.shift_text(labels)[0]
-    base = f"{cost[0]:.10g}" if np.ptp(cost) == 0 else labels.cost
+def _cost_text(contents: SummaryContents, per_shift: str) -> str:
+    """The cost with any limit's shift added, as text to stand in the formula of a threshold.
+
+    `per_shift` is the text of what multiplies the shift, such as " * spend". Where there are several
+    shifts, the word "shift" stands for them.
+    """
+    cost, shift = contents.data.units.cost, contents.analysis.selection.shift
+    base = f"{cost[0]:.10g}" if np.ptp(cost) == 0 else contents.data.labels.cost
     if np.ndim(shift):
-        return f"({base} + shift{lever})" if cost.any() else f"shift{lever}"
-    if np.ptp(cost) == 0 and not (shift and lever):
+        return f"({base} + shift{per_shift})" if cost.any() else f"shift{per_shift}"
+    if np.ptp(cost) == 0 and not (shift and per_shift):
         return f"{cost[0] + shift:.{6 if shift else 10}g}"
     if shift:
-        return f"({base} {'+' if shift > 0 else '-'} {abs(shift):.4g}{lever})"
+        return f"({base} {'+' if shift > 0 else '-'} {abs(shift):.4g}{per_shift})"
     return base if base.isidentifier() else f"({base})"
 
 
-def _answer(contents: SummaryContents, digits: int) -> ReportTable:
-    """What a client asks first: how many, what they pay, and how sure that is."""
-    selected, units, family = (
-        contents.selection.selected,
+def _selected(contents: SummaryContents) -> str:
+    """The sentence on how many units are selected, in how many groups, and how stable that is."""
+    analysis, units, family = (
+        contents.analysis,
         contents.data.units,
-        contents.problem.family,
+        contents.analysis.problem.family,
     )
-    interval = f"({100 - 100 * contents.alpha:g}% interval {{}} to {{}})"
-    count = f"{selected.sum():,} of {len(units):,} ({selected.mean():.1%})"
-    count += ", in {:,} of {:,} groups".format(*contents.groups) if contents.groups else ""
-    policy = contents.selection.policy
-    if contents.refit_range and len(policy.params) and not contents.binds and policy.cutoff is None:
-        count += "; 90% of refits select {:,.0f} to {:,.0f}".format(*contents.refit_range)
+    selected, policy = analysis.selection.selected, analysis.selection.policy
+    text = f"{selected.sum():,} of {len(units):,} ({selected.mean():.1%})"
+    if (group := units.noise.group) is not None:
+        text += f", in {len(np.unique(group[selected])):,} of {group.max() + 1:,} groups"
+    refits = analysis.welfare.refits
+    if refits and len(policy.params) and not analysis.binds and policy.cutoff is None:
+        fewest, most = np.quantile(refits.n_selected, [0.05, 0.95])
+        text += f"; 90% of refits select {fewest:,.0f} to {most:,.0f}"
+    wrong = np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0))
+    side = "above" if family.below else "below"
+    counts = bool(wrong) and not contents.ranks_only
+    return text + f". Selected with an estimate {side} cost: {wrong:,}" * counts
+
+
+def _answer(contents: SummaryContents, digits: int) -> ReportTable:
+    """The first table: how many units are selected, what they pay, and how sure that is.
+
+    A quota without a cost has no welfare of its own, so its gain over a lottery is shown.
+    """
+    selected, units = contents.analysis.selection.selected, contents.data.units
     if not selected.any():
         unmoved = "With no unit selected, welfare is 0 whatever the noise"
-        return ReportTable([["Selected:", count], ["Sensitivity:", unmoved]])
-    side = "above" if family.below else "below"
-    wrong = np.sum(selected & (family.sign * (family.estimate(units) - units.cost) < 0))
-    count += f". Selected with an estimate {side} cost: {wrong:,}" * bool(
-        wrong and contents.mistakes
-    )
-
+        return _headed([("Selected", _selected(contents)), ("Sensitivity", unmoved)])
+    interval = f"({100 - 100 * contents.alpha:g}% interval {{}} to {{}})"
     weighted = f", weighted by {contents.data.labels.weights}" * bool(contents.data.labels.weights)
-    heading, words, figures = "Total welfare:", "", np.take(contents.welfare, [0, 2, 3])
-    if contents.ranks_only:  # the row after the default rules is the one that ignores the estimates
-        heading, words = "Total gain:", " more than a lottery"
-        figures = contents.rules[["gain", "gain_lower", "gain_upper"]].to_numpy()[4]
-    value, *limits = (number(each * units.weight.sum(), digits) for each in figures)
-    paid = f"{value}{words} {interval.format(*limits)}{weighted}"
+    if contents.ranks_only:
+        heading, words = "Total gain", " more than a lottery"
+        figures = contents.rules.loc[contents.baseline, ["gain", "gain_lower", "gain_upper"]]
+        mistakes = "Not counted, since no cost was given"
+    else:
+        heading, words = "Total welfare", ""
+        figures = contents.analysis.welfare.value, *contents.interval
+        share, *ends = map(_percent, contents.mistakes)
+        mistakes = f"About {share} do not pay their cost {interval.format(*ends)}"
+    value, *ends = (number(each * units.weight.sum(), digits) for each in figures)
     lo, mean, hi, everyone = (number(value, digits) for value in contents.outcome)
     means = f"{mean} for selected units {interval.format(lo, hi)}, against {everyone} for all"
-    mistakes = "Not counted, since no cost was given"
-    if contents.mistakes:
-        mistakes = f"About {{}} do not pay their cost {interval}".format(
-            *map(_percent, contents.mistakes)
-        )
-    rows = [["Selected:", count], [heading, paid], ["True mean:", means + weighted]]
-    if not units.weight[selected].any():
-        rows.pop()
-    rows += [["Mistakes:", mistakes], ["Sensitivity:", _sensitivity(contents)]]
-    unchosen = contents.ranks_only and selected.all()  # so there is no lottery to do better than
-    return ReportTable([rows[0], *rows[2:-1]] if unchosen else rows)
+    chose = not (contents.ranks_only and selected.all())  # or there is no lottery to do better than
+    return _headed(
+        [
+            ("Selected", _selected(contents)),
+            (heading, f"{value}{words} {interval.format(*ends)}{weighted}" if chose else ""),
+            ("True mean", means + weighted if units.weight[selected].any() else ""),
+            ("Mistakes", mistakes),
+            ("Sensitivity", _sensitivity(contents) if chose else ""),
+        ]
+    )
 
 
 def _sensitivity(contents: SummaryContents) -> str:
+    """The sentence on how much larger the noise must be for the selection to pay nothing."""
     outcome = "do no better than a lottery" if contents.ranks_only else "pay nothing"
     if contents.break_even == 1:
         return f"Even with the noise as stated, they are estimated to {outcome}"
@@ -142,94 +160,98 @@ def _sensitivity(contents: SummaryContents) -> str:
 
 
 def _percent(share: float) -> str:
+    """A share as a whole percentage, or with one decimal if it is near 0% or 100% but not there."""
     return f"{share:.{int(0.0005 < min(share, 1 - share) < 0.05)}%}"
 
 
-def _rule(contents: SummaryContents) -> list[list[str]]:
-    policy, labels = (
-        contents.selection.policy,
-        replace(contents.data.labels, cost=_cost_text(contents)),
-    )
-    conditions, constraint = policy.conditions(labels), contents.problem.constraint
-    if any(outcome.unfilled for outcome in contents.limits) and not np.ndim(
-        contents.selection.shift
-    ):
-        conditions = conditions[-1:]  # a quota with places to spare takes all that `fdr=` admits
+def _rule(contents: SummaryContents) -> str:
+    """The fitted rule as a sentence, "Select where ...", with any limit's shift in its cost."""
+    analysis, labels = contents.analysis, contents.data.labels
+    policy, many_shifts = analysis.selection.policy, np.ndim(analysis.selection.shift) > 0
+    per_shift, how_set = analysis.problem.constraint.shift_text(labels)
+    conditions = policy.conditions(replace(labels, cost=_cost_text(contents, per_shift)))
+    if any(outcome.unfilled for outcome in contents.limits) and not many_shifts:
+        # A quota with places to spare takes all that `fdr=` admits, whose clause comes last.
+        conditions = conditions[-1:]
     rule = f"Select where {', and '.join(conditions)}"
-    if np.ndim(contents.selection.shift) and labels.cost in rule:
-        rule += f"; {constraint.shift_text(labels)[1]}"
-    if len(policy.params) and not contents.binds and policy.cutoff is None and policy.prior is None:
-        level = contents.problem.rule.significance(policy.params, labels)
+    # Some rules, such as given thresholds, are written without the cost, and so without a shift.
+    if many_shifts and conditions != policy.conditions(labels):
+        rule += f"; {how_set}"
+    if len(policy.params) and not analysis.binds and policy.cutoff is None and policy.prior is None:
+        level = analysis.problem.rule.significance(policy.params, labels)
         rule += "" if level is None else f", which is a one-sided z test at about p < {level:.2g}"
-    learned = policy.learned(contents.data.labels)
-    return [["Rule:", rule], *([f"{name}:", text] for name, text in learned.items())]
+    return rule
 
 
 def summarise(
     contents: SummaryContents, coefficients: Mapping[str, Floats], title: str, digits: int
 ) -> Report:
-    """The report. `coefficients` has each one's estimate, error, statistic, p-value and limits."""
-    figure = partial(number, digits=digits)
-    limits, rules = [f"[{contents.alpha / 2:g}", f"{1 - contents.alpha / 2:g}]"], contents.rules
-    label = "Corrected for tuning" if contents.refit_range else "Estimate (nothing was tuned)"
-    welfare = [
-        [
-            "Corrected for the choice" if contents.candidates else label,
-            *map(figure, contents.welfare),
-        ],
-        ["In sample, uncorrected", *map(figure, contents.insample), "", ""],
+    """Lay out a fit's summary: the answer, the problem, welfare, coefficients, rules and notes.
+
+    `coefficients` maps each one's name to its estimate, standard error, statistic, p-value and the
+    ends of its interval. Figures have `digits` significant digits.
+    """
+    analysis, own, figure = (
+        contents.analysis,
+        contents.analysis.welfare,
+        partial(number, digits=digits),
+    )
+    ends = [f"[{contents.alpha / 2:g}", f"{1 - contents.alpha / 2:g}]"]
+    label = "Corrected for tuning" if own.refits else "Estimate (nothing was tuned)"
+    label = "Corrected for the choice" if analysis.figures.candidates else label
+    rows = [
+        [label, *map(figure, (own.value, own.se, *contents.interval))],
+        ["In sample, uncorrected", *map(figure, analysis.insample), "", ""],
     ]
-    header = ["Welfare per unit", "estimate", "std err", *limits]
-    tables = [_answer(contents, digits), _problem(contents, digits), ReportTable(welfare, header)]
+    tables = [
+        _answer(contents, digits),
+        _problem(contents, digits),
+        ReportTable(rows, ["Welfare per unit", "estimate", "std err", *ends]),
+    ]
+    if candidates := analysis.figures.candidates:
+        rows = [[name, f"{count:,}", *map(figure, rest)] for name, count, *rest in candidates]
+        tables.append(ReportTable(rows, ["Candidate", "selected", "welfare", "std err"]))
     if len(coefficients):
         rows = [
             [name, figure(b), figure(se), f"{z:.3f}", f"{p:.3f}", figure(lo), figure(hi)]
             for name, (b, se, z, p, lo, hi) in coefficients.items()
         ]
-        letter = "t" if contents.clusters else "z"
-        header = [
-            contents.problem.rule.role(contents.data.labels),
-            "coef",
-            "std err",
-            letter,
-            f"P>|{letter}|",
-            *limits,
-        ]
-        tables.append(ReportTable(rows, header))
-    shown = np.array(
-        [rules[k] for k in ("welfare", "gain", "gain_se", "gain_lower", "gain_upper")]
-    ).T
+        role = analysis.problem.rule.role(contents.data.labels)
+        test = ["t", "P>|t|"] if analysis.averages.clusters else ["z", "P>|z|"]
+        tables.append(ReportTable(rows, [role, "coef", "std err", *test, *ends]))
+    shown = contents.rules[["n_selected", "welfare", "gain", "gain_se", "gain_lower", "gain_upper"]]
     rows = [
-        [name, f"{count:,}", *map(figure, figures)]
-        for name, count, figures in zip(rules.index, rules["n_selected"], shown, strict=True)
+        [name, f"{count:,}", figure(welfare)]
+        + [figure(each) if name != contents.fitted else "" for each in gain]
+        for name, count, welfare, *gain in shown.itertuples()
     ]
-    rows[0][3:] = [""] * 4
-    header = ["Rule", "selected", "welfare", "fit's gain", "std err", *limits]
-    tables.append(ReportTable(rows, header))
-    if contents.candidates:
-        rows = [
-            [name, f"{count:,}", *map(figure, own)] for name, count, *own in contents.candidates
-        ]
-        tables.insert(3, ReportTable(rows, ["Candidate", "selected", "welfare", "std err"]))
+    tables.append(
+        ReportTable(rows, ["Rule", "selected", "welfare", "fit's gain", "std err", *ends])
+    )
     return Report(title, tables, _numbered(list(notes(contents))))
 
 
 def summarise_estimates(
-    contents: Mapping[str, Any], controls: pd.DataFrame, notes: Sequence[str]
+    figures: Mapping[str, Any], controls: pd.DataFrame, notes: Sequence[str]
 ) -> Report:
-    """The report on estimates that were made from rows."""
+    """Lay out the summary of estimates that were made from rows.
+
+    `figures` holds its first table by heading, and `controls` the controls' coefficients.
+    """
 
     def text(value: Any) -> str:
+        """A value for the table: text as it is, a rounded float, or a count with commas."""
         if isinstance(value, str):
             return value
         return number(value) if isinstance(value, float) else f"{value:,}"
 
-    tables = [ReportTable([[f"{name}:", text(value)] for name, value in contents.items()])]
+    tables = [ReportTable([[f"{name}:", text(value)] for name, value in figures.items()])]
     if len(controls):
-        body = [[name, *map(number, figures)] for name, *figures in controls.itertuples()]
+        body = [[name, *map(number, row)] for name, *row in controls.itertuples()]
         tables.append(ReportTable(body, ["Control", *controls.columns]))
     return Report("Estimates of Units' Effects", tables, _numbered(notes))
 
 
 def _numbered(notes: Sequence[str]) -> list[str]:
+    """The lines under a summary: "Notes:" and each note with its number, or none."""
     return ["Notes:"] * bool(notes) + [f"[{k}] {note}" for k, note in enumerate(notes, 1)]

@@ -83,23 +83,28 @@ class Results(Comparisons, Paths):
     load = staticmethod(load)
 
     def __copy__(self) -> Results:
+        """A shallow copy, which must not go through `__reduce__` and so the saved format."""
         twin = object.__new__(type(self))
         twin.__dict__ = dict(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Results:
-        """The copy shares the data and the user's functions, which nothing writes to."""
+        """A copy with its own figures. It shares the data and user's functions, which never change."""
         figures = copy.deepcopy(self._analysis.figures, memo)
         return Results(copy.copy(self.model), replace(self._analysis, figures=figures))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle in the saved format of `storage`.
+
+        If the rule runs a user's code, the figures that need refits are computed first.
+        """
         if self._problem.rule.runs_foreign_code:  # which may be gone when the results are opened
             self.summary()
             self.cov_params()
         return storage.reduced(self.model._saved._replace(analysis=self._analysis))
 
     def __dir__(self) -> list[str]:
-        """Without the members that do not apply to these results."""
+        """The attributes' names for tab completion, without those that do not apply to this fit."""
         absent = ["prior", "posterior_mean", "posterior_sd"] * (
             self._selection.policy.prior is None
         )
@@ -109,6 +114,7 @@ class Results(Comparisons, Paths):
         return [name for name in super().__dir__() if name not in absent]
 
     def _repr_html_(self) -> str:
+        """The summary as HTML, which notebooks display."""
         return self.summary().as_html()
 
     def __repr__(self) -> str:

@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from assuremodels._tools import arguments
-from assuremodels.data import ModelData, caller_scope, numbers
-from assuremodels.inference.analysis import Analysis
+from assuremodels.data import caller_scope, numbers
 from assuremodels.inference.groups import by_group, group_labels
 from assuremodels.inference.prediction import predict
 from assuremodels.inference.sensitivity import sensitivity
@@ -20,16 +19,6 @@ from assuremodels.results.coefficients import Coefficients
 
 class Choice(Coefficients):
     """The selection and its welfare."""
-
-    def __init__(self, model: Any, analysis: Analysis) -> None:
-        super().__init__(model, analysis)
-        self._data: ModelData = model._data
-        self._problem, self._selection = analysis.problem, analysis.checked().selection
-        self._unit = self._problem.family.estimate_name(self._data.labels)
-
-    @property
-    def _role(self) -> str:
-        return self._problem.rule.role(self._data.labels)
 
     @property
     def method(self) -> str:
@@ -125,14 +114,14 @@ class Choice(Coefficients):
         --------
         >>> table = results.score(tracts["estimate"].rank(ascending=False) <= 30)
         """
-        errors, selected = self._analysis.variance, self._data.decisions(chosen, "chosen")
-        both = by_posterior(errors, selected), by_plain_mean(errors, selected)
+        variance, selected = self._analysis.variance, self._data.decisions(chosen, "chosen")
+        both = by_posterior(variance, selected), by_plain_mean(variance, selected)
         rows = pd.Index(["used the estimates", "ignored them"], name="the list")
         return pd.DataFrame([(e.value, e.se) for e in both], rows, ["welfare", "welfare_se"])
 
     @property
     def welfare_insample(self) -> float:
-        """The paper's figure, (2.6) at the fit. For a tuned rule it flatters."""
+        """The paper's figure, (2.6) at the fit. For a tuned rule it is biased upward."""
         return self._analysis.insample[0]
 
     @property
@@ -194,8 +183,8 @@ class Choice(Coefficients):
         """A row for each group of ``by=``.
 
         `best` labels its first selected row, and `estimate` is the selected rows' mean estimate,
-        which flatters them. `payoff` is free of that bias, and sums to `welfare_total`. For a small
-        group it is far too noisy to read alone.
+        which has the winner's curse. `payoff` is free of that bias, and sums to `welfare_total`.
+        For a small group it is far too noisy to read alone.
 
         Returns
         -------

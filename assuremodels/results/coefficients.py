@@ -1,4 +1,4 @@
-"""The part of results that statsmodels' own tools use."""
+"""The base of `Results`: the fit itself, and the coefficients as statsmodels' tools read them."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import pandas as pd
 from scipy import special
 from statsmodels.base.wrapper import ResultsWrapper
 
-from assuremodels.data import Floats
+from assuremodels.data import Floats, ModelData
 from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.covariance import covariance, joint_covariance
+from assuremodels.procedures.gated import check_safe
 
 
 class Coefficients(ResultsWrapper):
@@ -23,21 +24,31 @@ class Coefficients(ResultsWrapper):
     __dir__ = object.__dir__
 
     def __init__(self, model: Any, analysis: Analysis) -> None:
+        """Run the `analysis`'s fit now, so that any error is raised by the call that asked for it.
+
+        A selection whose floors force in more mistakes than `fdr=` allows is refused.
+        """
         self.model, self._analysis = model, analysis
+        self._data: ModelData = model._data
+        self._problem, self._selection = analysis.problem, analysis.selection
+        self._unit = self._problem.family.estimate_name(self._data.labels)  # for plots' axes
+        if self._problem.constraint.keeps_floors:
+            check_safe(self._problem, self._selection)
 
     def _labelled(self, values: Floats) -> pd.Series:
+        """A value for each parameter, as a Series under the parameters' names."""
         kind = float if len(values) else object  # summary_col fails on empty columns of floats
         return pd.Series(values, index=self.model.exog_names, dtype=kind, copy=True)
 
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return len(self._analysis.problem.units)
+        return len(self._problem.units)
 
     @property
     def use_t(self) -> bool:
         """Whether tests use Student's distribution, as they do with clusters."""
-        return self._analysis.problem.blocks is not None
+        return self._problem.blocks is not None
 
     @property
     def df_resid(self) -> int:
@@ -54,7 +65,7 @@ class Coefficients(ResultsWrapper):
     @property
     def params(self) -> pd.Series:
         """The rule's parameters. A positive coefficient raises the threshold."""
-        return self._labelled(self._analysis.selection.policy.params)
+        return self._labelled(self._selection.policy.params)
 
     def cov_params(self) -> pd.DataFrame:
         """The parameters' covariance over refits: NaN where they are not identified.
@@ -71,8 +82,12 @@ class Coefficients(ResultsWrapper):
         return pd.DataFrame(joint_covariance(self._analysis), index=names, columns=names)
 
     def _columns(self, alpha: float = 0.05) -> Floats:
-        """Rows of the parameters, their errors, statistics and p-values, and their limits."""
-        params = self._analysis.selection.policy.params
+        """The table of coefficients as six rows, with a column for each parameter.
+
+        They are the estimates, standard errors, t statistics, two-sided p-values, and the lower and
+        upper ends of 1 - `alpha` intervals.
+        """
+        params = self._selection.policy.params
         errors = np.sqrt(np.diag(covariance(self._analysis)[0]))
         with np.errstate(all="ignore"):
             ratios, reach = params / errors, self._analysis.averages.critical(alpha) * errors
@@ -108,11 +123,20 @@ class Coefficients(ResultsWrapper):
         return pd.DataFrame(dict(enumerate(map(self._labelled, self._columns(alpha)[4:]))))
 
     def _tester(self, params: pd.Series, covariance: Floats) -> Any:
+        """A statsmodels results object with these `params` and `covariance`, to borrow its tests."""
         from statsmodels.base.model import LikelihoodModelResults
 
         class Tester(LikelihoodModelResults):
+            """statsmodels' results, except that a NaN variance spoils only the tests that involve
+            it.
+            """
+
             def cov_params(self, r_matrix: Floats, cov_p: Floats | None = None) -> Floats:
-                """NaN only for restrictions on parameters that have no standard error."""
+                """The covariance of the restrictions `r_matrix`, which is also kept in
+                `restricted`.
+
+                It is NaN only for restrictions on parameters that have no standard error.
+                """
                 matrix = np.asarray(self.normalized_cov_params if cov_p is None else cov_p)
                 unknown = np.any(np.isnan(np.diag(matrix)) & (r_matrix != 0), axis=1)
                 result = r_matrix @ np.nan_to_num(matrix) @ r_matrix.T

@@ -23,23 +23,28 @@ from assuremodels.report.summary import summarise
 from assuremodels.report.tables import Report
 from assuremodels.results.posteriors import UnitPosteriors
 
-_MOST_NAMES = 200  # in a plot
+_MOST_NAMES = 200  # in a plot: more would cover one another
 
 
 class Comparisons(UnitPosteriors):
     """Tables and plots of several rules on the same units."""
 
-    def _rivals(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Comparator]:
-        """The findings about each of `others`, or its list, under a label that no other row has."""
+    def _comparators(self, others: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Comparator]:
+        """The rules that the user asked to compare with, each under a label that no other row has.
+
+        `others` and `named` are the positional and keyword arguments of a method such as `compare`.
+        A rule's name, or other results, becomes an `Analysis`. A list of decisions becomes a
+        boolean for each unit.
+        """
         listed = [o for item in others for o in (item if isinstance(item, list) else [item])]
-        baseline_name = ("all", comparison.baseline_name(self._problem))
-        listed = [o for o in listed if not isinstance(o, str) or o not in baseline_name]
-        defaults = (comparison.FITTED, *comparison.DEFAULT_RIVALS, *baseline_name)
-        rivals: dict[str, Comparator] = {}
+        baselines = ("all", comparison.baseline_name(self._problem))
+        listed = [o for o in listed if not isinstance(o, str) or o not in baselines]
+        defaults = (comparison.FITTED, *comparison.DEFAULT_COMPARATORS, *baselines)
+        comparators: dict[str, Comparator] = {}
         for given, other in [*((None, other) for other in listed), *named.items()]:
             if isinstance(other, str):
                 other = simple_name(other) or other
-                rivals[given or other] = self._analysis.comparator(other)
+                comparators[given or other] = self._analysis.comparator(other)
                 if given in defaults:
                     raise ValueError(f"The label '{given}' is taken by a default row.")
                 continue
@@ -55,14 +60,14 @@ class Comparisons(UnitPosteriors):
                     f"results, a name or a boolean for each row, not {type(other).__name__}."
                 )
             label = stem = given or other.method
-            taken = [*defaults, *rivals, *(o for o in listed if isinstance(o, str))]
+            taken = [*defaults, *comparators, *(o for o in listed if isinstance(o, str))]
             while label in taken or (not given and label in named):
                 taken.append(label)
                 label = f"{stem} {sum(name.startswith(stem) for name in set(taken)) + 1}"
             if not a_list:
                 comparison.check_comparable(self._problem, other._problem, label)
-            rivals[label] = self._data.decisions(other, label) if a_list else other._analysis
-        return rivals
+            comparators[label] = self._data.decisions(other, label) if a_list else other._analysis
+        return comparators
 
     def compare(self, *others: Any, alpha: float = 0.05, **named: Any) -> pd.DataFrame:
         """This rule beside "plugin", "naive", "p<0.05", "all" and any `others`.
@@ -82,7 +87,7 @@ class Comparisons(UnitPosteriors):
         >>> table = results.compare("auto", "p<0.01")
         >>> table = results.compare(agency=tracts["estimate"] > 0.4)
         """
-        return comparison.compare(self._analysis, self._rivals(others, named), alpha)
+        return comparison.compare(self._analysis, self._comparators(others, named), alpha)
 
     def validate(
         self, later: Any, *others: Any, data: Any = None, alpha: float = 0.05, **named: Any
@@ -114,7 +119,7 @@ class Comparisons(UnitPosteriors):
         check_later(
             self._problem, self._selection.selected, values, unmatched, self._data.check_noise
         )
-        return validate(self._analysis, values, self._rivals(others, named), alpha)
+        return validate(self._analysis, values, self._comparators(others, named), alpha)
 
     def summary(
         self,
@@ -140,7 +145,9 @@ class Comparisons(UnitPosteriors):
         --------
         >>> latex = results.summary(digits=3).as_latex(caption="Tracts", booktabs=True)
         """
-        contents = summary_contents(self._data, self._analysis, self._rivals(others, named), alpha)
+        contents = summary_contents(
+            self._data, self._analysis, self._comparators(others, named), alpha
+        )
         rows = dict(zip(self.model.exog_names, self._columns(alpha).T, strict=True))
         return summarise(contents, rows, title, arguments.digits(digits))
 
@@ -160,24 +167,24 @@ class Comparisons(UnitPosteriors):
         >>> frame = results.to_frame("plugin")
         >>> disputed = frame[frame["disagree"]]
         """
-        units, family, fit = self._data.units, self._problem.family, self._selection
+        units, family, selection = self._data.units, self._problem.family, self._selection
         refits = self._analysis.welfare.refits
         columns: dict[str, np.ndarray] = {
             "estimate": units.y,
             family.scale_column: units.stated,
             **({} if units.noise.stated is None else {"se_moderated": units.scale}),
             "cost": units.cost,
-            "threshold": fit.thresholds,
-            "margin": family.sign * (units.y - fit.thresholds),
-            "selected": fit.selected,
-            "refit_share": fit.selected * 1.0 if refits is None else refits.frequency,
+            "threshold": selection.thresholds,
+            "margin": family.sign * (units.y - selection.thresholds),
+            "selected": selection.selected,
+            "refit_share": selection.selected * 1.0 if refits is None else refits.frequency,
         }
         if self._selection.policy.prior is not None:
             columns["posterior_mean"] = self._selection.policy.prior.posterior_mean(self._seen)
-        theirs = {k: comparison.selection(v) for k, v in self._rivals(others, named).items()}
+        theirs = {k: comparison.selected_by(v) for k, v in self._comparators(others, named).items()}
         columns |= {f"selected_{label}": selected for label, selected in theirs.items()}
         if theirs:
-            columns["disagree"] = np.any([s != fit.selected for s in theirs.values()], axis=0)
+            columns["disagree"] = np.any([s != selection.selected for s in theirs.values()], axis=0)
         series = {name: self._data.on_rows(values, name).array for name, values in columns.items()}
         return pd.DataFrame(series, index=self._data.index)
 
@@ -204,15 +211,17 @@ class Comparisons(UnitPosteriors):
         """
         if not others and not named and self._analysis.comparator("plugin") is not self._analysis:
             others = ("plugin",)
-        fits = {self.method: self._selection}
-        for label, rival in self._rivals(others, named).items():
-            if not isinstance(rival, Analysis):
+        selections = {self.method: self._selection}
+        for label, comparator in self._comparators(others, named).items():
+            if not isinstance(comparator, Analysis):
                 raise DataError(f"'{label}' is a list, which has no boundary. Give it as labels=.")
-            fits[f"{label} 2" if label in fits else label] = rival.selection
-        return plots.decisions(ax, self._problem, self._data.labels, fits, self._named(labels))
+            selections[f"{label} 2" if label in selections else label] = comparator.selection
+        return plots.decisions(
+            ax, self._problem, self._data.labels, selections, self._named(labels)
+        )
 
     def _named(self, labels: Any) -> dict[int, str]:
-        """The names of the units that `labels` picks, by their places."""
+        """The names to print for the units that the user's `labels=` picks, by their positions."""
         index = self._data.index[self._data.used]
         if labels is None or isinstance(labels, bool):
             picked = self._selection.selected & bool(labels)

@@ -46,11 +46,11 @@ class Paths(Choice):
         return curves.welfare_curve(self._analysis, axis, points, alpha)
 
     def _axis_label(self, name: str) -> str:
-        """A parameter's name, with what it does."""
+        """A plot's label for `name`. A coefficient's says what it does, as in "Slope on se: x"."""
         if name not in self.model.exog_names or name.startswith("power"):
             return name
-        alone = len(self.params) == 1 and name == "Intercept"
-        return self._role if alone else f"{self._role}: {name}"
+        role = self._problem.rule.role(self._data.labels)
+        return role if len(self.params) == 1 and name == "Intercept" else f"{role}: {name}"
 
     def _without_costs(self) -> str | None:
         """Why the rule cannot be refitted at other costs, if it cannot."""
@@ -61,6 +61,10 @@ class Paths(Choice):
         return None
 
     def _costs(self, given: ArrayLike | None) -> np.ndarray:
+        """The user's costs as a checked vector, or the default scan if none were `given`.
+
+        A rule that cannot be refitted at other costs is refused.
+        """
         if reason := self._without_costs():
             raise ValueError(reason)
         if given is None:
@@ -85,7 +89,12 @@ class Paths(Choice):
         return cost_path(self._analysis, self._costs(costs), self._data.labels)
 
     def _given_rule(self, rule: Any, scope: Any) -> Callable[[Problem], Selection]:
-        """What a user's rule does in this problem at any cost."""
+        """A function that gives the user's `rule`'s selection in this problem at any cost.
+
+        The naive rule and tests move with the cost, while thresholds and other fitted results stay
+        as they are. `scope` holds the caller's variables, which an expression for thresholds may
+        name.
+        """
         if isinstance(rule, Choice):
             if not np.array_equal(rule._data.units.y, self._data.units.y):
                 raise DataError("That rule was fitted to different rows from these results.")

@@ -19,12 +19,14 @@ class UnitPosteriors(Choice):
     """A rule's own prior, and the posterior that serves every rule."""
 
     def _prior(self) -> Prior:
+        """The prior from which the rule was derived. A rule without one raises AttributeError."""
         if self._selection.policy.prior is None:
             raise AttributeError(f'"{self.method}" fits no prior. Use am.empirical_bayes for one.')
         return self._selection.policy.prior
 
     @property
     def _seen(self) -> Units:
+        """The fitted units as the rule's prior reads them: adjusted, if their noise is shared."""
         return self._selection.policy.seen(self._data.units)
 
     @property
