@@ -129,13 +129,11 @@ class _World(NamedTuple):
         return float(np.average(payoffs, weights=units.weight))
 
     def paid(self, problem: Problem, policy: Policy) -> float:
-        """The true welfare of a fixed `policy` on the problem's estimates, once it meets the
-        limits.
-        """
+        """The true welfare of a fixed `policy` on these estimates, once it meets the limits."""
         return self.welfare(problem.units, Constrained(Fixed(problem, policy)).fit().selected)
 
     def oracle(self, problem: Problem) -> float:
-        """The welfare of selecting on the true means: the units that pay, or the best under limits."""
+        """The welfare of selecting on the true means: all that pay, or the best under limits."""
         surplus = self.mu - problem.units.cost
         if not problem.constraint.met_by(paying := self.family.sign * surplus > 0, None):
             paying = problem.constraint.allocate(surplus, None).selected

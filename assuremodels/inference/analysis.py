@@ -101,7 +101,7 @@ class Analysis:
 
     @property
     def local_rule(self) -> RuleClass:
-        """The class of rules as it applies to the fitted units, with any cross-fitted predictions."""
+        """The class of rules as it applies to the fitted units, which may be cross-fitted."""
         return getattr(self.procedure.free, "prepared", self.problem.rule)
 
     @cached_property
@@ -198,7 +198,10 @@ class Analysis:
             return float(lo), float(hi)
         sampled = averages.variance(self.variance.posterior.surplus * own.selected)
         se = np.sqrt(max(own.se**2 + sampled, averages.variance(own.summands)))
-        centre, reach = own.value - max(own.optimism, 0.0), averages.critical(alpha) * float(se)
+        centre, reach = (
+            own.value - max(own.optimism, 0.0),
+            critical(averages.freedom, alpha) * float(se),
+        )
         return centre - reach, centre + reach
 
     def comparator(self, name: str) -> "Analysis":
@@ -223,5 +226,5 @@ class Analysis:
 
     @property
     def baseline(self) -> WelfareEstimate:
-        """The welfare of ignoring the estimates: selecting all units or, under limits, by lottery."""
+        """The welfare of ignoring the estimates: selecting all units, or a lottery under limits."""
         return by_plain_mean(self.variance, self.problem.constraint.chance)

@@ -124,13 +124,6 @@ class UnitAverages:
         """
         return float(np.sum(self.deviations(values) ** 2))
 
-    def critical(self, alpha: float) -> float:
-        """The number of standard errors on each side of a 1 - `alpha` interval for a mean.
-
-        It is Student's quantile with clusters, and otherwise the normal's.
-        """
-        return critical(self.freedom, alpha)
-
 
 class PaperEstimator(UnitAverages):
     """The paper's estimate (2.6) of a selection's welfare, which makes no allowance for tuning."""

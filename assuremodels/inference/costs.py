@@ -62,7 +62,7 @@ def cost_path(analysis: Analysis, costs: Floats, labels: Labels) -> pd.DataFrame
     rest = ["n_selected", "welfare_insample", "welfare_insample_se"]
 
     def row(cost: float) -> tuple[dict[str, float], tuple[float, ...]]:
-        """Refit at one cost. Returns the cost with the parameters by name, and the other figures."""
+        """Refit at one cost. Gives the cost and the parameters by name, and the other figures."""
         problem = problem_at(analysis, cost)
         selection = _refit(analysis, problem)
         names = problem.rule.for_costs(problem.units).param_names(labels)

@@ -35,20 +35,21 @@ def covariance(analysis: Analysis) -> tuple[Floats, str | None]:
     It is the mean outer product of the refits' deviations from the fit, widened for a tuned rule.
     It is NaN for coefficients that are not identified.
     """
-    selection, params = analysis.selection, analysis.selection.policy.params
-    count = len(params)
+    selected, policy = analysis.selection.selected, analysis.selection.policy
+    params, count = policy.params, len(policy.params)
     matrix = np.full((count, count), np.nan)
     estimable = analysis.problem.rule.estimable(count) if count else np.zeros(0, dtype=bool)
     if not estimable.any():
         return matrix, "weights on candidates or members have none" if count else None
-    if selection.selected.all() or not selection.selected.any():
-        return matrix, "many rules select all units or none, so b is not identified"
-    if np.isnan(params).any():
-        return matrix, "under this limit the prior's rule is not in the class"
-    if not np.isfinite(params).all():
-        return matrix, "the prior has no variance, so b is infinite"
-    if selection.policy.on_edge:
-        return matrix, "the optimum is on the edge of the search region"
+    unanimous = selected.all() or not selected.any()
+    failures = {
+        "many rules select all units or none, so b is not identified": unanimous,
+        "under this limit the prior's rule is not in the class": np.isnan(params).any(),
+        "the prior has no variance, so b is infinite": np.isinf(params).any(),
+        "the optimum is on the edge of the search region": policy.on_edge,
+    }
+    if reason := next((words for words, failed in failures.items() if failed), None):
+        return matrix, reason
     refits = analysis.welfare.refits
     assert refits is not None
     if (share := refits.on_edge.mean()) > _MANY:

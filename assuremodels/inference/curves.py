@@ -6,6 +6,7 @@ import pandas as pd
 from assuremodels._tools import arguments, threads
 from assuremodels.data import Floats
 from assuremodels.inference.analysis import Analysis
+from assuremodels.inference.averages import critical
 from assuremodels.inference.welfare import WelfareEstimate
 from assuremodels.procedures import Constrained, Fixed, RulePolicy, Selection
 from assuremodels.procedures.policy import RaisedPolicy
@@ -66,7 +67,7 @@ def welfare_curve(
         values = np.union1d(axis.values[~duplicate], [axis.fitted])
     problem, size = analysis.problem, len(analysis.problem.units)
     averages = analysis.paper_estimator()
-    pointwise, rule = averages.critical(alpha), analysis.local_rule
+    pointwise, rule = critical(averages.freedom, alpha), analysis.local_rule
     rng = np.random.default_rng(analysis.seed)
     count = len(averages.clusters or ()) or size
     buckets, signs = rng.permutation(count) % _BUCKETS, rng.choice([-1.0, 1.0], count)
@@ -134,11 +135,11 @@ def welfare_curve(
     if averages.clusters:  # Student's, as the pointwise band is
         noise /= np.sqrt(rng.chisquare(averages.freedom, _SIMULATIONS) / averages.freedom)
     draws = sketch @ noise
-    critical = max(_critical(draws, sketch, alpha), pointwise)
+    simultaneous = max(_critical(draws, sketch, alpha), pointwise)
     # Where a few units carry the estimate, too few of them also understate its error. Wilson's
     # interval allows for that, given the size of a typical unit's contribution.
-    slack = critical * np.maximum(term_size, np.sqrt(np.mean(averages.weighted_errors**2))) / 2
-    reach = critical * (np.hypot(se, slack) + slack)
+    slack = simultaneous * np.maximum(term_size, np.sqrt(np.mean(averages.weighted_errors**2))) / 2
+    reach = simultaneous * (np.hypot(se, slack) + slack)
     best = int(np.argmax(welfare))
     gaps = sketch - sketch[best]
     margin = _critical(draws - draws[best], gaps, alpha) * np.linalg.norm(gaps, axis=1)

@@ -45,7 +45,7 @@ def posterior_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.Dat
     )
 
     def figures(block: slice) -> Floats:
-        """The posterior's figures for one block of the units, which is few enough to hold at once."""
+        """The posterior's figures for one block of the units, small enough to hold in memory."""
         return _figures(family, posteriors.of(block), alpha)
 
     def draw(rows: Ints, count: int) -> Floats:

@@ -55,7 +55,7 @@ def critical_values(second: Floats, kurtosis: float, alpha: float) -> Floats:
     moments, sizes = np.exp(knots), np.sqrt(1 + np.exp(knots))
 
     def slack(critical: Floats, rows: Ints) -> Floats:
-        """How far below `alpha` the worst chance of a miss is, in normal quantiles, at some knots."""
+        """How far below `alpha` the worst chance of a miss is, in normal quantiles, by knot."""
         missed = _worst_miss(np.maximum(critical, 0), moments[rows], kurtosis)
         return special.ndtri(alpha) - special.ndtri(missed)
 

@@ -96,7 +96,7 @@ class WelfareEstimate:
         return self.parts[1]
 
     def gain(self, other: "WelfareEstimate", variance: WelfareVariance) -> tuple[float, float]:
-        """This welfare less that of an `other` selection of the same units, and its paired error."""
+        """This welfare less that of an `other` selection of these units, with its paired error."""
         if np.array_equal(self.selected, other.selected):  # the same units pay the same
             return 0.0, 0.0
         se = math.hypot(variance.se(self.parts - other.parts), self.extra_se, other.extra_se)

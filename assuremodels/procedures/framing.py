@@ -84,7 +84,7 @@ class FramedRule(RuleClass):
         return self.linear.param_names(labels)
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
-        """The linear class's thresholds at the coefficients `params`, with `extra` added to costs."""
+        """The linear class's thresholds at the coefficients `params`, at the cost plus `extra`."""
         return self.linear.thresholds(params, units, extra)
 
     def surplus(self, params: Floats, units: Units) -> Floats:

@@ -71,7 +71,7 @@ class MethodSpec:
 
     @classmethod
     def named(cls, name: str, family: Family) -> "MethodSpec":
-        """The method, prior or simple rule called `name`, with default settings, as a comparator."""
+        """The method, prior or simple rule called `name`, with its default settings."""
         if simple := simple_name(name):
             return cls(simple)
         priors = priors_for(family)

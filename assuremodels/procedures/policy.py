@@ -222,7 +222,7 @@ class RulePolicy(Policy):
         return self.rule.thresholds(self.params, units, extra)
 
     def surplus(self, units: Units) -> Floats:
-        """The rise in cost that would put each unit on the class's threshold at these parameters."""
+        """The rise in cost that would put each unit on its threshold under these parameters."""
         return self.rule.surplus(self.params, units)
 
     def conditions(self, labels: Labels) -> list[str]:
@@ -309,7 +309,7 @@ class VanishingPolicy(PriorPolicy):
         return self.variance / (self.variance + _noise_variance(self.prior, units))
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
-        """The observation at which each barely moving posterior mean equals the cost plus `extra`."""
+        """The observation at which each posterior mean equals the cost plus `extra`."""
         mean = self.prior.mean(units)
         distance = (units.cost - mean + extra) / self._reliability(units)
         return (mean + distance) * self.family.exposure(units.scale)

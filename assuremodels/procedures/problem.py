@@ -96,7 +96,7 @@ class Problem:
         return replace(self, constraint=self.constraint.on(self.units, seed))
 
     def conjugate(self, units: Units) -> LinearPrior:
-        """The family's conjugate prior (normal, gamma or beta), fitted to `units` without weights."""
+        """The family's conjugate prior (normal, gamma or beta), fitted to `units`, unweighted."""
         return conjugate_of(self.family).fit(self.family, units, None)
 
     def surplus(self, prior: Prior, units: Units) -> Floats:

@@ -27,7 +27,7 @@ class IsolatingPolicy(Policy):
     peers: Peers
 
     def seen(self, units: Units) -> Units:
-        """The units with each estimate, and its standard error, adjusted by the rest of its group."""
+        """The units with each estimate and standard error adjusted by the rest of its group."""
         return self.peers.isolate(units).units
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
@@ -39,7 +39,7 @@ class IsolatingPolicy(Policy):
         return units.y + (self.inner.thresholds(seen.units, extra) - seen.units.y) / seen.gain
 
     def surplus(self, units: Units) -> Floats:
-        """The rise in cost that would put each adjusted estimate on the inner policy's threshold."""
+        """The rise in cost that puts each adjusted estimate on the inner policy's threshold."""
         return self.inner.surplus(self.seen(units))
 
     def for_ranking(self, units: Units) -> Policy:

@@ -17,7 +17,7 @@ _FILTERED = (
 
 
 def notes(contents: SummaryContents) -> Iterator[str]:
-    """The sentences to print under a fit's summary, in order. Each warns of one thing that applies."""
+    """The notes to print under a fit's summary, in order, each on one thing that applies."""
     analysis, problem, labels = contents.analysis, contents.analysis.problem, contents.data.labels
     selection, units, tunes = analysis.selection, problem.units, analysis.method.tunes
     selected, constraint = selection.selected, problem.constraint
@@ -164,9 +164,10 @@ def _influence(contents: SummaryContents) -> Iterator[str]:
     if len(outliers := contents.outliers):
         estimates = contents.analysis.problem.family.estimate(contents.data.units)
         yield (
-            f"Gross outliers, far beyond their noise and the other estimates: {named(outliers)}. The "
-            f"furthest is {estimates[outliers[0]]:.4g}, and the median {np.median(estimates):.4g}. If "
-            "they are mistakes, the fit and its welfare may be too: check the data there."
+            f"Gross outliers, far beyond their noise and the other estimates: {named(outliers)}. "
+            f"The furthest is {estimates[outliers[0]]:.4g}, and the median "
+            f"{np.median(estimates):.4g}. "
+            "If they are mistakes, the fit and its welfare may be too: check the data there."
         )
     remedy = (
         "Check the data there" + ', or use method="stable"' * _stable_would_help(contents) + "."

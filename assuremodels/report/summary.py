@@ -77,8 +77,8 @@ def _limit(contents: SummaryContents, outcome: LimitOutcome, digits: int) -> str
 def _cost_text(contents: SummaryContents, per_shift: str) -> str:
     """The cost with any limit's shift added, as text to stand in the formula of a threshold.
 
-    `per_shift` is the text of what multiplies the shift, such as " * spend". Where there are several
-    shifts, the word "shift" stands for them.
+    `per_shift` is the text of what multiplies the shift, such as " * spend". Where there are
+    several shifts, the word "shift" stands for them.
     """
     cost, shift = contents.data.units.cost, contents.analysis.selection.shift
     base = f"{cost[0]:.10g}" if np.ptp(cost) == 0 else contents.data.labels.cost

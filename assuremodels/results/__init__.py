@@ -89,7 +89,7 @@ class Results(Comparisons, Paths):
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Results:
-        """A copy with its own figures. It shares the data and user's functions, which never change."""
+        """A copy with its own figures. The data and functions, which never change, are shared."""
         figures = copy.deepcopy(self._analysis.figures, memo)
         return Results(copy.copy(self.model), replace(self._analysis, figures=figures))
 

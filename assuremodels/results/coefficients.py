@@ -12,6 +12,7 @@ from statsmodels.base.wrapper import ResultsWrapper
 
 from assuremodels.data import Floats, ModelData
 from assuremodels.inference.analysis import Analysis
+from assuremodels.inference.averages import critical
 from assuremodels.inference.covariance import covariance, joint_covariance
 from assuremodels.procedures.gated import check_safe
 
@@ -87,11 +88,11 @@ class Coefficients(ResultsWrapper):
         They are the estimates, standard errors, t statistics, two-sided p-values, and the lower and
         upper ends of 1 - `alpha` intervals.
         """
-        params = self._selection.policy.params
+        params, freedom = self._selection.policy.params, self._analysis.averages.freedom
         errors = np.sqrt(np.diag(covariance(self._analysis)[0]))
         with np.errstate(all="ignore"):
-            ratios, reach = params / errors, self._analysis.averages.critical(alpha) * errors
-        tail = special.stdtr(self._analysis.averages.freedom, -np.abs(ratios))
+            ratios, reach = params / errors, critical(freedom, alpha) * errors
+        tail = special.stdtr(freedom, -np.abs(ratios))
         return np.array([params, errors, ratios, 2 * tail, params - reach, params + reach])
 
     @property
@@ -123,17 +124,14 @@ class Coefficients(ResultsWrapper):
         return pd.DataFrame(dict(enumerate(map(self._labelled, self._columns(alpha)[4:]))))
 
     def _tester(self, params: pd.Series, covariance: Floats) -> Any:
-        """A statsmodels results object with these `params` and `covariance`, to borrow its tests."""
+        """statsmodels results with these `params` and `covariance`, to borrow their tests."""
         from statsmodels.base.model import LikelihoodModelResults
 
         class Tester(LikelihoodModelResults):
-            """statsmodels' results, except that a NaN variance spoils only the tests that involve
-            it.
-            """
+            """statsmodels' results, in which a NaN variance spoils only its own tests."""
 
             def cov_params(self, r_matrix: Floats, cov_p: Floats | None = None) -> Floats:
-                """The covariance of the restrictions `r_matrix`, which is also kept in
-                `restricted`.
+                """The covariance of the restrictions `r_matrix`, also kept in `restricted`.
 
                 It is NaN only for restrictions on parameters that have no standard error.
                 """

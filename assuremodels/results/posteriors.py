@@ -37,14 +37,12 @@ class UnitPosteriors(Choice):
     @property
     def posterior_mean(self) -> pd.Series:
         """Each row's posterior mean, for an empirical Bayes rule."""
-        means = self._prior().posterior_mean(self._seen)
-        return self._data.on_rows(means, "posterior_mean")
+        return self._data.on_rows(self._prior().posterior_mean(self._seen), "posterior_mean")
 
     @property
     def posterior_sd(self) -> pd.Series:
         """Each row's posterior standard deviation, for an empirical Bayes rule."""
-        spreads = self._prior().posterior_sd(self._seen)
-        return self._data.on_rows(spreads, "posterior_sd")
+        return self._data.on_rows(self._prior().posterior_sd(self._seen), "posterior_sd")
 
     def posterior(self, alpha: float = 0.05, robust: bool = False) -> pd.DataFrame:
         """How sure we are of each unit. It comes from the prior of ``auto()``, whatever was fitted.
