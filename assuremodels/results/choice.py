@@ -21,6 +21,11 @@ class Choice(Coefficients):
     """The selection and its welfare."""
 
     @property
+    def _role(self) -> str:
+        """What a coefficient does to the threshold, as a heading, such as "Slope on se^2"."""
+        return self._problem.rule.role(self._data.labels)
+
+    @property
     def method(self) -> str:
         """What chose the rule. Where a limit binds, a search's default is "stable"."""
         return self._analysis.method_used

@@ -49,8 +49,8 @@ class Paths(Choice):
         """A plot's label for `name`. A coefficient's says what it does, as in "Slope on se: x"."""
         if name not in self.model.exog_names or name.startswith("power"):
             return name
-        role = self._problem.rule.role(self._data.labels)
-        return role if len(self.params) == 1 and name == "Intercept" else f"{role}: {name}"
+        alone = len(self.params) == 1 and name == "Intercept"
+        return self._role if alone else f"{self._role}: {name}"
 
     def _without_costs(self) -> str | None:
         """Why the rule cannot be refitted at other costs, if it cannot."""
