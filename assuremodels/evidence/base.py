@@ -28,7 +28,7 @@ class Forecast(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence(ABC):
+class EvidenceSource(ABC):
     """A fitted source of evidence, which a formula writes as a term: ``y ~ auto(se) + name(z)``.
 
     A subclass is a frozen dataclass whose fields hold all that `fit` learned, as arrays and

@@ -12,7 +12,7 @@ import numpy as np
 
 from assuremodels.data import Fault, Floats, Labels, ModelData, Units, checks, refuse
 from assuremodels.data.recipe import EvidenceTerm
-from assuremodels.evidence.base import Arguments, Evidence
+from assuremodels.evidence.base import Arguments, EvidenceSource
 from assuremodels.families import Family
 
 # A forecast is left out if the earlier covariates explain all but this share of its length. It is
@@ -28,7 +28,7 @@ class Forecaster:
     """
 
     terms: tuple[EvidenceTerm, ...]
-    sources: tuple[Evidence, ...]
+    sources: tuple[EvidenceSource, ...]
     names: tuple[str, ...] = ()
 
     @property
@@ -79,7 +79,7 @@ class Forecaster:
 
 
 def with_evidence(
-    data: ModelData, family: Family, kinds: Mapping[str, type[Evidence]]
+    data: ModelData, family: Family, kinds: Mapping[str, type[EvidenceSource]]
 ) -> ModelData:
     """`data`, with the sources of its terms of evidence fitted, and their forecasts as covariates.
 
@@ -121,7 +121,7 @@ def _arguments(term: EvidenceTerm, units: Units) -> Arguments:
     return {name: units.options[role] for name, role in term.roles.items()}
 
 
-def _faults(term: EvidenceTerm, kind: type[Evidence], units: Units) -> list[Fault]:
+def _faults(term: EvidenceTerm, kind: type[EvidenceSource], units: Units) -> list[Fault]:
     """The faults that a source finds in a term's arguments, each under that argument's role."""
     faults = kind.faults(_arguments(term, units))
     return [fault._replace(role=term.roles[fault.role]) for fault in faults]

@@ -14,7 +14,7 @@ import numpy as np
 from assuremodels._tools.foreign import Foreign
 from assuremodels.data import Labels, Units, noise
 from assuremodels.data.recipe import EvidenceTerm
-from assuremodels.evidence import EVIDENCE, Evidence, Forecaster
+from assuremodels.evidence import EVIDENCE, EvidenceSource, Forecaster
 from assuremodels.families import Family
 from assuremodels.inference import Refits, StoredFigures, WelfareEstimate
 from assuremodels.priors import PRIORS, Prior
@@ -107,7 +107,7 @@ RECORDS: dict[str, tuple[type, str]] = {
 _REGISTRIES: dict[str, tuple[type, Mapping[str, type]]] = {
     "prior": (Prior, PRIORS),
     "rule": (RuleClass, RULES),
-    "evidence": (Evidence, EVIDENCE),
+    "evidence": (EvidenceSource, EVIDENCE),
 }
 
 

@@ -121,7 +121,7 @@ def test_columns_hide_nothing(name):
 
 def test_the_callers_variables():
     def fit(formula):
-        return from_formula(formula, make_data(), ["shrink"], COMMON_OPTIONS, caller_scope(1))
+        return from_formula(formula, make_data(), ["shrink"], COMMON_OPTIONS, caller_scope(1), {})
 
     price, K, C, extra = 0.25, 7, 3, np.arange(60.0)  # noqa: F841
     sample = fit("y ~ shrink(se) + extra + C(g) | cost=price, weights=K")

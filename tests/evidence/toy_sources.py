@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from assuremodels.data import Fault
-from assuremodels.evidence import Evidence, Forecast
+from assuremodels.evidence import EvidenceSource, Forecast
 
 
 @dataclass(frozen=True, eq=False)
-class Second(Evidence):
+class Second(EvidenceSource):
     """Another estimate z of the same true mean, under a normal working prior for that mean."""
 
     mean: float
@@ -49,7 +49,7 @@ class Second(Evidence):
 
 
 @dataclass(frozen=True, eq=False)
-class Nearest(Evidence):
+class Nearest(EvidenceSource):
     """The mean estimate of the ten nearest other units on a line."""
 
     places: np.ndarray
