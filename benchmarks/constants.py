@@ -80,9 +80,9 @@ def interval_run(design, method, run, names, best):
     "b" is the first coefficient, against the class's best.
     """
     results = design.model(run).fit(method, seed=run, n_jobs=1)
-    paid, rival = design.payoff(results.selected), "naive" if method == "plugin" else "plugin"
+    paid, comparator = design.payoff(results.selected), "naive" if method == "plugin" else "plugin"
     analysis = results._analysis
-    own, other = analysis.welfare, analysis.comparator(rival).welfare
+    own, other = analysis.welfare, analysis.comparator(comparator).welfare
 
     def read():
         gain, se = own.gain(other, analysis.variance)
@@ -156,8 +156,12 @@ def stable_cases(seed):
 
     z = rng.normal(size=500)
     se, mu = np.exp(0.3 * z), 3.0 * (rng.random(500) < 0.1)
-    for name, loud in (("one very noisy unit", [100]), ("three very noisy units", [300] * 3)):
-        yield Design(name, mu, np.append(se[len(loud) :], loud), 0.5, "tstat"), 1 / 2, ["NOISE_CAP"]
+    for name, noisy in (("one very noisy unit", [100]), ("three very noisy units", [300] * 3)):
+        yield (
+            Design(name, mu, np.append(se[len(noisy) :], noisy), 0.5, "tstat"),
+            1 / 2,
+            ["NOISE_CAP"],
+        )
     mu = 0.3 * z + 0.4 * (z**2 - 1) + 0.3 * rng.normal(size=500)
     yield Design("means curve with the noise", mu, se, 0.3), 1, ["RICHER_TRUST"]
     exog = np.column_stack([np.ones(500), rng.normal(size=(500, 10))])

@@ -13,8 +13,8 @@ from assuremodels.priors.belief import Posteriors
 # These only save time on large samples. benchmarks/constants.py varies none of them.
 _PROBED = 400  # selected units on which the prior's error is measured, under each of many priors
 _SELECTED = 1000  # units that the subsample must select, or its prior could miss a rare kind
-# The subsample's prior serves if it leaves at most this error in the share, or with so many units
-# that fitting all of them would be slow.
+# The subsample's prior serves if it leaves at most this error in the share, or if there are so many
+# units that fitting more of them would not help.
 _TOLERATED, _AMPLE = 0.02, 500_000
 
 

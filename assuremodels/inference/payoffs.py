@@ -47,9 +47,9 @@ class PosteriorPayoffs:
         The estimates as the prior reads them, which `shared=` adjusts, and their standard errors.
     """
 
-    def __init__(self, averages: UnitAverages, belief: PosteriorModel) -> None:
+    def __init__(self, averages: UnitAverages, model: PosteriorModel) -> None:
         self.averages, self.family, self.units = averages, averages.family, averages.units
-        prior, seen = belief.prior, belief.seen(self.units)
+        prior, seen = model.prior, model.seen(self.units)
         self.mean, self.variance = prior.posterior_mean(seen), prior.posterior_sd(seen) ** 2
         self.centre, self.spread, self.noise = prior.moments(seen)
         self.estimates = self.family.estimate(seen)

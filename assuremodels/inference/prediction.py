@@ -12,7 +12,7 @@ from assuremodels.inference.analysis import Analysis
 from assuremodels.procedures import check_rows
 from assuremodels.procedures.gated import gated_for_new
 
-_PROBES = 5  # fitted units on which a user's function is tried again: few, since it may be slow
+_PROBES = 5  # fitted units on which a user's function is tried again: any of them may show a change
 _SAME = 1e-4  # standard errors between thresholds that count as equal: far above what breaks a tie
 
 

@@ -22,10 +22,11 @@ from assuremodels.procedures import Constrained, Selection
 
 @dataclass(frozen=True, eq=False)
 class Refits:
-    """What a procedure did on halves of the units.
+    """What a procedure did when it was refitted on halves of the units.
 
-    `params`, `on_edge` and `n_selected` have a row for each refit that they record. `frequency` is
-    the share of those refits that select each unit.
+    `params` and `on_edge` have a row for each refit. `n_selected` holds the number of units that
+    each selects, and `frequency` the share of refits that select each unit. Where `fdr=` binds,
+    those two count only the refits that score welfare.
     """
 
     params: Floats

@@ -122,9 +122,12 @@ class CheckedPolicy(PriorPolicy):
 
     def learned(self, labels: Labels) -> dict[str, str]:
         """The summary's rows on the prior, and on whether the check moved its thresholds."""
-        verdict = "fault with the prior's thresholds"
-        verdict = f"{verdict}, and moves them" if self.moves.any() else f"no {verdict}"
-        return super().learned(labels) | {"Check": f"ASSURE finds {verdict}."}
+        verdict = (
+            "ASSURE finds fault with the prior's thresholds, and moves them."
+            if self.moves.any()
+            else "ASSURE finds no fault with the prior's thresholds."
+        )
+        return super().learned(labels) | {"Check": verdict}
 
 
 @dataclass(eq=False)

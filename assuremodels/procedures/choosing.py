@@ -157,15 +157,13 @@ class Tuned(Procedure):
 
     def choose(self, weights: Floats | None) -> RulePolicy:
         """Maximise the objective over the class, on the sample with these `weights`."""
-        family, units = self.problem.family, self.problem.units
+        problem = self.problem
         if self.objective.method == "stable":
             guide, working = self.robust_priors(weights)
-            summand = self.objective.summand(family, units, working)
+            summand = self.objective.summand(problem.family, problem.units, working)
         else:
-            guide = self._lazy_fit(
-                self.problem.rule.prior or conjugate_of(family), self.problem.with_zeros(weights)
-            )
-            summand = self._summand
+            kind = problem.rule.prior or conjugate_of(problem.family)
+            guide, summand = self._lazy_fit(kind, problem.with_zeros(weights)), self._summand
         return self.policy_at(self.prepared, self._search(self.weighted(summand, weights), guide))
 
 

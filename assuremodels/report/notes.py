@@ -7,6 +7,7 @@ import numpy as np
 from assuremodels.data import Ints, listing, show
 from assuremodels.inference import SummaryContents
 
+# These decide only whether a note appears, and benchmarks/constants.py varies none of them.
 _UNITS_PER_COEFFICIENT = 50  # with fewer, tuning several coefficients lost to the plug-in
 _NAMED = 10  # the most rows that a note names, which keeps it to a few lines
 _FEW_CLUSTERS = 20  # below this, intervals from resampled clusters are unreliable

@@ -152,8 +152,7 @@ class Choice(Coefficients):
         --------
         >>> table = results.sensitivity([1, 1.25, 1.5])
         """
-        given = arguments.vector(numbers(factors, "factors"), "factors")
-        return sensitivity(self._analysis, given)
+        return sensitivity(self._analysis, arguments.vector(numbers(factors, "factors"), "factors"))
 
     def predict(self, new: Any = None, which: str = "selected") -> pd.Series:
         """Apply the fitted rule, with its shift, to each row of `new`.

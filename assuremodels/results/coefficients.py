@@ -164,8 +164,9 @@ class Coefficients(ResultsWrapper):
         --------
         >>> test = results.t_test("Intercept = 0")
         """
-        tester = self._tester(self.params, self.cov_params().to_numpy())
-        return tester.t_test(r_matrix, cov_p, use_t)
+        return self._tester(self.params, self.cov_params().to_numpy()).t_test(
+            r_matrix, cov_p, use_t
+        )
 
     def wald_test(self, r_matrix: Any, scalar: bool = True, **options: Any) -> Any:
         """Test linear restrictions jointly, as statsmodels does.

@@ -254,3 +254,18 @@ def test_the_boundary_is_drawn_where_the_thresholds_are():
     np.testing.assert_allclose(y[shown], 0.3 + results.params.iloc[0] * x[shown] ** 2)
     assert shown.sum() > 50
     plt.close(figure)
+
+
+def test_sources_of_evidence_are_listed_with_the_problem(results, monkeypatch):
+    rows = {"Earlier": "Last year's estimate.", "Nearby": "Five neighbours."}
+    monkeypatch.setattr(type(results.model._data), "evidence_text", lambda data: rows)
+    listed = "Earlier: Last year's estimate. Nearby: Five neighbours. Cost: 0.3"
+    assert re.search(f"Noise: .* {listed}", flat(results.summary()))
+
+
+def test_a_rule_explains_its_shift_only_if_it_shows_one():
+    data = make_units().assign(shifted=0.2, zone=lambda frame: np.arange(len(frame)) % 10)
+    model = am.assure("y ~ shrink(se) | top=3, by=zone", data)
+    explanation = model._problem.constraint.shift_text(model._data.labels)[1]
+    assert explanation and explanation in flat(model.fit("plugin").summary())
+    assert explanation not in flat(model.evaluate("shifted").summary())
