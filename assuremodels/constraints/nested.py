@@ -27,6 +27,18 @@ _MANY = 20_000  # units under one budget, among whom no single unit moves its pr
 _HALVINGS = 60  # in the search for the price of a place, where groups have budgets
 
 
+class _Layout(NamedTuple):
+    """The groups' limits, and the units that are `eligible` because some selection can hold them.
+
+    The floors leave `spare` of the budget on all, and `room` in each group for one unit's spend.
+    """
+
+    groups: Groups
+    eligible: Bools
+    spare: float
+    room: Floats
+
+
 class _Solution(NamedTuple):
     """A filling, the price of a place among all units, and that price as each unit faces it.
 
@@ -51,7 +63,9 @@ class Nested(AmongRivals):
     """Any list of limits. Its private arrays hold one group after another, in `_order`."""
 
     itemised = always = True
-    outside = (0.0, 0.0)  # for new rows, the two prices that the limit on all had in the fit
+    # For new rows: the two prices that the limit on all had in the fit, and what its budget spared.
+    outside: tuple[float, ...] = (0.0, 0.0)
+    outside_spare: float | None = None
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -68,6 +82,7 @@ class Nested(AmongRivals):
         kept = [replace(limit, units=units) for limit in self._inner]
         new = type(self)(self.family, units, kept, self.seed)
         new.outside = tuple(self.family.sign * shift[-1]) if np.ndim(shift) else self.outside
+        new.outside_spare = self._layout.spare
         new._budgets, new.keeps_floors = self._budgets, self.keeps_floors
         return new
 
@@ -113,8 +128,8 @@ class Nested(AmongRivals):
         return result
 
     @cached_property
-    def _layout(self) -> tuple[Groups, Bools]:
-        """The groups' limits, and the units that can be afforded beside what the floors need."""
+    def _layout(self) -> _Layout:
+        """The groups' limits, and what can be afforded beside the cheapest units for the floors."""
         sizes, group = np.bincount(self._group), self._group
         least, most, budget = 0.0 * sizes, 1.0 * sizes, np.full(len(sizes), np.inf)
         for limit in self._inner:
@@ -126,30 +141,33 @@ class Nested(AmongRivals):
         groups = Groups(starts, spend, least.astype(np.intp), most.astype(np.intp), budget)
         needed = spend * fill(-spend, groups._replace(budget=budget + np.inf), 0.0).taken
         # A unit can take the place of the dearest of those that its group's floor needs.
-        room = np.minimum(budget - np.bincount(group, needed), self._budget - needed.sum())
+        spare = self._budget - needed.sum() if self.outside_spare is None else self.outside_spare
+        room = np.minimum(budget - np.bincount(group, needed), spare)
         room += np.maximum.reduceat(needed, starts[:-1])
         eligible = ((spend <= room[group]) | (needed > 0)) & (groups.most > 0)[group]
         affordable = np.bincount(group[eligible], minlength=len(sizes))
-        return groups._replace(most=np.minimum(groups.most, affordable)), eligible
+        groups = groups._replace(most=np.minimum(groups.most, affordable))
+        return _Layout(groups, eligible, spare, room)
 
     def admits(self, units: Units) -> Bools:
-        """The fitted units that some selection could hold, or new ones within the whole budget."""
+        """The fitted units that some selection could hold, or new ones that are no dearer."""
         if units is self.units:
-            return self._unsorted(self._layout[1])
-        return self._dollars(units) <= self._budget
+            return self._unsorted(self._layout.eligible)
+        return self._dollars(units) <= self._layout.room[0]
 
     @cached_property
     def contested(self) -> Bools:
         """The eligible units, but for those of a group whose floor needs all that it has."""
-        groups, eligible = self._layout
+        groups, eligible, *_ = self._layout
         spare = np.bincount(self._group, eligible) > groups.least
         return self.eligible & spare[self.units.group]
 
     @cached_property
     def _cheapest(self) -> Bools:
         """The selection that spends least of those that meet the floors."""
-        groups, eligible = self._layout
-        solution = self._solve(np.where(eligible, -groups.spend, -np.inf))
+        groups, eligible, *_ = self._layout
+        spend = groups.spend * (1 + NUDGE * self.tickets[self._order] / len(eligible))  # untied
+        solution = self._solve(np.where(eligible, -spend, -np.inf))
         return self._unsorted(solution.filling.taken)
 
     @cached_property
@@ -165,11 +183,11 @@ class Nested(AmongRivals):
 
     def _values(self, priority: Floats) -> Floats:
         """The units' values in `_order`, with ties broken."""
-        return np.where(self._layout[1], priority[self._order] - self._handicap, -np.inf)
+        return np.where(self._layout.eligible, priority[self._order] - self._handicap, -np.inf)
 
     def _solve(self, value: Floats, admitted: Bools | None = None) -> _Solution:
         """The best selection. A quota on all units stays unfilled if too few are `admitted`."""
-        groups, (place, dollar) = self._layout[0], self.outside
+        groups, (place, dollar) = self._layout.groups, self.outside
         if not self._counts:
             filling = fill(value, groups, place, dollar, self._budget)
             return _Solution(filling, place, np.full(len(value), place))
@@ -198,22 +216,20 @@ class Nested(AmongRivals):
         """Under budgets in groups, the highest price of a place at which enough units are taken."""
 
         def count(price: float) -> int:
-            return int(fill(value, self._layout[0], price).taken.sum())
+            return int(fill(value, self._layout.groups, price).taken.sum())
 
         if least <= (free := count(0.0)) <= most:
             return 0.0
-        size = float(np.abs(value[np.isfinite(value)]).max()) + self.typical_error
-        target, (lo, hi) = (
-            int(np.clip(free, least, most)),
-            (0.0, 1.0) if free > most else (-20.0, 0.0),
-        )
-        # On the scale of an inverse sinh, which reaches prices so low that only spend counts.
+        target, size = np.clip(free, least, most), np.abs(value[np.isfinite(value)]).max(initial=0)
+        lo, hi = (0.0, size) if free > most else (-2 * size, 0.0)
+        while count(lo) < target and lo > -size / NUDGE:  # beyond which only spend counts
+            lo, hi = 4 * lo, lo
         for _ in range(_HALVINGS):
-            found = count(size * np.sinh(middle := (lo + hi) / 2))
+            found = count(middle := (lo + hi) / 2)
             lo, hi = (middle, hi) if found >= target else (lo, middle)
             if found == target:
                 break
-        return size * float(np.sinh(lo))
+        return float(lo)
 
     def _trials(
         self, value: Floats, found: _Solution, careful: bool
@@ -223,7 +239,7 @@ class Nested(AmongRivals):
         Those are free of a unit's own value. They are exact in small groups with budgets. Among
         many units, and only if `careful`, room is left for a unit of average spend.
         """
-        (groups, eligible), (taken, margin, _) = self._layout, found.filling
+        (groups, eligible, *_), (taken, margin, _) = self._layout, found.filling
         sizes, limited = np.diff(groups.starts), np.isfinite(groups.budget)
         small = limited & (sizes <= SMALL_GROUP)
         if careful and (np.any(limited & ~small) or (self._budget < np.inf and len(value) < _MANY)):
@@ -246,9 +262,9 @@ class Nested(AmongRivals):
 
     def _bars(self, value: Floats, found: _Solution, careful: bool) -> tuple[Floats, Ints]:
         """The value that each unit must beat given the others', and the rival who sets it."""
-        bars, rival = entry_bars(value, self._layout[0], found.faced, found.filling.margin)
+        bars, rival = entry_bars(value, self._layout.groups, found.faced, found.filling.margin)
         for rows, prices in self._trials(value, found, careful):
-            again, theirs = entry_bars(value, self._layout[0], found.faced, prices)
+            again, theirs = entry_bars(value, self._layout.groups, found.faced, prices)
             bars[rows], rival[rows] = again[rows], theirs[rows]
         return bars + self._handicap, rival
 
@@ -256,7 +272,7 @@ class Nested(AmongRivals):
         self, surplus: Floats, weights: Floats | None, admitted: Bools | None = None
     ) -> Allocation:
         """The best selection. A floor takes units that are not `admitted` if it has to."""
-        groups, sign, group = self._layout[0], self.family.sign, self._group
+        groups, sign, group = self._layout.groups, self.family.sign, self._group
         value = self._values(priority := self.priority(surplus))
         found = self._solve(value, None if admitted is None else admitted[self._order])
         (taken, _, dollar), starts = found.filling, groups.starts[:-1]
@@ -281,7 +297,7 @@ class Nested(AmongRivals):
         (bars, rival), margin = self._bars(value, found, False), found.filling.margin
         in_all = 0 if margin[-1] or (found.place and not self._budgets) else -1
         pool = np.where(margin[:-1] > margin[-1], np.arange(1, len(margin)), in_all)
-        priced = np.isfinite(bars) & self._layout[1] & (np.abs(bars) > self._handicap)
+        priced = np.isfinite(bars) & self._layout.eligible & (np.abs(bars) > self._handicap)
         rival = np.where(priced & (rival >= 0), self._order[rival], -1)
         bars = self._unsorted(np.where(priced, bars, 0.0))
         return Entry(bars, self._unsorted(rival), pool[self.units.group])

@@ -54,21 +54,24 @@ def _itemised(
 ) -> list[LimitOutcome]:
     """The outcomes of several limits, with the groups in which each binds and what it costs.
 
-    A limit binds where it has a price. A rule may have been tuned to meet them all by itself, and
-    then each binds where the best selection without it would break it. Lifting a quota has no
-    meaning, and so no cost, unless the user gave a cost at which units break even.
+    A limit binds where it has a price. But a rule may have been tuned to meet them all by itself,
+    and a budget needs no price for units that it cannot afford. Then a limit binds where the best
+    selection without it would break it. Lifting a quota has no meaning, and so no cost, unless the
+    user gave a cost at which units break even.
     """
     constraint, found = analysis.problem.constraint, []
     payoffs = analysis.problem.units.weight * analysis.variance.posterior.surplus
     priced = {
         limit: constraint.binding(limit, analysis.selection.shift) for limit in constraint.sums
     }
+    slack = not any(map(np.any, priced.values()))
     best = payoffs @ _best_selection(analysis, constraint)
     for limit, outcome in zip(constraint.limits, outcomes, strict=True):
         if outcome.binds:
             lifted = _best_selection(analysis, constraint.without(limit))
             if limit in priced:
-                where = priced[limit] if any(map(np.any, priced.values())) else limit.broken(lifted)
+                unpriced = not any(priced[limit]) and (slack or not limit.counts)
+                where = limit.broken(lifted) if unpriced else priced[limit]
                 outcome = outcome._replace(binds=any(where), groups=sum(where) * limit.grouped)
             if outcome.binds and (has_cost or not limit.exact):
                 outcome = outcome._replace(cost=max(float(payoffs @ lifted - best), 0.0))

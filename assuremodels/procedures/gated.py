@@ -166,9 +166,9 @@ def check_safe(problem: Problem, selection: Selection) -> None:
         return
     if not ceiling.met_by(selection.selected, risks := risks_of(problem, None), None):
         raise DataError(
-            f"at_least= and fdr={ceiling.rate:g} cannot both be met: with the units that the floor "
-            f"forces in, {risks[selection.selected].mean():.1%} of the selection is expected not "
-            "to pay. Raise fdr=, or lower the floor."
+            f"This rule cannot meet both at_least= and fdr={ceiling.rate:g}: with the best units "
+            f"that fill the floor, {risks[selection.selected].mean():.1%} of the selection is "
+            "expected not to pay. Raise fdr=, or lower the floor."
         )
 
 

@@ -217,6 +217,46 @@ def test_welfare_is_free_of_the_winners_curse():
     assert np.mean(curses) > 2 * results.welfare_se
 
 
+def two_prices():
+    """The dear units pay far more."""
+    data = units(0, n=200, groups=4).assign(price=np.tile([100.0, 500.0], 100))
+    return data.assign(y=data.y + 4 * (data.price == 500))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "top=10, budget=1300",
+        "at_least=3, by=zone, budget=total(1500)",
+        "at_most=1, by=zone, budget=300",
+    ],
+)
+def test_a_budget_that_prices_out_the_best_units_binds_on_new_rows_too(options):
+    results = am.assure(formula(options), data := two_prices()).fit("plugin")
+    assert data.price[results.selected].max() == 100
+    assert "which binds" in limit_lines(results)[-1]
+    assert results.predict(data).equals(results.selected)
+
+
+@pytest.mark.parametrize("total", [5, 30, 40])
+def test_equal_prices_can_fill_each_groups_budget(total):
+    model = am.assure(formula(f"budget=1000, by=zone, top=total({total})"), data := two_prices())
+    selected = model.fit("plugin").selected
+    assert (
+        selected.sum() == total and (data.price * selected).groupby(data.zone).sum().max() <= 1000
+    )
+
+
+def test_estimates_from_rows_meet_the_limits():
+    data = units(1, n=60)
+    rows = data.loc[data.index.repeat(6)].rename_axis("unit")
+    rows["y"] = np.random.default_rng(1).normal(rows.mu)
+    effects = am.estimates("y ~ 1", rows, "unit").join(data[["zone"]])
+    results = am.assure("estimate ~ auto(se) | at_least=2, by=zone, top=total(15)", effects).fit()
+    assert results.n_selected == 15 and results.by_group()["n_selected"].min() == 2
+    assert abs(results.welfare - np.mean(data.mu * results.selected)) < 3 * results.welfare_se
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -229,7 +269,7 @@ def test_welfare_is_free_of_the_winners_curse():
         ("by=zone, top=total(need)", "must be one number"),
         ("by=zone, top=total(3, 4)", "wraps one number"),
         ("by=zone, top=total(9), budget=total(30), spend=price", "only one of the two"),
-        ("cost=1, at_least=30, fdr=0.05", "cannot both be met"),
+        ("cost=1, at_least=30, fdr=0.05", "cannot meet both"),
     ],
 )
 def test_limits_that_cannot_be_met_together_are_refused(options, message):
