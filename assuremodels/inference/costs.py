@@ -95,7 +95,8 @@ def implied_cost(
         """
         problem = problem_at(analysis, cost)
         best, other, limit = _refit(analysis, problem), given(problem), problem.constraint
-        barred = ~limit.contested | (limit.cost_per_shift == 0) | (limit.price(best.shift) != 0)
+        raised = problem.family.sign * limit.price(best.shift) > 0
+        barred = ~limit.contested | (limit.cost_per_shift == 0) | raised
         most = other.selected.sum() - np.any(other.shift)
         return bool(best.selected.sum() <= most and not np.all(best.selected | barred))
 

@@ -33,12 +33,7 @@ def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
     shared = units.noise.common * units.weight * selected
     variance += total(shared) ** 2 - total(shared**2)
 
-    priority = (
-        family.sign
-        * selection.policy.local.surplus(units)
-        * units.weight
-        / problem.constraint.spend
-    )
+    priority = problem.constraint.priority(selection.policy.local.surplus(units))
     order = np.flatnonzero(selected)[np.argsort(priority[selected], kind="stable")]
     best = np.full(len(labels), -1)
     np.maximum.at(best, group[order], np.arange(len(order)))

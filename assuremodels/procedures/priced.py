@@ -63,20 +63,19 @@ class TunedAtPrice:
     def __call__(self, weights: Floats | None) -> RulePolicy:
         """The best rule under the limits, on the sample with these `weights`.
 
-        It is first sought among rules that use the limits up. If the winner would need a negative
-        shift for that, which a ceiling cannot give, the search is repeated without the price.
+        It is first sought among rules that use the limits up. If the winner would need a shift of
+        the wrong sign for that, as a negative one is for a ceiling, rules spend unequally and only
+        the cost itself ranks them rightly. The search is then repeated without that limit's price.
         """
         constraint = self.problem.constraint
         guide, working, price = self._full_pricing if weights is None else self._pricing(weights)
         if constraint.exact or price.any():
             policy = self._search(price, weights, guide, working, fill=True)
-            if constraint.always:
+            unused = constraint.unused(price, policy.local.surplus(self.problem.units), weights)
+            if not unused.any():
                 return policy
-            shift = constraint.shift(policy.local.surplus(self.problem.units), weights)
-            if np.array_equal(constraint.allowed(shift), shift):
-                return policy
-        # A ceiling cannot lower the bar. Points then spend unequally, so only K ranks them rightly.
-        return self._search(0 * price, weights, guide, working, fill=False)
+            price = price * ~unused
+        return self._search(price, weights, guide, working, fill=False)
 
     def _pricing(self, weights: Floats | None) -> tuple[Guide, WorkingPrior, Floats]:
         """The guide to starting points, the working prior, and the limits' price for each unit.

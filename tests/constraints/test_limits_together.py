@@ -275,3 +275,12 @@ def test_estimates_from_rows_meet_the_limits():
 def test_limits_that_cannot_be_met_together_are_refused(options, message):
     with pytest.raises((am.DataError, am.FormulaError), match=message):
         am.assure(f"y ~ shrink(se) | {options}", units(0)).fit()
+
+
+def test_a_rule_that_leaves_a_floor_slack_is_tuned_at_the_cost_itself():
+    data = units(1, n=300)
+    constraint = am.assure("y ~ shrink(se) | at_least=100", data)._problem.constraint
+    poor, rich = data.y.to_numpy() - 3, data.y.to_numpy() + 3
+    price = constraint.prices(poor, None)
+    assert (price < 0).all() and not constraint.unused(price, poor - 1, None).any()
+    assert constraint.unused(price, rich, None).all()
