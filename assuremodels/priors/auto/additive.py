@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from assuremodels.data import Floats, Ints, Units
+from assuremodels.priors.auto import constants
 from assuremodels.priors.auto.clustering import Clustering
 from assuremodels.priors.auto.effects import Curve, Effect, Forms, Levels, Slopes, Spline
 from assuremodels.priors.auto.variables import Binned
-
-_RESCALINGS = 30
-_PAIRS = 2  # of variables whose interaction is tried, at each search
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +52,7 @@ class Step:
         weighted = (shapes - (shapes @ self.shares)[:, None]) * self.information
         overlap, factors = weighted @ shapes.T, np.ones(len(prices))
         pull, ridge = shapes @ self.scores + overlap @ factors, np.diag(list(prices.values()))
-        for _ in range(_RESCALINGS):
+        for _ in range(constants.RIDGE_STEPS):
             factors *= np.linalg.solve(np.outer(factors, factors) * overlap + ridge, factors * pull)
         for effect, factor in zip(prices, factors, strict=True):
             effect.values = factor * effect.values
@@ -100,7 +98,9 @@ class Additive:
             chances = np.array([self.main[binned].chance for binned in self._numeric])
             promise = fits + 2 * np.log(np.outer(chances, chances) + 0.1 / fits.size)
             firsts, seconds = np.triu_indices(len(lines), 1)
-            for best in np.argsort(-promise[firsts, seconds], kind="stable")[: 4 * _PAIRS]:
+            for best in np.argsort(-promise[firsts, seconds], kind="stable")[
+                : 4 * constants.INTERACTIONS
+            ]:
                 j, k = firsts[best], seconds[best]
                 merit[self._numeric[j], self._numeric[k]] = fits[j, k]
         for binned in (binned for binned, own in self.forms.items() if own is None):
@@ -117,7 +117,9 @@ class Additive:
             return 0.1 / count + 0.15 * both / max(active - 1, 1)
 
         fresh = [pair for pair in merit if pair not in self.pairs]
-        for pair in sorted(fresh, key=lambda pair: -merit[pair] / 2 - np.log(prior(pair)))[:_PAIRS]:
+        for pair in sorted(fresh, key=lambda pair: -merit[pair] / 2 - np.log(prior(pair)))[
+            : constants.INTERACTIONS
+        ]:
             for first, second in (pair, pair[::-1]):
                 if self.forms[second] is not None:
                     self.pairs[first, second] = effect = self._effect(first, second)

@@ -13,10 +13,9 @@ from scipy import special
 
 from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Units
+from assuremodels.priors.auto import constants
 from assuremodels.priors.auto.loops import FURTHEST, LEAST_VARIANCE
 
-_STRAY_WIDTH = 20.0  # times the estimates' spread, for the part that holds wild units
-_STRAY_COUNTS = 8.0  # that part's variance, for counts
 _LEAST_STRENGTH = 0.1  # a beta distribution's a + b
 _FEW_EVENTS = 1e-3  # added to the whole sample's, so that its rate has a logarithm
 
@@ -86,7 +85,7 @@ class Parts(ABC):
     @staticmethod
     def stray(total: float) -> float:
         """The variance of the part that holds wild units, given the estimates' own."""
-        return _STRAY_COUNTS
+        return constants.OUTLIER_LOG_VARIANCE
 
 
 class NormalParts(Parts):
@@ -133,7 +132,7 @@ class NormalParts(Parts):
 
     @staticmethod
     def stray(total: float) -> float:
-        return _STRAY_WIDTH**2 * total
+        return constants.OUTLIER_WIDTH**2 * total
 
 
 def _pooled(events: Floats, exposure: Floats, weights: Floats) -> float:

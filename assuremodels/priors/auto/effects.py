@@ -12,15 +12,13 @@ import numpy as np
 from scipy import special
 
 from assuremodels.data import Floats, Units
+from assuremodels.priors.auto import constants
 from assuremodels.priors.auto.clustering import Clustering
 from assuremodels.priors.auto.variables import Binned, Variable
 
 _SIZES = 2.0 ** np.arange(-5, 4)  # an effect's possible standard deviations, in typical ones
-_SIZE_LOGS = special.log_softmax(-2.5 * np.log1p((np.log(_SIZES) / 0.8) ** 2))  # a t(4) in logs
-_BUMP = 0.35  # the width of a wave's bumps, in normal scores
-# The prior odds of a line in the fenced variable, in the variable as it is, and in its normal score
-# or (for the scale) in the scale itself; of a step; and of the four wider forms.
-_LINES, _STEP, _WIDE = (0.05, 0.3, 0.15), 0.08, (0.15, 0.3, 0.04, 0.06)
+# Their log prior chances: a t distribution with 4 degrees of freedom, in the log of the size.
+_SIZE_LOGS = special.log_softmax(-2.5 * np.log1p((np.log(_SIZES) / 0.8) ** 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +79,14 @@ def forms_of(binned: Binned) -> Forms:
     steps = np.tri(size, size - 1, -1)
     ramps = np.maximum(score[:, None] - score[1:-1], 0) * np.sqrt(gaps[1:] + gaps[:-1])
     bends = scaled(ramps - np.outer(ranked, (mass * ranked) @ ramps))
-    bumps = np.exp(-0.5 * ((score[:, None] - score[:-1] - gaps / 2) / _BUMP) ** 2)
+    bumps = np.exp(-0.5 * ((score[:, None] - score[:-1] - gaps / 2) / constants.WAVE_WIDTH) ** 2)
     wide = [np.column_stack([whole, 0.3 * bends]), np.column_stack([line, 1.5 * bends])]
     wide += [bumps * np.sqrt(gaps), steps * np.sqrt(gaps)]
     single = np.column_stack([line, whole, other, binned.standardised(steps)])
     between = (mass[1:] + mass[:-1]) / 2
-    chances = np.concatenate([_LINES, _STEP * between, _WIDE])
+    chances = np.concatenate(
+        [constants.LINE_WEIGHTS, constants.STEP_WEIGHT * between, constants.CURVE_WEIGHTS]
+    )
     return Forms(single, np.array([scaled(form) for form in wide]), chances)
 
 

@@ -11,14 +11,9 @@ import numpy as np
 from scipy import special
 
 from assuremodels.data import Floats
+from assuremodels.priors.auto import constants
 from assuremodels.priors.auto.effects import Curve
 from assuremodels.priors.auto.variables import Binned
-
-# The prior odds against a trend are the fourth power of its distance over the first of these, and
-# at most the second. The distance is in its standard deviations over the units, weighted by their
-# information.
-_FAR, _MOST_ODDS = 10.0, 3.0
-_ORDINARY = 0.4  # if it fails, the standard deviation of the share of it that is left
 
 
 def doubted(curve: Curve, binned: Binned, added: Floats, scores: Floats, known: Floats) -> Curve:
@@ -39,9 +34,11 @@ def doubted(curve: Curve, binned: Binned, added: Floats, scores: Floats, known: 
     # slope `pull`, and lies `loss` below its value at 1.
     information = beyond(mass * trend**2)
     pull = beyond(binned.totals(scores) * trend) + information
-    loss, left = pull - information / 2, 1 / (_ORDINARY**-2 + information)
-    evidence = (left * pull**2 + np.log(left / _ORDINARY**2)) / 2 - loss
-    odds = np.clip((trend**2 / variance / _FAR**2) ** 2, 1e-18, _MOST_ODDS)
+    loss, left = pull - information / 2, 1 / (constants.SHARE_LEFT**-2 + information)
+    evidence = (left * pull**2 + np.log(left / constants.SHARE_LEFT**2)) / 2 - loss
+    odds = np.clip(
+        (trend**2 / variance / constants.FAR**2) ** 2, 1e-18, constants.MOST_FAILURE_ODDS
+    )
     fails, lost = special.expit(np.log(odds) + evidence), 1 - left * pull
     variances = curve.variances * (1 - fails) + fails * trend**2 * (left + (1 - fails) * lost**2)
     return replace(curve, values=curve.values - fails * lost * trend, variances=variances)

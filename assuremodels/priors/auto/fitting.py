@@ -6,6 +6,7 @@ import numpy as np
 
 from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Ints, Units
+from assuremodels.priors.auto import constants
 from assuremodels.priors.auto.additive import Additive, Trend
 from assuremodels.priors.auto.conjugates import Parts
 from assuremodels.priors.auto.effects import Curve, forms_of
@@ -14,19 +15,6 @@ from assuremodels.priors.auto.loops import FURTHEST, LOG
 from assuremodels.priors.auto.mixture import Mixture, Placed
 from assuremodels.priors.auto.shapes import Shape, averaged
 from assuremodels.priors.auto.variables import variables_of
-
-_WILD = 1e-4  # the chance that a unit is wild, while the prior is fitted
-_ROUNDS = 6  # the most, with normal shapes and then with all
-_THINNED = 30  # times the root of their number: the units on which the shapes are sought
-_MOST_PARTS = 6
-_OUT_OF_REACH = 100.0  # times the wild units' spread: a cost at which no mean lies
-_FEWEST_FOR_ATOM = 10  # units: fewer cannot show that most means are equal
-_LIKELY = 0.02  # the chance from which a shape has a say in the centre and the spread
-_STEPS = 2  # in the shapes, to each in the centre and the spread
-# An effect's typical size, in the means' standard deviations or in logs of one; and the prior
-# chances that the scale has an effect, and that a covariate has.
-_CENTRE, _SPREAD = (0.8, (0.55, 0.5)), (0.5, (0.25, 0.1))
-_WIDEST = 2.0  # for counts: the variance of a first guess, in logs
 
 
 def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, float, float, float]:
@@ -44,7 +32,7 @@ def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, fl
         error = typical * np.sqrt(2 / precision.sum())
         variance = max(precision @ (squares - noise) / precision.sum(), error)
     total = max(reach, variance + typical)
-    return own, middle, min(variance, _WIDEST) if kind.link else variance, total
+    return own, middle, min(variance, constants.WIDEST_START) if kind.link else variance, total
 
 
 def _evidence(shape: Shape) -> float:
@@ -72,21 +60,29 @@ class Fitting:
         furthest = float(np.abs(own - middle).max())
         self.widest = np.exp(min(2 * furthest, FURTHEST / 2)) if kind.link else furthest**2
         forms = {b: forms_of(b) if b.variable.keys is None else None for b in variables}
-        self.centre = Additive(forms, middle * ones, _CENTRE[0] * size, _CENTRE[1])
-        self.spread = Additive(forms, np.log(size) * ones, *_SPREAD)
+        self.centre = Additive(
+            forms, middle * ones, constants.CENTRE_EFFECT * size, constants.CENTRE_CHANCES
+        )
+        self.spread = Additive(
+            forms, np.log(size) * ones, constants.SPREAD_EFFECT, constants.SPREAD_CHANCES
+        )
         self.lean, lean = None, 0 * ones
         if variables and (scale := variables[0]).is_scale:
             logs = scale.fenced * (-0.5 if kind.link and source == "scale" else 1)  # of the noise
             self.lean = Curve(scale.variable, logs - scale.mass @ logs, 0 * logs, 1.0)
             lean = scale.at(self.lean.values)
         self.units, self.weights = units, weights
-        self.placed = Placed.of(kind, units, middle, size, lean, floor + np.log(_WILD))
+        self.placed = Placed.of(
+            kind, units, middle, size, lean, floor + np.log(constants.OUTLIER_CHANCE)
+        )
         self.shapes = [
             Shape.normal(size, leans, bool(kind.link))
             for leans in (False, True)[: 1 + bool(self.lean)]
         ]
         self._with_normal_shapes()
-        if (step := int(len(units) ** 0.5 / _THINNED)) > 1:  # evenly spread over the estimates
+        if (
+            step := int(len(units) ** 0.5 / constants.SUBSAMPLE)
+        ) > 1:  # evenly spread over the estimates
             self._seek_shapes(np.sort(np.argsort(own)[step // 2 :: step]))
             self._settle()
         else:
@@ -110,7 +106,11 @@ class Fitting:
         """One step in the centre, and in the spread too with `widths`. Returns about its gain."""
         if not self.centre.effects:
             return 0.0
-        mixture, centre, spread = averaged(self.shapes, _LIKELY), self.centre, self.spread
+        mixture, centre, spread = (
+            averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT),
+            self.centre,
+            self.spread,
+        )
         placed, kind, weights = self.placed, self.placed.kind, self.weights
         scores, (known, noise, total) = placed.scores(mixture), self._known(mixture)
         tame = weights * (scores[2] + 1e-9)
@@ -134,7 +134,7 @@ class Fitting:
         others, self.shapes = self.shapes[1:], self._improve(self.shapes[:1], 5)
         self._move_trends(search=False, widths=False)
         self.shapes = self._improve(self.shapes + others, 6)
-        for turn in range(_ROUNDS):
+        for turn in range(constants.MOST_ROUNDS):
             gain = self._move_trends(search=turn == 0)
             self.shapes = self._improve(self.shapes, 4)
             if gain < 2:
@@ -150,46 +150,52 @@ class Fitting:
         others = [other for base in bases for other in base.variants(self.typical_spread)]
         if (gap := self._gap) is not None:
             others += [base.with_atom(self.typical_spread, gap) for base in bases]
-        bases = bases if rows is None else self._improve(bases, _STEPS, rows)
+        bases = bases if rows is None else self._improve(bases, constants.SHAPE_STEPS, rows)
         normal, grown = max(shape.evidence for shape in bases), 1
         # Noise that is far from its likelihood would pass for the shape of the means.
         spurious = self.weights * (
             found.spurious if (found := self.units.noise.dispersion) else 0.0
         )
         price = float(np.sum(spurious if rows is None else spurious[rows]))
-        others = self._improve(others, _STEPS + 2, rows)
+        others = self._improve(others, constants.SHAPE_STEPS + 2, rows)
         atom = max((shape for shape in others if shape.atom), key=_evidence, default=None)
         self.unproven = atom.mixture().atom if atom and 0 < atom.evidence - normal < price else 0.0
         paid = (replace(s, odds=s.odds - price, evidence=s.evidence - price) for s in others)
         self.shapes = [*bases, *paid]
-        for turn in range(_ROUNDS):
+        for turn in range(constants.MOST_ROUNDS):
             gain = self._move_trends(search=turn == 0) if rows is None else 0.0
             best = max(self.shapes, key=_evidence)
             kept = [s for s in self.shapes if s.evidence > best.evidence - (7 if s.settled else 15)]
-            grows = grown < best.size < _MOST_PARTS and normal < best.evidence - 8
-            if grows := grows and turn < _ROUNDS - 2:
+            grows = grown < best.size < constants.MOST_COMPONENTS and normal < best.evidence - 8
+            if grows := grows and turn < constants.MOST_ROUNDS - 2:
                 kept, grown = [*kept, best.split()], best.size
             smooth = max((s for s in self.shapes if not s.atom), key=_evidence, default=best)
             pins = turn == 0 and normal < smooth.evidence
             if pins and (gap := self._gap) is not None:
-                kept += self._improve([smooth.pinned(self.typical_spread, gap)], _STEPS + 2, rows)
-            self.shapes = self._improve(kept, _STEPS, rows)
+                kept += self._improve(
+                    [smooth.pinned(self.typical_spread, gap)], constants.SHAPE_STEPS + 2, rows
+                )
+            self.shapes = self._improve(kept, constants.SHAPE_STEPS, rows)
             if gain < 0.2 and not grows and not pins:
                 break
 
     def _settle(self) -> None:
         """Refit the best shapes to all the units, and the trends with them."""
-        self.shapes = self._improve(sorted(self.shapes, key=lambda s: -s.evidence)[:3], _STEPS)
-        for turn in range(_ROUNDS):
+        self.shapes = self._improve(
+            sorted(self.shapes, key=lambda s: -s.evidence)[:3], constants.SHAPE_STEPS
+        )
+        for turn in range(constants.MOST_ROUNDS):
             gain = self._move_trends(search=turn == 0)
             least = max(shape.evidence for shape in self.shapes) - 7
-            self.shapes = self._improve([s for s in self.shapes if s.evidence > least], _STEPS)
+            self.shapes = self._improve(
+                [s for s in self.shapes if s.evidence > least], constants.SHAPE_STEPS
+            )
             if gain < 1:
                 break
 
     def centre_trend(self) -> Trend:
         """The fitted centre, held in doubt where it is far from the units that showed it."""
-        trend, mixture = self.centre.trend(), averaged(self.shapes, _LIKELY)
+        trend, mixture = self.centre.trend(), averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT)
         if not trend.curves:
             return trend
         scores, known = self.placed.scores(mixture), self._known(mixture)[0]
@@ -207,7 +213,7 @@ class Fitting:
         """How far the costs lie above the centre, if the means may have an atom there."""
         kind, costs = self.placed.kind, self.units.cost
         gap = float(np.average(self.placed.data[-1] - self.centre.fitted, weights=self.weights))
-        if self.weights.sum() < _FEWEST_FOR_ATOM:
+        if self.weights.sum() < constants.FEWEST_FOR_ATOM:
             return None
         # Rows can all be zero for certain. That has no log, so the search starts from nearer by.
         if (
@@ -217,7 +223,7 @@ class Fitting:
         ):
             return float(np.sign(gap)) * 2 * self.typical_spread
         possible = np.all((kind.bounds[0] < costs) & (costs < kind.bounds[1]))
-        return gap if possible and gap**2 < _OUT_OF_REACH**2 * self.stray else None
+        return gap if possible and gap**2 < constants.FURTHEST_ATOM**2 * self.stray else None
 
     @property
     def typical_spread(self) -> float:
@@ -226,7 +232,7 @@ class Fitting:
     @property
     def information(self) -> float:
         """About the means' average, if they and the noise were normal."""
-        mixture, kind = averaged(self.shapes, _LIKELY), self.placed.kind
+        mixture, kind = averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT), self.placed.kind
         location, variance = mixture.slab.merged(self.typical_spread).about(*self.placed.data[2:5])
         precision = 1 / (variance[0] + kind.noise(self.units, location[0]))
         return float(self.weights @ precision) * (1 - mixture.atom)
@@ -234,5 +240,5 @@ class Fitting:
     @property
     def wild(self) -> float:
         """The expected number of wild units."""
-        tame = self.placed.scores(averaged(self.shapes, _LIKELY))[2]
+        tame = self.placed.scores(averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT))[2]
         return float(self.weights @ np.maximum(1 - tame, 0))

@@ -9,12 +9,10 @@ from scipy import special
 
 from assuremodels._tools.roots import EXACT, increasing_roots
 from assuremodels.data import Floats, Ints
+from assuremodels.priors.auto import constants
 from assuremodels.priors.auto.conjugates import Parts
 
 _SURE = 1e-15  # a chance this near to 0 or 1 is lost in rounding
-# No data can tell an atom from means that are spread this far about it, in standard deviations of
-# the rest of the posterior. An interval that holds the atom holds those too.
-_UNRESOLVED = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +89,12 @@ class Mixed:
     def interval(self, alpha: float, tolerance: float = EXACT) -> Floats:
         """Rows of its ends. It has equal tails, and is then widened about an atom."""
         lower, upper = (self.ppf(share, tolerance) for share in (alpha / 2, 1 - alpha / 2))
-        reach = -special.ndtri(alpha / 2) * _UNRESOLVED * self.atom * np.sqrt(self._moments()[1])
+        reach = (
+            -special.ndtri(alpha / 2)
+            * constants.ATOM_RESOLUTION
+            * self.atom
+            * np.sqrt(self._moments()[1])
+        )
         holds = (lower <= self.cost) & (self.cost <= upper)
         wider = np.minimum(lower, self.cost - reach), np.maximum(upper, self.cost + reach)
         possible = np.sort(self.origin + self.span * np.array(self.parts.bounds))

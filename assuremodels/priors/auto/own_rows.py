@@ -13,10 +13,8 @@ import numpy as np
 
 from assuremodels.data import Dispersion, Floats, Units
 from assuremodels.families.quasi import EXCESS, FREE, OWN
+from assuremodels.priors.auto import constants
 
-# A normal prior for `Quasi.level` and `Quasi.slope`, from their spreads in standard errors.
-_PRECISION = np.diag(np.array([0.2, 0.3]) ** -2)
-_STEPS = 3  # of Gauss and Newton's method
 _NUDGE = 0.05  # in standard errors, for the posterior mean's derivative
 
 
@@ -37,7 +35,8 @@ def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Flo
     )
     weights = weights * (noise.loss > 0) / working[:, 0, FREE] ** 2
     moves, found = table[..., FREE] * [table[..., EXCESS] ** 0, table[..., EXCESS]], np.zeros(2)
-    for _ in range(_STEPS):
+    precision = np.diag(np.array(constants.MOVE_SDS) ** -2)
+    for _ in range(constants.MOVE_STEPS):
         y = whole - noise.shift.T + np.tensordot(found, moves, 1)
         before, after = (
             means(replace(rest, y=np.ravel(y + step * moves[0]))).reshape(y.shape)
@@ -47,6 +46,6 @@ def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Flo
         scores = np.sum(changes * (noise.lift.T + share * (whole - before)), axis=1) * weights
         curvature = np.einsum("akn,bkn->ab", changes * (share * weights), changes)
         sandwich = curvature @ np.linalg.pinv(scores @ scores.T)
-        pull = sandwich @ scores.sum(axis=1) - _PRECISION @ found
-        found = found + np.linalg.solve(sandwich @ curvature + _PRECISION, pull)
+        pull = sandwich @ scores.sum(axis=1) - precision @ found
+        found = found + np.linalg.solve(sandwich @ curvature + precision, pull)
     return found

@@ -12,7 +12,7 @@ from assuremodels._tools.arrays import blocks
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import Family
 from assuremodels.families.quasi import FREE, Quasi
-from assuremodels.priors.auto import words
+from assuremodels.priors.auto import constants, words
 from assuremodels.priors.auto.additive import Trend
 from assuremodels.priors.auto.conjugates import KINDS, Parts
 from assuremodels.priors.auto.effects import Curve
@@ -25,12 +25,7 @@ from assuremodels.priors.auto.shapes import averaged, chances_of, drawn
 from assuremodels.priors.auto.variables import Variable
 from assuremodels.priors.base import EXACT, Prior, crossings
 
-_LEAST = 0.005  # the chance below which a shape is left out of the average
-_UNSEEN = 1e-3  # wild units, added to those that were seen
 _ENTRIES = 2**17  # parts times units at a time
-_OTHERS = 24
-# Times a weighted mean's variance. The scores' own products overstate it where estimates agree.
-_MOST_DOUBT = 4.0
 _NODES, _NODE_CHANCES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
 _REACH = 6.0  # marginal standard deviations: how far out the search for a threshold may start
 
@@ -66,18 +61,22 @@ class AutoPrior(Prior):
         used = read if weights.all() else read.take(weights > 0)
         source = "pooled" if quasi.conjugate else "scale"
         found = Fitting(kind, read, used, weights[weights > 0].astype(float), source)
-        mixture, typical, wild = averaged(found.shapes, _LEAST), found.typical_spread, found.wild
+        mixture, typical, wild = (
+            averaged(found.shapes, constants.LEAST_CHANCE),
+            found.typical_spread,
+            found.wild,
+        )
         widths = np.unique([found.stray, max(found.stray, found.widest)]) / typical**2
-        share, slab = (wild + _UNSEEN) / (weights.sum() + 1), mixture.slab
+        share, slab = (wild + constants.UNSEEN_OUTLIERS) / (weights.sum() + 1), mixture.slab
         stray = [share / len(widths), 0, widths, slab.chances @ slab.offsets, 0]
         tame = np.array(mixture._replace(chances=mixture.chances * (1 - share)))
         table = np.hstack([tame, np.array(np.broadcast_arrays(*stray))])
         pairs = list(zip(chances_of(found.shapes), found.shapes, strict=True))
         doubt = np.sum([chance * shape.doubt(typical) for chance, shape in pairs], axis=0)
-        doubt *= min(_MOST_DOUBT / found.information / doubt[0, 0], 1.0)
+        doubt *= min(constants.MOST_MEAN_VARIANCE / found.information / doubt[0, 0], 1.0)
         normal = float(sum(chance for chance, shape in pairs if shape.size - shape.atom == 1))
         trends = found.centre_trend(), found.spread.trend(), found.lean
-        tables = table, doubt, drawn(found.shapes, _OTHERS)
+        tables = table, doubt, drawn(found.shapes, constants.PRIOR_DRAWS)
         rest: Any = normal, wild, len(widths), found.unproven, tuple(quasi)
         prior = cls(family, np.zeros(0), *trends, *tables, *rest)
         if not quasi.conjugate:

@@ -11,36 +11,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from assuremodels.data import Floats
+from assuremodels.priors.auto import constants
 from assuremodels.priors.auto.loops import BY_CENTRE, LOG
 from assuremodels.priors.auto.mixture import Mixture, Placed
 
 _HEAD = 3  # the parameters that all parts share
-# Prior means and standard deviations. That of the log size is in effect a gentle pull upwards,
-# which keeps the spread from collapsing to zero.
-_POWER, _SIZE = (0.6, 0.6), (15.0, 3.0)
-_LINKED_SIZE = (0.8, 1.0)  # for counts: a size itself, and its log's, as one trial shows none
-_LEANS = 1.0  # the log odds that the spread follows the noise, against its being constant
-_OFFSET, _HELD = 10.0, 1e-4  # an offset is all but free, and a parameter that is held is not
-_ANCHOR = 0.15  # of all the places together: how far the centre may follow the spread
-_OWN = (0.7, 1.0, 0.8)  # of each part's place, log variance and log chance
-# Beside one normal part: chances, places, variances, and the template's odds against that one.
-_TEMPLATES = [
-    ([0.75, 0.25], [0, 0], [0.3, 3], 0.3),
-    ([0.75, 0.25], [0, 1.7], [0.2, 0.8], 0.3),
-    ([0.75, 0.25], [0, -1.7], [0.2, 0.8], 0.2),
-    ([0.5, 0.25, 0.25], [0, -1.2, 1.2], [0.15, 0.3, 0.3], 0.2),
-]
-# An atom at the cost: its usual chance, and its odds against the normal shape that it joins.
-_ATOM, _ATOM_ODDS = 0.85, 1.5
-_SLAB_SIZE = 0.7  # the prior standard deviation of the log size of the rest, which is the slab
-# No data can tell an atom from a narrow part beside it. Only the atom keeps `fdr=` safe, so it has
-# these odds against such a part, of whose chance it takes this share, and whose rest is widened.
-_PINNED_ODDS, _PINNED, _WIDENED = 30.0, 0.9, 4.0
-# An offset and a size, with their nearly flat priors, have more room in a slab of little chance.
-# The evidence gives that back: this power of the slab's chance.
-_ROOM = 1 + _SIZE[0] / _SIZE[1] ** 2 / 2
-_TEMPER = 0.7  # the power of the evidence, which is only approximate
-_SETTLED = 0.1  # the gain in log posterior that is not worth another step
+_HELD = 1e-4  # the prior standard deviation of a parameter that is held fixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +40,23 @@ class Shape:
     @classmethod
     def normal(cls, unit: float, leans: bool, linked: bool) -> "Shape":
         """One part. If it `leans`, its centre and spread follow a power of the units' noise."""
-        power = _POWER if leans else (0.0, _HELD)
-        size = (np.log(_LINKED_SIZE[0] / unit), _LINKED_SIZE[1]) if linked else _SIZE
-        head = [(0, _OFFSET), power, size]
-        template, spreads = np.transpose([*head, (0, _ANCHOR), (0, _HELD), (0, _HELD)])
-        return cls(template, np.diag(spreads**-2), leans * _LEANS, unit, np.zeros(len(template)))
+        power = constants.POWER if leans else (0.0, _HELD)
+        size = (
+            (np.log(constants.COUNT_SIZE[0] / unit), constants.COUNT_SIZE[1])
+            if linked
+            else constants.LOG_SIZE
+        )
+        head = [(0, constants.OFFSET_SD), power, size]
+        template, spreads = np.transpose(
+            [*head, (0, constants.COMMON_PLACE_SD), (0, _HELD), (0, _HELD)]
+        )
+        return cls(
+            template,
+            np.diag(spreads**-2),
+            leans * constants.POWER_LOG_ODDS,
+            unit,
+            np.zeros(len(template)),
+        )
 
     @property
     def size(self) -> int:
@@ -99,8 +87,8 @@ class Shape:
     def _with(self, parts: Floats, odds: float, atom: bool = False) -> "Shape":
         """Another template, whose rows are places, log variances and log chances."""
         count = parts.shape[1]
-        covariance = np.diag(np.repeat(_OWN, count) ** 2)
-        covariance[:count, :count] += _ANCHOR**2
+        covariance = np.diag(np.repeat(constants.COMPONENT_SDS, count) ** 2)
+        covariance[:count, :count] += constants.COMMON_PLACE_SD**2
         precision = np.zeros((_HEAD + 3 * count,) * 2)
         precision[:_HEAD, :_HEAD] = self.precision[:_HEAD, :_HEAD]
         precision[_HEAD:, _HEAD:] = np.linalg.inv(covariance)
@@ -110,7 +98,7 @@ class Shape:
     def variants(self, spread: float) -> list["Shape"]:
         """The other templates, with this one's mean and variance at a typical spread."""
         (wanted, width), shapes = self.mixture().moments(), []
-        for chances, places, variances, odds in _TEMPLATES:
+        for chances, places, variances, odds in constants.TEMPLATES:
             parts = np.array([places, np.log(variances), np.log(chances)])
             shape = self._with(parts, np.log(odds))
             mean, variance = shape.mixture().moments()
@@ -125,16 +113,18 @@ class Shape:
         It starts with the same mean and, as far as that is possible, the same variance.
         """
         (place,), (variance,), (offset,) = self.mixture()[1:4]
-        parts = np.array([[0, 0], [0, 0], np.log([1 - _ATOM, _ATOM])])
-        shape = self._with(parts, np.log(_ATOM_ODDS), True)
+        parts = np.array(
+            [[0, 0], [0, 0], np.log([1 - constants.ATOM_CHANCE, constants.ATOM_CHANCE])]
+        )
+        shape = self._with(parts, np.log(constants.ATOM_ODDS), True)
         excess, variance = offset + place * spread - gap, variance * spread**2
-        slab = min(max(1 - _ATOM, excess**2 / (excess**2 + 0.8 * variance)), 0.7)
+        slab = min(max(1 - constants.ATOM_CHANCE, excess**2 / (excess**2 + 0.8 * variance)), 0.7)
         left = max(variance / slab - (1 - slab) * (excess / slab) ** 2, 0.1 * variance)
         shape.point[[0, 2]] = (gap + excess / slab) / self.unit, np.log(left / spread**2) / 2
         shape.point[-2:] = np.log([slab, 1 - slab])
         # A slab that holds no unit would grow without end under the pull on its size. So that size
         # gets a narrower prior, which has the same density and slope at the start.
-        old, new = self.precision[2, 2], max(self.precision[2, 2], _SLAB_SIZE**-2)
+        old, new = self.precision[2, 2], max(self.precision[2, 2], constants.SLAB_SIZE_SD**-2)
         pull = old * (self.template[2] - shape.point[2])
         shape.precision[2, 2], shape.template[2] = new, shape.point[2] + pull / new
         rescaled = np.log(old / new) - pull**2 * (1 / old - 1 / new)
@@ -156,8 +146,10 @@ class Shape:
         squares = (offsets + places * spread - gap) ** 2 / widths
         k = int(np.argmax(np.log(chances**2 / widths) - squares))
         parts = self.point[_HEAD:].reshape(3, -1)[:, np.append(np.arange(self.size), k)]
-        parts[1:, [k, -1]] += np.log([[_WIDENED, 1], [1 - _PINNED, _PINNED]])
-        return self._child(parts, np.log(_PINNED_ODDS), True)
+        parts[1:, [k, -1]] += np.log(
+            [[constants.SWAP_WIDENING, 1], [1 - constants.SWAP_SHARE, constants.SWAP_SHARE]]
+        )
+        return self._child(parts, np.log(constants.SWAP_ODDS), True)
 
     def _child(self, parts: Floats, odds: float, atom: bool) -> "Shape":
         """With a template that is borrowed from the data: it pays what this paid to get there."""
@@ -190,7 +182,7 @@ class Shape:
         value, gradient, curvature = self._measure(placed, weights, point)
         for taken in range(steps + 1):
             step = lapack.dgesv(curvature, gradient)[2]  # a quarter of the time of NumPy's solve
-            if (settled := step @ gradient / 2 < _SETTLED) or taken == steps:
+            if (settled := step @ gradient / 2 < constants.LEAST_GAIN) or taken == steps:
                 break
             trial = point + step * stride / max(1.0, np.abs(step).max())
             found = self._measure(placed, weights, trial)
@@ -200,13 +192,13 @@ class Shape:
                 stride /= 3
         volume = np.linalg.slogdet(self.precision)[1] - np.linalg.slogdet(curvature)[1]
         evidence = value + volume / 2 + self.odds
-        evidence += _ROOM * np.log1p(-self.mixture(point).atom)
+        evidence += constants.SLAB_POWER * np.log1p(-self.mixture(point).atom)
         return replace(self, point=point, evidence=evidence, curvature=curvature, settled=settled)
 
 
 def chances_of(shapes: list[Shape]) -> Floats:
     """Each shape's posterior chance."""
-    evidence = _TEMPER * np.array([shape.evidence for shape in shapes])
+    evidence = constants.TEMPERING * np.array([shape.evidence for shape in shapes])
     chances = np.exp(evidence - evidence.max())
     return chances / chances.sum()
 

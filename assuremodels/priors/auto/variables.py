@@ -13,10 +13,9 @@ from scipy import special
 from assuremodels._tools import term_of
 from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Ints, Labels, Units
+from assuremodels.priors.auto import constants
 from assuremodels.priors.weighted import all_equal, sums
 
-_KNOTS = (5, 40)  # the fewest and the most
-_FENCE = 1.5  # a fenced value is at most this many central 90% ranges outside that range
 _SAME = 1e-9  # of the range: knots this close are one
 
 
@@ -137,7 +136,7 @@ def _knots(values: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]
     # The nudge keeps a share from falling on the very edge between two units.
     found = quantile(values, weights, np.append([0.05, 0.95], shares) * (1 - 1e-9))
     (low, high), knots = found[:2], found[2:]
-    reach = _FENCE * (high - low) or np.inf
+    reach = constants.FENCE * (high - low) or np.inf
     fenced = np.clip(knots, low - reach, high + reach)
     distinct = np.append(True, np.diff(knots) > _SAME * np.ptp(fenced))
     return knots[distinct], fenced[distinct]
@@ -172,7 +171,7 @@ def _covariates(units: Units) -> Iterator[Variable]:
 
 def variables_of(everyone: Units, units: Units, weights: Floats, source: str) -> list[Binned]:
     """Those that vary among the fitted `units`. The others only show which columns are levels."""
-    count = int(np.clip(2.2 * weights.sum() ** (1 / 3), *_KNOTS))
+    count = int(np.clip(2.2 * weights.sum() ** (1 / 3), *constants.KNOTS))
     scale, cost = Variable(source, np.zeros(0)), Variable("cost", np.zeros(0))
     binned = []
     for variable in [
