@@ -7,7 +7,7 @@ import numpy as np
 from assuremodels.constraints import Constraint
 from assuremodels.data import Bools, Labels
 from assuremodels.inference.analysis import Analysis
-from assuremodels.priors.auto.mixed import normal_score
+from assuremodels.priors.auto.prior import normal_score
 from assuremodels.procedures.gated import risks_of, safe_allocation
 
 

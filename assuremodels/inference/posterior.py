@@ -9,7 +9,7 @@ from assuremodels.families import Family
 from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.ranks import ranks
 from assuremodels.inference.robust import robust_intervals
-from assuremodels.priors.auto.mixed import Mixed
+from assuremodels.priors.auto.prior import Mixed
 
 _FIGURES = ["mean", "sd", "lower", "upper", "prob_pays"]
 _TOLERANCE = 1e-5  # of an interval's end, in posterior standard deviations: finer than is printed

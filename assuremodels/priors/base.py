@@ -1,4 +1,4 @@
-"""What a fitted prior supplies."""
+"""What every fitted prior supplies, and the registry of priors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -6,34 +6,34 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
-import scipy
 
 from assuremodels._tools.roots import EXACT, increasing_roots
 from assuremodels.data import Floats, Ints, Labels, Units
 from assuremodels.families import Family
 from assuremodels.priors.pictures import CURVE_POINTS, Picture, evenly, histogram
 
-DIFFUSE = 10.0  # how much wider than the data a diffuse prior is
+DIFFUSE = 10.0  # how many times as wide as the data a diffuse prior is, so that it hardly shrinks
 PRIORS: dict[str, type["Prior"]] = {}  # the one registry, by name
-_LONGEST_TEXT = 4  # coefficients; a longer linear mean is left to their table
+_LONGEST_TEXT = 4  # coefficients: a longer linear mean is not written out
 _AVERAGED_UNITS = 200  # whose priors stand for all in a plot
-LEAST_SPREAD = 1e-100  # of a normal distribution that has none, which SciPy would refuse
+LEAST_SPREAD = 1e-100  # added to a standard deviation, since SciPy refuses one of zero
+FURTHEST = 60.0  # logs of rates and of odds are clipped here, so that nothing overflows
 
 
 def priors_for(family: Family) -> dict[str, type["Prior"]]:
-    """The priors that suit a family."""
+    """The registered priors that may be used with `family`, by name."""
     return {k: v for k, v in PRIORS.items() if k == family.conjugate or family.is_among(v.families)}
 
 
 def conjugate_of(family: Family) -> type["LinearPrior"]:
-    """The prior behind the family's plug-in rule."""
+    """The class of the family's conjugate prior, which its plug-in rule uses."""
     kind = PRIORS[family.conjugate]
     assert issubclass(kind, LinearPrior), "A conjugate prior must be a LinearPrior."
     return kind
 
 
 def linear_text(coef: Floats, names: Sequence[str]) -> str:
-    """x'coef written out."""
+    """The linear function x'coef written out with the columns' `names`, unless it is long."""
     if len(coef) > _LONGEST_TEXT:
         return f"linear in {len(coef)} columns"
     factors = ("" if name == "Intercept" else f" * {name}" for name in names)
@@ -48,10 +48,16 @@ def crossings(
     start: Floats,
     tolerance: float = EXACT,
 ) -> Floats:
-    """The thresholds at which `means(observations, rows)` reach the units' costs."""
+    """Each unit's threshold: the observation at which its posterior mean reaches its cost.
+
+    `means(y, rows)` gives the posterior means of the units in `rows` at the observations `y`, and
+    must rise with `y`. The search begins at `start`. For counts, a threshold is put half way
+    between two whole numbers.
+    """
     (low, high), exposure = family.mean_range, family.exposure(units.scale)
 
     def surplus(y: Floats, rows: Ints) -> Floats:
+        """Posterior mean less cost for the units in `rows`, with `y` kept to possible values."""
         return means(np.clip(y, low, high * exposure[rows]), rows) - units.cost[rows]
 
     return family.atoms.threshold_at(
@@ -60,13 +66,99 @@ def crossings(
 
 
 class Distribution(Protocol):
-    """One for each unit, with the methods of SciPy's frozen distributions."""
+    """A distribution of each unit's true mean, with the methods of SciPy's frozen ones."""
 
     def mean(self) -> Floats: ...
     def std(self) -> Floats: ...
     def cdf(self, points: Floats) -> Floats: ...
     def ppf(self, shares: Floats) -> Floats: ...
     def rvs(self, *, random_state: np.random.Generator) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureComponents(ABC):
+    """Conjugate distributions of one kind, such as gammas: the components of `auto`'s mixture.
+
+    `first` and `second` are their two parameters, with a row for each component and a column for
+    each unit. `auto` places a component by its *location*, which is its mean on the scale of a link
+    function, and by about its variance on that scale, so that neither has a range to respect.
+    """
+
+    first: Floats
+    second: Floats
+
+    # Arguments of `auto.mixture._evaluate` that pick a compiled likelihood: the normal, gamma or
+    # beta one. If there are none, `likelihoods` is called instead.
+    compiled: ClassVar[tuple[float | None, ...]] = ()
+    link: ClassVar[str] = ""  # the scale of the locations in words, or "" for the means' own
+    longest_step: ClassVar[float] = np.inf  # that Fisher's scoring may take in a location
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of the true means
+
+    @classmethod
+    @abstractmethod
+    def at(cls, location: Floats, variance: Floats) -> Self:
+        """The distributions with these locations and variances, both on the link's scale."""
+
+    @classmethod
+    @abstractmethod
+    def matching(cls, mean: Floats, variance: Floats) -> Self:
+        """The distributions with these moments, on the scale of the true means themselves."""
+
+    def take(self, index: Any) -> Self:
+        """The distributions that a NumPy `index` into the components and units picks."""
+        return type(self)(self.first[index], self.second[index])
+
+    @abstractmethod
+    def updated(self, units: Units) -> Self:
+        """The posterior under each component, given each unit's observation."""
+
+    @abstractmethod
+    def mean(self) -> Floats:
+        """The mean of each component, for each unit."""
+
+    @abstractmethod
+    def variance(self) -> Floats:
+        """The variance of each component, for each unit."""
+
+    @abstractmethod
+    def cdf(self, points: Floats) -> Floats:
+        """Each component's distribution function at `points`, which broadcast against it."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """One random true mean from each component, for each unit."""
+
+    @staticmethod
+    @abstractmethod
+    def linked(means: Floats) -> Floats:
+        """The link function, which takes means to locations. It is finite even out of `bounds`."""
+
+    @staticmethod
+    @abstractmethod
+    def linked_estimates(units: Units, weights: Floats) -> tuple[Floats, float]:
+        """Each unit's estimate on the link's scale, and a robust centre of them, to start a fit."""
+
+    @classmethod
+    @abstractmethod
+    def noise(cls, units: Units, location: Floats) -> Floats:
+        """The sampling variance of an estimate on the link's scale, if its mean is at `location`.
+
+        Unless the link is the identity, it is by the delta method.
+        """
+
+    @staticmethod
+    def visible_share(units: Units) -> Floats | float:
+        """The share of a component's variance that shows as overdispersion: by default, all."""
+        return 1.0
+
+    @classmethod
+    def likelihoods(cls, y: Floats, scale: Floats, location: Floats, variance: Floats) -> Floats:
+        """Four arrays for the components at `location` and `variance`, if no loop is `compiled`.
+
+        They are the log marginal likelihoods of `y` (less any term in the data alone), the
+        derivatives of those in the location and in the log variance, and the posterior means.
+        """
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +169,9 @@ class Prior(ABC):
     coef: Floats  # the coefficients of x in the prior mean
 
     name: ClassVar[str]  # what comparisons call it
-    rule_term: ClassVar[str] = "shrink"  # with which `empirical_bayes` asks for it
-    shape: ClassVar[str] = ""  # the value of prior= there, if not its name
-    families: ClassVar[tuple[str, ...] | None] = ("gaussian",)  # those it suits, or None for all
+    rule_term: ClassVar[str] = "shrink"  # the term with which `empirical_bayes` asks for it
+    shape: ClassVar[str] = ""  # the value of prior= in `empirical_bayes`, if not its name
+    families: ClassVar[tuple[str, ...] | None] = ("gaussian",)  # that it suits, or None for all
     options: ClassVar[tuple[str, ...]] = ()  # those of `fit` that users may set
     presets: ClassVar[dict[str, dict[str, Any]]] = {}  # options for "sure", "stable" and a "refit"
     # Whether the prior can bend to a single unit, as a nonparametric one can.
@@ -90,15 +182,19 @@ class Prior(ABC):
     @classmethod
     @abstractmethod
     def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
-        """Whole sample weights act as repeated rows. A row of none lends only its covariates."""
+        """Estimate the prior from `units`, with optional sample `weights`.
+
+        Whole weights act as repeated rows. A row of weight zero has no influence, except that its
+        covariates show which columns and levels exist.
+        """
 
     @abstractmethod
     def distribution(self, units: Units) -> Distribution:
-        """Each unit's prior."""
+        """The prior distribution of each unit's true mean, given its covariates and scale."""
 
     @abstractmethod
     def posterior(self, units: Units) -> Distribution:
-        """Each unit's posterior."""
+        """The posterior distribution of each unit's true mean, given its observation too."""
 
     @abstractmethod
     def describe(self, labels: Labels) -> str:
@@ -113,21 +209,28 @@ class Prior(ABC):
         return self.posterior(units).std()
 
     def thresholds(self, units: Units, extra: Floats | float = 0.0) -> Floats:
-        """Where each posterior mean reaches the cost plus `extra`. It never reads `units.y`."""
+        """The observation at which each unit's posterior mean reaches its cost plus `extra`.
+
+        By default it is found by a root search. It never depends on the unit's own `y`.
+        """
         raised = units.at_cost(units.cost + extra)
 
         def means(y: Floats, rows: Ints) -> Floats:
+            """The posterior means that the units in `rows` would have at the observations `y`."""
             return self.posterior_mean(replace(units.take(rows), y=y))
 
         return crossings(self.family, raised, means, self.family.break_even(raised))
 
     def numbers(self, units: Units) -> dict[str, Any]:
-        """What users may read of it, given the units that it was fitted to."""
+        """The fitted values that users may read as attributes: by default, the prior's fields.
+
+        `units` are those that it was fitted to.
+        """
         values = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
         return {k: v for k, v in values.items() if v is not None and not isinstance(v, Prior)}
 
     def picture(self, units: Units, labels: Labels) -> Picture:
-        """The estimates' histogram, and the prior's probability in one bin's width."""
+        """What to plot: the estimates' histogram, and the average prior on the same scale."""
         edges, shares = histogram(self.family.estimate(units))
         some = self.distribution(
             units.take(evenly(units.x[:, : len(self.coef)] @ self.coef, _AVERAGED_UNITS))
@@ -141,28 +244,41 @@ class Prior(ABC):
 
 @dataclass(frozen=True, eq=False)
 class LinearPrior(Prior):
-    """A prior whose posterior mean is mean + reliability (estimate - mean).
+    """A prior whose posterior mean is mean + reliability x (estimate - mean).
 
-    It is `trimmed` if one wild estimate can move it, so that flexible priors leave such units out.
+    `trimmed` says that one gross outlier can move its fit, so that the priors which are built on it
+    should leave such units out.
     """
 
     trimmed: ClassVar[bool] = False
 
     @classmethod
     def diffuse(cls, family: Family, units: Units, weights: Floats | None) -> "LinearPrior":
-        """A prior without covariates that is much wider than the data, if this is a conjugate."""
+        """A prior of this kind, without covariates, that is much wider than the data.
+
+        The NPMLE falls back on it for a unit far from every atom. Only conjugate priors need one.
+        """
         raise NotImplementedError
 
+    @classmethod
+    def components(cls) -> type[MixtureComponents]:
+        """The distributions that `auto` mixes, for a family whose conjugate prior this is."""
+        raise NotImplementedError(
+            f"Summaries, posteriors and auto need mixtures of the {cls.name} prior. Derive it from "
+            "CountPrior or GaussianPrior, or give it a components() method."
+        )
+
     def numbers(self, units: Units) -> dict[str, Any]:
+        """The prior's fields, and the log marginal likelihood of the fitted `units` as "llf"."""
         return super().numbers(units) | {"llf": float(self.log_marginal(units).sum())}
 
     @abstractmethod
     def mean(self, units: Units) -> Floats:
-        """Each unit's prior mean."""
+        """The expectation of each unit's true mean under the prior."""
 
     @abstractmethod
     def reliability(self, units: Units) -> Floats:
-        """The weight of each unit's own estimate, from 0 to 1."""
+        """The weight of each unit's own estimate in its posterior mean, from 0 to 1."""
 
     @abstractmethod
     def marginal_sd(self, units: Units) -> Floats:
@@ -173,43 +289,16 @@ class LinearPrior(Prior):
         """The log density of each observation, over the prior and the noise."""
 
     def posterior_mean(self, units: Units) -> Floats:
+        """E[mu | Y]: each unit's prior mean, moved towards its estimate by its reliability."""
         mean = self.mean(units)
         return mean + self.reliability(units) * (self.family.estimate(units) - mean)
 
     def thresholds(self, units: Units, extra: Floats | float = 0.0) -> Floats:
-        """(2.11). Without prior variance, they are infinite and the prior mean decides."""
+        """The observation at which each posterior mean reaches the cost plus `extra`, by (2.11).
+
+        Without prior variance the thresholds are infinite, and the prior mean alone decides.
+        """
         mean, reliability, cost = self.mean(units), self.reliability(units), units.cost + extra
         certain = np.where(mean > cost, -np.inf, np.inf)
         reach = np.divide(cost - mean, reliability, out=certain, where=reliability > 0)
         return (mean + reach) * self.family.exposure(units.scale)
-
-
-@dataclass(frozen=True, eq=False)
-class GaussianPrior(LinearPrior):
-    """A normal prior for normal estimates, whose moments may differ by unit (Example 4)."""
-
-    trimmed = True
-
-    @abstractmethod
-    def variance(self, units: Units) -> Floats:
-        """Each unit's prior variance."""
-
-    def reliability(self, units: Units) -> Floats:
-        variance = self.variance(units)
-        return variance / (variance + units.scale**2)
-
-    def marginal_sd(self, units: Units) -> Floats:
-        return np.sqrt(self.variance(units) + units.scale**2)
-
-    def log_marginal(self, units: Units) -> Floats:
-        return self.family.log_likelihood(units.y, self.marginal_sd(units), self.mean(units))
-
-    def distribution(self, units: Units) -> Distribution:
-        return scipy.stats.norm(self.mean(units), np.sqrt(self.variance(units)) + LEAST_SPREAD)
-
-    def posterior(self, units: Units) -> Distribution:
-        spread = self.posterior_sd(units) + LEAST_SPREAD
-        return scipy.stats.norm(self.posterior_mean(units), spread)
-
-    def posterior_sd(self, units: Units) -> Floats:
-        return units.scale * np.sqrt(self.reliability(units))

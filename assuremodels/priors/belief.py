@@ -7,8 +7,7 @@ import numpy as np
 
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import Family
-from assuremodels.priors.auto.mixed import Mixed
-from assuremodels.priors.auto.prior import AutoPrior
+from assuremodels.priors.auto.prior import AutoPrior, Mixed
 from assuremodels.priors.peers import Peers, fit_among_peers
 
 _SCALES = (np.arange(9) + 0.5) / 9  # quantiles that stand for a scale which is missing
@@ -16,26 +15,37 @@ _SCALES = (np.arange(9) + 0.5) / 9  # quantiles that stand for a scale which is 
 
 @dataclass(frozen=True, eq=False)
 class PosteriorModel:
-    """With `shared=`, its `peers` clear each estimate of what its group shows of the noise."""
+    """The model behind every statement about single units: `auto`'s fitted `prior`.
+
+    With `shared=`, its `peers` first clear each estimate of what the unit's group shows of the
+    common noise.
+    """
 
     prior: AutoPrior
     peers: Peers | None
 
     @classmethod
     def fit(cls, family: Family, units: Units, weights: Floats | None) -> "PosteriorModel":
+        """Fit `auto`'s prior to `units`, after clearing them of any noise that groups share."""
+        if units.noise.control is None:
+            return cls(AutoPrior.fit(family, units, weights), None)
         return cls(*fit_among_peers(AutoPrior, family, units, weights))
 
     def seen(self, units: Units) -> Units:
-        """The units as the prior reads them."""
+        """The units as the prior takes them: with `shared=`, cleared of their groups' noise."""
         return self.peers.isolate(units).units if self.peers else units
 
     def posteriors(self, units: Units) -> "Posteriors":
-        """Of the fitted units."""
+        """The posteriors of the fitted `units`, allowing for estimated scales and shared noise."""
         common = self.peers.unknown(units) if self.peers else np.zeros(len(units))
         return Posteriors(self.prior, self.seen(units), self.prior.family.blur(units), common)
 
     def before(self, rows: Units, fitted: Units) -> Iterator[tuple[slice, Mixed]]:
-        """The prior of some `rows` at a time. One without a scale may have any fitted unit's."""
+        """Slices of `rows`, which have no estimate, each with those units' predictive priors.
+
+        For a row without a valid scale, the prior is averaged over quantiles of the `fitted` units'
+        scales.
+        """
         scales, even = np.quantile(self.seen(fitted).scale, _SCALES), _SCALES**0 / len(_SCALES)
         for block in self.prior.blocks(len(rows)):
             some = rows.take(block)
@@ -50,22 +60,24 @@ class PosteriorModel:
 
 @dataclass(frozen=True, eq=False)
 class Posteriors:
-    """Those of some `units`, which are worked out for a few at a time."""
+    """The posteriors of some `units`, which are worked out for a few at a time to save memory."""
 
     prior: AutoPrior
     units: Units
-    blur: Floats | None  # as in `Family.blur`
+    blur: Floats | None  # the standard deviation of each log scale, if scales were estimated
     common: Floats  # the variance of an error that many of them have in common
 
     def take(self, rows: Ints | slice) -> "Posteriors":
+        """The posteriors of the units in `rows`, still not worked out."""
         blur = None if self.blur is None else self.blur[rows]
         return Posteriors(self.prior, self.units.take(rows), blur, self.common[rows])
 
     def of(self, rows: Ints | slice) -> Mixed:
+        """Work out the posteriors of the units in `rows`, widened for error in the prior."""
         some = self.take(rows)
-        return self.prior.cautious(some.units, some.blur, some.common)
+        return self.prior.widened_posterior(some.units, some.blur, some.common)
 
     def risks(self) -> Floats:
-        """Each unit's chance of not paying its cost."""
+        """Each unit's posterior chance of not paying its cost."""
         blocks, below = self.prior.blocks(len(self.units)), self.prior.family.below
         return 1 - np.concatenate([self.of(block).pays(below) for block in blocks])

@@ -7,8 +7,8 @@ import numpy as np
 
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
-from assuremodels.priors.base import GaussianPrior, linear_text
-from assuremodels.priors.normal import fay_herriot
+from assuremodels.priors.base import linear_text
+from assuremodels.priors.normal import GaussianPrior, fay_herriot
 from assuremodels.priors.pictures import CURVE_POINTS, Picture, evenly
 from assuremodels.priors.smoothing import Smoother
 from assuremodels.priors.weighted import WeightedRows, all_equal, has_covariates
@@ -24,7 +24,11 @@ class ScaledPrior(GaussianPrior):
     rule_term = "close"
 
     def picture(self, units: Units, labels: Labels) -> Picture:
-        """The prior of a unit with average covariates, at each standard error."""
+        """What to plot: estimates against standard errors, with the prior's mean and a band.
+
+        The prior is that of a unit with average covariates. With equal standard errors, the plot is
+        the usual histogram.
+        """
         if all_equal(units.scale):
             return super().picture(units, labels)
         average, some = units.x.mean(axis=0), units.take(evenly(units.scale, _SCATTERED_UNITS))
@@ -80,12 +84,15 @@ class ClosePrior(ScaledPrior):
         return cls(family, coef, first.knots, means, variances)
 
     def mean(self, units: Units) -> Floats:
+        """Each unit's prior mean: x'coef plus the smooth function m of its standard error."""
         return np.dot(units.x, self.coef) + np.interp(np.log(units.scale), self.knots, self.means)
 
     def variance(self, units: Units) -> Floats:
+        """Each unit's prior variance s^2, interpolated in the log of its standard error."""
         return np.interp(np.log(units.scale), self.knots, self.variances)
 
     def describe(self, labels: Labels) -> str:
+        """A sentence for the summary: the ranges of the smooth mean and standard deviation."""
         spread = np.sqrt(self.variances)
         return (
             f"Normal prior whose moments are local linear regressions on log({labels.scale}). "

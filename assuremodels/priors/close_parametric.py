@@ -9,9 +9,8 @@ from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import linear_text
 from assuremodels.priors.close import ScaledPrior
-from assuremodels.priors.criteria import CRITERIA, ESTIMATORS, Criterion
 from assuremodels.priors.newton import Local, minimise
-from assuremodels.priors.normal import NormalPrior
+from assuremodels.priors.normal import CRITERIA, ESTIMATORS, Criterion, NormalPrior
 from assuremodels.priors.weighted import LeastSquares, WeightedRows, all_equal, solve, sums
 
 EXPONENTS = (-2.0, 4.0)  # so that the threshold's power of sigma, 2 - exponent, has the same range
@@ -67,12 +66,15 @@ class ParametricClosePrior(ScaledPrior):
         return cls(family, coef, slope, log_variance, float(exponent), criterion)
 
     def mean(self, units: Units) -> Floats:
+        """Each unit's prior mean, x'coef + slope x sigma."""
         return np.dot(units.x, self.coef) + self.slope * units.scale
 
     def variance(self, units: Units) -> Floats:
+        """Each unit's prior variance, exp(log_variance) x sigma^exponent."""
         return np.exp(self.log_variance + self.exponent * np.log(units.scale))
 
     def describe(self, labels: Labels) -> str:
+        """A sentence for the summary: the mean and variance as formulas, and their estimator."""
         mean = linear_text(np.append(self.coef, self.slope), [*labels.covariates, labels.scale])
         variance = f"{np.exp(self.log_variance):.4g} * {labels.scale}^{self.exponent:.4g}"
         return (
@@ -82,12 +84,14 @@ class ParametricClosePrior(ScaledPrior):
 
 
 class _Profile:
-    """The criterion at its best mean, for the variance exp(level + exponent x `logs`).
+    """A criterion for the prior variance exp(level + exponent x `logs`), at the best prior mean.
 
-    `logs` is log sigma about its mean, and all variances are in units of the typical sigma^2.
+    `logs` is log sigma less its average, and all variances are in units of the typical sigma^2. A
+    *point* is a pair (level, exponent).
     """
 
     def __init__(self, sample: WeightedRows, criterion: Criterion) -> None:
+        """Rescale the sample by its typical sigma, and bin the units by sigma for the scans."""
         logs = np.log(sample.scale)
         self.centre = sample.average(logs)
         self.sample, self.criterion, self.logs = sample, criterion, logs - self.centre
@@ -97,16 +101,21 @@ class _Profile:
         self.bins = np.rint((self.logs - self.ends[0]) / np.ptp(self.ends) * _SCAN_BINS).astype(int)
 
     def variance(self, point: Floats) -> Floats:
+        """Each unit's prior variance at the `point` (level, exponent)."""
         return np.exp(point[0] + point[1] * self.logs)
 
     def fit(self, variance: Floats | float) -> tuple[float, LeastSquares]:
-        """The least loss for these variances, and the regression that attains it."""
+        """The least loss at these prior variances, and the regression for the mean there."""
         total = self.noise + variance
         fit = self.sample.regress(self.y, self.criterion.precision(self.noise, total))
         loss = self.criterion.loss(self.noise, total, fit.residuals**2)
         return float(self.sample.weights @ loss), fit
 
     def local(self, point: Floats) -> Local:
+        """The loss at the `point` (level, exponent), with its gradient and Hessian.
+
+        The Hessian allows for the mean's being refitted as the point moves.
+        """
         variance, order = self.variance(point), self.criterion.order
         (loss, fit), total = self.fit(variance), self.noise + variance
         pull = self.sample.weights * self.criterion.precision(self.noise, total) * variance
@@ -119,11 +128,17 @@ class _Profile:
         return Local(loss, self.design @ first, hessian, abs(loss) + self.sample.total)
 
     def least_levels(self, margin: float) -> Floats:
-        """For each scanned exponent, the level that is `margin` below every log sigma^2."""
+        """For each scanned exponent, the level below which every prior variance is negligible.
+
+        There, each unit's log prior variance is at least `margin` below its log sigma^2.
+        """
         return np.outer(2 - _SCAN_EXPONENTS, self.ends).min(axis=1) - margin
 
     def scan(self, residuals: Floats, rival: Floats | None) -> Floats | None:
-        """The best point of a grid for fixed, binned residuals, unless `rival` is as good."""
+        """The best (level, exponent) on a grid, or None if the point `rival` is as good.
+
+        For speed the `residuals` are held fixed, and the units are binned by their standard errors.
+        """
         weights = self.sample.weights
         mass = sums(self.bins, weights)
         logs, ratios = (
@@ -140,7 +155,11 @@ class _Profile:
         return None if rival is not None and best == 0 else points[best]
 
     def minimum(self, rough: bool) -> tuple[Floats, LeastSquares]:
-        """Alternate scans and Newton's method, and keep the result if it beats no variance."""
+        """The (level, exponent) of least loss, and the regression for the mean there.
+
+        The loss can have several minima, so scans of a grid alternate with Newton's method. If a
+        prior of no variance is as good, the level is minus infinity.
+        """
         lower = np.array([self.least_levels(_NEGLIGIBLE).min(), EXPONENTS[0]])
         upper = np.array([np.inf, EXPONENTS[1]])
         point, loss, fit = None, np.inf, self.fit(1.0)[1]

@@ -1,31 +1,43 @@
-"""What the gamma and beta priors share: a linear mean, one strength, and their likelihood fit."""
+"""Conjugate priors for counts: a linear mean and one strength, and their components for `auto`."""
 
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from assuremodels._tools.arrays import blocks
+from assuremodels._tools.arrays import blocks, quantile
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.families import Family
-from assuremodels.priors.base import Distribution, LinearPrior, linear_text
+from assuremodels.priors.base import (
+    DIFFUSE,
+    FURTHEST,
+    Distribution,
+    LinearPrior,
+    MixtureComponents,
+    linear_text,
+)
 from assuremodels.priors.newton import Local, minimise
 from assuremodels.priors.weighted import WeightedRows, cross_products
 
-_FLOOR_EVENTS = 0.01  # the least mean expects this many events in the whole sample
+_FLOOR_EVENTS = 0.01  # expected in the whole sample at the least mean, which must be positive
 _MAX_STRENGTH = 1e6  # in greatest exposures: no unit's own count then matters
 _MIN_STRENGTH = 1e-6  # in least exposures per event: no unit's prior then matters
 _START_STRENGTH = 10.0  # in greatest exposures: beyond it the likelihood is too flat to start from
-_TETHER = 1e-6  # pulls x'coef towards the mean's range, outside which the likelihood is flat
+_PENALTY = 1e-6  # on x'coef outside the mean's range, as the likelihood is flat there
+LEAST_VARIANCE = 1e-8  # added to a component's on the link's scale, so that an atom has a strength
+LEAST_STRENGTH = 0.1  # stands in where moments would give a component none, or no finite variance
+_FEW_EVENTS = 1e-3  # added to the whole sample's events, so that its rate has a logarithm
 
 
 class Marginal(NamedTuple):
     """Each unit's log marginal likelihood, less terms in the data alone, and its derivatives.
 
-    They are taken in a = strength x mean and in s = strength, each with the other held fixed.
-    `size` is the magnitude of the terms that cancel in `value`.
+    They are taken in the shape a = strength x mean and in the strength s, each with the other held
+    fixed. `size` is the magnitude of the terms that cancel in `value`, which bounds its rounding
+    error.
     """
 
     value: Floats
@@ -37,10 +49,23 @@ class Marginal(NamedTuple):
     dss: Floats
 
 
+def _variance(function: tuple[float, float], mean: Floats, strength: Floats | float) -> Floats:
+    """A conjugate distribution's variance, V(mean) / (strength - v2), for V(m) = v1 m + v2 m^2.
+
+    `function` is (v1, v2). Where the variance is infinite, a large one stands in.
+    """
+    v1, v2 = function
+    return mean * (v1 + v2 * mean) / np.maximum(strength - v2, LEAST_STRENGTH * v2)
+
+
 def _soft_clip(index: Floats, floor: float, ceiling: float) -> tuple[Floats, Floats, Floats]:
-    """`index` kept `floor` inside 0 and `ceiling` by rounded corners, with two derivatives."""
+    """`index` clipped smoothly to between `floor` and `ceiling - floor`, with two derivatives.
+
+    The corners are rounded so that Newton's method can fit a linear mean that must stay in range.
+    """
 
     def corner(inside: Floats) -> tuple[Floats, Floats, Floats]:
+        """The excess of a smoothed max(inside, 0) over the sharp one, and its two derivatives."""
         root = np.sqrt(inside**2 + 4 * floor**2)
         rounding = 2 * floor**2 / (root + np.abs(inside))
         return rounding, (np.maximum(inside, 0) + rounding) / root, 2 * (floor / root) ** 2 / root
@@ -54,60 +79,96 @@ def _soft_clip(index: Floats, floor: float, ceiling: float) -> tuple[Floats, Flo
 
 @dataclass(frozen=True, eq=False)
 class CountPrior(LinearPrior):
-    """A conjugate prior with posterior mean (strength x mean + Y) / (strength + t).
+    """A conjugate prior for a count Y on the exposure t, as in Diaconis and Ylvisaker (1979).
 
-    The mean is x'coef, kept at least `floor` inside its range.
+    The posterior mean is (strength x mean + Y) / (strength + t), so the prior weighs as much as an
+    exposure of `strength`. Its mean is x'coef, kept at least `floor` inside the family's range.
+
+    A subclass writes `marginal`, `log_constant` and `with_moments`, and gives the
+    `variance_function` (v1, v2), for which Var Y = t (v1 mu + v2 mu^2). That is enough for `auto`
+    and for posteriors.
     """
 
     strength: float
     floor: float
 
+    variance_function: ClassVar[tuple[float, float]]  # (v1, v2)
     presets: ClassVar = {"refit": {"rough": True}, "stable": {"rough": True}}
 
     @staticmethod
     @abstractmethod
-    def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
-        """The log marginal likelihood, where `shape` is strength x mean."""
+    def marginal(y: Floats, scale: Floats, shape: Floats, strength: Floats) -> Marginal:
+        """The log marginal likelihood of each count `y`, where `shape` is strength x mean.
+
+        It must stay accurate at huge strengths, as `_tools.rising.rising_rows` does and a
+        difference of log gammas does not.
+        """
 
     @staticmethod
     @abstractmethod
     def log_constant(y: Floats, scale: Floats) -> Floats:
-        """The terms that `marginal` leaves out."""
+        """The terms of the log marginal likelihood in the data alone, which `marginal` omits."""
 
+    @staticmethod
     @abstractmethod
-    def spread(self, mean: Floats, strength: Floats | float) -> Floats:
-        """The variance of the distribution with this mean and strength."""
+    def with_moments(mean: Floats, strength: Floats | float) -> Distribution:
+        """The conjugate distribution with this mean and strength, as SciPy has it."""
 
-    @abstractmethod
-    def with_moments(self, mean: Floats, strength: Floats | float) -> Distribution:
-        """That distribution."""
+    @classmethod
+    @cache
+    def components(cls) -> type[MixtureComponents]:
+        """Components for `auto` that are built from this prior's `marginal` and `with_moments`."""
+        own = {"prior": cls, "variance_function": cls.variance_function}
+        return type(f"{cls.__name__}Components", (CountComponents,), own)
+
+    @classmethod
+    def diffuse(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+        """A prior of shape 1, whose mean is far above every unit's rate, so that it hardly shrinks.
+
+        For Poisson counts it is an exponential distribution.
+        """
+        sample = WeightedRows.of(units, weights)
+        mean = DIFFUSE * float(np.max((sample.y + 1) / sample.scale))
+        return cls(family, np.array([mean]), 1 / mean, 0.0)
 
     def distribution(self, units: Units) -> Distribution:
+        """Each unit's prior: the conjugate distribution at its mean and the common strength."""
         return self.with_moments(self.mean(units), self.strength)
 
     def posterior(self, units: Units) -> Distribution:
+        """Each unit's posterior: the conjugate distribution whose strength gains the exposure."""
         return self.with_moments(self.posterior_mean(units), self.strength + units.scale)
 
     def mean(self, units: Units) -> Floats:
+        """Each unit's prior mean: x'coef, clipped to lie `floor` inside the family's range."""
         ceiling = self.family.mean_range[1] - self.floor
         return np.clip(np.dot(units.x, self.coef), self.floor, ceiling)
 
     def reliability(self, units: Units) -> Floats:
+        """The weight of each unit's own rate in its posterior mean: t / (strength + t)."""
         return units.scale / (self.strength + units.scale)
 
     def marginal_sd(self, units: Units) -> Floats:
-        spread = self.spread(self.mean(units), self.strength)
+        """The standard deviation of each count over both the prior and the sampling noise.
+
+        Its square is the prior variance times t (strength + t).
+        """
+        spread = _variance(self.variance_function, self.mean(units), self.strength)
         return np.sqrt(spread * units.scale * (self.strength + units.scale))
 
     def log_marginal(self, units: Units) -> Floats:
+        """The log probability of each count under the prior, with all constants."""
         y, shape = np.array(units.y), self.strength * self.mean(units)
-        value = self.marginal(y, np.array(units.scale), shape, self.strength).value
+        value = self.marginal(y, np.array(units.scale), shape, np.full(len(y), self.strength)).value
         return value + self.log_constant(y, units.scale)
 
     def posterior_sd(self, units: Units) -> Floats:
-        return np.sqrt(self.spread(self.posterior_mean(units), self.strength + units.scale))
+        """The posterior standard deviation of each unit's rate, in closed form."""
+        mean, strength = self.posterior_mean(units), self.strength + units.scale
+        return np.sqrt(_variance(self.variance_function, mean, strength))
 
     def describe(self, labels: Labels) -> str:
+        """A sentence for the summary: the prior's mean, and the exposure that it is worth."""
         return (
             f"{self.name.title()} prior with mean {linear_text(self.coef, labels.covariates)}, by "
             f"maximum likelihood. It weighs as much as a unit whose {self.family.scale_name} is "
@@ -116,7 +177,11 @@ class CountPrior(LinearPrior):
 
     @classmethod
     def fit(cls, family: Family, units: Units, weights: Floats | None, rough: bool = False) -> Self:
-        """Maximise the marginal likelihood over the coefficients and the strength."""
+        """Maximise the marginal likelihood over the coefficients and the strength.
+
+        If no unit has an event, or every trial succeeds, the prior is all but a point. A `rough`
+        fit stops sooner, and is for refits.
+        """
         sample = WeightedRows.of(units, weights)
         # Copies are writable and contiguous, so that one compiled loop serves every caller.
         sample = sample._replace(y=np.array(sample.y), scale=np.array(sample.scale))
@@ -139,37 +204,44 @@ class CountPrior(LinearPrior):
         strongest: float,
         rough: bool,
     ) -> tuple[Floats, float]:
+        """The maximum-likelihood coefficients on the sample's basis, and the strength.
+
+        `pooled` is the sample's overall rate, `floor` the least mean, and `strongest` the greatest
+        strength allowed. Newton's method works on the log of the strength, and on coefficients that
+        are scaled so that 1 is a large step.
+        """
         ceiling = family.mean_range[1]
         typical = min(pooled, ceiling - pooled)
-        unit, tether = typical * np.sqrt(len(sample.y)), _TETHER / typical**2
+        unit, penalty = typical * np.sqrt(len(sample.y)), _PENALTY / typical**2
         parts = [
             (sample.y[k], sample.scale[k], sample.weights[k], sample.basis[:, k] * unit)
             for k in blocks(len(sample.y))
         ]
 
         def evaluate(point: Floats) -> Local:
+            """Minus the log-likelihood at `point` and its derivatives, summed over blocks."""
             fields: Any = map(sum, zip(*(at(point, *part) for part in parts), strict=True))
             return Local(*fields)
 
         def at(point: Floats, y: Floats, scale: Floats, weights: Floats, basis: Floats) -> Local:
-            """Minus the log-likelihood, in the coefficients and the log of the strength."""
+            """Minus one block's log-likelihood, in the coefficients and the log strength."""
             index, strength = np.dot(point[:-1], basis), math.exp(point[-1])
             mean, slope, bend = _soft_clip(index, floor, ceiling)
             shape = strength * mean
-            m = cls.marginal(y, scale, shape, strength)
+            m = cls.marginal(y, scale, shape, np.full(len(y), strength))
             outside = index - np.clip(index, 0, ceiling)
             mixed = m.da + shape * m.daa + strength * m.das
             by_strength = shape * m.da + strength * m.ds
-            first = strength * slope * m.da - tether * outside
+            first = strength * slope * m.da - penalty * outside
             second = strength * (strength * slope**2 * m.daa + bend * m.da)
-            second -= tether * (outside != 0)
+            second -= penalty * (outside != 0)
             hessian = np.empty((len(point), len(point)))
             hessian[:-1, :-1] = cross_products(basis, weights * second)
             hessian[-1, :-1] = hessian[:-1, -1] = basis @ (weights * slope * mixed) * strength
             last = shape * mixed + strength * (m.ds + shape * m.das + strength * m.dss)
             hessian[-1, -1] = weights @ last
             gradient = np.append(basis @ (weights * first), weights @ by_strength)
-            value = weights @ (m.value - tether / 2 * outside**2)
+            value = weights @ (m.value - penalty / 2 * outside**2)
             return Local(-float(value), -gradient, -hessian, float(weights @ m.size))
 
         solution, strength = _start(family, sample, pooled)
@@ -185,7 +257,10 @@ class CountPrior(LinearPrior):
 
 
 def _start(family: Family, sample: WeightedRows, pooled: float) -> tuple[Floats, float]:
-    """Least squares for the mean, drawn into its range, and moments for the strength."""
+    """Starting values for a count prior: coefficients by least squares, and a strength by moments.
+
+    If a fitted mean would leave the family's range, all are drawn towards the `pooled` rate.
+    """
     rates = sample.y / sample.scale
     fit = sample.regress(rates, np.sqrt(sample.scale))
     noise = family.variance(np.full(len(rates), pooled), sample.scale)
@@ -197,3 +272,102 @@ def _start(family: Family, sample: WeightedRows, pooled: float) -> tuple[Floats,
     if reach < 1:
         return fit.solution, float(strength)
     return sample.regress(pooled + departure / (2 * reach)).solution, float(strength)
+
+
+def robust_rate(events: Floats, exposure: Floats, weights: Floats) -> float:
+    """The pooled rate of events, with each unit's capped so that an outlier cannot set it.
+
+    The cap is about three times the 90th percentile of the units' rates.
+    """
+    rates = events / exposure
+    usual = quantile(rates, weights, 0.9) + 1 / quantile(exposure, weights, 0.5)
+    capped = np.minimum(events, 3 * usual * exposure + 1)
+    return float((weights @ capped + _FEW_EVENTS) / (weights @ exposure))
+
+
+def bounded_exp(location: Floats) -> Floats:
+    """exp(location), kept positive and finite."""
+    return np.exp(np.clip(location, -FURTHEST, FURTHEST))
+
+
+class CountComponents(MixtureComponents):
+    """Components of `auto`'s mixture for positive means, with a log link.
+
+    `first` is the shape, which is strength x mean, and `second` is the strength, as in
+    `CountPrior`. Only `cdf`, `draw` and `likelihoods` need the `prior` that they are components of.
+    """
+
+    prior: ClassVar[type[CountPrior]]
+    variance_function: ClassVar[tuple[float, float]]  # (v1, v2), for V(m) = v1 m + v2 m^2
+    link, bounds = "logs", (0.0, np.inf)
+    longest_step = 2.0  # further than this, the log-likelihood is far from quadratic in a log
+
+    @classmethod
+    def at(cls, location: Floats, variance: Floats) -> Self:
+        """Those of mean m = exp(location) and strength V(m) / (m^2 variance).
+
+        By the delta method, the log of a draw then has about this `variance`.
+        """
+        (v1, v2), mean = cls.variance_function, bounded_exp(location)
+        shape = (v1 + v2 * mean) / (variance + LEAST_VARIANCE)
+        return cls(shape, shape / mean)
+
+    @classmethod
+    def matching(cls, mean: Floats, variance: Floats) -> Self:
+        """Those with this mean and variance, whose strength is V(mean) / variance + v2."""
+        v1, v2 = cls.variance_function
+        strength = mean * (v1 + v2 * mean) / variance + v2
+        return cls(mean * strength, strength)
+
+    def updated(self, units: Units) -> Self:
+        """The posteriors: each unit's count adds to the shape, and its exposure to the strength."""
+        return type(self)(self.first + units.y, self.second + units.scale)
+
+    def mean(self) -> Floats:
+        """Each component's mean: its shape over its strength."""
+        return self.first / self.second
+
+    def variance(self) -> Floats:
+        """Each component's variance, from the family's variance function and the strength."""
+        return _variance(self.variance_function, self.mean(), self.second)
+
+    def cdf(self, points: Floats) -> Floats:
+        """Each component's distribution function at `points`, by the prior's SciPy distribution."""
+        return self.prior.with_moments(self.mean(), self.second).cdf(points)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """One draw from each component, by the prior's SciPy distribution."""
+        return self.prior.with_moments(self.mean(), self.second).rvs(random_state=rng)
+
+    @staticmethod
+    def linked(means: Floats) -> Floats:
+        """The log link. A mean of zero or less gets a log so low that no data come near it."""
+        return np.log(np.maximum(means, np.exp(-FURTHEST)))
+
+    @staticmethod
+    def linked_estimates(units: Units, weights: Floats) -> tuple[Floats, float]:
+        """Each unit's log rate, with half an event added at the pooled rate; and the pooled log."""
+        rate = robust_rate(units.y, units.scale, weights)
+        return np.log((units.y + 0.5) / (units.scale + 0.5 / rate)), float(np.log(rate))
+
+    @classmethod
+    def noise(cls, units: Units, location: Floats) -> Floats:
+        """The sampling variance of log(Y / t) by the delta method: V(m) / (t m^2) at the mean m."""
+        v1, v2 = cls.variance_function
+        return (v1 / bounded_exp(location) + v2) / units.scale
+
+    @classmethod
+    def likelihoods(cls, y: Floats, scale: Floats, location: Floats, variance: Floats) -> Floats:
+        """Log marginal likelihoods, their slopes in location and log variance, and posterior means.
+
+        The prior's `marginal` gives derivatives in the shape and the strength, and the chain rule
+        takes them through `at`.
+        """
+        own, (v1, v2) = cls.at(location, variance), cls.variance_function
+        arrays = np.array(np.broadcast_arrays(y, scale, own.first, own.second))
+        value, _, da, ds, *_ = cls.prior.marginal(*arrays.reshape(4, -1))
+        y, scale, shape, strength = arrays.reshape(4, -1)
+        by_both = shape * da + strength * ds  # in the log of a factor on the shape and the strength
+        by_location = by_both * v2 * shape / (v1 * strength + v2 * shape) - strength * ds
+        means = (shape + y) / (strength + scale)
+        return np.reshape([value, by_location, -by_both, means], arrays.shape)

@@ -1,18 +1,60 @@
-"""The gamma prior for Poisson rates."""
+"""The gamma prior for Poisson rates, and the gamma components of `auto`'s mixture."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import scipy
 from scipy import special
 
-from assuremodels._tools.rising import rising_rows
-from assuremodels.data import Floats, Units
-from assuremodels.families import Family
-from assuremodels.priors.base import DIFFUSE, Distribution
-from assuremodels.priors.conjugate import CountPrior, Marginal
-from assuremodels.priors.weighted import WeightedRows
+from assuremodels._tools.compiled import compiled_in_order, fused
+from assuremodels._tools.functions import exp, log, log1p
+from assuremodels._tools.rising import rising
+from assuremodels.data import Floats
+from assuremodels.priors.base import FURTHEST, Distribution, MixtureComponents
+from assuremodels.priors.conjugate import LEAST_VARIANCE, CountComponents, CountPrior, Marginal
+
+
+@fused
+def _negative_binomial(y: float, scale: float, shape: float, strength: float) -> tuple[float, ...]:
+    """The fields of `Marginal` for one Poisson count, whose rate is Gamma(shape, rate strength).
+
+    The count is then negative binomial. Its log probability here leaves out -log(y!).
+    """
+    (ways, slope, bend), inverse = rising(shape, y), 1 / (strength + scale)
+    ratio, share = scale / strength, scale * inverse
+    growth, events, das = log1p(ratio), y * log(share), ratio * inverse
+    value, size = ways - shape * growth + events, abs(ways) + shape * growth - events
+    dss = y * inverse * inverse - shape * das * (inverse + 1 / strength)
+    return value, size, slope - growth, shape * das - y * inverse, bend, das, dss
+
+
+@compiled_in_order
+def _gamma_marginals(y: Floats, scale: Floats, shape: Floats, strength: Floats) -> Floats:
+    """`_negative_binomial` for arrays of units, with a row for each field of `Marginal`."""
+    out = np.empty((7, len(y)))
+    value, size, da, ds, daa, das, dss = out[0], out[1], out[2], out[3], out[4], out[5], out[6]
+    for i in range(len(y)):
+        fields = _negative_binomial(y[i], scale[i], shape[i], strength[i])
+        value[i], size[i], da[i], ds[i], daa[i], das[i], dss[i] = fields
+    return out
+
+
+@compiled_in_order
+def gamma_likelihoods(
+    y: Floats, scale: Floats, location: Floats, variance: Floats, out: Floats
+) -> None:
+    """Write one gamma component's `likelihoods` into the first four rows of `out`.
+
+    They are the negative binomial log probability of the count `y`, its derivatives in the log of
+    the component's mean and in the log of `variance` (which is 1 / shape), and the posterior mean.
+    """
+    logs, by_location, by_variance, means = out[0], out[1], out[2], out[3]
+    for i in range(len(y)):
+        shape = 1 / (variance[i] + LEAST_VARIANCE)
+        strength = shape * exp(-min(max(location[i], -FURTHEST), FURTHEST))
+        logs[i], _, da, ds, _, _, _ = _negative_binomial(y[i], scale[i], shape, strength)
+        by_location[i], by_variance[i] = -strength * ds, -(shape * da + strength * ds)
+        means[i] = (shape + y[i]) * (1 / (strength + scale[i]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,35 +63,38 @@ class GammaPrior(CountPrior):
 
     name = "gamma"
     families = ("poisson",)
+    variance_function = (1.0, 0.0)
 
     @staticmethod
-    def marginal(y: Floats, scale: Floats, shape: Floats, strength: float) -> Marginal:
-        rising = rising_rows(shape, y)
-        growth, inverse = np.log1p(scale / strength), 1 / (strength + scale)
-        waiting, events = shape * growth, y * np.log(scale * inverse)
-        das = scale * inverse / strength
-        return Marginal(
-            value=rising[0] - waiting + events,
-            size=np.abs(rising[0]) + waiting - events,
-            da=rising[1] - growth,
-            ds=shape * das - y * inverse,
-            daa=rising[2],
-            das=das,
-            dss=y * inverse**2 - shape * das * (inverse + 1 / strength),
-        )
+    def marginal(y: Floats, scale: Floats, shape: Floats, strength: Floats) -> Marginal:
+        """Each count's negative binomial log probability but for -log(y!), with its derivatives."""
+        return Marginal(*_gamma_marginals(y, scale, shape, strength))
 
     @staticmethod
     def log_constant(y: Floats, scale: Floats) -> Floats:
+        """-log(y!), the term of the negative binomial log probability that `marginal` omits."""
         return -special.gammaln(y + 1)
 
-    def spread(self, mean: Floats, strength: Floats | float) -> Floats:
-        return mean / strength
-
-    def with_moments(self, mean: Floats, strength: Floats | float) -> Distribution:
+    @staticmethod
+    def with_moments(mean: Floats, strength: Floats | float) -> Distribution:
+        """The gamma distribution with this mean, whose rate parameter is the strength."""
         return scipy.stats.gamma(strength * mean, scale=1 / strength)
 
     @classmethod
-    def diffuse(cls, family: Family, units: Units, weights: Floats | None) -> Self:
-        sample = WeightedRows.of(units, weights)
-        mean = DIFFUSE * float(np.max((sample.y + 1) / sample.scale))
-        return cls(family, np.array([mean]), 1 / mean, 0.0)  # an exponential
+    def components(cls) -> type[MixtureComponents]:  # type: ignore[override]
+        """`auto`'s compiled gamma components, unless a subclass has another likelihood."""
+        return GammaComponents if cls.marginal is GammaPrior.marginal else super().components()
+
+
+class GammaComponents(CountComponents):
+    """Gamma components of `auto`'s mixture: `first` is the shape and `second` the rate."""
+
+    compiled, variance_function = (None, True, None), GammaPrior.variance_function
+
+    def cdf(self, points: Floats) -> Floats:
+        """Each gamma component's distribution function at `points`."""
+        return special.gammainc(self.first, self.second * np.maximum(points, 0))
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """One draw from each gamma component."""
+        return rng.gamma(self.first, 1 / self.second)

@@ -21,7 +21,10 @@ _GOOD_GAIN = 0.5  # a step that delivers this share of its promise earns a wider
 
 
 class Local(NamedTuple):
-    """A function at one point. `size` is the magnitude of the terms that make up `value`."""
+    """A function's value and derivatives at one point.
+
+    `size` is the magnitude of the terms that make up `value`, which bounds its rounding error.
+    """
 
     value: float
     gradient: Floats
@@ -30,7 +33,10 @@ class Local(NamedTuple):
 
 
 def _step(local: Local, free: np.ndarray, radius: float) -> Floats:
-    """Newton's step downhill, cut to `radius` along each principal direction."""
+    """Newton's step in the `free` parameters, cut to `radius` along each eigenvector.
+
+    Negative curvature is taken as positive, so the step always goes downhill.
+    """
     curvature, directions = np.linalg.eigh(local.hessian[free][:, free])
     slope = local.gradient[free] @ directions
     stiffness = np.maximum(np.abs(curvature), np.abs(slope) / radius + np.finfo(float).tiny)
@@ -46,9 +52,10 @@ def minimise(
     upper: Floats,
     rough: bool = False,
 ) -> Floats:
-    """A local minimum within bounds, for parameters scaled so that 1 is a large step.
+    """A local minimum of `evaluate` between `lower` and `upper`, by trust-region Newton steps.
 
-    A `rough` one is for a log-likelihood, and is within a tiny part of a standard error.
+    The parameters must be scaled so that 1 is a large step. A `rough` search is for minus a
+    log-likelihood, and stops within a tiny part of a standard error.
     """
     point, radius = np.clip(start, lower, upper), 1.0
     local = evaluate(point)

@@ -1,17 +1,29 @@
-"""The normal prior of linear shrinkage (3.2) and Fay-Herriot (3.3)."""
+"""Normal priors for normal estimates: linear shrinkage (3.2), Fay-Herriot (3.3) and `auto`'s."""
 
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy
+from scipy import special
 
+from assuremodels._tools.arrays import quantile
+from assuremodels._tools.compiled import compiled_in_order
+from assuremodels._tools.functions import log
 from assuremodels.data import Floats, Labels, Units
 from assuremodels.errors import ConvergenceError
 from assuremodels.families import Family
-from assuremodels.priors.base import DIFFUSE, GaussianPrior, linear_text
-from assuremodels.priors.criteria import CRITERIA, ESTIMATORS
+from assuremodels.priors.base import (
+    DIFFUSE,
+    LEAST_SPREAD,
+    Distribution,
+    LinearPrior,
+    MixtureComponents,
+    linear_text,
+)
 from assuremodels.priors.weighted import (
     LeastSquares,
     WeightedRows,
@@ -21,8 +33,89 @@ from assuremodels.priors.weighted import (
 )
 
 _TOLERANCE = 1e-10  # on the variance, relative to the least marginal variance
-_MAX_STEPS = 200  # Newton's method takes about five
-_SCAN_RATIO = 2.5  # between scanned marginal variances; no unit's loss turns within less
+_MAX_STEPS = 200  # of Newton's method, which takes about five
+_SCAN_RATIO = 2.5  # between scanned marginal variances: no unit's loss turns within less
+
+
+class Criterion(NamedTuple):
+    """What a normal prior's mean and variance can be chosen to minimise: a sum of units' losses.
+
+    `loss(sigma^2, T, r^2)` depends on the squared residual r^2 and on the marginal variance T =
+    sigma^2 + tau^2. For given variances, the best mean is least squares with the weights q =
+    `precision(sigma^2, T)`, which are proportional to T^-`order`. The loss has the slope q (1 - r^2
+    / T) in T.
+    """
+
+    precision: Callable[[Floats, Floats], Floats]
+    order: int
+    loss: Callable[[Floats, Floats, Floats], Floats]
+
+
+def _deviance(noise: Floats, total: Floats, squares: Floats) -> Floats:
+    """Minus twice the log density of a residual under N(0, total), less a constant."""
+    return np.log(total / noise) + squares / total
+
+
+def _risk(noise: Floats, total: Floats, squares: Floats) -> Floats:
+    """Half of Stein's unbiased estimate of the posterior mean's squared error."""
+    shrinkage = noise / total
+    return 0.5 * shrinkage**2 * squares + (0.5 - shrinkage) * noise
+
+
+CRITERIA = {
+    "ml": Criterion(lambda noise, total: 1 / total, 1, _deviance),
+    "sure": Criterion(lambda noise, total: (noise / total) ** 2, 2, _risk),
+}
+
+ESTIMATORS = {
+    "moments": "the method of moments",
+    "fay-herriot": "the Fay-Herriot moment equation",
+    "reml": "restricted maximum likelihood",
+    "ml": "maximum likelihood",
+    "sure": "minimising Stein's unbiased risk estimate",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianPrior(LinearPrior):
+    """A normal prior for normal estimates, whose moments may differ by unit (Example 4)."""
+
+    trimmed = True
+
+    @classmethod
+    def components(cls) -> type[MixtureComponents]:
+        """Normal distributions, which `auto` mixes for normal estimates."""
+        return NormalComponents
+
+    @abstractmethod
+    def variance(self, units: Units) -> Floats:
+        """The variance of each unit's true mean under the prior."""
+
+    def reliability(self, units: Units) -> Floats:
+        """The weight of each unit's own estimate: tau^2 / (tau^2 + sigma^2)."""
+        variance = self.variance(units)
+        return variance / (variance + units.scale**2)
+
+    def marginal_sd(self, units: Units) -> Floats:
+        """The standard deviation of each estimate over prior and noise: sqrt(tau^2 + sigma^2)."""
+        return np.sqrt(self.variance(units) + units.scale**2)
+
+    def log_marginal(self, units: Units) -> Floats:
+        """The log density of each estimate under N(prior mean, tau^2 + sigma^2)."""
+        return self.family.log_likelihood(units.y, self.marginal_sd(units), self.mean(units))
+
+    def distribution(self, units: Units) -> Distribution:
+        """Each unit's normal prior, as a frozen SciPy distribution."""
+        return scipy.stats.norm(self.mean(units), np.sqrt(self.variance(units)) + LEAST_SPREAD)
+
+    def posterior(self, units: Units) -> Distribution:
+        """Each unit's normal posterior, as a frozen SciPy distribution."""
+        spread = self.posterior_sd(units) + LEAST_SPREAD
+        return scipy.stats.norm(self.posterior_mean(units), spread)
+
+    def posterior_sd(self, units: Units) -> Floats:
+        """Each unit's posterior standard deviation: sigma times the root of its reliability."""
+        return units.scale * np.sqrt(self.reliability(units))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +152,22 @@ class NormalPrior(GaussianPrior):
 
     @classmethod
     def diffuse(cls, family: Family, units: Units, weights: Floats | None) -> Self:
+        """A normal prior about the mean estimate, so wide that it hardly shrinks any unit."""
         sample = WeightedRows.of(units, weights)
         mean = sample.average(sample.y)
         variance = DIFFUSE**2 * sample.average((sample.y - mean) ** 2 + sample.scale**2)
         return cls(family, np.array([mean]), variance, "moments")
 
     def mean(self, units: Units) -> Floats:
+        """Each unit's prior mean, x'coef."""
         return np.dot(units.x, self.coef)
 
     def variance(self, units: Units) -> Floats:
+        """Each unit's prior variance, which is the same tau2 for all."""
         return np.full(len(units), self.tau2)
 
     def describe(self, labels: Labels) -> str:
+        """A sentence for the summary: the prior's mean and variance, and their estimator."""
         return (
             f"Normal prior with mean {linear_text(self.coef, labels.covariates)} and variance "
             f"{self.tau2:.4g}, by {ESTIMATORS[self.estimator]}."
@@ -78,16 +175,20 @@ class NormalPrior(GaussianPrior):
 
 
 def moments(sample: WeightedRows) -> tuple[float, LeastSquares]:
-    """The mean squared residual of ordinary least squares less the mean of sigma^2, or zero."""
+    """The moment estimate of the prior variance, and the least-squares fit of the prior mean.
+
+    The estimate is the mean squared residual less the mean of sigma^2, or zero if that is negative.
+    """
     fit = sample.regress(sample.y)
     return max(sample.average(fit.residuals**2 - sample.scale**2), 0.0), fit
 
 
 def fay_herriot(sample: WeightedRows) -> tuple[float, LeastSquares]:
-    """The variance at which the weighted sum of squares equals its degrees of freedom, or zero.
+    """Fay and Herriot's estimate of the prior variance, and the weighted fit of the prior mean.
 
-    The sum's reciprocal is concave in the variance and nearly linear, so Newton's method on it
-    climbs from zero to the root without passing it.
+    At that variance, the precision-weighted sum of squared residuals equals its degrees of freedom.
+    It is zero if the sum is already smaller. The sum's reciprocal is concave in the variance and
+    nearly linear, so Newton's method on it climbs from zero to the root without passing it.
     """
     noise, freedom = sample.scale**2, sample.total - len(sample.basis)
     least, tau2 = float(noise.min()), 0.0
@@ -107,17 +208,22 @@ def fay_herriot(sample: WeightedRows) -> tuple[float, LeastSquares]:
 
 
 def _minimum(sample: WeightedRows, estimator: str) -> tuple[float, LeastSquares]:
-    """The variance with the least profiled loss: every local minimum on a scan is solved for."""
+    """The prior variance by "ml", "reml" or "sure", and the weighted fit of the prior mean.
+
+    The loss, with the mean profiled out, can have several local minima. So variances are scanned
+    upwards, each minimum is solved for, and the best is kept.
+    """
     restricted = estimator == "reml"
     criterion = CRITERIA["ml" if restricted else estimator]
     noise = sample.scale**2
 
     def fit_at(tau2: float) -> LeastSquares:
+        """The weighted regression that minimises the criterion at the prior variance `tau2`."""
         return sample.regress(sample.y, criterion.precision(noise, noise + tau2))
 
     @cache
     def profile(tau2: float) -> tuple[float, float]:
-        """The loss's slope, and the largest squared residual."""
+        """The profiled loss's slope in the prior variance, and the largest squared residual."""
         total, fit = noise + tau2, fit_at(tau2)
         squares = fit.residuals**2
         weights = sample.weights * criterion.precision(noise, total)
@@ -127,6 +233,7 @@ def _minimum(sample: WeightedRows, estimator: str) -> tuple[float, LeastSquares]
         return float(slope), float(squares.max())
 
     def loss(tau2: float) -> float:
+        """The criterion at the prior variance `tau2` and its best mean, with any REML term."""
         fit = fit_at(tau2)
         value = sample.weights @ criterion.loss(noise, noise + tau2, fit.residuals**2)
         return float(value + np.linalg.slogdet(fit.gram)[1] if restricted else value)
@@ -146,7 +253,77 @@ def _minimum(sample: WeightedRows, estimator: str) -> tuple[float, LeastSquares]
 
 
 def estimate_variance(sample: WeightedRows, estimator: str) -> tuple[float, LeastSquares]:
-    """The prior variance, and the regression for the prior mean that goes with it."""
+    """The prior variance by the named `estimator`, and the regression for the mean at it."""
     if estimator == "moments":
         return moments(sample)
     return fay_herriot(sample) if estimator == "fay-herriot" else _minimum(sample, estimator)
+
+
+class NormalComponents(MixtureComponents):
+    """Normal components of `auto`'s mixture: `first` is the mean and `second` the variance."""
+
+    compiled = (True, None, None)
+
+    @classmethod
+    def at(cls, location: Floats, variance: Floats) -> Self:
+        """N(location, variance), since the link is the identity."""
+        return cls(location, variance)
+
+    @classmethod
+    def matching(cls, mean: Floats, variance: Floats) -> Self:
+        """N(mean, variance)."""
+        return cls(mean, variance)
+
+    def updated(self, units: Units) -> Self:
+        """The normal posteriors, whose means move towards each estimate by its reliability."""
+        noise = units.scale**2
+        reliability = self.second / (self.second + noise)
+        return type(self)(self.first + reliability * (units.y - self.first), reliability * noise)
+
+    def mean(self) -> Floats:
+        """Each normal component's mean, which is its first parameter."""
+        return self.first
+
+    def variance(self) -> Floats:
+        """Each normal component's variance, which is its second parameter."""
+        return self.second
+
+    def cdf(self, points: Floats) -> Floats:
+        """Each normal component's distribution function at `points`."""
+        return special.ndtr((points - self.first) / np.sqrt(self.second))
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """One draw from each normal component."""
+        return rng.normal(self.first, np.sqrt(self.second))
+
+    @staticmethod
+    def linked(means: Floats) -> Floats:
+        """The identity link: a normal component's location is its mean."""
+        return means
+
+    @staticmethod
+    def linked_estimates(units: Units, weights: Floats) -> tuple[Floats, float]:
+        """The estimates as they are, and their weighted median, from which a fit starts."""
+        return units.y, float(quantile(units.y, weights, 0.5))
+
+    @classmethod
+    def noise(cls, units: Units, location: Floats) -> Floats:
+        """Each estimate's sampling variance, sigma^2, which does not depend on its mean."""
+        return units.scale**2
+
+
+@compiled_in_order
+def normal_likelihoods(
+    y: Floats, scale: Floats, location: Floats, variance: Floats, out: Floats
+) -> None:
+    """Write one normal component's `likelihoods` into the first four rows of `out`.
+
+    They are the log density of N(location, variance + scale^2) at `y` less a constant, its
+    derivatives in the location and in the log variance, and the posterior mean.
+    """
+    logs, by_location, by_variance, means = out[0], out[1], out[2], out[3]
+    for i in range(len(y)):
+        precision, gap = 1 / (variance[i] + scale[i] * scale[i]), y[i] - location[i]
+        logs[i], by_location[i] = 0.5 * (log(precision) - gap * gap * precision), gap * precision
+        by_variance[i] = 0.5 * variance[i] * precision * (gap * gap * precision - 1)
+        means[i] = location[i] + variance[i] * precision * gap

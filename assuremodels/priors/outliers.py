@@ -7,21 +7,32 @@ from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import conjugate_of
 
-_GROSS = 10.0  # an outlier's residual, in units of its noise and of most residuals' reach
-_NOTED = 6.0  # the same, for naming a unit: about ten standard deviations of normal estimates
-_MOST = 0.9  # up to a tenth of the units can be outliers
+# A residual is measured against the root sum of squares of its noise and the `_MOST` quantile of
+# all absolute residuals. A unit is left out beyond `_GROSS` of those, and named in the summary
+# beyond `_NOTED`, which is about ten standard deviations of normal estimates.
+_GROSS, _NOTED = 10.0, 6.0
+_MOST = 0.9  # so that up to a tenth of the units can be outliers
 _TRIMMINGS = 3  # an outlier can drag its category out with it; the next round lets that back in
 
 
 def _trimmed(residuals: Floats, noise: Floats, weights: Floats, gross: float = _GROSS) -> Floats:
+    """The sample `weights`, set to zero for each unit whose residual is a gross outlier.
+
+    Such a residual is further from the median than `gross` times the root sum of squares of its own
+    `noise` and of the distance within which most residuals lie.
+    """
     used = weights > 0
     distance = np.abs(residuals - quantile(residuals[used], weights[used], 0.5))
-    reach = quantile(distance[used], weights[used], _MOST)
-    return weights * (distance**2 <= gross**2 * (noise**2 + reach**2))
+    typical = quantile(distance[used], weights[used], _MOST)
+    return weights * (distance**2 <= gross**2 * (noise**2 + typical**2))
 
 
 def without_outliers(family: Family, units: Units, weights: Floats | None) -> Floats | None:
-    """Leave out estimates that are far from their regression, if they could move it."""
+    """Sample weights that leave out estimates far from the conjugate prior's regression.
+
+    The regression is refitted without them a few times. If outliers cannot move the family's
+    conjugate prior, the weights are returned as they are.
+    """
     if not (conjugate := conjugate_of(family)).trimmed:
         return weights
     trimmed = weights = np.ones(len(units)) if weights is None else weights
@@ -33,15 +44,18 @@ def without_outliers(family: Family, units: Units, weights: Floats | None) -> Fl
     return trimmed
 
 
-def without_wild_units(family: Family, units: Units, weights: Floats | None) -> Floats:
-    """Leave out estimates, of any family, that are far from all the others."""
+def without_far_estimates(family: Family, units: Units, weights: Floats | None) -> Floats:
+    """Sample weights that leave out estimates far from the median one, in any family."""
     estimates = family.estimate(units)
     noise = family.error(units.at_cost(estimates))
     return _trimmed(estimates, noise, np.ones(len(units)) if weights is None else weights)
 
 
 def gross_outliers(family: Family, units: Units) -> Ints:
-    """The units that are far from the others, or from their regression, furthest first."""
+    """Positions of the units far from the others or from their regression, furthest first.
+
+    The summary names them, so that the user can check those rows.
+    """
     estimates, ones = family.estimate(units), np.ones(len(units))
     middle = np.median(estimates)
     scales = family.outlier_scales(units.at_cost(middle * ones))

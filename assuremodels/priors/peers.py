@@ -14,11 +14,11 @@ from assuremodels._tools.pairs import pairs
 from assuremodels.data import Floats, Units
 from assuremodels.families import Family
 from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
-from assuremodels.priors.outliers import without_wild_units
+from assuremodels.priors.outliers import without_far_estimates
 from assuremodels.priors.weighted import WeightedRows, cross_products, solve
 
 P = TypeVar("P", bound=Prior)
-_MOST = 0.95  # of the means' variance that may be put down to their groups
+_MOST = 0.95  # of the means' variance that may be between groups, so that some is within
 
 
 class Isolated(NamedTuple):
@@ -35,39 +35,53 @@ class Isolated(NamedTuple):
 
     @classmethod
     def as_stated(cls, units: Units) -> "Isolated":
+        """The units unchanged, with the covariances that a shared control gives their estimates."""
         shared, ones = units.noise.common**2, np.ones(len(units))
         return cls(units, ones, units.stated**2 - shared, [(shared * ones, ones)])
 
 
 class _Evidence(NamedTuple):
-    """With W the others' total weight: W times their mean residual, and its error's variance."""
+    """What the other estimates in each unit's group say, apart from the unit's own noise.
+
+    `weight` is the unit's precision within its group, and `others` is W, the total of the others'.
+    `total` is W times their weighted mean residual, less its regression on the unit's own. That
+    mean is `slope` times the unit's true residual, plus an error of variance `variance` / W.
+    """
 
     weight: Floats
     others: Floats  # W
     total: Floats
     slope: Floats
     variance: Floats
-    follows: Floats  # how far the others' noise follows the unit's own
+    follows: Floats  # the regression of the others' noise on the unit's own
 
 
 @dataclass(frozen=True, eq=False)
 class Peers:
-    """A prior for each unit, and the share of its variance that a group has in `common`."""
+    """A normal working model of groups, by which a unit learns from the others in its own.
+
+    `pilot` is a linear prior for each unit, and `common` is the share of its variance that is
+    between groups.
+    """
 
     pilot: LinearPrior
     common: float
 
     @classmethod
     def fit(cls, pilot: LinearPrior, units: Units, weights: Floats | None) -> "Peers":
-        """By moments of pairs. The share is a standard error less, so that chance gives none."""
+        """Estimate the share of variance between groups, from products of residuals within them.
+
+        One standard error is taken off, so that chance alone seldom gives a positive share.
+        """
         share, error = _group_share(pilot, units, weights)
         return cls(pilot, float(np.clip(share - error, 0.0, _MOST)))
 
     def unknown(self, units: Units) -> Floats:
         """The variance that `isolate` leaves out of each posterior, which is large with few groups.
 
-        A prior's mean has taken in the groups' shared noise, and the groups' true differences may
-        be a standard error greater than their estimate, of which `common` is a standard error less.
+        It has two sources. The prior's fitted mean has taken in some of the groups' shared noise.
+        And the share of variance between groups may be a standard error above its estimate, whereas
+        `common` is a standard error below.
         """
         group, (_, noise, spread) = units.group, _moments(self.pilot, units)
         followed = replace(units, x=np.c_[units.x, np.log(units.scale)])
@@ -83,6 +97,7 @@ class Peers:
         return np.minimum(in_mean + ignored, shared**2) * (together / (together + spread)) ** 2
 
     def _evidence(self, units: Units) -> _Evidence:
+        """For each unit, the weighted residuals of the rest of its group, and their precision."""
         group, (residual, noise, spread) = units.group, _moments(self.pilot, units)
         shared = units.noise.common**2
         weight, follows = 1 / (noise - shared + spread * (1 - self.common)), shared / noise
@@ -94,7 +109,10 @@ class Peers:
         return _Evidence(weight, others, total, self.common - follows, 1 + others * rest, follows)
 
     def forecast(self, units: Units) -> Floats:
-        """Each mean's expected distance from the prior's, given what is free of its own noise."""
+        """Each true mean's expected distance from its prior mean, given the rest of its group.
+
+        It is independent of the unit's own noise, so a rule may use it as a covariate.
+        """
         spread, (_, others, total, slope, variance, _) = (
             _moments(self.pilot, units)[2],
             self._evidence(units),
@@ -102,7 +120,11 @@ class Peers:
         return spread * slope * total / (variance + others * slope**2 * spread)
 
     def isolate(self, units: Units) -> Isolated:
-        """Each mean's generalised least-squares estimate, if the other means are random."""
+        """Each true mean's generalised least-squares estimate from all of its group's estimates.
+
+        The group's other means are taken as draws from the pilot prior. This removes what the group
+        shows of a shared control's noise.
+        """
         weight, others, total, slope, variance, follows = self._evidence(units)
         mean, noise = self.pilot.mean(units), units.scale**2
         joint = 1 / (1 / noise + slope**2 * others / variance)
@@ -128,15 +150,18 @@ def _group_share(pilot: LinearPrior, units: Units, weights: Floats | None) -> tu
 
 
 def peers_of(family: Family, units: Units, weights: Floats | None) -> Peers:
-    """With a conjugate prior that no wild unit can set."""
-    kept, kind = without_wild_units(family, units, weights), conjugate_of(family)
+    """The working model of groups, about a conjugate prior fitted without gross outliers."""
+    kept, kind = without_far_estimates(family, units, weights), conjugate_of(family)
     return Peers.fit(kind.fit(family, units, kept, **kind.presets.get("stable", {})), units, kept)
 
 
 def fit_among_peers(
     kind: type[P], family: Family, units: Units, weights: Floats | None, **options: Any
 ) -> tuple[P, Peers | None]:
-    """A prior and, with `shared=`, the peers that isolate the estimates to which it was fitted."""
+    """Fit a prior of the class `kind`, and return it with the `Peers` that it needs, if any.
+
+    With `shared=`, the prior is fitted to the estimates that `Peers.isolate` gives.
+    """
     peers = peers_of(family, units, weights) if units.noise.control is not None else None
     return kind.fit(
         family, peers.isolate(units).units if peers else units, weights, **options
@@ -144,7 +169,7 @@ def fit_among_peers(
 
 
 def _moments(prior: LinearPrior, units: Units) -> tuple[Floats, Floats, Floats]:
-    """Each estimate's residual, the variance of its noise, and that of its mean."""
+    """Each estimate's residual under `prior`, the variance of its noise, and its true mean's."""
     family, reliability = prior.family, prior.reliability(units)
     total = (prior.marginal_sd(units) / family.exposure(units.scale)) ** 2
     residual = family.estimate(units) - prior.mean(units)

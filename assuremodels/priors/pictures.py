@@ -12,7 +12,10 @@ _MIN_BINS, _MAX_BINS = 10, 60
 
 
 class Picture(NamedTuple):
-    """Marks, each as (style, x, y, label), and the axes' labels. `report.prior` has the styles."""
+    """A plot's marks, each as (style, x, y, label), and the labels of its axes.
+
+    `report.prior` defines the styles and does the drawing.
+    """
 
     marks: list[tuple[str, Floats, Floats, str | None]]
     xlabel: str
@@ -20,12 +23,12 @@ class Picture(NamedTuple):
 
 
 def evenly(values: Floats, count: int) -> Ints:
-    """At most `count` rows, evenly spaced in the order of `values`."""
+    """The positions of at most `count` rows, evenly spaced in the order of `values`."""
     return np.argsort(values)[np.linspace(0, len(values) - 1, min(count, len(values)), dtype=int)]
 
 
 def histogram(values: Floats) -> tuple[Floats, Floats]:
-    """Equal bins that leave out far outliers, and the share of all the values in each."""
+    """The edges of equal bins that leave out far outliers, and each bin's share of `values`."""
     low = np.quantile(values, _TAIL, method="higher")
     high = np.quantile(values, 1 - _TAIL, method="lower")
     margin = (high - low) / 2 or np.inf

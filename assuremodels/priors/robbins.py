@@ -17,6 +17,7 @@ _REMEDY = 'Use prior="npmle" or prior="gamma", which allow them.'
 
 
 def _check_exposures(exposures: Floats) -> None:
+    """Raise a DataError unless all exposures are equal, as Robbins's formula needs."""
     if not all_equal(exposures):
         raise DataError(
             f"Robbins's rule needs equal exposures, but they run from {exposures.min():.6g} to "
@@ -42,7 +43,7 @@ class RobbinsPrior(Prior):
 
     @classmethod
     def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
-        """Tabulate the counts."""
+        """Tabulate how many units have each count, and fit a gamma prior to fall back on."""
         _check_exposures(units.scale)
         if has_covariates(units.x):
             raise DataError(f"Robbins's rule takes no covariates. {_REMEDY}")
@@ -53,11 +54,16 @@ class RobbinsPrior(Prior):
         return cls(family, np.empty(0), counts, frequencies, float(units.scale[0]), fallback)
 
     def _frequency(self, y: Floats) -> Floats:
+        """N(y): the weighted number of fitted units that had each count in `y`."""
         at = np.minimum(np.searchsorted(self.counts, y), len(self.counts) - 1)
         return np.where(self.counts[at] == y, self.frequencies[at], 0.0)
 
     def _moment(self, units: Units, order: int) -> Floats:
-        """E[mu^order | Y], or zero for a negative count."""
+        """Robbins's estimate of E[mu^order | Y] for each unit, or zero for a negative count.
+
+        It is (y + 1) ... (y + order) N(y + order) / (N(y) t^order). At a count that no fitted unit
+        had, the gamma prior's posterior moment stands in.
+        """
         _check_exposures(np.append(units.scale, self.exposure))
         steps, seen = np.arange(order)[:, None], self._frequency(units.y)
         rising = np.prod((units.y + steps + 1) / self.exposure, axis=0)
@@ -67,32 +73,39 @@ class RobbinsPrior(Prior):
         return np.divide(rising * self._frequency(units.y + order), seen, unseen, where=seen > 0)
 
     def posterior_mean(self, units: Units) -> Floats:
+        """Robbins's estimate (4.3) of each unit's rate: (y + 1) N(y + 1) / (N(y) t)."""
         return self._moment(units, 1)
 
     def posterior_sd(self, units: Units) -> Floats:
-        """From the like estimate of the second moment, or zero where that is too small."""
+        """The root of Robbins's second moment less his squared mean, or zero if negative."""
         return np.sqrt(np.maximum(self._moment(units, 2) - self._moment(units, 1) ** 2, 0))
 
     def thresholds(self, units: Units, extra: Floats | float = 0.0) -> Floats:
+        """All NaN: Robbins's estimate need not rise with the count, so it has no thresholds."""
         return np.full(len(units), np.nan)
 
     def distribution(self, units: Units) -> Distribution:
+        """The fallback gamma prior, since Robbins's formula estimates no prior of its own."""
         return self.fallback.distribution(units.without_covariates())
 
     def posterior(self, units: Units) -> Distribution:
-        """(4.3) gives no distribution, so this is a gamma one with its mean and spread."""
+        """A gamma distribution with Robbins's posterior mean and standard deviation.
+
+        (4.3) itself gives only moments.
+        """
         mean = self.posterior_mean(units) + LEAST_SPREAD
         spread = np.maximum(self.posterior_sd(units), 1e-6 * mean)
         return self.fallback.with_moments(mean, mean / spread / spread)
 
     def picture(self, units: Units, labels: Labels) -> Picture:
-        """The estimate at each count, beside the count's own rate."""
+        """What to plot: Robbins's estimate at each count, beside the count's own rate."""
         seen = Units.of(self.counts, np.full(len(self.counts), self.exposure))
         own = ("faint", self.counts, self.family.estimate(seen), "Observed rate")
         means = ("joined", self.counts, self.posterior_mean(seen), "Robbins's estimate")
         return Picture([own, means], labels.estimate, "Rate")
 
     def describe(self, labels: Labels) -> str:
+        """A sentence for the summary: the formula, and how many distinct counts it rests on."""
         return (
             "Robbins's estimate (y + 1) N(y + 1) / N(y), from the frequencies N of "
             f"{len(self.counts):,} distinct counts. It fits no prior, and need not rise with y."

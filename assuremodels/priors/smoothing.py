@@ -27,6 +27,11 @@ class Smoother:
     """
 
     def __init__(self, sample: WeightedRows, precision: Floats, target: Floats) -> None:
+        """Work out the weights with which each knot's estimate combines the binned units.
+
+        Units count by their sample weights times `precision`. The bandwidth suits the values in
+        `target`, and is widened where units are few.
+        """
         logs = np.log(sample.scale)
         tail = min(max(_TAIL_UNITS / sample.total, _TAIL_SHARE), 0.25)
         low, high = quantile(logs, sample.weights, tail), -quantile(-logs, sample.weights, tail)
@@ -52,21 +57,25 @@ class Smoother:
         self.size = float(units @ sizes) / sample.total
 
     def smooth(self, values: Floats) -> Floats:
-        """The local linear fit at the knots."""
+        """The local linear regression of the units' `values` on log sigma, at each knot."""
         return self._linear @ self._bin(self._weights * values)
 
     def average(self, values: Floats) -> Floats:
-        """The local average at the knots, which keeps positive values positive."""
+        """The kernel-weighted mean of `values` at each knot, which is positive if they all are."""
         return self._flat @ self._bin(self._weights * values)
 
     def _bin(self, values: Floats) -> Floats:
-        """Totals at the knots, each unit shared between the two beside it."""
+        """Totals of `values` at the knots, with each unit shared between the two beside it."""
         count, right = len(self.knots), values * self._fraction
         totals = sums(self._left, values - right, count)
         return totals + sums(self._left + 1, right, count + 1)[:count]
 
     def _bandwidth(self, grid: Floats, mass: Floats, target: Floats, total: float) -> float:
-        """The rule of thumb that balances a polynomial pilot's curvature against its residuals."""
+        """Fan and Gijbels's rule-of-thumb bandwidth, as a share of the range of log sigma.
+
+        It balances the curvature of a polynomial fitted to `target` against its residual variance.
+        `mass` is the weight at each point of `grid`, and `total` is the number of units.
+        """
         totals = self._bin(self._weights * target)
         filled = mass > 0
         if np.count_nonzero(filled) <= 2 * _PILOT_DEGREE:  # a few groups: each keeps to itself
@@ -83,7 +92,10 @@ class Smoother:
 
 
 def _reach(grid: Floats, units: Floats) -> Floats:
-    """For each knot, a bandwidth whose middle half holds enough units."""
+    """For each knot, the least bandwidth within half of which lie `_NEIGHBOURS` units.
+
+    `units` is their number at each point of `grid`. A bandwidth is a share of the whole range.
+    """
     count = len(grid)
     below = np.append(0, np.cumsum(units))
     knots, radii = np.arange(count)[:, None], np.arange(count)

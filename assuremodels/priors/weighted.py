@@ -14,7 +14,11 @@ _UNSEEN = 1e-11  # a direction with less of its sum of squares in the sample is 
 
 
 def _whitening(x: Floats) -> Floats:
-    """A matrix that takes `x` to orthonormal columns with the same span."""
+    """A matrix W for which x W has orthonormal columns with the same span as `x`.
+
+    Linearly dependent columns are dropped. The Gram matrix is used if it is well conditioned, and
+    otherwise the slower QR and singular value decompositions.
+    """
     gram = x.T @ x
     if len(gram) == 1 and gram[0, 0] > 0:
         return gram**-0.5
@@ -31,7 +35,7 @@ def _whitening(x: Floats) -> Floats:
 
 
 def solve(gram: Floats, right: Floats) -> Floats:
-    """Solve normal equations, also when very unequal weights leave them singular to rounding."""
+    """Solve gram b = right, by least squares if very unequal weights left `gram` singular."""
     if len(gram) == 1:
         return right / gram[0, 0]
     try:
@@ -41,7 +45,10 @@ def solve(gram: Floats, right: Floats) -> Floats:
 
 
 def cross_products(basis: Floats, weights: Floats) -> Floats:
-    """basis diag(weights) basis', by blocks of rows that stay in the cache."""
+    """basis diag(weights) basis', where `basis` has a column for each unit.
+
+    It is summed over blocks of units that stay in the cache.
+    """
     gram = (basis[:, :_BLOCK] * weights[:_BLOCK]) @ basis[:, :_BLOCK].T
     for start in range(_BLOCK, len(weights), _BLOCK):
         block = basis[:, start : start + _BLOCK]
@@ -50,12 +57,12 @@ def cross_products(basis: Floats, weights: Floats) -> Floats:
 
 
 def has_covariates(x: Floats) -> bool:
-    """Whether `x` is more than an intercept."""
+    """Whether the design matrix `x` is more than an intercept."""
     return x.shape[1] > 1 or bool(np.count_nonzero(x != x[:1]))
 
 
 def all_equal(scales: Floats) -> bool:
-    """Whether standard errors or exposures are all the same."""
+    """Whether positive standard errors or exposures are all the same, apart from rounding."""
     return bool(scales.max() <= scales.min() * (1 + _EQUAL))
 
 
@@ -65,7 +72,7 @@ def sums(codes: Ints, values: Floats, count: int = 0) -> Floats:
 
 
 class LeastSquares(NamedTuple):
-    """Coefficients on a sample's basis, their residuals and the weighted cross-products."""
+    """A regression's coefficients on a sample's basis, its residuals, and its Gram matrix."""
 
     solution: Floats
     residuals: Floats
@@ -73,7 +80,7 @@ class LeastSquares(NamedTuple):
 
 
 class WeightedRows(NamedTuple):
-    """The rows with positive sample weight."""
+    """The units with positive sample weight, and a well-conditioned basis for their covariates."""
 
     # Their observations, scales and sample weights.
     y: Floats
@@ -87,7 +94,11 @@ class WeightedRows(NamedTuple):
 
     @classmethod
     def of(cls, units: Units, weights: Floats | None) -> "WeightedRows":
-        """The sample that `weights` draws from `units`; None takes each row once."""
+        """The sample that `weights` draw from `units`. None takes each row once.
+
+        Directions of the covariates in which only the left-out rows vary are dropped from the
+        basis.
+        """
         y, scale, x = units.y, units.scale, units.x
         weights = np.ones(len(y)) if weights is None else np.asarray(weights, dtype=float)
         to_coef, unseen = _whitening(x), np.zeros(x.shape[1])
@@ -106,16 +117,20 @@ class WeightedRows(NamedTuple):
         return cls(y[rows], scale[rows], weights[rows], total, basis, to_coef, unseen)
 
     def average(self, values: Floats) -> float:
-        """The weighted mean of one value for each row."""
+        """The mean of one value for each row, weighted by the sample weights."""
         return float(self.weights @ values) / self.total
 
     def regress(self, values: Floats, precision: Floats | None = None) -> LeastSquares:
-        """Least squares, weighted by the sample weights times `precision`."""
+        """Regress `values` on the covariates, weighting by the sample weights times `precision`."""
         weights = self.weights if precision is None else self.weights * precision
         gram = cross_products(self.basis, weights)
         solution = solve(gram, self.basis @ (weights * values))
         return LeastSquares(solution, values - np.dot(solution, self.basis), gram)
 
     def coef(self, solution: Floats, level: float) -> Floats:
-        """Coefficients on x. What the sample cannot determine is predicted as near `level`."""
+        """The coefficients on x that give the same fit as `solution` does on the basis.
+
+        Rows that the sample cannot predict, such as those of a left-out category, get about
+        `level`.
+        """
         return self.to_coef @ solution + level * self.unseen

@@ -16,7 +16,7 @@ import numpy as np
 from assuremodels.data import Floats, Units
 from assuremodels.errors import ConvergenceError
 from assuremodels.families import Family, Summand
-from assuremodels.priors import Prior, conjugate_of, without_wild_units
+from assuremodels.priors import Prior, conjugate_of, without_far_estimates
 from assuremodels.priors.peers import Peers, fit_among_peers
 from assuremodels.procedures.policy import Policy, PriorPolicy, RulePolicy, Selection
 from assuremodels.procedures.problem import Problem
@@ -127,7 +127,7 @@ class Tuned(Procedure):
         unit's group predict of its mean.
         """
         family, units, own = self.problem.family, self.problem.units, self.problem.rule.prior
-        kept = without_wild_units(family, units, self.problem.with_zeros(weights))
+        kept = without_far_estimates(family, units, self.problem.with_zeros(weights))
         kind = conjugate_of(family)
         conjugate: Any = self._lazy_fit(kind, kept, **kind.presets.get("stable", {}))
         guide = self._lazy_fit(own, kept) if own else conjugate

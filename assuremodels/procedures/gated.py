@@ -14,7 +14,7 @@ from assuremodels.data import Bools, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
 from assuremodels.families import Family
 from assuremodels.priors import AutoPrior
-from assuremodels.priors.auto.mixed import normal_score
+from assuremodels.priors.auto.prior import normal_score
 from assuremodels.priors.base import crossings
 from assuremodels.procedures.allocation import agreeing, allocated
 from assuremodels.procedures.policy import Policy, Selection

@@ -30,7 +30,7 @@ from assuremodels.procedures.shared import IsolatingPolicy
 from assuremodels.rules import RULES, Panel, RuleClass, UserRule, members
 
 _POLICY = "params on_edge prior"
-_MIXTURE = "coef support weights base centre stray llf gap"
+_MIXTURE = "coef support weights base centre stray=diffuse llf gap"
 RECORDS: dict[str, tuple[type, str]] = {
     "units": (Units, "y scale cost x weight candidates noise options terms"),
     "noise": (noise.Noise, "cluster group control df stated rows dispersion thinning moving"),
@@ -97,7 +97,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "prior.robbins": (PRIORS["robbins"], "coef counts frequencies exposure fallback"),
     "prior.auto": (
         PRIORS["auto"],
-        "coef centre spread lean table doubt others normal wild strays unproven quasi",
+        "coef centre spread lean=log_noise table doubt=mean_covariance others=draws "
+        "normal=normal_chance wild=outliers strays=outlier_components unproven=unproven_atom quasi",
     ),
     "auto.trend": (Trend, "level curves"),
     "auto.curve": (Curve, "variable values variances chance spread by factors"),

@@ -9,10 +9,8 @@ from scipy import special, stats
 from assuremodels._tools import functions
 from assuremodels.data import Units
 from assuremodels.families import get_family
-from assuremodels.priors import AutoPrior, NormalPrior
-from assuremodels.priors.auto import loops
-from assuremodels.priors.auto.conjugates import KINDS
-from assuremodels.priors.auto.mixture import Mixture, Placed
+from assuremodels.priors import AutoPrior, NormalPrior, conjugate_of
+from assuremodels.priors.auto.mixture import LOG, MEAN, Mixture, MixtureData
 
 GAUSSIAN = get_family("gaussian")
 MIXTURE = Mixture(*np.array([[0.7, 0.3], [-0.4, 1.1], [0.5, 1.3], [0.1, -0.2], [0.0, 0.6]]))
@@ -31,13 +29,17 @@ def placed_units(name, centre=0.0, spread=1.0):
     scale = np.ceil(rng.lognormal(2, 1, 25)) / (10 if name == "gaussian" else 1)
     units = Units.of(family.draw(rng, rng.uniform(0.1, 0.6, 25), scale), scale)
     rows = centre + rng.normal(-1, 0.3, 25), spread * rng.uniform(0.2, 0.4, 25), rng.normal(size=25)
-    return family, units, Placed.of(KINDS[family.conjugate], units, *rows[:2], rows[2] / 3)
+    return (
+        family,
+        units,
+        MixtureData.of(conjugate_of(family).components(), units, *rows[:2], rows[2] / 3),
+    )
 
 
 @pytest.mark.parametrize("name", ["gaussian", "poisson", "binomial"])
 def test_the_posterior_mean_is_that_of_quadrature(name):
     family, units, placed = placed_units(name)
-    parts = placed.kind.at(*MIXTURE.about(*placed.data[2:5]))
+    parts = placed.kind.at(*MIXTURE.about(*placed.trends))
     edges = {"gaussian": (-8, 8), "poisson": (0, 12), "binomial": (0, 1)}[name]
     grid = np.linspace(*edges, 6001)[1:-1, None, None]
     density = {
@@ -48,13 +50,13 @@ def test_the_posterior_mean_is_that_of_quadrature(name):
     likelihood = np.exp(family.log_likelihood(units.y, units.scale, grid[:, 0]))
     joint = np.einsum("gkn,k->gn", density, MIXTURE.chances) * likelihood
     expected = np.sum(joint * grid[:, 0], axis=0) / joint.sum(axis=0)
-    assert_allclose(placed.rows(MIXTURE, loops.MEAN), expected, atol=2e-6)
+    assert_allclose(placed.rows(MIXTURE, MEAN), expected, atol=2e-6)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "poisson", "binomial"])
 def test_scores_are_the_likelihoods_slopes(name):
     def logs(step, stretch):
-        return placed_units(name, step, np.exp(stretch))[2].rows(MIXTURE, loops.LOG)
+        return placed_units(name, step, np.exp(stretch))[2].rows(MIXTURE, LOG)
 
     slopes = [(logs(*steps) - logs(*-steps)) / 2e-5 for steps in 1e-5 * np.eye(2)]
     assert_allclose(placed_units(name)[2].scores(MIXTURE)[:2], slopes, atol=1e-6)
@@ -114,12 +116,12 @@ def test_a_sparse_prior_is_learned():
 
 
 @pytest.mark.parametrize("size", [1e2, 1e9])
-def test_wild_units_do_not_sway_it(size):
+def test_outliers_do_not_move_it(size):
     units, _ = drawn(200, lambda s, x: 0.5 * x[0], columns=1)
     clean = AutoPrior.fit(GAUSSIAN, units, 1.0 * (np.arange(200) > 2)).posterior_mean(units)
     units.y[:3] = size, -3 * size, 2 * size
     prior = AutoPrior.fit(GAUSSIAN, units, None)
-    assert prior.wild == pytest.approx(3, abs=0.1)
+    assert prior.outliers == pytest.approx(3, abs=0.1)
     assert np.sqrt(np.mean((prior.posterior_mean(units) - clean)[3:] ** 2)) < 0.04
 
 

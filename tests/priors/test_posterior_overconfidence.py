@@ -7,8 +7,8 @@ from scipy import special, stats
 
 import assuremodels as am
 from assuremodels.inference.mistakes import mistakes_interval
-from assuremodels.priors.auto.conjugates import NormalParts
-from assuremodels.priors.auto.mixed import Mixed
+from assuremodels.priors.auto.prior import Mixed
+from assuremodels.priors.normal import NormalComponents
 
 
 @pytest.mark.parametrize("select", ["above", "below"])
@@ -33,7 +33,7 @@ def test_means_at_the_cost_are_mistakes_that_fdr_keeps_out(family, select):
 
 def test_an_atom_is_counted_in_every_figure():
     """Against a fine grid, for a standard normal that has 60% of its mass moved to 0.5."""
-    parts = NormalParts(np.zeros((1, 1)), np.ones((1, 1)))
+    parts = NormalComponents(np.zeros((1, 1)), np.ones((1, 1)))
     mixed = Mixed(np.ones((1, 1)), parts, np.array([0.6]), np.array([0.5]))
     draws = np.append(stats.norm.ppf((np.arange(40_000) + 0.5) / 40_000), np.full(60_000, 0.5))
     found = mixed.mean(), mixed.std(), mixed.pays(False), mixed.pays(True)

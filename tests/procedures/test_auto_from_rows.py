@@ -10,9 +10,9 @@ from scipy import special, stats
 
 import assuremodels as am
 from assuremodels.data import Units
-from assuremodels.priors.auto import loops
-from assuremodels.priors.auto.conjugates import BetaPrimeParts
-from assuremodels.priors.auto.mixture import Mixture, Placed
+from assuremodels.priors.auto.mixture import MEAN, Mixture, MixtureData
+from assuremodels.priors.auto.prior import Mixed
+from assuremodels.priors.beta import BetaPrimeComponents
 
 
 def simulated(kind, seed, count=600, sizes=(10, 60), slope=False):
@@ -113,14 +113,14 @@ def test_the_negative_binomial_posterior_is_that_of_quadrature():
     rng = np.random.default_rng(5)
     units = Units.of(rng.poisson(6, 20) * 1.0, rng.uniform(3, 20, 20))
     mixture = Mixture(*np.array([[0.7, 0.3], [-0.4, 1.1], [0.5, 1.3], [0, 0], [0, 0]]))
-    placed = Placed.of(BetaPrimeParts, units, -0.5, 0.3, 0.0)
-    parts, odds = BetaPrimeParts.at(*mixture.about(*placed.data[2:5])), np.arange(1, 8000) / 400
-    prior = stats.betaprime.pdf(odds[:, None, None], parts.first, parts.second)
+    placed = MixtureData.of(BetaPrimeComponents, units, -0.5, 0.3, 0.0)
+    parts, odds = BetaPrimeComponents.at(*mixture.about(*placed.trends)), np.arange(1, 8000) / 400
+    prior = stats.betaprime.pdf(odds[:, None, None], parts.first, parts.second + 1)
     joint = np.einsum("gkn,k->gn", prior, mixture.chances)
     joint *= stats.nbinom.pmf(units.y, units.scale, 1 / (1 + odds[:, None]))
     joint /= joint.sum(axis=0)
-    posterior = placed.posterior(mixture, units)
-    assert_allclose(placed.rows(mixture, loops.MEAN), odds @ joint, atol=1e-6)
+    posterior = Mixed.posterior(placed, mixture, units)
+    assert_allclose(placed.rows(mixture, MEAN), odds @ joint, atol=1e-6)
     assert_allclose(posterior.std() ** 2, odds**2 @ joint - (odds @ joint) ** 2, atol=1e-6)
     assert_allclose(posterior.cdf(np.full(20, 0.60125)), joint[:240].sum(axis=0), atol=1e-4)
 

@@ -9,9 +9,14 @@ from assuremodels.data import Floats, Ints
 
 
 class Clustering:
-    """With one `correlation` for all pairs in a cluster, as in Moulton's factor."""
+    """Moulton's factor for any coefficient, with one `correlation` for all pairs in a cluster."""
 
     def __init__(self, cluster: Ints, scores: Floats, information: Floats) -> None:
+        """Estimate the correlation from products of `scores` within each `cluster`.
+
+        Units are weighted by the roots of their `information`, and `sizes` are the clusters' sums
+        of those roots.
+        """
         root, rows = np.sqrt(information), np.arange(len(cluster))
         self._members = scipy.sparse.csr_array((root, (cluster, rows)))
         squares, totals = scores @ scores, np.bincount(cluster, scores)
@@ -23,10 +28,16 @@ class Clustering:
         )
 
     def totals(self, columns: Any) -> Any:
-        """Each cluster's sums of some columns, each unit's times the root of its information."""
+        """Each cluster's sums of `columns`, weighting units by the root of their information."""
         return self._members @ columns
 
-    def inflation(self, squares: Floats, known: Floats) -> Floats:
-        """For coefficients with this information, and these summed squares of their `totals`."""
-        ratio = np.divide(squares, known, out=np.ones(len(known)), where=known > 0)
+    def inflation(self, squares: Floats, information: Floats) -> Floats:
+        """The factor, at least 1, by which clustering raises each coefficient's variance.
+
+        `information` is the coefficient's under independence, and `squares` is the sum over
+        clusters of the squared `totals` of its column.
+        """
+        ratio = np.divide(
+            squares, information, out=np.ones(len(information)), where=information > 0
+        )
         return np.maximum(1 + self.correlation * (ratio - 1), 1.0)

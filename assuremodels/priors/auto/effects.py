@@ -1,7 +1,9 @@
-"""One effect in an additive model, averaged over its possible forms and sizes.
+"""One effect in an additive model, as a Bayesian average over its possible forms and sizes.
 
-Given the other effects, the log-likelihood is taken to be quadratic in this one. Under each form
-and size its coefficients have a normal prior, so the evidence and the posterior are exact.
+A *form* is a kind of function, such as a line, a step or a spline, and a *size* is the function's
+prior standard deviation over the units. Given the other effects, the log-likelihood is taken to be
+quadratic in this one. Under each form and size its coefficients have a normal prior, so the
+marginal likelihood and the posterior are in closed form.
 """
 
 from abc import ABC, abstractmethod
@@ -16,14 +18,17 @@ from assuremodels.priors.auto import constants
 from assuremodels.priors.auto.clustering import Clustering
 from assuremodels.priors.auto.variables import Binned, Variable
 
-_SIZES = 2.0 ** np.arange(-5, 4)  # an effect's possible standard deviations, in typical ones
+_SIZES = 2.0 ** np.arange(-5, 4)  # an effect's possible standard deviations, over the typical
 # Their log prior chances: a t distribution with 4 degrees of freedom, in the log of the size.
 _SIZE_LOGS = special.log_softmax(-2.5 * np.log1p((np.log(_SIZES) / 0.8) ** 2))
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A fitted function of a variable, times a second one standardised if it is an interaction."""
+    """A fitted function of one variable, linear between its knots and constant beyond them.
+
+    For an interaction it is multiplied by a second variable, `by`, in standardised form.
+    """
 
     variable: Variable
     values: Floats  # at the knots
@@ -34,7 +39,7 @@ class Curve:
     factors: Floats | None = None  # at the knots of `by`
 
     def at(self, units: Units, variance: bool = False) -> Floats:
-        """Each unit's value, or its variance."""
+        """The curve's value for each unit or, with `variance`, that value's posterior variance."""
         table = self.variances if variance else self.values
         values = np.interp(self.variable.read(units), self.variable.knots, table)
         if self.by is None or self.factors is None:
@@ -45,35 +50,50 @@ class Curve:
 
 
 class Forms:
-    """Priors for a function's coefficients, each of variance 1 over the units.
+    """The possible forms of a function of one variable, as priors for its values at the knots.
 
-    A form is a matrix whose columns have independent standard normal coefficients. `single` has a
-    form of one column in each of its own, and `wide` is a stack of the others.
+    A form is a matrix of knots by columns, whose columns have independent standard normal
+    coefficients. It is scaled so that the function has variance 1 over the units.
     """
 
     def __init__(self, single: Floats, wide: Floats, chances: Floats) -> None:
+        """Take the forms of one column side by side in `single`, and a stack of `wide` ones.
+
+        `chances` are the forms' prior weights. With all the columns side by side, `owner` is each
+        column's form and `starts` is each form's first column.
+        """
         self.single, self.wide, self.logs = single, wide, np.log(chances / chances.sum())
         counts = [1] * single.shape[1] + [wide.shape[2]] * len(wide)
         self.owner = np.repeat(np.arange(len(counts)), counts)
         self.starts = np.cumsum(counts) - counts
 
     def directions(self, products: Floats) -> Floats:
-        """All the forms' columns, turned so that the data are independent within each."""
+        """All the forms' columns, rotated within each form to be orthogonal under `products`.
+
+        `products` is the information matrix of the values at the knots. Rotation leaves a standard
+        normal prior as it is, and makes the coefficients of a form independent in the posterior.
+        """
         turns = np.linalg.eigh(self.wide.transpose(0, 2, 1) @ products @ self.wide)[1]
         return np.hstack([self.single, *(self.wide @ turns)])
 
 
 def forms_of(binned: Binned) -> Forms:
-    """Straight lines, single steps, gentle and full cubic splines, waves, and rough curves."""
+    """The forms that the effect of a numeric variable may take, with their prior weights.
+
+    They are three straight lines, a step between any two knots, a line with a slight or a strong
+    cubic spline, a wave of normal bumps, and a random walk. A variable with two values has only a
+    line.
+    """
     line, score, mass, size = binned.line, binned.score, binned.mass, binned.size
     if size == 2:
         return Forms(line[:, None], np.zeros((0, 2, 1)), np.ones(1))
 
     def scaled(columns: Floats) -> Floats:
+        """A form's columns, centred and scaled to give a function of variance 1 over the units."""
         centred = columns - mass @ columns
         return centred / np.sqrt(np.sum(mass @ centred**2))
 
-    knots, ranked, gaps = binned.fenced, binned.standardised(score), np.diff(score)
+    knots, ranked, gaps = binned.winsorised, binned.standardised(score), np.diff(score)
     other = binned.standardised(np.exp(knots - knots[-1])) if binned.is_scale else ranked
     whole = binned.standardised(binned.variable.knots)
     steps = np.tri(size, size - 1, -1)
@@ -90,8 +110,12 @@ def forms_of(binned: Binned) -> Forms:
     return Forms(single, np.array([scaled(form) for form in wide]), chances)
 
 
-def _averaged(evidence: Floats, chance: float) -> Floats:
-    """The posterior chances of priors with this log evidence against there being no effect."""
+def _posterior_chances(evidence: Floats, chance: float) -> Floats:
+    """Each alternative's posterior chance, where the chance that is left is that of no effect.
+
+    `evidence` is each one's log Bayes factor against no effect, plus the log of its prior share.
+    `chance` is the prior chance that there is an effect at all.
+    """
     odds = np.log(chance / (1 - chance)) + evidence
     peak = max(odds.max(), 0.0)
     chances = np.exp(odds - peak)
@@ -99,31 +123,38 @@ def _averaged(evidence: Floats, chance: float) -> Floats:
 
 
 class Effect(ABC):
-    """A part of the model, with a constant taken out. `chance` is that of its being needed."""
+    """One term of an additive model, apart from a constant.
+
+    `values` are its coefficients, and `chance` is the posterior chance that it is not zero.
+    """
 
     def __init__(self, count: int, typical: float) -> None:
+        """Start `count` coefficients at zero, with a prior variance for each possible size."""
         self.values, self.chance = np.zeros(count), 0.0
         self.priors = (typical * _SIZES[:, None]) ** 2
 
     @abstractmethod
     def at(self, values: Floats) -> Floats:
-        """For each unit, the effect with these coefficients."""
+        """The effect's value for each fitted unit, if its coefficients are `values`."""
 
     @abstractmethod
     def weigh(self, information: Floats, clustering: Clustering | None) -> None:
-        """Take each unit's information."""
+        """Prepare for `update`, given each unit's Fisher information and any clustering."""
 
     @abstractmethod
     def update(self, scores: Floats, chance: float) -> None:
-        """Move to the posterior mean, given the units' scores and the prior chance."""
+        """Move the coefficients to their posterior mean, given the other effects.
+
+        `scores` are the units' at the current fit, and `chance` is the prior chance of any effect.
+        """
 
     @abstractmethod
     def unit_variances(self) -> Floats:
-        """The posterior variance of each unit's value."""
+        """The posterior variance of the effect's value for each fitted unit."""
 
 
-class Formed(Effect):
-    """An effect whose prior is an average over `forms`."""
+class AveragedEffect(Effect):
+    """An effect X b that is linear in its coefficients, whose prior is an average over `forms`."""
 
     def __init__(self, forms: Forms, typical: float) -> None:
         super().__init__(len(forms.single), typical)
@@ -131,60 +162,91 @@ class Formed(Effect):
 
     @abstractmethod
     def totals(self, values: Floats) -> Floats:
-        """The transpose of `at`."""
+        """X' values: the sum of one value for each unit against each coefficient's column."""
 
     @abstractmethod
     def products(self, weights: Floats) -> Floats:
-        """The weighted cross-products of the coefficients' columns."""
+        """X' diag(weights) X: the weighted cross-products of the coefficients' columns."""
 
     @abstractmethod
     def matrix(self) -> Any:
-        """Those columns."""
+        """The design matrix X, dense or sparse, with a row for each unit."""
 
     def weigh(self, information: Floats, clustering: Clustering | None) -> None:
+        """Work out all of the posterior that depends on the units' `information` but not on scores.
+
+        That is each form's orthogonal directions, their posterior variances at each size, and their
+        log determinants in the marginal likelihood. The columns are centred first, as the constant
+        is free. With `clustering`, each direction's information is divided by Moulton's factor.
+        """
         totals = self.totals(information)
         self._gram = self.products(information) - np.outer(totals, totals) / information.sum()
         self._directions = self.forms.directions(self._gram)
         self._means = totals / information.sum()
-        known = np.maximum(np.sum(self._directions * (self._gram @ self._directions), axis=0), 0)
-        self._trust: Floats | float = 1.0
+        precision = np.maximum(
+            np.sum(self._directions * (self._gram @ self._directions), axis=0), 0
+        )
+        self._discount: Floats | float = 1.0
         if clustering:
             sums, sizes = clustering.totals(self.matrix()), clustering.sizes
-            mixed = np.outer(sizes @ sums, self._means)  # what centring takes out
-            between = sums.T @ sums - mixed - mixed.T + sizes @ sizes * np.outer(*[self._means] * 2)
+            cross = np.outer(sizes @ sums, self._means)  # what centring takes out
+            between = sums.T @ sums - cross - cross.T + sizes @ sizes * np.outer(*[self._means] * 2)
             squares = np.sum(self._directions * (between @ self._directions), axis=0)
-            self._trust = 1 / clustering.inflation(squares, known)
-        known = known * self._trust
-        self._left = self.priors / (1 + self.priors * known)  # sizes by directions
-        self._price = np.log1p(self.priors * known)
+            self._discount = 1 / clustering.inflation(squares, precision)
+        precision = precision * self._discount
+        self._conditional = self.priors / (
+            1 + self.priors * precision
+        )  # posterior variances: sizes by directions
+        self._log_determinants = np.log1p(self.priors * precision)
 
     def update(self, scores: Floats, chance: float) -> None:
+        """Move the coefficients to their posterior mean over all forms and sizes, and no effect.
+
+        `scores` are the units' at the current fit, to which this effect's own part is added back.
+        `chance` is the prior chance that there is any effect.
+        """
         forms = self.forms
-        pull = (self.totals(scores) + self._gram @ self.values) @ self._directions
-        self._pull = pull = pull * self._trust
-        evidence = np.add.reduceat(self._left * pull**2 - self._price, forms.starts, axis=1) / 2
-        self._chances = chances = _averaged(evidence + forms.logs + _SIZE_LOGS[:, None], chance)
-        self._kept = np.sum(chances[:, forms.owner] * self._left, axis=0)
-        self.values, self.chance = self._directions @ (self._kept * pull), float(chances.sum())
+        gradient = (self.totals(scores) + self._gram @ self.values) @ self._directions
+        self._gradient = gradient = gradient * self._discount
+        evidence = (
+            np.add.reduceat(
+                self._conditional * gradient**2 - self._log_determinants, forms.starts, axis=1
+            )
+            / 2
+        )
+        self._chances = chances = _posterior_chances(
+            evidence + forms.logs + _SIZE_LOGS[:, None], chance
+        )
+        self._variances = np.sum(chances[:, forms.owner] * self._conditional, axis=0)
+        self.values, self.chance = (
+            self._directions @ (self._variances * gradient),
+            float(chances.sum()),
+        )
 
     def _columns(self) -> Floats:
+        """The directions in which the coefficients' variances are measured: here, as they are."""
         return self._directions
 
     def variances(self) -> Floats:
-        """The coefficients' posterior variances, with the constant taken out."""
-        return self._columns() ** 2 @ self._kept
+        """Each coefficient's posterior variance within a form and size, averaged over those."""
+        return self._columns() ** 2 @ self._variances
 
-    def doubts(self) -> Floats:
-        """`variances`, with the disagreement between the forms and sizes."""
+    def total_variances(self) -> Floats:
+        """Each coefficient's posterior variance, including that between the forms and sizes."""
         columns = self._columns()
-        means = np.add.reduceat(columns[:, None] * (self._left * self._pull), self.forms.starts, 2)
+        means = np.add.reduceat(
+            columns[:, None] * (self._conditional * self._gradient), self.forms.starts, 2
+        )
         mean = np.einsum("ksf,sf->k", means, self._chances)
         between = np.einsum("ksf,sf->k", means**2, self._chances) - mean**2
         return self.variances() + np.maximum(between, 0)
 
 
-class Spline(Formed):
-    """A function of a numeric variable, which multiplies a second variable if there is one."""
+class Spline(AveragedEffect):
+    """A piecewise linear function of a numeric variable, whose coefficients are its knots' values.
+
+    In an interaction it multiplies a second variable, `by`, in standardised form.
+    """
 
     def __init__(self, binned: Binned, forms: Forms, typical: float, by: Binned | None = None):
         super().__init__(forms, typical)
@@ -192,51 +254,70 @@ class Spline(Formed):
         self._factor = 1.0 if by is None else by.at(by.line)
 
     def at(self, values: Floats) -> Floats:
+        """Each unit's value, interpolated from `values` at the knots, times any `by` variable."""
         return self.binned.at(values) * self._factor
 
     def totals(self, values: Floats) -> Floats:
+        """X' values, where X has the knots' hat functions times any second variable."""
         return self.binned.totals(values * self._factor)
 
     def products(self, weights: Floats) -> Floats:
+        """X' diag(weights) X, where X has the knots' hat functions times any second variable."""
         return self.binned.products(weights * self._factor**2)
 
     def matrix(self) -> Any:
+        """The sparse design matrix: the knots' hat functions times any second variable."""
         return self.binned.matrix(self._factor)
 
     def _columns(self) -> Floats:
+        """The forms' directions, centred for a main effect, whose constant is not its own."""
         return self._directions - (self._means @ self._directions if self.by is None else 0)
 
     def unit_variances(self) -> Floats:
+        """The posterior variance of each unit's value, interpolated from those at the knots."""
         return self.binned.at(self.variances()) * self._factor**2
 
 
-class Slopes(Formed):
-    """Straight lines in many variables at once: for small effects, or correlated variables."""
+class Slopes(AveragedEffect):
+    """Straight lines in all numeric variables at once, under one ridge prior.
+
+    It catches many small effects, none of which would be believed alone, and shares the credit
+    among correlated variables.
+    """
 
     def __init__(self, variables: list[Binned], typical: float) -> None:
+        """Give the standardised `variables` independent slopes, together of the `typical` size."""
         count = len(variables)
         wide = np.eye(count)[None] / np.sqrt(count)
         super().__init__(Forms(np.zeros((count, 0)), wide, np.ones(1)), typical)
         self.columns = np.array([variable.at(variable.line) for variable in variables])
 
     def at(self, values: Floats) -> Floats:
+        """X b: each unit's standardised variables times the slopes in `values`."""
         return values @ self.columns
 
     def totals(self, values: Floats) -> Floats:
+        """X' values: the sum of one value for each unit against each standardised variable."""
         return self.columns @ values
 
     def products(self, weights: Floats) -> Floats:
+        """X' diag(weights) X: the weighted cross-products of the standardised variables."""
         return (self.columns * weights) @ self.columns.T
 
     def matrix(self) -> Floats:
+        """The design matrix X, with a column for each standardised variable."""
         return self.columns.T
 
     def unit_variances(self) -> Floats:
-        return self._kept @ (self._directions.T @ self.columns) ** 2
+        """The posterior variance of X b for each unit, summed over the independent directions."""
+        return self._variances @ (self._directions.T @ self.columns) ** 2
 
 
 class Levels(Effect):
-    """A category's levels, drawn from one normal distribution: or their slopes in `by`."""
+    """Random effects of a category: its levels are draws from one normal distribution.
+
+    With `by`, they are instead the levels' random slopes in that second variable.
+    """
 
     def __init__(self, binned: Binned, typical: float, by: Binned | None = None) -> None:
         super().__init__(binned.size, typical)
@@ -244,32 +325,46 @@ class Levels(Effect):
         self._factor = 1.0 if by is None else by.at(by.line)
 
     def at(self, values: Floats) -> Floats:
+        """Each unit's level's entry in `values`, times any second variable."""
         return self.binned.at(values) * self._factor
 
     def weigh(self, information: Floats, clustering: Clustering | None) -> None:
-        self._known = self.binned.totals(information * self._factor**2)
-        self._trust: Floats | float = 1.0
+        """Total the units' `information` by level, and find Moulton's factor under `clustering`."""
+        self._information = self.binned.totals(information * self._factor**2)
+        self._discount: Floats | float = 1.0
         if clustering:
             squares = clustering.totals(self.binned.matrix(self._factor)).power(2).sum(axis=0)
-            self._trust = 1 / clustering.inflation(squares, self._known)
+            self._discount = 1 / clustering.inflation(squares, self._information)
 
     def update(self, scores: Floats, chance: float) -> None:
-        known = self._known * self._trust
-        pull = self.binned.totals(scores * self._factor) * self._trust + known * self.values
-        pull -= known * pull.sum() / known.sum()
-        damped = 1 / (1 + self.priors * known)  # sizes by levels
-        common = damped @ known  # the information about the levels' mean, which has a flat prior
-        mean = damped @ pull / common
-        evidence = np.sum(self.priors * damped * pull**2 + np.log(damped), axis=1)
-        evidence += common * mean**2 - np.log(common / known.sum())
-        chances = _averaged(evidence / 2 + _SIZE_LOGS, chance)
-        means = self.priors * damped * (pull - np.outer(mean, known))
+        """Move each level to its posterior mean, averaged over the levels' variances and no effect.
+
+        This is the shrinkage of a random-effects model whose grand mean has a flat prior. `scores`
+        are the units' at the current fit, and `chance` is the prior chance that the levels differ
+        at all.
+        """
+        precision = self._information * self._discount
+        gradient = (
+            self.binned.totals(scores * self._factor) * self._discount + precision * self.values
+        )
+        gradient -= precision * gradient.sum() / precision.sum()
+        damped = 1 / (1 + self.priors * precision)  # sizes by levels
+        common = (
+            damped @ precision
+        )  # the information about the levels' mean, which has a flat prior
+        mean = damped @ gradient / common
+        evidence = np.sum(self.priors * damped * gradient**2 + np.log(damped), axis=1)
+        evidence += common * mean**2 - np.log(common / precision.sum())
+        chances = _posterior_chances(evidence / 2 + _SIZE_LOGS, chance)
+        means = self.priors * damped * (gradient - np.outer(mean, precision))
         self.values, self.chance = chances @ means, float(chances.sum())
         self._variances = chances @ (self.priors * damped)
         self._between = np.maximum(chances @ means**2 - self.values**2, 0)
 
-    def doubts(self) -> Floats:
+    def total_variances(self) -> Floats:
+        """Each level's posterior variance, including that between the effect's possible sizes."""
         return self._variances + self._between
 
     def unit_variances(self) -> Floats:
+        """The posterior variance of each unit's value, which is its level's within a size."""
         return self.binned.at(self._variances) * self._factor**2

@@ -1,4 +1,4 @@
-"""Fit the centre, the spread and the shape in turn."""
+"""Fit `auto`'s prior: its centre, its spread and its shape, in turn."""
 
 from dataclasses import replace
 
@@ -7,23 +7,30 @@ import numpy as np
 from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.priors.auto import constants
-from assuremodels.priors.auto.additive import Additive, Trend
-from assuremodels.priors.auto.conjugates import Parts
+from assuremodels.priors.auto.additive import Additive, Trend, discount_extrapolation
 from assuremodels.priors.auto.effects import Curve, forms_of
-from assuremodels.priors.auto.extrapolation import doubted
-from assuremodels.priors.auto.loops import FURTHEST, LOG
-from assuremodels.priors.auto.mixture import Mixture, Placed
+from assuremodels.priors.auto.mixture import LOG, REML, SPREAD, Mixture, MixtureData
 from assuremodels.priors.auto.shapes import Shape, averaged
 from assuremodels.priors.auto.variables import variables_of
+from assuremodels.priors.base import FURTHEST, MixtureComponents
 
 
-def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, float, float, float]:
-    """Each unit's location, a typical one, and the variances of the means and of the estimates."""
-    own, middle = kind.located(units, weights)
+def _pilot(
+    kind: type[MixtureComponents], units: Units, weights: Floats
+) -> tuple[Floats, float, float, float]:
+    """Robust starting values on the link's scale, from a constant centre and spread.
+
+    They are each unit's estimate, their centre, the variance of the true means, and that of the
+    estimates. The true means' variance is a precision-weighted moment estimate, with far residuals
+    capped, and is at least its own standard error.
+    """
+    own, middle = kind.linked_estimates(units, weights)
     gaps, noise = np.abs(own - middle), kind.noise(units, np.full(len(units), middle))
     typical = float(quantile(noise, weights, 0.5))
-    if kind.link:  # whose `own` is drawn in where events are few
-        scores = Placed.of(kind, units, middle, 1e-3 * noise**0.5, 0).scores(Mixture.single())[0]
+    if kind.link:  # with few events `own` is shrunk, so use a step of Fisher's scoring
+        scores = MixtureData.of(kind, units, middle, 1e-3 * noise**0.5, 0).scores(Mixture.single())[
+            0
+        ]
         gaps = np.minimum(np.abs(scores) * noise, gaps + 2 * np.sqrt(noise))
     variance = reach = float(quantile(gaps**2, weights, 0.85)) / 2
     squares = np.minimum(gaps**2, 16 * (reach + noise))
@@ -36,29 +43,47 @@ def _pilot(kind: type[Parts], units: Units, weights: Floats) -> tuple[Floats, fl
 
 
 def _evidence(shape: Shape) -> float:
+    """A shape's log marginal likelihood plus its log prior odds, as a key for sorting."""
     return shape.evidence
 
 
 class Fitting:
-    """The prior of `units`, all of positive weight. `everyone` shows which columns are levels.
+    """The fit of `auto`'s prior to some units, which is carried out when this is built.
 
-    `unproven` is the chance of an atom at the cost that the estimates suggest, but that their
-    noise's shape could also explain. It is otherwise 0.
+    `centre` and `spread` are the additive models, and `shapes` are the candidates for the mixture
+    that are still likely. `log_noise` gives each unit's log noise about the average, if the scales
+    differ. `unproven_atom` is the chance of an atom at the cost that the estimates suggest, but
+    that non-normal noise could also explain. It is otherwise 0.
     """
 
     def __init__(
-        self, kind: type[Parts], everyone: Units, units: Units, weights: Floats, source: str
+        self,
+        kind: type[MixtureComponents],
+        everyone: Units,
+        units: Units,
+        weights: Floats,
+        source: str,
     ) -> None:
+        """Fit the trends under normal shapes, and then search for better shapes.
+
+        `units` all have positive `weights`, while `everyone` includes the rest, to show the levels
+        of categories. `source` says which scale the prior may follow, as in `Variable`. With many
+        units, shapes are compared on a subsample and the best are refitted to all.
+        """
         own, middle, variance, total = _pilot(kind, units, weights)
         size, ones = np.sqrt(variance), np.ones(len(units))
-        self.stray, variables = kind.stray(total), variables_of(everyone, units, weights, source)
-        floor = Placed.of(kind, units, own, self.stray**0.5, 0).rows(Mixture.single(), LOG)
-        floor = np.where(
-            found.stray if (found := units.noise.dispersion) else False, -np.inf, floor
+        variables = variables_of(everyone, units, weights, source)
+        self.outlier_variance = (
+            constants.OUTLIER_LOG_VARIANCE if kind.link else constants.OUTLIER_WIDTH**2 * total
         )
-        # The variance of a part that leaves the furthest unit where it is.
+        as_outlier = MixtureData.of(kind, units, own, self.outlier_variance**0.5, 0).rows(
+            Mixture.single(), LOG
+        )
+        if dispersion := units.noise.dispersion:  # an estimate that its rows explain is no outlier
+            as_outlier = np.where(dispersion.stray, -np.inf, as_outlier)
+        # The variance of a component that leaves the furthest unit where it is.
         furthest = float(np.abs(own - middle).max())
-        self.widest = np.exp(min(2 * furthest, FURTHEST / 2)) if kind.link else furthest**2
+        self.widest_variance = np.exp(min(2 * furthest, FURTHEST / 2)) if kind.link else furthest**2
         forms = {b: forms_of(b) if b.variable.keys is None else None for b in variables}
         self.centre = Additive(
             forms, middle * ones, constants.CENTRE_EFFECT * size, constants.CENTRE_CHANCES
@@ -66,18 +91,20 @@ class Fitting:
         self.spread = Additive(
             forms, np.log(size) * ones, constants.SPREAD_EFFECT, constants.SPREAD_CHANCES
         )
-        self.lean, lean = None, 0 * ones
+        self.log_noise, log_noise = None, 0 * ones
         if variables and (scale := variables[0]).is_scale:
-            logs = scale.fenced * (-0.5 if kind.link and source == "scale" else 1)  # of the noise
-            self.lean = Curve(scale.variable, logs - scale.mass @ logs, 0 * logs, 1.0)
-            lean = scale.at(self.lean.values)
+            logs = scale.winsorised * (
+                -0.5 if kind.link and source == "scale" else 1
+            )  # of the noise
+            self.log_noise = Curve(scale.variable, logs - scale.mass @ logs, 0 * logs, 1.0)
+            log_noise = scale.at(self.log_noise.values)
         self.units, self.weights = units, weights
-        self.placed = Placed.of(
-            kind, units, middle, size, lean, floor + np.log(constants.OUTLIER_CHANCE)
+        self.data = MixtureData.of(
+            kind, units, middle, size, log_noise, as_outlier + np.log(constants.OUTLIER_CHANCE)
         )
         self.shapes = [
-            Shape.normal(size, leans, bool(kind.link))
-            for leans in (False, True)[: 1 + bool(self.lean)]
+            Shape.normal(size, follows_noise, bool(kind.link))
+            for follows_noise in (False, True)[: 1 + bool(self.log_noise)]
         ]
         self._with_normal_shapes()
         if (
@@ -89,21 +116,31 @@ class Fitting:
             self._seek_shapes(None)
 
     def _improve(self, shapes: list[Shape], steps: int, rows: Ints | None = None) -> list[Shape]:
-        placed, weights = self.placed, self.weights
+        """The `shapes` after at most so many `steps` each, on all units or on those in `rows`."""
+        data, weights = self.data, self.weights
         if rows is not None:
-            placed, weights = placed.take(rows), weights[rows]
-        return [shape.improved(placed, weights, steps) for shape in shapes]
+            data, weights = data.take(rows), weights[rows]
+        return [shape.improved(data, weights, steps) for shape in shapes]
 
-    def _known(self, mixture: Mixture) -> tuple[tuple[Floats, Floats], Floats, Floats]:
-        """Each unit's information on its centre and spread, and its noise's and total variance."""
-        kind, slab = self.placed.kind, mixture.slab
+    def _unit_information(self, mixture: Mixture) -> tuple[tuple[Floats, Floats], Floats, Floats]:
+        """Each unit's Fisher information about its centre and its log spread, under `mixture`.
+
+        After that pair come the variance of the unit's noise, and the effective variance of its
+        residual, both on the link's scale.
+        """
+        kind, slab = self.data.kind, mixture.slab
         noise = kind.noise(self.units, self.centre.fitted + slab.chances @ slab.offsets)
-        noise = noise / (shown := kind.shown(self.units))
-        centre, spread = self.placed.information(mixture, noise)
-        return (centre / shown, spread), noise, (1 - mixture.atom) / centre
+        noise = noise / (visible := kind.visible_share(self.units))
+        centre, spread = self.data.information(mixture, noise)
+        return (centre / visible, spread), noise, (1 - mixture.atom) / centre
 
     def _move_trends(self, search: bool, widths: bool = True) -> float:
-        """One step in the centre, and in the spread too with `widths`. Returns about its gain."""
+        """Take a step of Fisher's scoring in the centre, and with `widths` in the log spread too.
+
+        With `search`, new interactions are first added to the centre. Each unit's information
+        counts as far as it is not an outlier, and its leverage on the centre is recorded for REML's
+        correction of the spread. Returns about the gain in log-likelihood.
+        """
         if not self.centre.effects:
             return 0.0
         mixture, centre, spread = (
@@ -111,26 +148,33 @@ class Fitting:
             self.centre,
             self.spread,
         )
-        placed, kind, weights = self.placed, self.placed.kind, self.weights
-        scores, (known, noise, total) = placed.scores(mixture), self._known(mixture)
-        tame = weights * (scores[2] + 1e-9)
+        data, kind, weights = self.data, self.data.kind, self.weights
+        scores, (information, noise, total) = data.scores(mixture), self._unit_information(mixture)
+        inliers = weights * (scores[2] + 1e-9)
         if search:
-            centre.add_interactions(weights * scores[0], tame * known[0])
+            centre.add_interactions(weights * scores[0], inliers * information[0])
         gain = centre.update(
-            weights * scores[0], tame * known[0], kind.stride, self.units.noise.cluster
+            weights * scores[0],
+            inliers * information[0],
+            kind.longest_step,
+            self.units.noise.cluster,
         )
-        leverage = np.minimum(known[0] * centre.variances(), 0.9)
-        rows = centre.fitted, *placed.data[3:6], leverage / 2, noise, total
-        self.placed = placed = Placed.of(kind, self.units, *rows)
+        leverage = np.minimum(information[0] * centre.variances(), 0.9)
+        rows = centre.fitted, *data.table[SPREAD:REML], leverage / 2, noise, total
+        self.data = data = MixtureData.of(kind, self.units, *rows)
         if widths:
-            scores = placed.scores(mixture) if gain > 3 else scores
-            about = tame * known[1] * (1 - leverage)
+            scores = data.scores(mixture) if gain > 3 else scores  # or they have hardly changed
+            about = inliers * information[1] * (1 - leverage)
             gain += spread.update(weights * scores[1], about, 1.5, self.units.noise.cluster)
-            placed.data[3] = np.exp(spread.fitted)
+            data.table[SPREAD] = np.exp(spread.fitted)
         return gain
 
     def _with_normal_shapes(self) -> None:
-        """The centre moves first, or a shape that leans would take its trend for its own."""
+        """Fit the trends and the one-component shapes in turn, until a round gains little.
+
+        The centre moves first. Otherwise the shape that follows the noise would take the centre's
+        trend in the scale for its own.
+        """
         others, self.shapes = self.shapes[1:], self._improve(self.shapes[:1], 5)
         self._move_trends(search=False, widths=False)
         self.shapes = self._improve(self.shapes + others, 6)
@@ -141,27 +185,36 @@ class Fitting:
                 return
 
     def _seek_shapes(self, rows: Ints | None) -> None:
-        """Shapes that fall far behind are dropped, and the best gains a part while that pays.
+        """Try the other templates and an atom at the cost, and keep the likeliest shapes.
 
-        On only some `rows` the trends stay still, or they and the shapes would undo each other.
+        In each round, shapes that fall far behind are dropped. If the best is far ahead of the
+        normal, it is also tried with one more component. In the first round, a non-normal shape
+        that beats the normal is also tried with an atom in place of its component at the cost.
+
+        Given a subsample of `rows`, the trends stay still, or they and the shapes would undo each
+        other.
         """
+        # Margins are in log evidence: a shape that is 5 behind has under 1% of the best's odds.
         least = max(shape.evidence for shape in self.shapes) - 5
         bases = [shape for shape in self.shapes if shape.evidence > least]
         others = [other for base in bases for other in base.variants(self.typical_spread)]
-        if (gap := self._gap) is not None:
+        if (gap := self._cost_gap) is not None:
             others += [base.with_atom(self.typical_spread, gap) for base in bases]
         bases = bases if rows is None else self._improve(bases, constants.SHAPE_STEPS, rows)
         normal, grown = max(shape.evidence for shape in bases), 1
         # Noise that is far from its likelihood would pass for the shape of the means.
-        spurious = self.weights * (
-            found.spurious if (found := self.units.noise.dispersion) else 0.0
-        )
-        price = float(np.sum(spurious if rows is None else spurious[rows]))
+        dispersion = self.units.noise.dispersion
+        spurious = self.weights * (dispersion.spurious if dispersion else 0.0)
+        penalty = float(np.sum(spurious if rows is None else spurious[rows]))
         others = self._improve(others, constants.SHAPE_STEPS + 2, rows)
         atom = max((shape for shape in others if shape.atom), key=_evidence, default=None)
-        self.unproven = atom.mixture().atom if atom and 0 < atom.evidence - normal < price else 0.0
-        paid = (replace(s, odds=s.odds - price, evidence=s.evidence - price) for s in others)
-        self.shapes = [*bases, *paid]
+        self.unproven_atom = (
+            atom.mixture().atom if atom and 0 < atom.evidence - normal < penalty else 0.0
+        )
+        penalised = (
+            replace(s, odds=s.odds - penalty, evidence=s.evidence - penalty) for s in others
+        )
+        self.shapes = [*bases, *penalised]
         for turn in range(constants.MOST_ROUNDS):
             gain = self._move_trends(search=turn == 0) if rows is None else 0.0
             best = max(self.shapes, key=_evidence)
@@ -170,17 +223,19 @@ class Fitting:
             if grows := grows and turn < constants.MOST_ROUNDS - 2:
                 kept, grown = [*kept, best.split()], best.size
             smooth = max((s for s in self.shapes if not s.atom), key=_evidence, default=best)
-            pins = turn == 0 and normal < smooth.evidence
-            if pins and (gap := self._gap) is not None:
+            swaps = turn == 0 and normal < smooth.evidence
+            if swaps and (gap := self._cost_gap) is not None:
                 kept += self._improve(
-                    [smooth.pinned(self.typical_spread, gap)], constants.SHAPE_STEPS + 2, rows
+                    [smooth.swapped_for_atom(self.typical_spread, gap)],
+                    constants.SHAPE_STEPS + 2,
+                    rows,
                 )
             self.shapes = self._improve(kept, constants.SHAPE_STEPS, rows)
-            if gain < 0.2 and not grows and not pins:
+            if gain < 0.2 and not grows and not swaps:
                 break
 
     def _settle(self) -> None:
-        """Refit the best shapes to all the units, and the trends with them."""
+        """Refit the three best shapes of a subsample to all the units, and the trends with them."""
         self.shapes = self._improve(
             sorted(self.shapes, key=lambda s: -s.evidence)[:3], constants.SHAPE_STEPS
         )
@@ -194,51 +249,65 @@ class Fitting:
                 break
 
     def centre_trend(self) -> Trend:
-        """The fitted centre, held in doubt where it is far from the units that showed it."""
+        """The fitted centre, with each numeric curve discounted where it extrapolates."""
         trend, mixture = self.centre.trend(), averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT)
         if not trend.curves:
             return trend
-        scores, known = self.placed.scores(mixture), self._known(mixture)[0]
+        scores, information = self.data.scores(mixture), self._unit_information(mixture)[0]
         curves = list(trend.curves)
-        given = self.weights * scores[0], self.weights * (scores[2] + 1e-9) * known[0]
+        given = self.weights * scores[0], self.weights * (scores[2] + 1e-9) * information[0]
         for j, binned in enumerate(self.centre.main):
-            lean = self.lean.values if self.lean and binned.is_scale else np.zeros(binned.size)
-            places = mixture.slab.about(0 * lean, self.typical_spread + 0 * lean, lean)[0]
+            log_noise = (
+                self.log_noise.values
+                if self.log_noise and binned.is_scale
+                else np.zeros(binned.size)
+            )
+            places = mixture.slab.about(
+                0 * log_noise, self.typical_spread + 0 * log_noise, log_noise
+            )[0]
             if binned.variable.keys is None:
-                curves[j] = doubted(curves[j], binned, mixture.slab.chances @ places, *given)
+                curves[j] = discount_extrapolation(
+                    curves[j], binned, mixture.slab.chances @ places, *given
+                )
         return replace(trend, curves=tuple(curves))
 
     @property
-    def _gap(self) -> float | None:
-        """How far the costs lie above the centre, if the means may have an atom there."""
-        kind, costs = self.placed.kind, self.units.cost
-        gap = float(np.average(self.placed.data[-1] - self.centre.fitted, weights=self.weights))
+    def _cost_gap(self) -> float | None:
+        """How far the costs lie above the centre on average, or None if no atom may be there.
+
+        There is none with very few units, or at a cost that is outside the means' range or very far
+        from every estimate.
+        """
+        kind, costs = self.data.kind, self.units.cost
+        gap = float(np.average(self.data.table[-1] - self.centre.fitted, weights=self.weights))
         if self.weights.sum() < constants.FEWEST_FOR_ATOM:
             return None
         # Rows can all be zero for certain. That has no log, so the search starts from nearer by.
-        if (
-            (rows := self.units.noise.rows)
-            and rows.support
-            and np.isin(costs.round(12), kind.bounds).all()
-        ):
+        rows = self.units.noise.rows
+        if rows and rows.support and np.isin(costs.round(12), kind.bounds).all():
             return float(np.sign(gap)) * 2 * self.typical_spread
         possible = np.all((kind.bounds[0] < costs) & (costs < kind.bounds[1]))
-        return gap if possible and gap**2 < constants.FURTHEST_ATOM**2 * self.stray else None
+        return (
+            gap
+            if possible and gap**2 < constants.FURTHEST_ATOM**2 * self.outlier_variance
+            else None
+        )
 
     @property
     def typical_spread(self) -> float:
+        """The geometric mean of the units' fitted spreads."""
         return float(np.exp(np.average(self.spread.fitted, weights=self.weights)))
 
     @property
     def information(self) -> float:
-        """About the means' average, if they and the noise were normal."""
-        mixture, kind = averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT), self.placed.kind
-        location, variance = mixture.slab.merged(self.typical_spread).about(*self.placed.data[2:5])
+        """The sample's information about the average true mean, if means and noise were normal."""
+        mixture, kind = averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT), self.data.kind
+        location, variance = mixture.slab.merged(self.typical_spread).about(*self.data.trends)
         precision = 1 / (variance[0] + kind.noise(self.units, location[0]))
         return float(self.weights @ precision) * (1 - mixture.atom)
 
     @property
-    def wild(self) -> float:
-        """The expected number of wild units."""
-        tame = self.placed.scores(averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT))[2]
-        return float(self.weights @ np.maximum(1 - tame, 0))
+    def outliers(self) -> float:
+        """The expected number of outliers: the sum of the units' posterior chances of being one."""
+        inliers = self.data.scores(averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT))[2]
+        return float(self.weights @ np.maximum(1 - inliers, 0))

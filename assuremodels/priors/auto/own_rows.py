@@ -19,9 +19,11 @@ _NUDGE = 0.05  # in standard errors, for the posterior mean's derivative
 
 
 def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Floats) -> Floats:
-    """The move in the estimates after which the posterior `means` best predict left-out pieces.
+    """The move in estimates from rows after which posterior means best predict left-out pieces.
 
-    It is least squares, drawn toward no move as far as its sandwich variance leaves it in doubt.
+    Each estimate moves by level + slope x its standardised excess variance, in standard errors.
+    `means` gives the posterior means of any units. The two numbers are fitted by nonlinear least
+    squares, and shrunk to zero by a normal prior, with the sandwich variance as the data's.
     """
     assert units.noise.dispersion is not None
     noise, working = units.rows, units.noise.dispersion.working
@@ -30,9 +32,8 @@ def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Flo
         return np.zeros(2)
     table[..., OWN] *= np.sqrt(1 + noise.loss)
     whole, share = units.y + noise.gap[:, 0], noise.share.T
-    rest = units.repeated(len(table)).with_noise(
-        dispersion=Dispersion(np.concatenate(list(table))[:, None])
-    )
+    dispersion = Dispersion(np.concatenate(list(table))[:, None])
+    rest = units.repeated(len(table)).with_noise(dispersion=dispersion)
     weights = weights * (noise.loss > 0) / working[:, 0, FREE] ** 2
     moves, found = table[..., FREE] * [table[..., EXCESS] ** 0, table[..., EXCESS]], np.zeros(2)
     precision = np.diag(np.array(constants.MOVE_SDS) ** -2)
@@ -46,6 +47,6 @@ def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Flo
         scores = np.sum(changes * (noise.lift.T + share * (whole - before)), axis=1) * weights
         curvature = np.einsum("akn,bkn->ab", changes * (share * weights), changes)
         sandwich = curvature @ np.linalg.pinv(scores @ scores.T)
-        pull = sandwich @ scores.sum(axis=1) - precision @ found
-        found = found + np.linalg.solve(sandwich @ curvature + precision, pull)
+        gradient = sandwich @ scores.sum(axis=1) - precision @ found
+        found = found + np.linalg.solve(sandwich @ curvature + precision, gradient)
     return found

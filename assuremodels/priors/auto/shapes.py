@@ -1,7 +1,4 @@
-"""The shape of the means about their centre: small mixtures, averaged by their evidence.
-
-The constants were set on `random_world` of benchmarks/worlds.py, whose results are not reported.
-"""
+"""The shape of the true means about their centre: small mixtures, and their Bayesian average."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,38 +9,42 @@ from scipy.linalg import lapack
 
 from assuremodels.data import Floats
 from assuremodels.priors.auto import constants
-from assuremodels.priors.auto.loops import BY_CENTRE, LOG
-from assuremodels.priors.auto.mixture import Mixture, Placed
+from assuremodels.priors.auto.mixture import BY_CENTRE, LOG, Mixture, MixtureData
 
-_HEAD = 3  # the parameters that all parts share
+_HEAD = 3  # the parameters that all components share: the offset, the power and the log size
 _HELD = 1e-4  # the prior standard deviation of a parameter that is held fixed
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """A mixture whose parameters have a normal prior about a template.
+    """One candidate for the mixture, whose parameters have a normal prior about a template.
 
-    They are an offset in `unit`s, a power, the log of a size, and then each part's place, log
-    variance and log chance. With an `atom` the last part is at the cost, and has only a chance.
+    The parameters are an offset, a power of the noise and the log of a size, and then the
+    components' places, log variances and log chances. With an `atom`, the last component is at the
+    cost, and only its chance matters.
     """
 
     template: Floats
-    precision: Floats  # of the prior
+    precision: Floats  # of the parameters' normal prior, whose mean is `template`
     odds: float  # the log of the template's prior chance
-    unit: float
-    point: Floats
+    unit: float  # about the true means' standard deviation, in which the offset is measured
+    point: Floats  # the parameters' current values
     atom: bool = False
-    evidence: float = 0.0
-    curvature: Any = None
-    settled: bool = False
+    evidence: float = 0.0  # the log marginal likelihood by Laplace's method, plus `odds`
+    curvature: Any = None  # the posterior's precision matrix
+    settled: bool = False  # whether `point` is at the posterior's mode, or near enough
 
     @classmethod
-    def normal(cls, unit: float, leans: bool, linked: bool) -> "Shape":
-        """One part. If it `leans`, its centre and spread follow a power of the units' noise."""
-        power = constants.POWER if leans else (0.0, _HELD)
+    def normal(cls, unit: float, follows_noise: bool, counts: bool) -> "Shape":
+        """The shape of one component, from which the search starts.
+
+        If it `follows_noise`, its spread is proportional to a fitted power of each unit's noise.
+        For `counts` its size has a proper prior on the link's scale.
+        """
+        power = constants.POWER if follows_noise else (0.0, _HELD)
         size = (
             (np.log(constants.COUNT_SIZE[0] / unit), constants.COUNT_SIZE[1])
-            if linked
+            if counts
             else constants.LOG_SIZE
         )
         head = [(0, constants.OFFSET_SD), power, size]
@@ -53,16 +54,18 @@ class Shape:
         return cls(
             template,
             np.diag(spreads**-2),
-            leans * constants.POWER_LOG_ODDS,
+            follows_noise * constants.POWER_LOG_ODDS,
             unit,
             np.zeros(len(template)),
         )
 
     @property
     def size(self) -> int:
+        """The number of components, counting any atom."""
         return (len(self.point) - _HEAD) // 3
 
     def mixture(self, point: Floats | None = None) -> Mixture:
+        """The `Mixture` that the parameters in `point` stand for: by default, the current ones."""
         point = self.point if point is None else point
         table = np.empty((5, self.size))
         places, variances, chances = point[_HEAD:].reshape(3, -1)
@@ -74,33 +77,44 @@ class Shape:
             table[1:3, -1] = 0.0
         return Mixture(table[0], table[1], table[2], table[3], table[4])
 
-    def doubt(self, spread: float) -> Floats:
-        """The covariance of the mixture's mean at a lean of zero, and of its slope in the lean."""
+    def mean_covariance(self, spread: float) -> Floats:
+        """The posterior covariance of the slab's mean and of that mean's slope in the log noise.
+
+        Both are for a unit of typical noise with this `spread`. The slab is the mixture without its
+        atom, and the covariance is by the delta method.
+        """
         chances, places, variances, *_ = self.mixture()
         chances = chances * (variances > 0) / (chances @ (variances > 0))
         mean, by_place = chances @ places, chances * np.exp(self.point[2])
-        rise = np.concatenate([[0, 0, mean], by_place, 0 * chances, chances * (places - mean)])
-        changes = spread * np.outer([1, self.point[1]], rise)
+        gradient = np.concatenate([[0, 0, mean], by_place, 0 * chances, chances * (places - mean)])
+        changes = spread * np.outer([1, self.point[1]], gradient)
         changes[[0, 1], [0, 1]] = self.unit, spread * mean
         return changes @ np.linalg.solve(self.curvature, changes.T)
 
-    def _with(self, parts: Floats, odds: float, atom: bool = False) -> "Shape":
-        """Another template, whose rows are places, log variances and log chances."""
-        count = parts.shape[1]
+    def _with_template(self, components: Floats, odds: float, atom: bool = False) -> "Shape":
+        """A new shape with this one's shared parameters, whose prior is about other `components`.
+
+        Their rows are places, log variances and log chances. `odds` is the new shape's log prior
+        odds against this one.
+        """
+        count = components.shape[1]
         covariance = np.diag(np.repeat(constants.COMPONENT_SDS, count) ** 2)
         covariance[:count, :count] += constants.COMMON_PLACE_SD**2
         precision = np.zeros((_HEAD + 3 * count,) * 2)
         precision[:_HEAD, :_HEAD] = self.precision[:_HEAD, :_HEAD]
         precision[_HEAD:, _HEAD:] = np.linalg.inv(covariance)
-        template, point = (np.append(v[:_HEAD], parts) for v in (self.template, self.point))
+        template, point = (np.append(v[:_HEAD], components) for v in (self.template, self.point))
         return Shape(template, precision, self.odds + odds, self.unit, point, atom)
 
     def variants(self, spread: float) -> list["Shape"]:
-        """The other templates, with this one's mean and variance at a typical spread."""
+        """A shape for each of `constants.TEMPLATES`, as an alternative to this normal one.
+
+        Each starts with this one's mean and variance, for a unit with the typical `spread`.
+        """
         (wanted, width), shapes = self.mixture().moments(), []
         for chances, places, variances, odds in constants.TEMPLATES:
-            parts = np.array([places, np.log(variances), np.log(chances)])
-            shape = self._with(parts, np.log(odds))
+            components = np.array([places, np.log(variances), np.log(chances)])
+            shape = self._with_template(components, np.log(odds))
             mean, variance = shape.mixture().moments()
             factor = np.sqrt(width / variance)
             shape.point[[0, 2]] += (wanted - factor * mean) * spread / self.unit, np.log(factor)
@@ -108,62 +122,75 @@ class Shape:
         return shapes
 
     def with_atom(self, spread: float, gap: float) -> "Shape":
-        """This normal shape and an atom at the cost, which is `gap` above the centre.
+        """This normal shape joined by an atom at the cost, which lies `gap` above the centre.
 
-        It starts with the same mean and, as far as that is possible, the same variance.
+        It starts with this shape's mean and, as far as that is possible, its variance, for a unit
+        with the typical `spread`.
         """
         (place,), (variance,), (offset,) = self.mixture()[1:4]
-        parts = np.array(
+        components = np.array(
             [[0, 0], [0, 0], np.log([1 - constants.ATOM_CHANCE, constants.ATOM_CHANCE])]
         )
-        shape = self._with(parts, np.log(constants.ATOM_ODDS), True)
+        shape = self._with_template(components, np.log(constants.ATOM_ODDS), True)
         excess, variance = offset + place * spread - gap, variance * spread**2
         slab = min(max(1 - constants.ATOM_CHANCE, excess**2 / (excess**2 + 0.8 * variance)), 0.7)
         left = max(variance / slab - (1 - slab) * (excess / slab) ** 2, 0.1 * variance)
         shape.point[[0, 2]] = (gap + excess / slab) / self.unit, np.log(left / spread**2) / 2
         shape.point[-2:] = np.log([slab, 1 - slab])
-        # A slab that holds no unit would grow without end under the pull on its size. So that size
-        # gets a narrower prior, which has the same density and slope at the start.
+        # A slab that holds no unit would grow without end under its size's wide prior. So that
+        # size gets a narrower prior, which has the same density and slope at the start.
         old, new = self.precision[2, 2], max(self.precision[2, 2], constants.SLAB_SIZE_SD**-2)
-        pull = old * (self.template[2] - shape.point[2])
-        shape.precision[2, 2], shape.template[2] = new, shape.point[2] + pull / new
-        rescaled = np.log(old / new) - pull**2 * (1 / old - 1 / new)
+        slope = old * (self.template[2] - shape.point[2])
+        shape.precision[2, 2], shape.template[2] = new, shape.point[2] + slope / new
+        rescaled = np.log(old / new) - slope**2 * (1 / old - 1 / new)
         return replace(shape, odds=shape.odds + rescaled / 2)
 
     def split(self) -> "Shape":
-        """With one more part: the one that holds most of the variance becomes two."""
-        parts = self.point[_HEAD:].reshape(3, -1)
-        k = int(np.argmax((parts[2] + parts[1] / 2)[: (end := self.size - self.atom)]))
-        parts = parts[:, np.insert(np.arange(self.size), end, k)]
-        apart = 0.6 * np.exp(parts[1, k] / 2)
-        parts[:, [k, end]] += [[-apart, apart], [-0.6, -0.3], [-0.7, -0.7]]
-        return self._child(parts, -1.5, self.atom)
+        """The shape with one more component: that with the most chance times width becomes two."""
+        components = self.point[_HEAD:].reshape(3, -1)
+        k = int(np.argmax((components[2] + components[1] / 2)[: (end := self.size - self.atom)]))
+        components = components[:, np.insert(np.arange(self.size), end, k)]
+        # The halves move apart and narrow, so that the whole keeps about its variance.
+        apart = 0.6 * np.exp(components[1, k] / 2)
+        components[:, [k, end]] += [[-apart, apart], [-0.6, -0.3], [-0.7, -0.7]]
+        return self._child(components, -1.5, self.atom)
 
-    def pinned(self, spread: float, gap: float) -> "Shape":
-        """With most of the part that is densest at the cost made an atom, as in `with_atom`."""
+    def swapped_for_atom(self, spread: float, gap: float) -> "Shape":
+        """The shape with most of the component that is densest at the cost turned into an atom.
+
+        No data tell a narrow component from an atom, and only the atom keeps `fdr=` safe. The cost
+        lies `gap` above the centre, and `spread` is the typical unit's.
+        """
         chances, places, variances, offsets, _ = mixture = self.mixture()
         widths = (variances + 0.1 * mixture.moments()[1]) * spread**2
         squares = (offsets + places * spread - gap) ** 2 / widths
         k = int(np.argmax(np.log(chances**2 / widths) - squares))
-        parts = self.point[_HEAD:].reshape(3, -1)[:, np.append(np.arange(self.size), k)]
-        parts[1:, [k, -1]] += np.log(
+        components = self.point[_HEAD:].reshape(3, -1)[:, np.append(np.arange(self.size), k)]
+        components[1:, [k, -1]] += np.log(
             [[constants.SWAP_WIDENING, 1], [1 - constants.SWAP_SHARE, constants.SWAP_SHARE]]
         )
-        return self._child(parts, np.log(constants.SWAP_ODDS), True)
+        return self._child(components, np.log(constants.SWAP_ODDS), True)
 
-    def _child(self, parts: Floats, odds: float, atom: bool) -> "Shape":
-        """With a template that is borrowed from the data: it pays what this paid to get there."""
+    def _child(self, components: Floats, odds: float, atom: bool) -> "Shape":
+        """A new shape whose template, `components`, is built from this one's fitted parameters.
+
+        Such a template has seen the data. So the new shape's log `odds` are lowered by the log
+        prior density that this one lost in moving from its own template.
+        """
         moved = (self.point - self.template)[_HEAD:]
-        price = float(moved @ self.precision[_HEAD:, _HEAD:] @ moved) / 2
-        return self._with(parts, odds - price, atom)
+        penalty = float(moved @ self.precision[_HEAD:, _HEAD:] @ moved) / 2
+        return self._with_template(components, odds - penalty, atom)
 
-    def _measure(self, placed: Placed, weights: Floats, point: Floats) -> tuple[Any, ...]:
-        """The log posterior, its gradient, and the scores' cross-products for its curvature."""
+    def _measure(self, data: MixtureData, weights: Floats, point: Floats) -> tuple[Any, ...]:
+        """The log posterior at the parameters `point`, its gradient, and its curvature.
+
+        The curvature is the outer product of the units' scores, plus the prior's precision.
+        """
         mixture, count = self.mixture(point), self.size
         even = (weights == 1).all()
         totals: Any = 0.0
         products: Any = 0.0
-        for rows, out in placed.blocks(mixture):
+        for rows, out in data.blocks(mixture):
             totals, scores = totals + out @ weights[rows], out[BY_CENTRE:]
             if not even:
                 scores *= np.sqrt(weights[rows])
@@ -172,24 +199,33 @@ class Shape:
         chain[0, 0] = self.unit
         chain[_HEAD : _HEAD + count] *= math.exp(point[2])
         chain[-count:, -count:] -= mixture.chances[:, None]
-        pull = self.precision @ (point - self.template)
-        value = totals[LOG] - pull @ (point - self.template) / 2
-        return value, chain @ totals[BY_CENTRE:] - pull, chain @ products @ chain.T + self.precision
+        slope = self.precision @ (point - self.template)
+        value = totals[LOG] - slope @ (point - self.template) / 2
+        return (
+            value,
+            chain @ totals[BY_CENTRE:] - slope,
+            chain @ products @ chain.T + self.precision,
+        )
 
-    def improved(self, placed: Placed, weights: Floats, steps: int) -> "Shape":
-        """After at most this many of Berndt, Hall, Hall and Hausman's steps."""
-        point, stride, settled = self.point, 1.0, False
-        value, gradient, curvature = self._measure(placed, weights, point)
+    def improved(self, data: MixtureData, weights: Floats, steps: int) -> "Shape":
+        """The shape after at most so many `steps` towards its posterior mode, with its evidence.
+
+        The steps are Berndt, Hall, Hall and Hausman's, shortened when one fails to climb. The
+        evidence is Laplace's approximation to the log marginal likelihood, plus the shape's log
+        prior odds.
+        """
+        point, length, settled = self.point, 1.0, False
+        value, gradient, curvature = self._measure(data, weights, point)
         for taken in range(steps + 1):
             step = lapack.dgesv(curvature, gradient)[2]  # a quarter of the time of NumPy's solve
             if (settled := step @ gradient / 2 < constants.LEAST_GAIN) or taken == steps:
                 break
-            trial = point + step * stride / max(1.0, np.abs(step).max())
-            found = self._measure(placed, weights, trial)
+            trial = point + step * length / max(1.0, np.abs(step).max())
+            found = self._measure(data, weights, trial)
             if found[0] > value:
-                point, (value, gradient, curvature), stride = trial, found, min(1.0, 2 * stride)
+                point, (value, gradient, curvature), length = trial, found, min(1.0, 2 * length)
             else:
-                stride /= 3
+                length /= 3
         volume = np.linalg.slogdet(self.precision)[1] - np.linalg.slogdet(curvature)[1]
         evidence = value + volume / 2 + self.odds
         evidence += constants.SLAB_POWER * np.log1p(-self.mixture(point).atom)
@@ -197,16 +233,21 @@ class Shape:
 
 
 def chances_of(shapes: list[Shape]) -> Floats:
-    """Each shape's posterior chance."""
+    """Each shape's posterior chance, in proportion to a power of its marginal likelihood."""
     evidence = constants.TEMPERING * np.array([shape.evidence for shape in shapes])
     chances = np.exp(evidence - evidence.max())
     return chances / chances.sum()
 
 
 def drawn(shapes: list[Shape], count: int) -> Floats:
-    """Mixtures from their posterior, padded with parts of no chance: draws by fields by parts."""
-    rng, parts = np.random.default_rng(0), max(shape.size for shape in shapes)
-    tables = np.zeros((count, len(Mixture._fields), parts))
+    """`count` mixtures drawn from the posterior of the shapes, which show the prior's own error.
+
+    Shapes are picked in proportion to their chances, and their parameters come from Laplace's
+    normal approximation. The result is draws by fields of `Mixture` by components, padded with
+    components of no chance. The seed is fixed, so that a fit can be repeated.
+    """
+    rng, components = np.random.default_rng(0), max(shape.size for shape in shapes)
+    tables = np.zeros((count, len(Mixture._fields), components))
     tables[:, 2] = 1.0
     picks = np.searchsorted(np.cumsum(chances_of(shapes)), (np.arange(count) + 0.5) / count)
     roots = {k: np.linalg.inv(np.linalg.cholesky(shapes[k].curvature).T) for k in set(picks)}
@@ -217,7 +258,7 @@ def drawn(shapes: list[Shape], count: int) -> Floats:
 
 
 def averaged(shapes: list[Shape], least: float) -> Mixture:
-    """One mixture of all the shapes that have more than the `least` chance."""
+    """The shapes' Bayesian average as one mixture, without those of the `least` chance or less."""
     pairs = zip(chances_of(shapes), map(Shape.mixture, shapes), strict=True)
     tables = [np.array(m._replace(chances=p * m.chances)) for p, m in pairs if p > least]
     chances, *rest = np.hstack(tables)

@@ -1,4 +1,4 @@
-"""What a fitted prior found, in words."""
+"""Sentences for the summary on what `auto`'s prior found. Nothing here affects a selection."""
 
 from itertools import chain, compress
 
@@ -10,12 +10,12 @@ from assuremodels.priors.auto.effects import Curve
 from assuremodels.priors.auto.mixture import Mixture
 
 _SURE = 0.9  # the chance from which something counts as found
-_NO_POWER = 1e-3
+_NO_POWER = 1e-3  # a power of the noise that is smaller than this was held at zero
 _SLIGHT = 0.4  # prior standard deviations, or logs of one: a smaller change goes unmentioned
 _TURN = 0.3  # of a curve's range: a smaller reversal leaves it rising or falling
 _DIP = 0.7  # of the lower peak: how far the density must fall between two of them
-_SKEWED, _HEAVY, _LIGHT = 0.6, 1.0, -0.6  # skewness, and excess kurtosis
-_NAMED = 4  # the most covariates of no effect
+_SKEWED, _HEAVY, _LIGHT = 0.6, 1.0, -0.6  # the skewness and excess kurtoses that are mentioned
+_NAMED = 4  # the most covariates of no effect that are listed by name
 _INNER = (0.15, 0.85)  # of the knots: about the central 90% of the units
 _MANY = 0.4  # the expected share of means at the cost, from which it is mentioned
 # For estimates from rows, by the name of the conjugate prior.
@@ -27,53 +27,67 @@ NOISE = {
 
 
 def atom(share: float, labels: Labels) -> str:
-    """How many means are exactly at the cost. What follows describes the others."""
+    """A sentence on the `share` of true means exactly at the cost, unless it is small."""
     text = (
         f"About {share:.0%} of the means may be exactly {labels.cost}; what follows is of the rest."
     )
     return text * (share > _MANY)
 
 
-def _course(values: Floats) -> int:
-    """1 if they rise, -1 if they fall, and 0 if they do both."""
+def _direction(values: Floats) -> int:
+    """1 if a curve's `values` mainly rise, -1 if they mainly fall, and 0 if they do both."""
     falls = np.max(np.maximum.accumulate(values) - values)
     rises = np.max(values - np.minimum.accumulate(values))
     return int(np.sign(rises - falls)) * bool(min(rises, falls) < _TURN * max(rises, falls))
 
 
 def _inner(values: Floats) -> Floats:
+    """A curve's values at its inner knots, which span about the central 90% of the units."""
     first, last = np.rint(np.multiply(_INNER, len(values) - 1)).astype(int)
     return values[first : last + 1]
 
 
 def by_scale(
-    mixture: Mixture, trends: tuple[Trend, Trend], lean: Curve, doubt: float, labels: Labels
+    mixture: Mixture,
+    trends: tuple[Trend, Trend],
+    log_noise: Curve,
+    slope_variance: float,
+    labels: Labels,
 ) -> str:
-    """How the means' level and spread follow the scale. `doubt` is the variance of their slope."""
+    """A sentence on whether the true means, and their spread, rise or fall with the scale.
+
+    `trends` are the centre and the log spread. The mixture may also follow a power of the noise,
+    which gives its mean a slope in `log_noise` whose variance is `slope_variance`. A link is
+    reported only if it is both nearly certain and large enough to matter.
+    """
     level, logs = (trend.level + trend.curves[0].values for trend in trends)
-    location, variance = mixture.about(level, np.exp(logs), lean.values)
+    location, variance = mixture.about(level, np.exp(logs), log_noise.values)
     means = mixture.chances @ location
     sizes = np.sqrt(mixture.chances @ (variance + (location - means) ** 2))
-    leans = mixture.chances @ (np.abs(mixture.powers) > _NO_POWER) > _SURE
+    follows_noise = mixture.chances @ (np.abs(mixture.powers) > _NO_POWER) > _SURE
     slope = mixture.chances @ (mixture.places * mixture.powers) * np.exp(trends[1].level)
-    courses = []
+    directions = []
     for values, trend, shown in zip(
         (means / np.median(sizes), np.log(sizes)),
         trends,
-        (leans and slope**2 > 4 * doubt, leans),
+        (follows_noise and slope**2 > 4 * slope_variance, follows_noise),
         strict=True,
     ):
         clear = (shown or trend.curves[0].chance > _SURE) and np.ptp(_inner(values)) > _SLIGHT
-        courses.append(_course(_inner(values)) if clear else 2)
-    if courses == [2, 2]:
+        directions.append(_direction(_inner(values)) if clear else 2)
+    if directions == [2, 2]:
         return f"The true means show no clear link with {labels.scale}."
-    first = ("vary with", "rise with", "show no clear trend in", "fall with")[courses[0]]
-    second = ("varies with", "grows with", "shows no clear trend in", "shrinks with")[courses[1]]
+    first = ("vary with", "rise with", "show no clear trend in", "fall with")[directions[0]]
+    second = ("varies with", "grows with", "shows no clear trend in", "shrinks with")[directions[1]]
     return f"The true means {first} {labels.scale}, and their spread {second} it."
 
 
 def shape(mixture: Mixture, spread: float, normal: float, link: str) -> str:
-    """Their peaks, skew and tails about that level."""
+    """A sentence on the peaks, skewness and tails of the true means about their centre.
+
+    `normal` is the posterior chance that one component is enough, `spread` is the typical unit's,
+    and `link` names the scale if it is not the means' own.
+    """
     if normal > 1 - _SURE:
         return "Nothing shows that the means have heavy tails or several peaks."
     chances, variances = mixture.chances, mixture.variances
@@ -84,8 +98,10 @@ def shape(mixture: Mixture, spread: float, normal: float, link: str) -> str:
     excess = chances @ (gaps**4 + 6 * gaps**2 * variances + 3 * variances**2) / total**2 - 3
     points = np.linspace(-6, 6, 601)[:, None] * np.sqrt(total)
     density = np.exp(-0.5 * (points - gaps) ** 2 / variances) / np.sqrt(variances) @ chances
-    walls = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-    dips = (density < _DIP * walls) & (walls > 0.01 * density.max())
+    lower_peak = np.minimum(
+        np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
+    )
+    dips = (density < _DIP * lower_peak) & (lower_peak > 0.01 * density.max())
     peaks = 1 + int(np.sum(dips[1:] & ~dips[:-1]))
     traits = [f"{peaks} peaks" if peaks > 1 else "one peak"]
     if abs(skew) > _SKEWED:
@@ -96,22 +112,24 @@ def shape(mixture: Mixture, spread: float, normal: float, link: str) -> str:
 
 
 def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
-    """Which covariates matter, the greatest first."""
+    """Sentences on which covariates matter for the centre and the spread, and which do not."""
 
     def name(curve: Curve) -> str:
+        """A curve's variables by name, with (+) or (-) if it is a lone monotone one."""
         own = curve.variable.name(labels)
         if curve.by is not None:
             return " times ".join(sorted([own, curve.by.name(labels)]))
         alone = curve.variable.keys is None and names.count(own) == 1
-        course = _course(_inner(curve.values)) if alone else 0
-        return own + ("", " (+)", " (-)")[course]
+        direction = _direction(_inner(curve.values)) if alone else 0
+        return own + ("", " (+)", " (-)")[direction]
 
     def given(trend: Trend) -> list[Curve]:
+        """The trend's curves other than the scale's own, the largest first."""
         curves = (c for c in trend.curves if c.by or c.variable.source in ("x", "cost"))
         return sorted(curves, key=lambda curve: -curve.spread)
 
     def found(trend: Trend) -> list[Curve]:
-        """An interaction may be there twice, once in each order."""
+        """The curves that are nearly sure to be needed, adding up an interaction's two orders."""
         curves = given(trend)
         twins = ([o for o in curves if {o.variable, o.by} == {c.variable, c.by}] for c in curves)
         sure = (sum(twin.chance for twin in each) > _SURE for each in twins)

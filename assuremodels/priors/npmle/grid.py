@@ -19,7 +19,11 @@ _NUDGE = 1e-4 * np.pi  # keeps round data off the edges of cells, where rounding
 def lattice(
     position: Floats, noise: Floats, weights: Floats
 ) -> tuple[float, float, Floats, Floats]:
-    """The median position and noise, and each unit's position and log2 noise measured by them."""
+    """A scale for rounding the units into cells, which does not depend on units of measurement.
+
+    Returns the weighted medians of `position` and of `noise`, each unit's distance from the first
+    in multiples of the second, and the log2 of its noise over the second.
+    """
     anchor, unit = float(quantile(position, weights, 0.5)), float(quantile(noise, weights, 0.5))
     return anchor, unit, (position - anchor) / unit, np.log2(noise / unit)
 
@@ -34,7 +38,10 @@ def cell_codes(*coordinates: Floats) -> Ints:
 
 
 def _thin(mass: Floats, count: int) -> tuple[Ints, Floats]:
-    """About `count` evenly spread entries, denser as the root of `mass`, and each one's chance."""
+    """The positions of about `count` entries of `mass`, and each one's chance of being kept.
+
+    It is a systematic sample, with chances in proportion to the root of `mass`.
+    """
     if len(mass) <= count:
         return np.arange(len(mass)), np.ones(len(mass))
     root = np.sqrt(mass / mass.min())
@@ -47,7 +54,7 @@ def _thin(mass: Floats, count: int) -> tuple[Ints, Floats]:
 
 
 def _adaptive(observations: Observations, weights: Floats) -> Floats:
-    """Points near the units, as finely spaced as the noise of the units there.
+    """The NPMLE's default grid: points near the estimates, as fine as the noise of those there.
 
     Every atom of the NPMLE lies within one standard error of an estimate. So each estimate is
     snapped to a cell one to two standard errors wide, which is cut into steps with its two
@@ -76,7 +83,11 @@ def _adaptive(observations: Observations, weights: Floats) -> Floats:
 
 
 def make_grid(observations: Observations, weights: Floats, grid: ArrayLike | None) -> Floats:
-    """The sorted grid that the user's `grid` stands for."""
+    """The sorted points at which the NPMLE may put atoms, from the user's `grid`.
+
+    That is None for the adaptive default, a number of equally spaced points, or the points
+    themselves.
+    """
     if grid is None:
         return _adaptive(observations, weights)
     usage = f"grid must be None, a number of points from 2 to {_MAX_GIVEN:,}, or an array of points"

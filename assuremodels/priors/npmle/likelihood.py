@@ -15,13 +15,14 @@ _BLOCK_ENTRIES = 2**16  # of an atoms-by-units matrix at a time, so that it stay
 
 
 def row_blocks(stop: int, atoms: int, first: int = 0) -> Iterator[slice]:
-    """Slices of the units that keep an atoms-by-units matrix small."""
+    """Slices of the units from `first` to `stop` that keep an atoms-by-units matrix small."""
     size = max(_BLOCK_ENTRIES // atoms, 1)
     return (slice(start, min(start + size, stop)) for start in range(first, stop, size))
 
 
 @compiled_in_order
 def _exponentiate(logs: Floats, peak: Floats) -> None:
+    """Replace each row of `logs` by exp(row - peak), floored to avoid slow denormal numbers."""
     for k in range(len(logs)):  # iterating over the rows would hide that they are contiguous
         row = logs[k]
         for i in range(len(peak)):
@@ -29,14 +30,14 @@ def _exponentiate(logs: Floats, peak: Floats) -> None:
 
 
 def exp_ratios(logs: Floats, peak: Floats) -> Floats:
-    """exp(logs - peak), which may be written over `logs`."""
+    """Likelihoods over each unit's greatest, exp(logs - peak). `logs` may be overwritten."""
     logs = np.ascontiguousarray(logs)
     _exponentiate(logs.reshape(-1, len(peak)), peak)
     return logs
 
 
 class Likelihood:
-    """L, with each unit's column scaled to a maximum of 1.
+    """The likelihood matrix L, grid points by units, with each column scaled to a maximum of 1.
 
     Attributes
     ----------
@@ -45,6 +46,7 @@ class Likelihood:
     """
 
     def __init__(self, observations: Observations, grid: Floats) -> None:
+        """Find each unit's greatest likelihood on `grid`, and cache as much of L as fits."""
         self.observations, self.grid = observations, grid
         count = len(observations.y)
         # Each likelihood has one mode, so its best point is one of the two beside the estimate.
@@ -59,33 +61,35 @@ class Likelihood:
             self._cache[:, rows] = self._compute(grid, rows)
 
     def _compute(self, atoms: Floats, rows: slice) -> Floats:
+        """The scaled likelihoods of the units in `rows` at `atoms`: atoms by units."""
         return exp_ratios(self.observations.take(rows).log_likelihood(atoms), self._peak[rows])
 
     def blocks(self, points: Ints) -> Iterator[tuple[slice, Floats]]:
-        """Slices of the units, each with a new matrix of their likelihoods at `points`."""
+        """Slices of the units, each with a new matrix of their likelihoods at grid `points`."""
         cached = self._cache.shape[1]
         for rows in row_blocks(cached, len(points)):
             yield rows, self._cache[points, rows]
         yield from self._uncached(self.grid[points])
 
     def _uncached(self, atoms: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Slices of the units that are beyond the cache, with their likelihoods at `atoms`."""
         for rows in row_blocks(len(self.best), len(atoms), self._cache.shape[1]):
             yield rows, self._compute(atoms, rows)
 
     def mixture(self, mass: Floats) -> Floats:
-        """L'mass: one value for each unit."""
+        """L'mass: each unit's marginal likelihood under the prior with this `mass` on the grid."""
         points = np.flatnonzero(mass)
         return np.concatenate([mass[points] @ block for _, block in self.blocks(points)])
 
     def totals(self, factors: Floats) -> Floats:
-        """L factors: one value for each grid point."""
+        """L factors: for each grid point, the units' likelihoods summed against `factors`."""
         totals = self._cache @ factors[: self._cache.shape[1]]
         for rows, block in self._uncached(self.grid):
             totals += block @ factors[rows]
         return totals
 
     def gram(self, points: Ints, factors: Floats) -> Floats:
-        """L diag(factors^2) L' among `points`."""
+        """L diag(factors^2) L' among the grid's `points`, which gives the solver's Hessian."""
         gram = np.zeros((len(points), len(points)))
         for rows, block in self.blocks(points):
             block *= factors[rows]

@@ -1,4 +1,4 @@
-"""A discrete prior: its posterior, its thresholds, and its fit about a parametric prior's mean."""
+"""The NPMLE: a discrete prior, whose atoms may move with a parametric prior's mean."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -21,7 +21,7 @@ from assuremodels.priors.weighted import has_covariates
 
 @dataclass(frozen=True, eq=False)
 class MixturePrior(Prior):
-    """Atoms at `support` with probabilities `weights`."""
+    """Kiefer and Wolfowitz's NPMLE: atoms at `support`, with the probabilities `weights`."""
 
     support: Floats
     weights: Floats
@@ -31,7 +31,7 @@ class MixturePrior(Prior):
     centre: float
     # A diffuse prior with a minute share of the probability, which keeps the posterior of a unit
     # far from every atom near its own estimate.
-    stray: LinearPrior
+    diffuse: LinearPrior
     llf: float  # the total log-likelihood of the atoms, with all constants
     gap: float  # how far the mean log-likelihood can be below the greatest on the grid
 
@@ -49,15 +49,19 @@ class MixturePrior(Prior):
         grid: ArrayLike | None = None,
         rough: bool = False,
     ) -> Self:
-        """The NPMLE about a parametric prior, which is left out if it treats all units alike."""
+        """Maximise the likelihood over all priors on `grid`.
+
+        With covariates, a parametric prior is fitted first, without gross outliers, and each unit's
+        atoms move with its mean. A `rough` fit stops sooner, and is for refits.
+        """
         base, moves = cls._base(family, units, without_outliers(family, units, weights))
-        stray = conjugate_of(family).diffuse(family, units, weights)
+        diffuse = conjugate_of(family).diffuse(family, units, weights)
         if weights is None:
             weights = np.ones(len(units))
         else:
             units, weights = units.take(weights > 0), weights[weights > 0].astype(float)
         centre, none = float(np.average(base.mean(units), weights=weights)), np.zeros(0)
-        prior = cls(family, base.coef, none, none, base if moves else None, centre, stray, 0, 0)
+        prior = cls(family, base.coef, none, none, base if moves else None, centre, diffuse, 0, 0)
         observations = prior.observations(units)
         standardised = observations.standardised()
         points = make_grid(standardised, weights, grid)
@@ -71,36 +75,45 @@ class MixturePrior(Prior):
 
     @staticmethod
     def _base(family: Family, units: Units, weights: Floats | None) -> tuple[LinearPrior, bool]:
+        """The conjugate prior, and whether the atoms move with its mean: only with covariates."""
         return conjugate_of(family).fit(family, units, weights), has_covariates(units.x)
 
     def observations(self, units: Units) -> Observations:
-        """`units`, with the atoms carried from `centre` to each one's mean under `base`."""
+        """The units' observations, with the map from the common atoms to each one's own means.
+
+        The map takes an atom at `centre` to the unit's mean under `base`.
+        """
         plain = self.family.atoms(self.family, units.y, units.scale)
         return plain if self.base is None else plain.carried(self.centre, self.base.mean(units))
 
     def distribution(self, units: Units) -> OnAtoms:
-        return OnAtoms(self.support, self.weights, self.stray, self.observations(units), False)
+        """Each unit's prior: the atoms, moved for its covariates, with their fitted chances."""
+        return OnAtoms(self.support, self.weights, self.diffuse, self.observations(units), False)
 
     def posterior(self, units: Units) -> OnAtoms:
+        """Each unit's posterior: the atoms' chances, updated by its observation."""
         return replace(self.distribution(units), seen=True)
 
     def numbers(self, units: Units) -> dict[str, Any]:
+        """What users may read: the atoms and the fit's figures, and those of any `base` prior."""
         return (self.base.numbers(units) if self.base else {}) | super().numbers(units)
 
     def _about(self, labels: Labels) -> tuple[str, str]:
-        """What the atoms are measured from: for a description, and for an axis."""
+        """Two phrases on what the atoms are measured from: for a description, and for an axis."""
         if self.base is None:
             return "", ""
         where = f" where the regression ({linear_text(self.coef, labels.covariates)}) is"
         return f"{where} {self.centre:.4g}, and moving with it", ", adjusted for the covariates"
 
     def describe(self, labels: Labels) -> str:
+        """A sentence for the summary: the atoms' number and range, and the optimality gap."""
         atoms = f"{len(self.support)} atoms from {self.support[0]:.4g} to {self.support[-1]:.4g}"
         atoms = f"one atom at {self.support[0]:.4g}" if len(self.support) == 1 else atoms
         atoms += self._about(labels)[0]
         return f"Nonparametric maximum likelihood prior with {atoms} (gap {self.gap:.2g})."
 
     def picture(self, units: Units, labels: Labels) -> Picture:
+        """What to plot: the atoms as stems, on a histogram of the estimates on their scale."""
         edges, shares = histogram(self.observations(units).atoms(self.family.estimate(units)))
         inside = np.abs(self.support - np.clip(self.support, *edges[[0, -1]])) <= np.ptp(edges[:2])
         shown = inside | np.isclose(shares.sum(), 1, 0, 1e-12)
@@ -120,12 +133,15 @@ class CloseMixturePrior(MixturePrior):
 
     @staticmethod
     def _base(family: Family, units: Units, weights: Floats | None) -> tuple[LinearPrior, bool]:
+        """The CLOSE-GAUSS prior, with whose mean and variance the atoms always move."""
         return ClosePrior.fit(family, units, weights), True
 
     def observations(self, units: Units) -> Observations:
+        """The units' observations, where an atom a means `base`'s mean plus a times its sd."""
         moves = self.base.mean(units), np.sqrt(self.base.variance(units))
         return self.family.atoms(self.family, units.y, units.scale, *moves)
 
     def _about(self, labels: Labels) -> tuple[str, str]:
+        """Two phrases saying that the atoms are standardised: for a description and an axis."""
         smooth = f"about a mean and a variance that are smooth in {labels.scale}"
         return f" standard deviations, {smooth}", ", standardised"

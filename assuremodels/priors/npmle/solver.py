@@ -60,9 +60,11 @@ def _bounded_step(curvature: Floats, slope: Floats, room: Floats) -> Floats | No
 
 
 def _newton_target(hessian: Floats, gradient: Floats, mass: Floats, rough: bool) -> Floats:
-    """The non-negative masses that minimise the quadratic model about `mass`.
+    """The non-negative masses that minimise the objective's quadratic model about `mass`.
 
-    A `rough` answer is by least squares, which takes a fiftieth of the time but loses digits.
+    The quadratic programme is scaled to a unit diagonal. A `rough` answer is by non-negative least
+    squares, which takes a fiftieth of the time but loses digits. If every solver fails, `mass` is
+    returned.
     """
     root = np.sqrt(np.maximum(np.diag(hessian), 1))
     curvature = hessian / np.outer(root, root) + _RIDGE * np.eye(len(mass))
@@ -83,13 +85,20 @@ def _newton_target(hessian: Floats, gradient: Floats, mass: Floats, rough: bool)
 
 
 def _peaks(ratios: Floats) -> Ints:
-    """The local maxima of D that exceed 1."""
+    """The grid points at which to try new atoms: local maxima of `ratios` that exceed 1.
+
+    `ratios` is D = L (w / f). Where it exceeds 1, more mass would raise the likelihood.
+    """
     padded = np.concatenate([[0], ratios, [0]])
     return np.flatnonzero((ratios > 1) & (ratios >= padded[:-2]) & (ratios > padded[2:]))
 
 
 def _step_length(relative: Floats, shares: Floats, added: float) -> float:
-    """How far to go along a step that adds `relative` to each density and `added` to the mass."""
+    """How far to go along a step, by Armijo's backtracking, or 0 if no length gains enough.
+
+    The whole step changes each unit's density by the proportion `relative`, and the total mass by
+    `added`. `shares` are the units' weights.
+    """
     slope = added - shares @ relative
     length = (1 - _LEAST_KEPT) / max(-relative.min(), 1 - _LEAST_KEPT)
     for _ in range(_MAX_HALVINGS if slope < 0 else 0):
@@ -102,7 +111,11 @@ def _step_length(relative: Floats, shares: Floats, added: float) -> float:
 def _descend(
     likelihood: Likelihood, shares: Floats, mass: Floats, target: float
 ) -> tuple[Floats, float]:
-    """The masses after Newton steps from `mass` towards a gap of `target`, and their gap."""
+    """The masses after Newton steps from `mass` towards a gap of `target`, and their gap.
+
+    The gap bounds how far the mean log-likelihood is below its maximum. Each step is taken on the
+    current atoms and the grid points that would most raise the likelihood.
+    """
     # At the optimum no density is below its unit's share, so any that is gets an atom of its own.
     density = likelihood.mixture(mass)
     if (starved := density < _LEAST_KEPT * shares).any():
@@ -131,7 +144,7 @@ def _descend(
 
 
 def _spread_start(likelihood: Likelihood, shares: Floats) -> Floats:
-    """The sample's own distribution, gathered on atoms about one standard error apart."""
+    """Starting masses: the estimates' own distribution, on atoms about a standard error apart."""
     grid, noise = likelihood.grid, likelihood.observations.located()[1]
     mass = sums(likelihood.best, shares, len(grid))
     finest = np.full(len(grid), np.inf)
@@ -145,7 +158,10 @@ def _spread_start(likelihood: Likelihood, shares: Floats) -> Floats:
 
 
 def _binned(observations: Observations, shares: Floats) -> tuple[Observations, Floats]:
-    """Averages of units with nearly the same likelihood. Unlike a subsample, it keeps outliers."""
+    """Averages of units that have nearly the same likelihood, and each average's share.
+
+    They make a first solution quick. Unlike a subsample, they keep the outliers.
+    """
     _, _, offset, level = lattice(*observations.located(), shares)
     level = np.rint(level * _BINS_PER_DOUBLING)
     coordinates = [level, offset / 2 ** (level / _BINS_PER_DOUBLING) * _BINS_PER_NOISE]
@@ -155,6 +171,7 @@ def _binned(observations: Observations, shares: Floats) -> tuple[Observations, F
     totals = sums(codes, shares)
 
     def average(values: Floats) -> Floats:
+        """The mean of `values` in each bin, weighted by the units' shares."""
         return sums(codes, shares * values) / totals
 
     stretch = None if observations.stretch is None else average(observations.stretch)
@@ -163,6 +180,10 @@ def _binned(observations: Observations, shares: Floats) -> tuple[Observations, F
 
 
 def _roughly(observations: Observations, shares: Floats, grid: Floats) -> tuple[Floats, float]:
+    """Masses on `grid` that nearly maximise the likelihood, and their gap.
+
+    Many units are binned first, if that at least halves their number.
+    """
     if len(shares) >= _BIN_FROM:
         bins, totals = _binned(observations, shares)
         if 2 * len(totals) <= len(shares):
