@@ -35,6 +35,7 @@ evidence: $(VENV)/.installed
 	$(call table,regret)
 	$(call table,auto,--tables regret)
 	$(BIN)/python benchmarks/auto.py --tables check figure12 real top coverage speed
+	$(call table,auto_constants)
 	$(BIN)/python benchmarks/posterior.py
 	$(call table,awkward,--runs 16)
 	$(BIN)/python benchmarks/rates.py

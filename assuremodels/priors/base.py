@@ -68,11 +68,20 @@ def crossings(
 class Distribution(Protocol):
     """A distribution of each unit's true mean, with the methods of SciPy's frozen ones."""
 
-    def mean(self) -> Floats: ...
-    def std(self) -> Floats: ...
-    def cdf(self, points: Floats) -> Floats: ...
-    def ppf(self, shares: Floats) -> Floats: ...
-    def rvs(self, *, random_state: np.random.Generator) -> Floats: ...
+    def mean(self) -> Floats:
+        """The expectation of each unit's true mean."""
+
+    def std(self) -> Floats:
+        """The standard deviation of each unit's true mean."""
+
+    def cdf(self, points: Floats) -> Floats:
+        """The chance that each unit's true mean is at most its entry in `points`."""
+
+    def ppf(self, shares: Floats) -> Floats:
+        """The quantile of each unit's true mean at its entry in `shares`."""
+
+    def rvs(self, *, random_state: np.random.Generator) -> Floats:
+        """One random true mean for each unit."""
 
 
 @dataclass(frozen=True, eq=False)

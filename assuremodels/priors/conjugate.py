@@ -304,7 +304,7 @@ class CountComponents(MixtureComponents):
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
-        """Those of mean m = exp(location) and strength V(m) / (m^2 variance).
+        """Components of mean m = exp(location) and strength V(m) / (m^2 variance).
 
         By the delta method, the log of a draw then has about this `variance`.
         """
@@ -314,7 +314,7 @@ class CountComponents(MixtureComponents):
 
     @classmethod
     def matching(cls, mean: Floats, variance: Floats) -> Self:
-        """Those with this mean and variance, whose strength is V(mean) / variance + v2."""
+        """Components with this mean and variance, whose strength is V(mean) / variance + v2."""
         v1, v2 = cls.variance_function
         strength = mean * (v1 + v2 * mean) / variance + v2
         return cls(mean * strength, strength)

@@ -158,3 +158,22 @@ def test_a_covariate_that_only_resembles_the_causes_takes_no_credit(seed):
     units.x[:, 1] = np.log(units.scale) + 0.2 * units.x[:, 1] + 0.3 * units.x[:, 2]
     text = AutoPrior.fit(GAUSSIAN, units, None).describe(labels_for("1ab", "se"))
     assert "that matter: b (+). No clear effect: a." in text
+
+
+@pytest.mark.parametrize("n", [5, 50])
+def test_estimates_that_agree_exactly_do_not_get_wide_posteriors(n):
+    """Their scores vanish, which would leave the prior's mean all but unknown."""
+    units = Units.of(np.full(n, 3.0), np.ones(n))
+    assert AutoPrior.fit(GAUSSIAN, units, None).widened_posterior(units).std().max() < 3 / n**0.5
+
+
+def test_one_estimate_is_not_put_at_the_cost():
+    units = Units.of(np.array([2.0]), np.ones(1))
+    assert AutoPrior.fit(GAUSSIAN, units, None).posterior(units).pays(False) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_huge_cost_leaves_the_prior_as_a_large_one_does(seed):
+    units, _ = drawn(50, lambda s, x: 0.0, seed=seed)
+    priors = (AutoPrior.fit(GAUSSIAN, units.at_cost(units.cost * k), None) for k in (1e6, 1e60))
+    assert_allclose(*(prior.posterior_mean(units) for prior in priors))

@@ -3,9 +3,17 @@
 The model is mu = centre + spread x Z, where the centre and the log of the spread are sums of
 effects and Z, the shape, is a small mixture. A unit's "log noise" is the log of its standard error
 less the average of that log. The values were set on `random_world` of benchmarks/worlds.py.
+
+benchmarks/auto_constants.py varies each of them, and docs/tables/auto_constants.md has the results.
+The notes marked "Measured" sum those up. Regret there is the mean squared distance from the Bayes
+rule's posterior means, averaged over the worlds in which the number can matter.
 """
 
 # Effects in the centre and in the log of the spread.
+# Measured: halving or doubling one of these raises regret by at most 5%, or by 7% for a quarter of
+# the most knots. Regret rises by 92% without interactions, 18% without effects in the spread, 17%
+# without winsorising and 10% without steps. Leaving out the slight spline or the random walk costs
+# nothing, but no world there has a curve like a random walk.
 
 # The typical standard deviation of an effect: for the centre, as a share of the true means'.
 CENTRE_EFFECT, SPREAD_EFFECT = 0.8, 0.5
@@ -30,9 +38,14 @@ RIDGE_STEPS = 30
 # Extrapolation. Where an effect is z of its own standard deviations from its mean, the prior odds
 # that it fails to hold are min((z / FAR)^4, MOST_FAILURE_ODDS). If it fails, the share of it that
 # is left is N(0, SHARE_LEFT^2). This keeps a few very noisy units from topping a list on a trend.
+# Measured: without it, such units' regret triples where the trend fails, and their coverage falls
+# by up to 28 points.
 FAR, MOST_FAILURE_ODDS, SHARE_LEFT = 10.0, 3.0, 0.4
 
 # The shape. Pairs are the mean and the standard deviation of a normal prior.
+# Measured: doubling the mean of `COUNT_SIZE` raises regret by 58% and that of `LOG_SIZE` by 15%.
+# Halving or doubling any other raises it by at most 8%. Without the power of the noise, or the
+# pull on the size, coverage falls by up to 19 and 7 points.
 
 POWER = (0.6, 0.6)  # of the noise that the spread follows: 0 is independence, and 1 proportion
 POWER_LOG_ODDS = 1.0  # for a spread that follows the noise, against one that does not
@@ -63,6 +76,9 @@ TEMPERING = 0.7
 LEAST_CHANCE_IN_FIT, LEAST_CHANCE = 0.02, 0.005
 
 # An atom at the cost, for means that are exactly zero effects. The other means are the "slab".
+# Measured: without `ATOM_RESOLUTION`, coverage falls by up to 54 points. Doubling `SLAB_POWER`
+# raises regret by 12%, and doubling `FEWEST_FOR_ATOM` by up to 61%, in samples of 15. Halving or
+# doubling any other raises it by at most 4%.
 
 ATOM_CHANCE, ATOM_ODDS = 0.85, 1.5  # its usual chance, and its odds against the normal shape alone
 # The prior standard deviation of the slab's log size. Under `LOG_SIZE`, a slab that holds no unit
@@ -75,13 +91,20 @@ SWAP_ODDS, SWAP_SHARE, SWAP_WIDENING = 30.0, 0.9, 4.0
 # The nearly flat priors of the offset and the size give a slab of little chance too much marginal
 # likelihood. Multiplying by this power of the slab's chance takes that back.
 SLAB_POWER = 1 + LOG_SIZE[0] / LOG_SIZE[1] ** 2 / 2
-FEWEST_FOR_ATOM = 10  # units: fewer cannot show that most means are equal
-FURTHEST_ATOM = 100.0  # in the outlier component's standard deviations: no mean is at such a cost
+# Fewer units cannot show that most means are equal. One or two would be put at the cost on the
+# strength of the atom's prior odds alone, even if their estimates are far from it. This guard
+# costs some regret where true means do lie near the cost.
+FEWEST_FOR_ATOM = 10
+# In the outlier component's standard deviations. No mean is at a cost so far from every estimate,
+# and fitting an atom at a huge one would overflow.
+FURTHEST_ATOM = 100.0
 # Means this near to an atom, in standard deviations of the rest of the posterior, cannot be told
 # from it. An interval that holds the atom is widened to hold those too.
 ATOM_RESOLUTION = 0.4
 
 # Outliers, which a very wide component takes, so that they do not move the rest of the prior.
+# Measured: without it, regret is up to 21 times as large. Halving or doubling one of these raises
+# regret by at most about 1%.
 
 OUTLIER_CHANCE = 1e-4  # of that component, while the prior is fitted
 UNSEEN_OUTLIERS = 1e-3  # added to the number found, so that a new unit may still be one
@@ -89,6 +112,7 @@ OUTLIER_WIDTH = 20.0  # its standard deviation, in those of the estimates
 OUTLIER_LOG_VARIANCE = 8.0  # its variance for counts, in logs or log-odds
 
 # Error in the fitted prior.
+# Measured: these move the average coverage by under one point.
 
 PRIOR_DRAWS = 24  # mixtures drawn from the posterior of the shape, which stand for that error
 # The variance of the mixture's mean is at most this many times that of a precision-weighted mean.
@@ -96,14 +120,18 @@ PRIOR_DRAWS = 24  # mixtures drawn from the posterior of the shape, which stand 
 MOST_MEAN_VARIANCE = 4.0
 
 # Estimates from rows are moved by level + slope x their excess variance, in standard errors.
+# Measured: without the move, the squared error of the posterior means is 2% greater.
 
 MOVE_SDS = (0.2, 0.3)  # of normal priors for the level and the slope, about no move
 MOVE_STEPS = 3  # of the Gauss-Newton method that fits them
 
 # The effort of a fit.
+# Measured: twice the effort lowers regret by no amount that shows. Half the subsample costs 8%.
 
 MOST_ROUNDS = 6  # of fitting the trends and the shapes in turn, at each stage
 SHAPE_STEPS = 2  # in the shapes, for each step in the trends
 LEAST_GAIN = 0.1  # in a shape's log posterior, below which another step is not worth its time
 SUBSAMPLE = 30  # times the root of their number: the units on which shapes are compared
-WIDEST_START = 2.0  # for counts, the most variance in logs or log-odds from which a fit starts
+# For counts, the most variance in logs or log-odds from which a fit starts. With rare events, the
+# moment estimate can be far too large.
+WIDEST_START = 2.0

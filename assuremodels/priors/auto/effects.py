@@ -157,6 +157,7 @@ class AveragedEffect(Effect):
     """An effect X b that is linear in its coefficients, whose prior is an average over `forms`."""
 
     def __init__(self, forms: Forms, typical: float) -> None:
+        """Start at zero, with one coefficient for each row of the `forms`."""
         super().__init__(len(forms.single), typical)
         self.forms = forms
 
@@ -194,9 +195,8 @@ class AveragedEffect(Effect):
             squares = np.sum(self._directions * (between @ self._directions), axis=0)
             self._discount = 1 / clustering.inflation(squares, precision)
         precision = precision * self._discount
-        self._conditional = self.priors / (
-            1 + self.priors * precision
-        )  # posterior variances: sizes by directions
+        # Posterior variances: sizes by directions.
+        self._conditional = self.priors / (1 + self.priors * precision)
         self._log_determinants = np.log1p(self.priors * precision)
 
     def update(self, scores: Floats, chance: float) -> None:
@@ -249,6 +249,7 @@ class Spline(AveragedEffect):
     """
 
     def __init__(self, binned: Binned, forms: Forms, typical: float, by: Binned | None = None):
+        """Start a function of `binned` at zero, with the given `forms` and `typical` size."""
         super().__init__(forms, typical)
         self.binned, self.by = binned, by
         self._factor = 1.0 if by is None else by.at(by.line)
@@ -320,6 +321,7 @@ class Levels(Effect):
     """
 
     def __init__(self, binned: Binned, typical: float, by: Binned | None = None) -> None:
+        """Start the levels of the category `binned` at zero, with the given `typical` size."""
         super().__init__(binned.size, typical)
         self.binned, self.by = binned, by
         self._factor = 1.0 if by is None else by.at(by.line)
@@ -349,9 +351,8 @@ class Levels(Effect):
         )
         gradient -= precision * gradient.sum() / precision.sum()
         damped = 1 / (1 + self.priors * precision)  # sizes by levels
-        common = (
-            damped @ precision
-        )  # the information about the levels' mean, which has a flat prior
+        # The information about the levels' mean, which has a flat prior.
+        common = damped @ precision
         mean = damped @ gradient / common
         evidence = np.sum(self.priors * damped * gradient**2 + np.log(damped), axis=1)
         evidence += common * mean**2 - np.log(common / precision.sum())

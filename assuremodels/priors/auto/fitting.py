@@ -93,9 +93,8 @@ class Fitting:
         )
         self.log_noise, log_noise = None, 0 * ones
         if variables and (scale := variables[0]).is_scale:
-            logs = scale.winsorised * (
-                -0.5 if kind.link and source == "scale" else 1
-            )  # of the noise
+            # A count's noise falls as the root of its exposure.
+            logs = scale.winsorised * (-0.5 if kind.link and source == "scale" else 1)
             self.log_noise = Curve(scale.variable, logs - scale.mass @ logs, 0 * logs, 1.0)
             log_noise = scale.at(self.log_noise.values)
         self.units, self.weights = units, weights
@@ -107,9 +106,8 @@ class Fitting:
             for follows_noise in (False, True)[: 1 + bool(self.log_noise)]
         ]
         self._with_normal_shapes()
-        if (
-            step := int(len(units) ** 0.5 / constants.SUBSAMPLE)
-        ) > 1:  # evenly spread over the estimates
+        if (step := int(len(units) ** 0.5 / constants.SUBSAMPLE)) > 1:
+            # The subsample is spread evenly over the estimates.
             self._seek_shapes(np.sort(np.argsort(own)[step // 2 :: step]))
             self._settle()
         else:
