@@ -29,6 +29,12 @@ def _formula_data(
     missing: str,
     check_noise: bool,
 ) -> ModelData:
+    """The data that `formula` describes, for `assure`, `empirical_bayes` and `best_of`.
+
+    Those must call it directly, since the formula may use their caller's variables. `rule` is the
+    user's own class, if any. `misplaced` holds their unknown keyword arguments, which are refused
+    with advice.
+    """
     for name in misplaced:
         raise TypeError(
             f"{name}= is not an argument here. Options such as cost= and weights= go in the "

@@ -27,7 +27,11 @@ from assuremodels.rules import Rule
 
 
 def array_data(rule: Any, family: Family, y: Any, se: Any, x: Any, /, **given: Any) -> ModelData:
-    """The data of a model that is given as arrays."""
+    """The data of a model given as arrays: estimates `y`, scales `se`, covariates `x` and options.
+
+    `rule` is a rule term's name or an `am.Rule`. It must be called directly by the public function,
+    since it reads the variables of that function's caller.
+    """
     if not isinstance(rule, Rule) and str(rule) not in (known := list(rule_terms())):
         raise FormulaError(f"rule={rule!r} is unknown. Use one of {known}, or an am.Rule.")
     name = rule.name if isinstance(rule, Rule) else rule
@@ -41,13 +45,22 @@ def _read_only(values: Floats) -> Floats:
 
 
 class Model:
-    """What the models share. One is `parametric` if its results are members of its class."""
+    """What `Assure` and `EmpiricalBayes` share: their data, saving, and statsmodels' attributes.
+
+    The arrays hold the rows used, and are read-only.
+    """
 
     from_formula: ClassVar[Any]  # as statsmodels names `assure` and `empirical_bayes`
 
     def _set(
         self, data: ModelData, problem: Problem, prior: Any = None, parametric: bool = True
     ) -> Self:
+        """Give a new model its checked `data` and `problem`, and return it.
+
+        `prior` is the class of prior, for empirical Bayes. `parametric` says that its results are
+        members of its class of rules, and so have named parameters, which those of auto() never
+        are.
+        """
         self._data, self._problem, self._prior = data, problem, prior
         parametric = parametric and not problem.own_method
         self._saved = storage.Saved(data, problem, prior, parametric)
@@ -56,9 +69,11 @@ class Model:
 
     @classmethod
     def _of(cls, *parts: Any) -> Self:
+        """A model made from the arguments of `_set`, without reading or checking any data."""
         return cls.__new__(cls)._set(*parts)
 
     def _results(self, method: MethodSpec, seed: Any, n_boot: Any, n_jobs: Any) -> Results:
+        """The results of choosing a rule by `method`, with the user's options for resampling."""
         resampling = arguments.resampling(seed, n_boot, n_jobs)
         return Results(self, Analysis(self._problem, method, *resampling))
 
@@ -72,6 +87,7 @@ class Model:
     __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the model in the saved format, which later versions can read."""
         return storage.reduced(self._saved)
 
     @property
@@ -330,6 +346,11 @@ class EmpiricalBayes(Model):
         self._with_prior(data, chosen, prior)
 
     def _with_prior(self, data: ModelData, family: Family, prior: Any) -> Self:
+        """Set up this model on `data` with the prior that the rule term and ``prior=`` name.
+
+        If `prior` is None, it is the one named after the rule term, or else the family's conjugate
+        prior.
+        """
         known = {(k.rule_term, k.shape or k.name): k for k in priors_for(family).values()}
         default = data.rule_term if (data.rule_term,) * 2 in known else family.conjugate
         asked = data.rule_term, default if prior is None else prior
@@ -374,6 +395,7 @@ class EmpiricalBayes(Model):
 
 
 def _assemble(saved: storage.Saved) -> Model | Results:
+    """The public object for what a file held: its results if it was fitted, or else its model."""
     model = (EmpiricalBayes if saved.prior else Assure)._of(*saved[:-1])
     return Results(model, saved.analysis) if saved.analysis else model
 

@@ -1,4 +1,4 @@
-"""The array interface: name each array, then read them as a formula's columns are read."""
+"""The array interface: give each array a name, and then read them as a formula's columns are read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -59,10 +59,11 @@ def from_arrays(
     check_noise: bool = True,
     **given: Any,
 ) -> ModelData:
-    """The data in these arrays. `exog` is used as given; None means an intercept.
+    """A model's data from arrays: estimates `endog`, their scales `se` and covariates `exog`.
 
-    `given` are some of the `options`. `candidates` is a matrix with one column for each, or a list
-    of numbers and arrays.
+    `exog` is used as given, and None means an intercept alone. `options` says what each known
+    option holds, and `given` has the values of some of them. `candidates` are the thresholds for
+    the rule "among": a matrix with a column for each, or a list of numbers and arrays.
     """
     if unknown := [name for name in given if name not in options]:
         known = ", ".join([*options, "candidates", "convex", "missing", "check_noise"])
@@ -75,6 +76,11 @@ def from_arrays(
     data: dict[str, Any] = {}
 
     def add(values: Any, default: str) -> Expression:
+        """Put `values` in `data` under an unused name, and return the expression that reads them.
+
+        The name is that of the Series if it has one, or else `default`. One number becomes a
+        constant.
+        """
         if isinstance(values, str):
             raise DataError(f"'{default}' is the text {values!r}. Pass values, or use a formula.")
         if is_single(values):
@@ -107,12 +113,16 @@ def from_arrays(
 
 
 def _name(values: Any) -> str | None:
+    """The name of a Series, or None if `values` has no name that is text."""
     name = None if isinstance(values, pd.DataFrame) else getattr(values, "name", None)
     return name if isinstance(name, str) and name else None
 
 
 def _split(matrix: Any, name: str) -> list[Any]:
-    """The columns of a matrix or a data frame. A vector is one column."""
+    """The columns of a matrix or a data frame, which messages call `name`.
+
+    A vector is one column.
+    """
     if isinstance(matrix, list | tuple):
         matrix = np.array(matrix, dtype=object)
     shape: tuple[int, ...] = getattr(matrix, "shape", ())
@@ -129,6 +139,11 @@ def _split(matrix: Any, name: str) -> list[Any]:
 
 
 def _covariates(exog: Any) -> dict[str, Any]:
+    """The columns of `exog` by name.
+
+    As in statsmodels, unnamed columns are x1, x2 and so on. The first unnamed one that is constant,
+    and not zero, is "Intercept".
+    """
     columns: dict[str, Any] = {}
     for values in _split(exog, "exog"):
         if (name := _name(values)) is None:

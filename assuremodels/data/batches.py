@@ -1,4 +1,9 @@
-"""Tests that a row's value does not depend on the rows beside it, nor on its label."""
+"""Tests that an expression's value on a row depends on no other row, nor on the row's label.
+
+`predict` evaluates a formula on new rows, in whatever batch the user gives. That is sound only for
+such row-wise expressions, and not for ranks or lags. A formula may run any code, so these tests
+evaluate it on several batches and compare the results.
+"""
 
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -19,7 +24,7 @@ _OF_RANGE, _OF_VALUE = 1e-8, 1e-10  # differences that are put down to rounding
 
 
 def same(first: Any, second: Any) -> bool:
-    """Whether two values of an expression agree, up to rounding."""
+    """Whether two results of an expression have the same shape, gaps and values, up to rounding."""
     first, second = _array(first), _array(second)
     if first.shape != second.shape:
         return False
@@ -33,6 +38,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def _array(value: Any) -> np.ndarray:
+    """An expression's result as an array of floats if it holds numbers, and of objects otherwise."""
     array = np.asarray(value.data if isinstance(value, Categories) else value)
     if array.dtype == object and array.ndim == 1:
         array = np.asarray(tidy(pd.Series(array)))
@@ -40,6 +46,7 @@ def _array(value: Any) -> np.ndarray:
 
 
 def _read(source: Source, table: Table) -> np.ndarray:
+    """Evaluate `source` on `table` as an array with one entry for each row, repeating a constant."""
     value = source(table)
     rows = len(table.index)
     single = is_single(value) and not isinstance(value, Categories)
@@ -50,7 +57,11 @@ def _read(source: Source, table: Table) -> np.ndarray:
 
 
 def telling_rows(columns: Iterable[Any], rows: int, count: int) -> Ints:
-    """Evenly spaced rows, and each column's first gap and extremes, where clipping shows."""
+    """The positions of a few of the `rows` on which to test an expression.
+
+    They are `count` evenly spaced rows, and each column's first missing value and extremes.
+    Clipping at a quantile, for example, changes only the extremes.
+    """
     chosen = list(np.linspace(0, rows - 1, min(count, rows), dtype=np.intp))
     for column in columns:
         absent = np.asarray(pd.isna(column))
@@ -61,12 +72,20 @@ def telling_rows(columns: Iterable[Any], rows: int, count: int) -> Ints:
 
 
 def _relabelled(table: Table, rows: Ints, names: Collection[str]) -> Table:
-    """Some rows and columns, under labels that the fit is unlikely to have seen."""
+    """The columns `names` of `table` on some `rows`, with negative numbers as the rows' labels.
+
+    The fit is unlikely to have seen such labels, so an expression that reads the index is found
+    out.
+    """
     return Table(pd.RangeIndex(-len(rows), 0), {name: table.columns[name][rows] for name in names})
 
 
 def is_rowwise(source: Source, names: Collection[str], table: Table) -> bool:
-    """Whether the rows of `table` keep their values in other orders, in halves and alone."""
+    """Whether the expression `source` gives each row of `table` the same value in any batch.
+
+    The batches tried are the reversed table, two halves and a few single rows. `names` are the
+    columns that it reads. An expression that fails on a batch is not row-wise.
+    """
     order, inputs = np.arange(len(table.index)), [table.columns[name] for name in names]
     with suppress(DataError, FormulaError):
         values = _read(source, table)
@@ -80,7 +99,11 @@ def is_rowwise(source: Source, names: Collection[str], table: Table) -> bool:
 
 
 def mixes_well(source: Source, names: Collection[str], fitted: Table, new: Table) -> bool:
-    """Whether fitted and new rows keep their values when they are read together."""
+    """Whether `source` gives the `fitted` and the `new` rows the same values together as apart.
+
+    `names` are the columns that it reads. This finds a dependence on other rows that only the new
+    rows reveal.
+    """
     with suppress(DataError, FormulaError):
         apart = [_read(source, fitted), _read(source, new)[::-1]]
         columns = {name: _joined(fitted.columns[name], new.columns[name][::-1]) for name in names}
@@ -91,6 +114,7 @@ def mixes_well(source: Source, names: Collection[str], fitted: Table, new: Table
 
 
 def _joined(fitted: Any, new: Any) -> Any:
+    """A tidy column of the `fitted` values followed by the `new` ones, in a type that holds both."""
     if isinstance(new, pd.Categorical):
         fitted = conformed(fitted, new)
     elif fitted.dtype != new.dtype:
@@ -101,7 +125,11 @@ def _joined(fitted: Any, new: Any) -> Any:
 
 
 def conformed(column: Any, model: Any) -> Any:
-    """`column` with the categories of `model`, and so their order, if they cover its values."""
+    """A new `column`, held as the fitted column `model` is, so that expressions treat both alike.
+
+    It takes the categories of `model`, and so their order, if they cover its values. It loses its
+    own categories if `model` has none.
+    """
     if isinstance(model, pd.Categorical):
         with suppress(TypeError):  # values that cannot be labels
             codes = model.categories.get_indexer(np.asarray(column, dtype=object))

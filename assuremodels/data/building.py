@@ -1,4 +1,4 @@
-"""Read a model's data, from a formula or from a recipe that arrays gave."""
+"""Build a model's data from a formula and a data frame, or from a recipe that arrays gave."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +32,12 @@ def build(
     missing: str = "drop",
     check_noise: bool = True,
 ) -> ModelData:
-    """Formulas and arrays both end here. `options` says what each option holds."""
+    """Evaluate `recipe` on the complete rows of `frame`. Formulas and arrays both end here.
+
+    `options` says what each option holds, and `scope` has the caller's variables. A limit whose
+    value is one number becomes an entry of `ModelData.settings`, and any other stays a column. With
+    ``missing="raise"`` an incomplete row is an error. The remaining arguments are only recorded.
+    """
     if missing not in ("drop", "raise"):
         raise DataError(f'missing={missing!r} is unknown. Use "drop" or "raise".')
     if not isinstance(check_noise, bool | np.bool_):
@@ -90,6 +95,7 @@ def build(
 
 
 def _without(recipe: Recipe, names: Collection[str]) -> Recipe:
+    """A copy of `recipe` without the roles in `names`."""
     return replace(recipe, roles={k: e for k, e in recipe.roles.items() if k not in names})
 
 
@@ -102,7 +108,12 @@ def from_formula(
     sources: Mapping[str, Any],
     **reading: Any,
 ) -> ModelData:
-    """The data that `formula` describes, given the rule terms and options that it may use."""
+    """Parse `formula` and evaluate it on `data`, looking up other names in the caller's `scope`.
+
+    The formula may use the given `rule_terms`, `options` and `sources` of other evidence, which are
+    classes by name. `reading` holds ``missing`` and ``check_noise``, for `build`. If `data` is an
+    `Estimates`, the units also get what was measured of their noise from its rows.
+    """
     frame = as_frame(data)
     known = names_in(frame)
 

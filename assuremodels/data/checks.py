@@ -1,4 +1,8 @@
-"""What units must satisfy, whether they came from a formula or from arrays."""
+"""What a model's columns must satisfy, whether they came from a formula or from arrays.
+
+Values must be finite and must not be codes for missing, and the covariates must determine their
+coefficients. The statistical tests of the estimates against their noise are in `families.checks`.
+"""
 
 from collections.abc import Collection, Iterable
 from numbers import Integral
@@ -42,7 +46,11 @@ _MANY = 20  # other values, all of one sign, to show that the column has no othe
 
 
 class Fault(NamedTuple):
-    """The rows, if any, where a column of `Units` has a problem."""
+    """One way in which rows can be invalid, and the `rows` that are, which may be none.
+
+    `role` says which column is at fault, as a key of `by_role`. The message reads "'column'
+    `problem`: the first such rows. `remedy`".
+    """
 
     role: str
     rows: Bools
@@ -51,7 +59,11 @@ class Fault(NamedTuple):
 
 
 def check_recipe(recipe: Recipe, rule_term: str) -> None:
-    """Refuse what no data could satisfy."""
+    """Refuse a formula that no data could make valid.
+
+    among() alone takes candidate thresholds, and takes no covariates. Nothing but the scale may be
+    built from the estimate.
+    """
     if rule_term == "among" and (recipe.evidence or any(f.columns for f in recipe.factors)):
         raise FormulaError("among() takes no covariates. Use them inside its thresholds.")
     if (rule_term == "among") != bool(recipe.candidates):
@@ -63,7 +75,10 @@ def check_recipe(recipe: Recipe, rule_term: str) -> None:
 
 
 def read_setting(name: str, value: Any) -> float:
-    """An option's one number, which stays an integer if it was written as one."""
+    """The one number given for the option `name`, such as ``top=``.
+
+    An integer stays an integer, so that the count 1 can be told from the share 1.0.
+    """
     name = name.removesuffix(IN_TOTAL)
     if isinstance(value, bool | np.bool_):
         raise FormulaError(f"{name}= must be one number.")
@@ -72,7 +87,11 @@ def read_setting(name: str, value: Any) -> float:
 
 
 def by_role(units: Units, labels: Labels) -> dict[str, tuple[str, Floats]]:
-    """The name and values of each one-dimensional column of numbers."""
+    """The user's name and the values of each single column of numbers, by its role in the model.
+
+    The roles are "y", "scale", "cost", "weights" and the other options' names. Covariates,
+    candidate thresholds and labels are not among them.
+    """
     return {
         "y": (labels.estimate, units.y),
         "scale": (labels.scale, units.stated),
@@ -84,7 +103,10 @@ def by_role(units: Units, labels: Labels) -> dict[str, tuple[str, Floats]]:
 def named_columns(
     units: Units, labels: Labels, skip: Collection[str] = ()
 ) -> list[tuple[str, Floats]]:
-    """The name and values of every column of numbers, but for the roles in `skip`."""
+    """The name and values of every column of numbers, covariates and candidate thresholds included.
+
+    Columns whose role, as in `by_role`, is in `skip` are left out.
+    """
     return [
         *(column for role, column in by_role(units, labels).items() if role not in skip),
         *zip(labels.covariates, units.x.T, strict=True),
@@ -93,7 +115,11 @@ def named_columns(
 
 
 def check_rows(units: Units, labels: Labels, index: pd.Index, faults: Iterable[Fault]) -> None:
-    """Refuse values that no unit may have, in the fit or in a prediction, and then `faults`."""
+    """Raise a `DataError` for the first kind of invalid value among fitted or new `units`.
+
+    In order, those are infinite values, the `faults` that a family or a limit has found, an
+    impossible ``shared=`` and negative weights. `index` labels the rows in the message.
+    """
     columns = by_role(units, labels)
     named = [(name, values, np.isinf(values)) for name, values in columns.values()]
     if not np.isfinite(units.x).all():
@@ -111,14 +137,17 @@ def check_rows(units: Units, labels: Labels, index: pd.Index, faults: Iterable[F
 
 
 def varies_in_group(values: Floats, group: Ints) -> Bools:
-    """The rows whose value differs, by more than rounding, from that of their group's first."""
+    """The rows whose value differs, by more than rounding, from that of their group's first row."""
     firsts = np.empty(group.max() + 1)
     firsts[group[::-1]] = values[::-1]
     return np.abs(values - firsts[group]) > _SAME * np.abs(values)
 
 
 def _control_faults(units: Units) -> list[Fault]:
-    """What rows can get wrong in the standard error of the noise that their group shares."""
+    """The faults of ``shared=``, the standard error of the noise that a group has in common.
+
+    It must be one number for each group, at least zero, and below each unit's whole standard error.
+    """
     shared, group = units.noise.control, units.noise.group
     if shared is None or group is None:
         return []
@@ -134,7 +163,7 @@ def _control_faults(units: Units) -> list[Fault]:
 
 
 def check_enough(rows: int, count: int) -> None:
-    """Refuse too few rows for this many coefficients."""
+    """Refuse a fit of `count` coefficients unless it has more `rows` than that."""
     if rows <= count:
         raise DataError(
             f"{rows:,} rows cannot determine {count:,} coefficients: a fit needs more rows than "
@@ -143,7 +172,12 @@ def check_enough(rows: int, count: int) -> None:
 
 
 def check_determined(units: Units, labels: Labels, convex: bool, shrunk: bool) -> None:
-    """Refuse units that cannot determine the coefficients. `shrunk` ones may be collinear."""
+    """Refuse units that cannot determine a rule's coefficients.
+
+    `convex` says that candidate thresholds are mixed, so that they must be finite. `shrunk` says
+    that the coefficients are shrunk by a prior, as under auto(), so that covariates may be
+    collinear.
+    """
     if not units.weight.any():
         raise DataError(f"The weights, '{labels.weights}', are all zero. Some must be positive.")
     if convex and np.isinf(units.candidates).any():
@@ -156,7 +190,11 @@ def check_determined(units: Units, labels: Labels, convex: bool, shrunk: bool) -
 
 
 def _triangle(x: Floats) -> Floats:
-    """R of the QR decomposition of x, with columns scaled so that no square overflows."""
+    """R of the QR decomposition of x, after each column is divided by its largest absolute value.
+
+    The scaling keeps squares from overflowing. Rows are taken in blocks, so x is never copied
+    whole.
+    """
     size = np.maximum(x.max(axis=0), -x.min(axis=0))
     size[size == 0] = 1
     r: Any = np.zeros((x.shape[1], x.shape[1]))
@@ -166,17 +204,23 @@ def _triangle(x: Floats) -> Floats:
 
 
 def _dependent(r: Floats) -> int | None:
-    """The first column that is in the span of those before it."""
+    """The first column that is in the span of those before it, or None.
+
+    `r` is the triangle of a QR decomposition. Its diagonal is the length of each column's part
+    outside that span.
+    """
     found = np.flatnonzero(np.abs(np.diag(r)) <= _COLLINEAR * np.linalg.norm(r, axis=0))
     return int(found[0]) if len(found) else None
 
 
 def _involved(coefficients: Any) -> list[int]:
+    """The positions of the `coefficients` of a linear dependence that are more than rounding."""
     size = np.abs(coefficients)
     return np.flatnonzero(size > _INVOLVED * size.max(initial=0)).tolist()
 
 
 def _check_rank(x: Floats, names: tuple[str, ...]) -> None:
+    """Refuse collinear covariates, naming the first redundant column and those that explain it."""
     # Columns that are independent on some of the rows are independent on all of them.
     if not names or (len(x) > 2 * _BLOCK and _dependent(_triangle(x[:: len(x) // _BLOCK])) is None):
         return
@@ -188,7 +232,11 @@ def _check_rank(x: Floats, names: tuple[str, ...]) -> None:
 
 
 def determined_alone(x: Floats, cluster: Ints) -> tuple[Bools, list[int]]:
-    """The clusters that determine a coefficient by themselves, and columns that show it."""
+    """Which clusters determine a coefficient by themselves, and the columns of x that show it.
+
+    A cluster does so if a column is zero outside it, or if its indicator is in the span of x. A
+    resample without that cluster could not estimate the coefficient.
+    """
     sizes, columns = np.bincount(cluster), []
     found = np.zeros(len(sizes), dtype=bool)
     for j, values in enumerate(x.T):
@@ -207,6 +255,7 @@ def determined_alone(x: Floats, cluster: Ints) -> tuple[Bools, list[int]]:
 
 
 def _check_clusters(x: Floats, cluster: Ints, labels: Labels) -> None:
+    """Refuse clusters that cannot be resampled: a single one, or one that has its own coefficient."""
     if not cluster.any():
         raise DataError(
             f"cluster={labels.cluster} puts all rows in a single cluster, and resampling needs "
@@ -221,7 +270,12 @@ def _check_clusters(x: Floats, cluster: Ints, labels: Labels) -> None:
 
 
 def _beyond(values: Floats, suspects: Bools, amounts: bool) -> Bools:
-    """The suspects that are far outside the range of the other values."""
+    """The rows among `suspects` whose values lie far outside the range of all other rows' values.
+
+    A column that is never negative may have a long right tail, so its ceiling is higher, and more
+    so if it holds `amounts` such as prices. A value that ends in .99 is a price if most others do
+    too.
+    """
     others = values[~suspects]
     if len(others) < _FEWEST or np.ptp(others) == 0:
         return np.zeros_like(suspects)
@@ -239,7 +293,12 @@ def _beyond(values: Floats, suspects: Bools, amounts: bool) -> Bools:
 
 
 def missing_codes(values: Floats, amounts: bool = False) -> Bools:
-    """The rows that hold a code. In `amounts`, such as prices, 99 is too common to be one."""
+    """The rows that seem to hold a code for a missing value, such as -999, 9999 or 99.9.
+
+    A value counts if it is a usual code and lies far from the column's other values, or is a
+    negative code in a column that is otherwise never negative. In `amounts`, such as prices, a
+    short positive number such as 99 is too common to be taken for a code.
+    """
     ordered = np.sort(values[:: len(values) // _READ + 1])
     low, high = ordered[[int(share * (len(ordered) - 1) + 0.5) for share in _BULK]]
     tails = np.append(values[(values < low) | (values > high)], [low, high])

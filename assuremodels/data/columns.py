@@ -1,4 +1,8 @@
-"""The user's containers and column types, brought to a few plain ones."""
+"""Convert the user's containers and column types to a few plain ones, or say why that fails.
+
+A *tidy* column is what `tidy` returns: a NumPy array if it holds numbers, and a pandas array if it
+holds anything else.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -34,7 +38,7 @@ _MISSING_TEXT = re.compile(r"\s*(\.[a-z]?|-*|\?|#?n/?a|nan|null|none)\s*", re.IG
 
 @dataclass(frozen=True)
 class Table:
-    """Tidy columns, which it owns, and their rows' labels."""
+    """Tidy columns by name, which are copies that the user cannot change, and their rows' labels."""
 
     index: pd.Index
     columns: dict[str, Any]
@@ -42,7 +46,7 @@ class Table:
     whole: "tuple[Table, Bools] | None" = None
 
     def take(self, rows: Any) -> "Table":
-        """The given rows."""
+        """The table of the given `rows`: positions, a mask or a slice."""
         return Table(self.index[rows], {name: c[rows] for name, c in self.columns.items()})
 
     def with_columns(self, other: "Table") -> "Table":
@@ -54,7 +58,7 @@ class Table:
 
 
 def missing_rows(table: Table, names: Iterable[str]) -> Bools:
-    """The rows that miss a value in any of these columns."""
+    """A mask of the rows of `table` that lack a value in any of the columns `names`."""
     absent = np.zeros(len(table.index), dtype=bool)
     for name in names:
         absent |= np.asarray(pd.isna(table.columns[name]))
@@ -62,7 +66,7 @@ def missing_rows(table: Table, names: Iterable[str]) -> Bools:
 
 
 def show(value: Any) -> str:
-    """A value or a label as the user would type it."""
+    """A value or a row's label for a message, as the user would type it, cut to 60 characters."""
     if isinstance(value, tuple):
         return f"({', '.join(map(show, value))})"
     text = repr(str(value)) if isinstance(value, str) else str(value)
@@ -70,7 +74,11 @@ def show(value: Any) -> str:
 
 
 def refuse(name: str, problem: str, remedy: str, bad: Bools, values: Any, index: Any) -> NoReturn:
-    """Raise the error that names a column, its first bad rows, their values and the remedy."""
+    """Raise a `DataError` that names a column, its `problem`, its first bad rows and the `remedy`.
+
+    `bad` marks the rows, `values` holds the column and `index` its labels. The error keeps `bad` as
+    its attribute `rows`, so that a caller can try again without them.
+    """
     rows = np.flatnonzero(bad)
     first = ", ".join(f"{show(values[i])} at row {show(index[i])}" for i in rows[:_SHOWN])
     more = f", and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else ""
@@ -80,13 +88,20 @@ def refuse(name: str, problem: str, remedy: str, bad: Bools, values: Any, index:
 
 
 def _to_pandas(data: Any) -> Any:
-    """Arrow, on which polars is built, would otherwise turn integers with gaps into floats."""
+    """A frame or a column of another library, converted by its own `to_pandas`.
+
+    Arrow, on which polars is built, is told to keep integers with gaps as integers: as floats, long
+    labels would be rounded.
+    """
     arrow = type(data).__module__.startswith(("polars", "pyarrow"))
     return data.to_pandas(integer_object_nulls=True) if arrow else data.to_pandas()
 
 
 def as_series(values: Any, name: str) -> pd.Series:
-    """One column of any library as a Series, without a copy where possible."""
+    """One column of any library as a Series, without a copy where possible.
+
+    A list of integers that floats would round is kept as objects. Messages call the column `name`.
+    """
     if isinstance(values, pd.Series):
         return values
     try:
@@ -104,7 +119,7 @@ def as_series(values: Any, name: str) -> pd.Series:
 
 
 def _is_long(column: pd.Series) -> bool:
-    """Whether it holds numbers so large that floats skip integers there."""
+    """Whether `column` holds a number so large that floats cannot represent every integer near it."""
     return bool((np.abs(column.dropna().astype(float)) >= EXACT_UNTIL[np.float64]).any())
 
 
@@ -114,7 +129,11 @@ def is_single(value: Any) -> bool:
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """A shallow copy of `data` as a DataFrame whose column names are text."""
+    """A shallow copy of `data` as a DataFrame whose column names are text.
+
+    `data` may be a frame of any library, a dict of columns, a structured array, or a Series that
+    stands for one row.
+    """
     if isinstance(data, Mapping):
         data = _join(data)
     elif hasattr(data, "to_pandas"):
@@ -139,7 +158,11 @@ def names_in(frame: pd.DataFrame) -> dict[str, int | None]:
 
 
 def detached(frame: pd.DataFrame, data: Any, skip: Collection[str]) -> pd.DataFrame:
-    """`frame`, made from `data`, safe from later edits to that in all columns but `skip`."""
+    """`frame`, which was made from the user's `data`, protected from later edits to that data.
+
+    Under pandas' copy-on-write it already is. Otherwise it is copied, without the columns in
+    `skip`, of which the model has its own copies.
+    """
     on_write = int(pd.__version__.split(".")[0]) >= 3 or pd.options.mode.copy_on_write is True
     if on_write and isinstance(data, pd.DataFrame):
         return frame
@@ -147,6 +170,7 @@ def detached(frame: pd.DataFrame, data: Any, skip: Collection[str]) -> pd.DataFr
 
 
 def _join(data: Mapping[Any, Any]) -> pd.DataFrame:
+    """A dict of columns and single values as a frame, on the index of its first labelled column."""
     columns = {name: as_series(v, name) for name, v in data.items() if not is_single(v)}
     labelled = [name for name in columns if isinstance(data[name], pd.Series | pd.DataFrame)]
     index = next((columns[name].index for name in [*labelled, *columns]), pd.RangeIndex(1))
@@ -155,7 +179,11 @@ def _join(data: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def on_rows(values: Any, name: str, index: pd.Index) -> pd.Series:
-    """`values` as a column on `index`. Labelled values are never paired by position."""
+    """`values` as a Series on `index`, or an error about `name` if it does not fit those rows.
+
+    A Series must have that very index: pairing labelled values by position could mismatch them
+    silently.
+    """
     column = as_series(values, name)
     if len(column) != len(index):
         raise DataError(
@@ -170,12 +198,16 @@ def on_rows(values: Any, name: str, index: pd.Index) -> pd.Series:
 
 
 def _says_missing(value: Any) -> bool:
+    """Whether `value` is blank text or one of Stata's missing-value objects."""
     blank = isinstance(value, str) and not value.strip(whitespace)
     return blank or isinstance(value, StataMissingValue)
 
 
 def marked_missing(column: pd.Series) -> pd.Series:
-    """The column with blank text and Stata's missing-value objects made missing values."""
+    """`column`, with blank text and Stata's missing-value objects replaced by true missing values.
+
+    Each type of column that can hold text has its own fast path. Any other is returned as it is.
+    """
     dtype = column.dtype
     if dtype.kind not in "OU":
         return column
@@ -203,9 +235,10 @@ def marked_missing(column: pd.Series) -> pd.Series:
 
 
 def tidy(column: pd.Series) -> Any:
-    """A copy as a float64, int64 or bool ndarray if it holds numbers, else as a pandas array.
+    """A copy of `column`: a float64, int64 or bool array if it holds numbers, else a pandas array.
 
-    Integers that neither int64 nor float64 can hold may be labels, so they stay Python's own.
+    Integers and booleans with gaps become floats. But integers that neither int64 nor float64 can
+    hold exactly may be labels, so they stay Python's own, in an array of objects.
     """
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
@@ -235,7 +268,10 @@ def tidy(column: pd.Series) -> Any:
 
 
 def numbers(values: Any, name: str) -> Floats:
-    """A float64 copy of `values`, with NaN for missing ones. Text and dates are errors."""
+    """A float64 copy of a number, a column or a matrix, with NaN for missing values.
+
+    Text and dates are errors, whose messages call the input `name`.
+    """
     if is_single(values):
         return floats(tidy(as_series([np.asarray(values)[()]], name)), name, [0]).reshape(())
     if getattr(values, "ndim", 1) == 2:
@@ -246,7 +282,11 @@ def numbers(values: Any, name: str) -> Floats:
 
 
 def floats(column: Any, name: str, index: Any) -> Floats:
-    """A tidy column as float64, without a copy if it is that already."""
+    """A tidy column as float64, without a copy if it is that already.
+
+    If it holds anything but numbers, the error calls it `name` and points to rows by their labels
+    in `index`.
+    """
     if isinstance(column, pd.Categorical):
         column = tidy(pd.Series(column).astype(object))
     if isinstance(column, np.ndarray):
@@ -269,6 +309,7 @@ def floats(column: Any, name: str, index: Any) -> Floats:
 
 
 def _reads_as_number(value: Any) -> bool:
+    """Whether `value` is a number, or text such as "1.5" that Python can read as one."""
     try:
         float(value if isinstance(value, (str, *_NUMBER)) else "")  # type: ignore[arg-type]
     except (ValueError, OverflowError):
@@ -277,7 +318,11 @@ def _reads_as_number(value: Any) -> bool:
 
 
 def check_names(column: Any, name: str, index: pd.Index) -> None:
-    """Refuse a tidy column that would pass for categories but holds numbers as text, or dates."""
+    """Refuse a tidy column that would be coded as categories but holds dates, or numbers as text.
+
+    A covariate such as "1,200" would otherwise get a dummy for each distinct value. `name` and
+    `index` label the column and its rows in the message.
+    """
     remedy = f"or write C({name}) if its values are categories."
     if isinstance(column, pd.Categorical):
         _check_labelled_numbers(column, name, index, remedy)
@@ -297,7 +342,11 @@ def check_names(column: Any, name: str, index: pd.Index) -> None:
 
 
 def _check_labelled_numbers(column: pd.Categorical, name: str, index: pd.Index, or_: str) -> None:
-    """Refuse categories that are numbers but for some codes, as Stata's value labels leave them."""
+    """Refuse a categorical column whose categories are numbers but for a few words.
+
+    Stata's value labels leave such columns, where words like "refused" stand among ages or incomes.
+    `or_` is the end of the message, which offers a second remedy.
+    """
     labels = column.categories[:_SNIFFED].tolist() + column.categories[_SNIFFED:][-_SHOWN:].tolist()
     codes = [v for v in labels if isinstance(v, str)]
     if len(codes) == len(labels):
@@ -312,7 +361,7 @@ def _check_labelled_numbers(column: pd.Categorical, name: str, index: pd.Index, 
 
 
 def distinct_values(column: Any, name: str) -> tuple[Ints, pd.Index]:
-    """Codes, -1 where missing, and the values that they stand for, in order of appearance."""
+    """Each row's code, -1 if missing, and the distinct values of `column` in order of appearance."""
     try:
         wrapped = type(column) is pd.arrays.NumpyExtensionArray  # at which pandas 2 warns
         codes, values = pd.factorize(np.asarray(column) if wrapped else column)
@@ -322,14 +371,14 @@ def distinct_values(column: Any, name: str) -> tuple[Ints, pd.Index]:
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
-    """Names for a message."""
+    """The first `most` of `names`, joined by commas for a message, and how many more there are."""
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def is_plain(value: Any) -> bool:
-    """Whether `value` is made of built-ins and NumPy arrays alone."""
+    """Whether `value` is made of built-ins and NumPy arrays alone, and so can be saved as it is."""
     if type(value) is dict:
         return all(is_plain(key) and is_plain(item) for key, item in value.items())
     if type(value) in (list, tuple):

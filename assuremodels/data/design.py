@@ -34,7 +34,12 @@ _SINGLED_OUT = {patsy.Treatment: "reference", patsy.Sum: "omit"}
 
 @dataclass(eq=False)
 class _Factor:
-    """One factor of the covariates, which speaks patsy's protocol for factors."""
+    """One factor of the covariates: an expression that gives numbers or categories.
+
+    `code` is its text. `references` is shared with `Recipe.references`, where the fit records
+    reference levels. `name`, `origin`, `memorize_passes_needed` and `eval` are patsy's protocol for
+    factors.
+    """
 
     source: Evaluator
     code: str
@@ -46,22 +51,29 @@ class _Factor:
     origin = None
 
     def name(self) -> str:
+        """The factor's text, from which patsy makes the names of its columns."""
         return self.code
 
     def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+        """Tell patsy that this factor need not be shown the data first: its `Evaluator` learns."""
         return 0
 
     def eval(self, state: Any, data: dict["_Factor", Any]) -> Any:
+        """Hand patsy this factor's values, which `read` has already put in `data`."""
         return data[self]
 
     def example(self) -> Any:
-        """No rows, but all that patsy needs to choose a coding."""
+        """Values with no rows, but with the width or levels that patsy needs to choose a coding."""
         if self.levels is None:
             return np.empty((0, self.width))
         return patsy.builtins.C([], self.contrast, self.levels)
 
     def read(self, table: Table) -> Any:
-        """Its values: a matrix of numbers, or a Categorical. The first table decides which."""
+        """The factor's values on `table`: an array of numbers, or a Categorical.
+
+        The first table decides which. Text and C() are categories, and so are booleans, unless they
+        are a bare column that enters no interaction.
+        """
         value, label = self.source(table), self.source.label
         marked = value if isinstance(value, Categories) else None
         if getattr(value, "ndim", 1) == 2:
@@ -87,6 +99,11 @@ class _Factor:
         return floats(column, label, table.index)
 
     def _categories(self, column: Any, marked: Categories, table: Table) -> pd.Categorical:
+        """`column` as a Categorical with the fitted levels, refusing any other value.
+
+        The first call fixes those levels and the contrast, from the column and the arguments of C()
+        in `marked`.
+        """
         label = self.source.label
         codes, seen = distinct_values(column, label)
         if self.levels is None:
@@ -105,7 +122,10 @@ class _Factor:
         return pd.Categorical.from_codes(codes, pd.Index(self.levels, object, tupleize_cols=False))
 
     def _ordered(self, seen: list[Any], given: Any) -> list[Any]:
-        """The levels that have rows, in the order of any levels=."""
+        """The levels `seen` in the rows, in the order of the user's ``levels=`` if that is `given`.
+
+        In a new fit, a given level that no row has is an error, since it could have no coefficient.
+        """
         if given is None:
             return seen
         try:
@@ -120,7 +140,12 @@ class _Factor:
         return [v for v in levels if v in seen]
 
     def _contrast(self, marked: Categories, levels: list[Any]) -> Any:
-        """The contrast, with the level that patsy would single out before any was dropped."""
+        """The contrast given in C(), with its reference or omitted level named by label.
+
+        The user may give that level by position, which patsy counts among all the data's levels,
+        before any row is dropped. The fit finds its position among `levels`, those of the rows
+        used, and records it in `references` for saved models.
+        """
         contrast = marked.contrast
         wanted = getattr(contrast, _SINGLED_OUT.get(type(contrast), ""), None)
         if wanted is not None and not self.checked:
@@ -143,7 +168,11 @@ class _Factor:
 
 
 class Design:
-    """Builds x. The first table fixes the categories and the columns."""
+    """Builds the matrix of covariates, x. The first table fixes the categories and the columns.
+
+    `sources` has an evaluator for each factor, by its text, and each of the `terms` lists its
+    factors. `references` and `checked` are as in `Recipe` and `Reader`.
+    """
 
     def __init__(
         self,
@@ -159,6 +188,7 @@ class Design:
         self.ends: tuple[int, ...] = ()  # of each term's columns
 
     def __call__(self, table: Table) -> Floats:
+        """The matrix of covariates for the rows of `table`."""
         values = {factor: factor.read(table) for factor in self._factors.values()}
         try:
             if self._info is None:
@@ -173,6 +203,10 @@ class Design:
             raise FormulaError(f"Cannot code {listing(self._factors)}: {reason}") from error
 
     def _choose_coding(self) -> None:
+        """Have patsy choose each term's columns, and record their names and where each term ends.
+
+        The number of columns is bounded first, since patsy would try to build a design of any size.
+        """
         least = 0
         for term in self._terms:
             sizes = [(f.width, f.levels is not None) for f in term.factors]

@@ -1,4 +1,4 @@
-"""An expression's value on a table."""
+"""Evaluate one expression of a formula on a table, and read its value as numbers or labels."""
 
 import ast
 from collections.abc import Iterator, Mapping
@@ -47,7 +47,13 @@ EXACT, BOOLEANS, FLOATS = "biO", "b", ""
 
 
 class Evaluator:
-    """A compiled expression. Its first evaluation fixes what its calls learn from the data."""
+    """A compiled expression, to be called with a table.
+
+    Its first evaluation, on the fitted rows, fixes what its calls learn from the data, such as
+    ``x.mean()`` or a spline's knots. `scope` supplies whatever a saved model could not keep, and
+    `kinds` is `EXACT`, `BOOLEANS` or `FLOATS`. Afterwards `is_column` says whether it is a bare
+    column, and `is_elementwise` whether it is known to read no row but each one's own.
+    """
 
     def __init__(self, expression: Expression, scope: Mapping[str, Any], kinds: str = FLOATS):
         self.expression, self.label, self.kinds = expression, expression.label, kinds
@@ -60,6 +66,7 @@ class Evaluator:
         self._compile()
 
     def _compile(self) -> None:
+        """Compile the expression, in which every part whose value is already known is a constant."""
         tree, columns = self.expression.tree(), self.expression.columns
         self.is_column = column_name(tree) in columns
         self._inputs: dict[str, tuple[str, str]] = {}
@@ -74,7 +81,11 @@ class Evaluator:
             raise FormulaError(f"Cannot read '{self.label[:200]}': {error}") from None
 
     def _reads_one_row(self, tree: ast.expr) -> bool:
-        """Whether it has only operators and calls that are known to read no other row."""
+        """Whether the syntax `tree` shows that a row's value depends on that row alone.
+
+        It does if it has only columns, single numbers, operators other than the matrix product, and
+        calls that are known to work row by row. False means only that this could not be shown.
+        """
         names, nodes = self._names | self.expression.learned, [tree]
         for node in nodes:
             if column_name(node) in self.expression.columns:
@@ -98,9 +109,12 @@ class Evaluator:
         return "@" not in self.expression.text
 
     def _rewrite(self, node: Any, kinds: str, nested: bool) -> Any:
-        """Give columns names that hide nothing, and send calls through a `CallSite`.
+        """Rewrite the syntax tree under `node` for evaluation, and return its new root.
 
-        Integers and booleans become floats, except where they are labels, positions or truth
+        Each use of a column gets an alias in `_inputs`, so that it cannot hide a function of the
+        same name. Each call goes through a `CallSite`, unless it is `nested` in a lambda,
+        comprehension or f-string. `kinds` are the types of column that this node sees unchanged:
+        integers and booleans become floats, except where they are labels, positions or truth
         values.
         """
         if node in self._references:
@@ -147,7 +161,12 @@ class Evaluator:
             return value
 
     def _try_whole(self, table: Table, whole: Table, used: Bools) -> Any:
-        """As in patsy, it sees every row, unless its own missing values would spoil them all."""
+        """Learn from `whole`, which has dropped rows too, and return the value on those `used`.
+
+        As in patsy, a statistic such as ``x.mean()`` or a lag sees every row of the data. But if
+        the expression's own missing values make it fail or make a statistic missing, it sees only
+        the rows where its columns are present. `table` holds the rows used.
+        """
         present = ~missing_rows(whole, self.expression.required)
         if present.all():
             return self._try(whole, table, used)
@@ -170,12 +189,16 @@ class Evaluator:
         return value
 
     def _try(self, seen: Table, table: Table, used: Bools | None) -> Any:
-        """Learn afresh from `seen`, whose `used` rows are those of `table`."""
+        """Evaluate on the table `seen`, with calls that learn afresh, and return the rows `used`.
+
+        `table` holds just those rows. If `used` is None, the two tables are the same.
+        """
         self._sites = {part: CallSite(len(seen.index), used) for part in self._calls.values()}
         value = self._run(seen, table)
         return value if used is None else self._on_used(value, seen.index, used)
 
     def _on_used(self, value: Any, index: pd.Index, used: Bools) -> Any:
+        """The rows `used` of a `value` that was computed on all the rows in `index`."""
         if isinstance(value, Categories):
             return replace(value, data=self._on_used(value.data, index, used), whole=value.data)
         if getattr(value, "ndim", 1) == 2:
@@ -186,6 +209,11 @@ class Evaluator:
         return on_rows(value, self.label, index)[used] if listed else value
 
     def _keep(self, value: Any) -> Any:
+        """End the first evaluation, and return its `value`.
+
+        Summaries of whole columns, such as ``x.mean()``, are stored in the expression and compiled
+        in as constants, so that new rows are evaluated with the fitted ones.
+        """
         self._fitted = True
         if learned := {k: v for k, site in self._sites.items() if (v := site.close()) is not None}:
             self.expression.learned.update(learned)
@@ -193,6 +221,11 @@ class Evaluator:
         return value
 
     def _run(self, seen: Table, table: Table) -> Any:
+        """Run the compiled code on the columns of `seen`, turning any failure into a clear error.
+
+        `table` holds the rows used, which decide each column's type and the rows that a message
+        names.
+        """
         names = self._names | self.expression.learned
         names |= {alias: self._sites[part] for alias, part in self._calls.items()}
         try:
@@ -216,7 +249,10 @@ class Evaluator:
         return value
 
     def blame_columns(self, table: Table) -> None:
-        """Raise the error of a column that explains why the expression failed, if one does."""
+        """After the expression has failed, raise a clearer error if one of its columns is why.
+
+        That is a column with dates, numbers held as text or infinite values. Otherwise do nothing.
+        """
         for name in self.expression.columns:
             column = table.columns[name]
             check_names(column, name, table.index)
@@ -225,7 +261,11 @@ class Evaluator:
 
 
 def _typed(column: Any, used: Any, kinds: str) -> tuple[Any, Any]:
-    """A column, and the dtype that gives it the type that it has on the rows `used`."""
+    """A `column` that may include dropped rows, and the dtype in which an expression is to see it.
+
+    `used` is the same column on the rows used. Its type is kept if it is among `kinds`, and other
+    numbers become floats. Gaps or stray text in dropped rows thus change nothing.
+    """
     if not isinstance(used, np.ndarray):
         return column, None
     if not isinstance(column, np.ndarray):  # only dropped rows hold text
@@ -237,7 +277,13 @@ def _typed(column: Any, used: Any, kinds: str) -> tuple[Any, Any]:
 
 
 def as_column(value: Any, source: Evaluator, table: Table) -> Any:
-    """The value of `source` as a tidy column, with nothing missing."""
+    """`value`, which `source` gave on `table`, as a tidy column.
+
+    One number is repeated on all rows.
+
+    A missing result, such as the log of a negative number, is an error unless the expression is
+    optional.
+    """
     if isinstance(value, Categories):
         raise FormulaError(f"{source.label} gives categories where numbers are needed.")
     if any(value is table.columns[name] for name in source.expression.required):
@@ -251,7 +297,7 @@ def as_column(value: Any, source: Evaluator, table: Table) -> Any:
 
 
 def as_number(value: Any, label: str) -> float:
-    """One number."""
+    """A single `value` as a float, or a `FormulaError` about `label` if it is no number."""
     try:
         return float(numbers(value, label))
     except DataError:
@@ -259,13 +305,14 @@ def as_number(value: Any, label: str) -> float:
 
 
 def check_defined(bad: Any, values: Any, source: Evaluator, table: Table) -> None:
+    """Refuse the `bad` rows, where the `values` of `source` are missing, unless it is optional."""
     if bad.any() and not source.expression.optional:
         source.blame_columns(table)
         refuse(source.label, "is undefined", _UNDEFINED, bad, values, table.index)
 
 
 def grouped(source: Evaluator, table: Table) -> tuple[Ints, pd.Index]:
-    """Each row's position among the sorted labels that `source` gives, and those labels."""
+    """Read `source` as labels: each row's position among the sorted labels, and those labels."""
     value = source(table)
     column = as_column(value.data if isinstance(value, Categories) else value, source, table)
     return sorted_codes(column, source.label, table.index)

@@ -1,4 +1,9 @@
-"""One Python expression of a formula, and what its names mean."""
+"""One Python expression of a formula, and what its names mean, worked out before it is evaluated.
+
+A name is a column of the data, a variable of the caller's or a built-in. `Expression` records
+which, the functions on values say what may be copied or saved, and those on syntax trees find the
+names.
+"""
 
 import ast
 import copy
@@ -33,7 +38,7 @@ _LIBRARIES = ("builtins", "math", "numpy", "pandas", "patsy")  # that formulas a
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """Its text, its name in messages and the columns that it reads."""
+    """An expression's `text`, its `label` in messages and tables, and the `columns` that it reads."""
 
     text: str
     label: str
@@ -46,12 +51,12 @@ class Expression:
 
     @classmethod
     def column(cls, name: str) -> "Expression":
-        """One column."""
+        """The expression that reads the column `name`, whatever characters that has."""
         return cls(quoted(name), name, (name,), {})
 
     @classmethod
     def constant(cls, value: Any, label: str | None = None) -> "Expression":
-        """One value for all rows."""
+        """The expression that has one `value` on all rows. By default its label is that value."""
         value = value.item() if isinstance(value, np.generic | np.ndarray) else value
         return cls("_value", str(value) if label is None else label, (), {"_value": value})
 
@@ -59,9 +64,12 @@ class Expression:
     def bind(
         cls, text: str, known: Collection[str], scope: Mapping[str, Any], rows: int
     ) -> "Expression":
-        """Look names up among the `known` columns, then in `scope`, then among the built-ins.
+        """The expression `text`, with each name looked up as a column, a variable or a built-in.
 
-        A name that is called is never a column. A vector in `scope` of `rows` values is one.
+        The `known` columns come first, then the caller's `scope`, then patsy's and Python's
+        built-ins. A name that is called is never a column. A vector in `scope` with a value for
+        each of the data's `rows` is one. Other variables are copied, so that later edits cannot
+        change the model.
         """
         tree, values = _take_parts(text, known, scope, rows)
         parts, columns = set(values), []
@@ -96,19 +104,27 @@ class Expression:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is a bare column or is made of single numbers."""
+        """Whether the expression is a bare column, or is made of single numbers alone."""
         if self.columns:
             return self.label in self.columns
         return all(map(np.isscalar, self.values.values()))
 
     @cached_property
     def required(self) -> tuple[str, ...]:
-        """The columns in which a missing value makes the expression missing."""
+        """The columns in which a missing value drops the row.
+
+        They are all that it reads, except those whose gaps it fills in or tests for, or that it
+        reads only on other rows. An optional expression has none.
+        """
         optional = self.columns if self.optional else _optional_names(self.text)
         return tuple(name for name in self.columns if name not in optional)
 
     def numerator(self) -> set[str]:
-        """The columns that it does not merely divide by."""
+        """The columns that are not merely divided by, such as events in ``events / hours``.
+
+        In an estimate these hold the noise, whereas a denominator may also be a covariate or a
+        weight.
+        """
         nodes, names = [parse_expression(self.text)], set()
         for node in nodes:
             names.add(column_name(node))
@@ -118,12 +134,13 @@ class Expression:
 
 
 def no_column(name: str, known: Collection[str]) -> str:
-    """The message for a column that is not there."""
+    """The message for a column `name` that the data lack, with a guess among the `known` ones."""
     hint = suggestion(name, known) or f" Its columns are: {listing(known) or 'none'}."
     return f"The data has no column '{name}'.{hint}"
 
 
 def _is_vector(value: Any, rows: int) -> bool:
+    """Whether `value` is a list or a one-dimensional array with exactly `rows` entries."""
     listed = isinstance(value, list) and len(value) == rows
     return listed or getattr(value, "shape", None) == (rows,)
 
@@ -131,7 +148,12 @@ def _is_vector(value: Any, rows: int) -> bool:
 def _take_parts(
     text: str, known: Collection[str], scope: Mapping[str, Any], rows: int
 ) -> tuple[ast.expr, dict[str, Any]]:
-    """Work out the parts that only take a value from the caller's objects, as `cfg.cost` does."""
+    """Evaluate now the parts of `text` that only take a value from the caller's objects.
+
+    An example is ``cfg.cost``: the model then keeps that number, and not all of ``cfg``. Returns
+    the syntax tree in which each such part has become a name, and their values by text. `known` are
+    the data's columns and `rows` their length.
+    """
     tree, values = parse_expression(text), dict[str, Any]()
     variables = ChainMap(scope, DEFAULTS)  # type: ignore[arg-type]
     free = {
@@ -146,6 +168,10 @@ def _take_parts(
     }
 
     def settled(part: str, node: Any) -> bool:
+        """Whether `node`, whose text is `part`, is data from the caller's objects.
+
+        If so, store it.
+        """
         inside = [n for n in ast.walk(node) if isinstance(n, ast.Name)]
         if holders.isdisjoint(inside) or not all(n in free for n in inside):
             return False
@@ -178,12 +204,15 @@ def caller_scope(depth: int) -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class Absent:
-    """Something that a formula uses but that was not saved, with its import path if it has one."""
+    """Stands for an object, such as a function, that a saved formula uses but its file lacks.
+
+    `path` is its import path, if it has one.
+    """
 
     path: str | None
 
     def find(self, name: str, scope: Mapping[str, Any]) -> Any:
-        """The object, by import or else from `scope`."""
+        """The object that the formula calls `name`: imported, or else taken from `scope`."""
         if self.path:
             module, _, attribute = self.path.partition(":")
             with suppress(ImportError, AttributeError):
@@ -204,20 +233,20 @@ def is_code(value: Any) -> bool:
 
 
 def is_library(value: Any) -> bool:
-    """Whether `value` is a function or module of those that formulas are written with."""
+    """Whether `value` is a function or module of Python's built-ins, math, NumPy, pandas or patsy."""
     path = import_path(value) if is_code(value) else None
     return (path or "").replace(":", ".").partition(".")[0] in _LIBRARIES
 
 
 def _snapshot(value: Any) -> Any:
-    """A copy of data, which later edits then leave alone. Other objects are not copied."""
+    """A copy of `value` if it is data, so that later edits leave it alone. Code is not copied."""
     if is_plain(value):
         return copy.deepcopy(value)
     return value.copy() if isinstance(value, dict | list | set | pd.Series | np.ndarray) else value
 
 
 def import_path(value: Any) -> str | None:
-    """The path, as module or module:name, if another process could import `value`."""
+    """Where another process could import `value` from, as "module" or "module:name", or else None."""
     if isinstance(value, Absent):
         return value.path
     if isinstance(value, ModuleType):
@@ -231,12 +260,12 @@ def import_path(value: Any) -> str | None:
 
 
 def callee(node: ast.AST) -> str | None:
-    """The name in `name(...)`."""
+    """The function's name if `node` is a call ``name(...)``, or else None."""
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
 
 
 def column_name(node: ast.AST) -> str | None:
-    """The name in `name` or `Q("name")`."""
+    """The name that `node` spells, as ``name`` or ``Q("name")``, or None for any other node."""
     if isinstance(node, ast.Call) and callee(node) == "Q":
         if len(node.args) != 1 or not isinstance(node.args[0], ast.Constant):
             raise FormulaError('Q() takes a column\'s name in quotes, as in Q("std err").')
@@ -245,7 +274,11 @@ def column_name(node: ast.AST) -> str | None:
 
 
 def free_names(tree: ast.AST) -> Iterator[tuple[ast.AST, str, bool]]:
-    """Each free name's node, the name, and whether it is called."""
+    """Yield the node, the name and whether it is called, for each name that `tree` does not define.
+
+    Names that a lambda or a comprehension defines are left out. ``Q("a b")`` counts as the name "a
+    b".
+    """
     nodes = list(ast.walk(tree))
     called = {node.func for node in nodes if isinstance(node, ast.Call)}
     local = {node.arg for node in nodes if isinstance(node, ast.arg)}
@@ -257,15 +290,24 @@ def free_names(tree: ast.AST) -> Iterator[tuple[ast.AST, str, bool]]:
 
 
 def part_of(text: str, node: ast.expr) -> str:
-    """The text of one node. Saved values are found by it."""
+    """The part of `text` from which `node` was parsed. Stored values are keyed by such text."""
     return text.strip().encode()[node.col_offset : node.end_col_offset].decode(errors="replace")
 
 
 def _collapse(text: str, tree: ast.expr, settled: Callable[[str, ast.expr], bool]) -> ast.expr:
-    """Make each outermost attribute, item or call that is `settled` a name, spelt as its text."""
+    """`tree`, parsed from `text`, with a plain name in place of each part whose value is known.
+
+    A part is an attribute, item or call, and `settled(its text, its node)` says whether it is
+    known. Outer parts are tried first. The new name is the part's own text, under which its value
+    is stored.
+    """
     nodes: list[ast.AST] = [root := ast.Expression(tree)]
 
     def visit(child: object) -> object:
+        """The name that replaces `child` if it is settled.
+
+        Otherwise `child`, queued to be searched.
+        """
         if isinstance(child, _PARTS) and settled(part := part_of(text, child), child):
             return ast.Name(part, ast.Load())
         if isinstance(child, ast.AST) and not isinstance(child, ast.JoinedStr | ast.Name):
@@ -279,7 +321,11 @@ def _collapse(text: str, tree: ast.expr, settled: Callable[[str, ast.expr], bool
 
 
 def _optional_names(text: str) -> set[str]:
-    """The names that may be missing in a row: those filled, tested, or read on other rows."""
+    """The names in the expression `text` that may be missing in a row without making it missing.
+
+    They are those inside a call such as ``fillna`` or ``isna``, and those that are read only on
+    other rows, as by ``shift``.
+    """
     tree, handled, elsewhere = parse_expression(text), set[ast.AST](), set[ast.AST]()
     for node in ast.walk(tree):
         function = getattr(node.func, "attr", callee(node)) if isinstance(node, ast.Call) else None

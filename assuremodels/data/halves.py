@@ -40,7 +40,10 @@ class Halves:
 
     @classmethod
     def of(cls, units: Units, seed: int, refits: int | None) -> "Halves":
-        """At least `refits` halves or, if that is None, the default number for so many units."""
+        """The splits of `units` that give at least `refits` halves, or the default number if None.
+
+        By default the number of pairs falls slowly with the number of units, as refits get dearer.
+        """
         blocks = units.places() if (found := refit_blocks(units)) is None else found
         if refits is not None:
             return cls(blocks, seed, pairs := -(-refits // 2), pairs)
@@ -48,7 +51,7 @@ class Halves:
         return cls(blocks, seed, max(pairs, _FEWEST), max(pairs // 4, 2))
 
     def sides(self, pair: int) -> Floats:
-        """1 for the units in a pair's first half, and -1 for those in its second."""
+        """For the split numbered `pair`: 1 for the units in its first half, and -1 for the others."""
         count = int(self.blocks.max()) + 1
         order = np.random.default_rng([self.seed, pair]).permutation(count)
         return np.where(order < count // 2, 1.0, -1.0)[self.blocks]
@@ -78,7 +81,11 @@ def _unsplit(units: Units) -> Bools:
 
 
 def _own_coefficients(units: Units, among: Bools) -> list[int]:
-    """The columns of x that single groups determine, if those hold many of the units `among`."""
+    """The columns of x whose coefficients a single group determines, as a group's dummy would be.
+
+    The list is empty unless such groups, counting only their units marked in `among`, hold more
+    than a small share of all units.
+    """
     group, count = units.noise.group, units.x.shape[1]  # so many groups can have one, at most
     if group is None or count < 2 or not among.any():
         return []
@@ -89,7 +96,11 @@ def _own_coefficients(units: Units, among: Bools) -> list[int]:
 
 
 def check_halves(units: Units, labels: Labels) -> None:
-    """Refuse groups that leave no way to split the units into two independent halves."""
+    """Refuse groups and clusters that leave no way to split the units into two independent halves.
+
+    Either groups that must stay whole have their own coefficients, or clusters and groups overlap
+    so as to link every unit with every other.
+    """
     if columns := _own_coefficients(units, _unsplit(units)):
         raise DataError(
             f"Groups of {labels.group} have coefficients to themselves, among "

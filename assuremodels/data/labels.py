@@ -1,4 +1,4 @@
-"""Labels: their codes and order, and spellings that would split or merge them."""
+"""Labels of groups and categories: their codes and order, and spellings that would split them."""
 
 import re
 import unicodedata
@@ -15,16 +15,17 @@ _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphen
 
 
 def _spelling(text: str) -> str:
-    """A label without its case, its kinds of space, or its choice among Unicode's equivalents."""
+    """`text` without its case, invisible characters, or variants of spaces and of Unicode."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     return " ".join(text.casefold().split())
 
 
 def check_labels(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> None:
-    """Refuse one label that is written in two ways, and long ones that a float may have merged.
+    """Refuse one label that is written in two ways, and long numbers that a float may have merged.
 
-    `labels` are distinct, and `codes` has each row's position among them.
+    Either would silently change the groups. `labels` are distinct, and `codes` has each row's
+    position among them. `name` and `index` label the column and its rows in the message.
     """
     values = np.asarray(labels)
     if values.dtype.kind == "f" and (rounded := _are_rounded(values)).any():
@@ -47,7 +48,11 @@ def check_labels(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> N
 
 
 def _are_rounded(labels: Floats) -> Bools:
-    """Those beyond a float's integers. A float32 shows in labels that are its neighbours."""
+    """Which numeric `labels` are too large for their floating-point type to hold every integer.
+
+    They are taken to have been stored in single precision if all the large ones are exact in it and
+    some are adjacent there.
+    """
     size = np.abs(labels, dtype=float)
     single = np.sort(size[(size >= EXACT_UNTIL[np.float32]) & (size < EXACT_UNTIL[np.float64])])
     adjacent = np.diff(single) == np.spacing(single[:-1].astype(np.float32))
@@ -56,7 +61,11 @@ def _are_rounded(labels: Floats) -> Bools:
 
 
 def check_matchable(fitted: pd.Index, labels: pd.Index, name: str) -> None:
-    """Refuse `labels` that would miss the `fitted` ones for the way in which they are written."""
+    """Refuse `labels` that would fail to match the `fitted` ones only for how they are written.
+
+    Examples are "Ohio " for "Ohio", and long numbers rounded to floats. Messages call the labels
+    `name`.
+    """
     missed = fitted[~fitted.isin(labels)] if fitted.dtype.kind == "O" else fitted[:0]
     if labels.dtype.kind == "f" or (len(missed) and labels.nlevels == fitted.nlevels == 1):
         both = (missed.append(labels) if len(missed) else labels).dropna()
@@ -64,7 +73,7 @@ def check_matchable(fitted: pd.Index, labels: pd.Index, name: str) -> None:
 
 
 def sort_order(values: pd.Index) -> Ints:
-    """The order of labels: a categorical's own, and numbers before text in a mixture."""
+    """The positions that sort `values`: a categorical by its own order, and numbers before text."""
     try:
         return values.argsort()
     except TypeError:
@@ -73,7 +82,7 @@ def sort_order(values: pd.Index) -> Ints:
 
 
 def sorted_codes(column: Any, name: str, index: pd.Index) -> tuple[Ints, pd.Index]:
-    """Each row's position among the column's sorted labels, and those labels."""
+    """Each row's position among the sorted labels of `column`, and those labels, once checked."""
     codes, labels = distinct_values(column, name)
     check_labels(codes, labels, name, index)
     order = sort_order(labels)

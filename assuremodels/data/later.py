@@ -1,4 +1,4 @@
-"""A second measurement of the fitted units."""
+"""Read a second measurement of the fitted units, for `validate`, and match it to their rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,12 +17,16 @@ _LABELLED = pd.Series | pd.DataFrame | Mapping
 
 
 def _is_count(index: pd.Index) -> bool:
-    """Whether it only numbers the rows."""
+    """Whether `index` only numbers the rows from 0, and so may not identify them."""
     return index.names == [None] and index.equals(pd.RangeIndex(len(index)))
 
 
 def _column(fitted: ModelData, name: str, data: Any) -> Any:
-    """With the units' labels, which may be other columns of the frame."""
+    """The column `name` of `data` or, if that is None, of the frame that was `fitted`.
+
+    It is a Series, to be matched by label, if `data` has an index or has the fitted index among its
+    columns. Otherwise it is a bare array, to be matched by position.
+    """
     data = data.frame if isinstance(data, Measured) else data
     frame = fitted.frame if data is None else as_frame(data)
     if name not in frame.columns:
@@ -36,7 +40,11 @@ def _column(fitted: ModelData, name: str, data: Any) -> Any:
 
 
 def _places(fitted: ModelData, labels: pd.Index) -> Any:
-    """Where each fitted row is among `labels`, or -1."""
+    """The position of each fitted row among `labels`, the second measurement's index, or -1.
+
+    It raises if the two indexes repeat labels or seem to label different things, as a match would
+    then be a guess.
+    """
     index = fitted.index
     if labels.nlevels > 1 and set(labels.names) == set(index.names) and None not in index.names:
         labels = labels.reorder_levels(index.names)
@@ -60,7 +68,11 @@ def _places(fitted: ModelData, labels: pd.Index) -> Any:
 
 
 def read_later(fitted: ModelData, later: Any, data: Any) -> tuple[Floats, Floats | None]:
-    """One for each unit, or NaN; and the same by position, if labels put them in another order."""
+    """The second measurement of each fitted unit, or NaN, from values or a column's name in `data`.
+
+    Labelled values are matched by label. If that put them in another order, the second result holds
+    them as paired by position, so that a caller can test which pairing fits. Otherwise it is None.
+    """
     if data is not None and not isinstance(later, str):
         raise TypeError("data= goes with a column's name, as in validate('y2', data=frame).")
     if isinstance(later, Measured):

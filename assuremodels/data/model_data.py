@@ -46,7 +46,7 @@ _NOT_FOR_NEW_ROWS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelData:
-    """The data of one model."""
+    """The data of one model: its units, and the user's names and rows behind them."""
 
     units: Units  # the rows used
     labels: Labels  # the user's names
@@ -73,11 +73,17 @@ class ModelData:
         return self.forecaster.describe(self.labels) if self.forecaster else {}
 
     def on_rows(self, values: np.ndarray, name: str) -> pd.Series:
-        """The units' values on every row of the data."""
+        """One value for each unit, as a Series on all the data's rows.
+
+        Dropped ones are NaN or False.
+        """
         return spread(values, self.used, self.index, name)
 
     def decisions(self, values: Any, name: str) -> Bools:
-        """Whether each unit is on a list that has a boolean, or 0 or 1, for every row."""
+        """Whether each unit is selected, from `values` with a boolean, or 0 or 1, for each row.
+
+        Messages call the list `name`.
+        """
         remedy = "Give True or False for each row, as data.index.isin(labels) does."
         if is_single(values) or len(np.shape(values)) > 1:
             raise DataError(f"'{name}' is not a list of decisions. {remedy}")
@@ -89,9 +95,12 @@ class ModelData:
     def new_rows(
         self, new: Any, scope: Mapping[str, Any], need_estimate: bool, need_weights: bool = False
     ) -> tuple[Units, pd.Index, Bools]:
-        """The units of the complete rows of `new`, the index of all, and which are complete.
+        """Read `new` data as the fitted rows were read, for a prediction.
 
-        Without `need_estimate`, y is NaN. An `Estimates` brings its rows, if the fitted ones did.
+        Returns the units of its complete rows, the index of all its rows, and which are complete.
+        `scope` has the caller's variables. The estimate and the weights are read only if needed,
+        and are otherwise NaN and 1. An `Estimates` brings the noise measured from its rows, if the
+        fitted one did. It raises if an expression's value on a row depends on the other rows.
         """
         if self.recipe.candidates is None:
             raise DataError(
@@ -140,12 +149,16 @@ class ModelData:
 
     @cached_property
     def _blank_labelled(self) -> list[str]:
-        """The columns in which blank text was fitted as a label, as a format 1 file's may be."""
+        """The columns in which the fit took blank text for a label, as only format 1 files did."""
         texts = {k: pd.Series(v) for k, v in self.table.columns.items() if v.dtype.kind == "O"}
         return [k for k, v in texts.items() if marked_missing(v).count() < v.count()]
 
     def _default(self, name: str, frame: pd.DataFrame) -> float:
-        """An array that held a constant cost or an intercept need not be given again."""
+        """The value for a column `name` that the new rows in `frame` lack, or else an error.
+
+        Only a model made from arrays has such defaults: a cost or a covariate that was constant in
+        the fit, such as the intercept, need not be given again.
+        """
         labels = self.labels
         if labels.formula is None and name in (labels.cost, *labels.covariates):
             values = floats(self.table.columns[name], name, self.table.index)
@@ -159,7 +172,13 @@ class ModelData:
         raise DataError(no_column(name, names_in(frame)) + hint * (name == labels.estimate))
 
     def _new_reader(self, scope: Mapping[str, Any], skip: list[str]) -> tuple[Reader, Table]:
-        """A reader that gives fitted rows their fitted values in any batch, and some such rows."""
+        """A reader for new rows, and a sample of the fitted rows on which it has been tested.
+
+        The reader must give those rows their fitted values again, in any batch. That fails if a
+        term reads other rows, or calls a function that has changed since the fit. A loaded model's
+        reader first learns again from the fitted rows. The roles in `skip` are not read, and the
+        result is cached.
+        """
         if not self._checked:
             reader, table = self.reader or Reader(self.recipe, scope, True), self.table
             (units, labels), rows, again = self._as_read(), np.zeros(0, np.intp), []
@@ -187,7 +206,11 @@ class ModelData:
         return self._checked[0]
 
     def _in_doubt(self, reader: Reader, skip: list[str]) -> list[Evaluator]:
-        """The expressions whose value on a row may depend on the batch that it is in."""
+        """The evaluators of `reader` whose value on a row may depend on the rest of its batch.
+
+        They are those not known to work row by row, and those that compute with ordered categories,
+        whose order new data may lack. The roles in `skip` are left out.
+        """
         ordered = {k for k, v in self.table.columns.items() if getattr(v, "ordered", False)}
         return [
             source
@@ -203,14 +226,14 @@ class ModelData:
         return bool(written or self.recipe.roles["cost"].columns or self.units.cost.any())
 
     def has_column(self, name: str) -> bool:
-        """Whether the data has a column of this name."""
+        """Whether the data have a column, or a level of their index, with this `name`."""
         return name in self.table.columns or name in names_in(self.frame)
 
     def with_thresholds(self, thresholds: Any, scope: Mapping[str, Any]) -> "ModelData":
-        """The same units, with `thresholds` as their only candidate.
+        """These data with `thresholds` as their only candidate, for a rule that the user fixed.
 
-        They are a number, one value for each row of the data or each row used, a column's name
-        or an expression.
+        They are a number, one value for each row of the data or each row used, a column's name, or
+        an expression that may use the caller's `scope`.
         """
         table, candidates, label = self.table, None, "thresholds"
         if is_single(thresholds):
@@ -235,6 +258,7 @@ class ModelData:
         return replace(self, units=units, labels=labels, recipe=recipe, table=table, reader=None)
 
     def _threshold_expression(self, thresholds: Any, scope: Mapping[str, Any]) -> Expression:
+        """The expression for `thresholds` that are a number, a column's name or code."""
         if not isinstance(thresholds, str):
             return Expression.constant(thresholds)
         known = dict.fromkeys([*self.table.columns, *names_in(self.frame)])
@@ -248,6 +272,7 @@ class ModelData:
             raise FormulaError(f"{error}{quoting_hint(thresholds, known)}{saved}") from None
 
     def _threshold_values(self, thresholds: Any, label: str) -> Floats:
+        """Each unit's threshold, from one value for each row used or for each row of the data."""
         if len(as_series(thresholds, label)) == len(self.units):
             column = on_rows(thresholds, label, self.table.index)
         else:
@@ -259,24 +284,26 @@ class ModelData:
 
 
 def _check_present(column: Any, name: str, index: pd.Index) -> None:
+    """Refuse missing values in a `column` that gives thresholds: its rows can no longer be dropped."""
     if (absent := np.asarray(pd.isna(column))).any():
         remedy = "Every row used needs a threshold; np.inf and -np.inf are allowed."
         refuse(name, "is missing", remedy, absent, column, index)
 
 
 def _check_not_decisions(values: Any) -> None:
+    """Refuse booleans as thresholds, since they are a list of decisions given in the wrong place."""
     if pd.api.types.infer_dtype(np.ravel(values)) == "boolean":
         raise DataError(f"These are decisions, True or False. {DECISIONS}")
 
 
 def constants_in(expressions: Sequence[Expression]) -> dict[str, float]:
-    """The numbers that the expressions take from the caller's variables."""
+    """The single numbers that `expressions` take from the caller's variables, by name, for reports."""
     values = {name: value for e in expressions for name, value in e.values.items()}
     return {k: float(v) for k, v in values.items() if isinstance(v, Real) and k != "_value"}
 
 
 def spread(values: np.ndarray, used: Bools, index: pd.Index, name: str) -> pd.Series:
-    """Values on the rows that were `used`. The other rows are False or missing."""
+    """A Series on `index` with `values` on the rows marked in `used`, and NaN or False elsewhere."""
     full = np.full(len(index), False if values.dtype == bool else np.nan)
     full[used] = values
     return pd.Series(full, index=index, name=name, copy=False)

@@ -1,4 +1,7 @@
-"""Noisy variances drawn toward their common value, as in limma (Smyth 2004, section 6)."""
+"""Moderate estimated variances: shrink them toward their common value, as limma does.
+
+The method is that of Smyth (2004), section 6.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -41,22 +44,32 @@ def variance_prior(
 def moderate(
     variances: Floats, df: Floats | float, prior_df: float, prior_variance: Floats | float
 ) -> Floats:
-    """(d0 s0^2 + df s^2) / (d0 + df). `prior_variance` includes any multiplier."""
+    """The moderated variances (d0 s0^2 + df s^2) / (d0 + df), where s^2 are the `variances`.
+
+    d0 is `prior_df`, and s0^2 is `prior_variance`, which includes any multiplier. A variance with
+    no degrees of freedom may be missing.
+    """
     with np.errstate(divide="ignore"):
         own = 1 / (1 + np.divide(prior_df, df))
     return own * np.where(own > 0, variances, 0.0) + (1 - own) * prior_variance
 
 
 def each_distinct(function: Callable[[Floats], Floats], values: Floats) -> Floats:
-    """A slow function of values, such as degrees of freedom, that mostly repeat."""
+    """`function(values)`, computed once for each distinct value.
+
+    This speeds up slow elementwise functions of values, such as degrees of freedom, that mostly
+    repeat.
+    """
     codes, distinct = pd.factorize(values)
     return function(distinct)[codes]
 
 
 class Moderator(NamedTuple):
-    """Moderation for rows that may not be normal, whose ties and tails limma would misread.
+    """Moderates the variances of units whose rows may not be normal.
 
-    The pool is an arithmetic mean, and a unit's first degrees of freedom do not count.
+    limma would misread the ties and heavy tails of such rows. So the target, `pooled`, comes from
+    an arithmetic mean of the variances, and a unit's first few degrees of freedom get no weight.
+    `prior_df` is limma's d0.
     """
 
     prior_df: float
@@ -64,15 +77,22 @@ class Moderator(NamedTuple):
 
     @classmethod
     def of(cls, variances: Floats, df: Floats, design: Floats) -> "Moderator":
-        """The one for variances that are expected to be a common multiple of `design`."""
+        """The moderator for `variances`, on `df` degrees of freedom, near a multiple of `design`.
+
+        That multiple is their ratio's mean, weighted by `df`, or 1 if the mean is zero.
+        """
         ratio = float(df @ (variances / design) / df.sum()) if df.any() else 0.0
         prior_df = max(variance_prior(variances, df, design)[0], _UNTRUSTED_DF)
         return cls(prior_df, design * (ratio if ratio > _ROUNDING else 1.0))
 
     def __call__(self, variances: Floats, df: Floats) -> Floats:
+        """The moderated `variances`.
+
+        Those on few degrees of freedom are replaced by the pooled ones.
+        """
         return moderate(variances, (df - _UNTRUSTED_DF).clip(0), self.prior_df, self.pooled)
 
 
 def mean_log(half: Floats) -> Floats:
-    """The mean of log(chi2(d) / d) at d = 2 `half`."""
+    """E log(chi2(d) / d) at d = 2 * `half`: the bias of log s^2 on d degrees of freedom."""
     return special.digamma(half) - np.log(half)

@@ -30,6 +30,7 @@ class PerUnit:
         """The record with `change` applied to every such array. Tuples are left as they are."""
 
         def changed(value: Any) -> Any:
+            """One field's `value`, with `change` applied to it or to each array inside it."""
             if isinstance(value, dict):
                 return {key: changed(item) for key, item in value.items()}
             if isinstance(value, PerUnit):
@@ -198,7 +199,10 @@ class Noise(PerUnit):
     free_variance: Floats | None = None
 
     def as_given(self, **learned: Any) -> "Noise":
-        """What the user's options said of the noise, with nothing else but what is `learned`."""
+        """A record with only what the user's options said: clusters, groups, a control and `df`.
+
+        What was worked out from the data is dropped, and any fields in `learned` are set instead.
+        """
         return Noise(self.cluster, self.group, self.control, self.df, **learned)
 
     @property
@@ -224,7 +228,7 @@ class Noise(PerUnit):
         return [codes for codes in sets if codes is not None]
 
     def own(self, se: Floats) -> Floats:
-        """The part of each standard error that a unit does not share with its group."""
+        """The part of each standard error `se` that a unit does not share with its group."""
         return se if self.control is None else np.sqrt(se**2 - self.control**2)
 
     @cached_property

@@ -1,4 +1,8 @@
-"""The expression behind each array of `Units`, and their evaluation on a table."""
+"""The expression behind each array of `Units`, and how they are evaluated on a table.
+
+A *role* is the part that a single column plays in a model: "y" for the estimate, "scale" for its
+standard error or exposure, an option's name such as "cost", or an argument of a term of evidence.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -45,7 +49,7 @@ class EvidenceTerm:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """How to make units from columns."""
+    """How to make units from the data's columns: the expression for each role and each covariate."""
 
     # The expression for each one-dimensional field or extra column of `Units` that was given.
     roles: dict[str, Expression]
@@ -67,12 +71,16 @@ class Recipe:
         return [role for term in self.evidence for role in term.roles.values()]
 
     def expressions(self, skip: Collection[str] = ()) -> list[Expression]:
-        """Every expression, but for the roles in `skip`."""
+        """The expressions of the candidates, the factors, and all roles but those in `skip`."""
         roles = [expression for role, expression in self.roles.items() if role not in skip]
         return [*roles, *(self.candidates or ()), *self.factors]
 
     def check_independent(self) -> None:
-        """Refuse thresholds that would depend on the estimate. A standard error may use it."""
+        """Refuse covariates, a cost or other columns that are built from the estimate's columns.
+
+        Thresholds would then depend on a unit's own noise, and (2.5) would be biased. The scale
+        alone may use them, as a proportion's standard error does.
+        """
         estimate = self.roles["y"]
         if not estimate.columns:
             raise FormulaError(f"The estimate, {estimate.label}, must be a column of the data.")
@@ -83,7 +91,7 @@ class Recipe:
 
 
 def own_estimate(user: str, estimate: str) -> str:
-    """The message for something that is built on the estimate."""
+    """The message that refuses the column or term named `user` for being built from the `estimate`."""
     return (
         f"'{user}' uses the estimate, '{estimate}'. Thresholds must not depend on a unit's own "
         "estimate, or welfare is overstated. Use only what is known apart from it."
@@ -91,16 +99,16 @@ def own_estimate(user: str, estimate: str) -> str:
 
 
 def column_names(expressions: Iterable[Expression]) -> list[str]:
-    """The columns that the expressions read."""
+    """The names of the columns that `expressions` read, each once, in order of first use."""
     return list(dict.fromkeys(name for e in expressions for name in e.columns))
 
 
 def fetch(
     name: str, frame: pd.DataFrame, scope: Mapping[str, Any], literal: bool = False
 ) -> pd.Series:
-    """A column of the data, a level of its index, or else a vector among the caller's variables.
+    """The column `name`: of `frame`, of its index, or else a vector among the variables in `scope`.
 
-    Blank text is missing, unless the column is `literal`.
+    Blank text becomes a missing value, unless the column is to be `literal`.
     """
     if name in frame.columns:
         column = frame[name]
@@ -114,7 +122,10 @@ def fetch(
 
 
 def rows_of(whole: Table, given: Mapping[str, pd.Series], used: Bools) -> Table:
-    """The `used` rows of `whole`, which holds the columns `given`, tidied."""
+    """The table of the `used` rows of `whole`, which remembers `whole` if any row was dropped.
+
+    `given` holds the same columns as the user gave them, before they were tidied.
+    """
     if used.all():
         return whole
     columns = {}
@@ -132,12 +143,18 @@ def complete_rows(
     drop: bool = True,
     literal: Collection[str] = (),
 ) -> tuple[Table, Bools]:
-    """The columns that the expressions read, on the rows that miss none, and those rows."""
+    """A table of the columns that `expressions` read, on the complete rows, and those rows' mask.
+
+    A row is incomplete if it lacks a value that an expression requires, or has a gap that an
+    expression tries and fails to fill. Unless `drop` is true, such a row is an error. In the
+    columns named in `literal`, blank text is a value.
+    """
     given = {name: fetch(name, frame, scope, name in literal) for name in column_names(expressions)}
     whole = Table(frame.index, {name: tidy(column) for name, column in given.items()})
     used = np.ones(len(frame), dtype=bool)
 
     def leave_out(name: str, absent: Bools) -> None:
+        """Drop the rows where the column `name` is `absent`, or refuse them if `drop` is false."""
         if not drop and absent.any():
             remedy = 'Fill these in, or pass missing="drop".'
             refuse(name, "is missing", remedy, absent, whole.columns[name], frame.index)
@@ -156,7 +173,10 @@ def complete_rows(
 
 
 def _undefined(expression: Expression, table: Table, scope: Mapping[str, Any]) -> Any:
-    """The rows on which an expression that fills gaps has no value all the same."""
+    """The rows of `table` on which an expression that fills gaps, as by fillna, is still missing.
+
+    It is evaluated on a copy, so that it learns nothing. If it fails, no row is marked.
+    """
     with suppress(ValueError):  # reading the rows will report it
         value = Evaluator(replace(expression, learned=dict(expression.learned)), scope)(table)
         absent = np.asarray(pd.isna(value.data if isinstance(value, Categories) else value))
@@ -165,9 +185,10 @@ def _undefined(expression: Expression, table: Table, scope: Mapping[str, Any]) -
 
 
 class Reader:
-    """Makes units from tables. It must see the fitted rows first, and learns from them alone.
+    """Makes units from tables by a recipe. It learns from the first table, which must be the fit's.
 
-    `checked` says that the fit has accepted those rows, so that this only reads them again.
+    `scope` has the caller's variables. `checked` says that the fit has already accepted those rows,
+    as for a loaded model, so that their labels are not checked again.
     """
 
     def __init__(self, recipe: Recipe, scope: Mapping[str, Any], checked: bool = False) -> None:
@@ -189,7 +210,7 @@ class Reader:
             self._design = Design(sources, recipe.covariates, recipe.references, checked)
 
     def sources(self, skip: Collection[str]) -> list[Evaluator]:
-        """Every evaluator, but for the roles in `skip`."""
+        """The evaluators of all roles except those in `skip`, of the candidates and of the factors."""
         roles = [source for role, source in self._roles.items() if role not in skip]
         return [*roles, *self._candidates, *self._factors]
 
@@ -208,7 +229,10 @@ class Reader:
         return grouped(source, table.take(rows) if source.is_column else table)[1]
 
     def __call__(self, table: Table, skip: Collection[str] = ()) -> Units:
-        """The table's units. A role in `skip` gets its default, which for y is NaN."""
+        """The units in the rows of `table`.
+
+        The roles in `skip` are not read: y is then NaN, and the scale and the weights are 1.
+        """
         rows = len(table.index)
         given: dict[str, Any] = {
             role: grouped(source, table)[0]
@@ -235,6 +259,7 @@ class Reader:
 
 
 def _stack(sources: list[Evaluator], table: Table) -> Floats:
+    """The matrix with a column for each of `sources`, evaluated as numbers on `table`."""
     check_size(len(sources), "The model", len(table.index))
     matrix = np.empty((len(table.index), len(sources)))
     for j, source in enumerate(sources):

@@ -1,4 +1,4 @@
-"""Rows that a merge has repeated, which would pass for independent evidence."""
+"""Find rows that a merge has repeated, which would pass for independent evidence."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,10 @@ _ACROSS = 20  # repeats within groups for each one across them, beyond which it 
 
 
 class Cells(NamedTuple):
-    """The distinct pairs of a group and a value."""
+    """The distinct pairs of a group and a value among some rows. Each such pair is a *cell*.
+
+    Every field but `later` has an entry for each cell.
+    """
 
     group: Ints
     value: Ints  # a code
@@ -32,7 +35,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, group: Ints, values: Floats) -> "Cells":
-        """From each row's group, as a code, and its value."""
+        """The cells of rows that have these `group` codes and `values`, in order of appearance."""
         codes = pd.factorize(values)[0]
         cell = pd.factorize(group * len(codes) + codes)[0]  # numbered as they first appear
         later = np.diff(np.maximum.accumulate(cell), prepend=-1) == 0
@@ -41,7 +44,7 @@ class Cells(NamedTuple):
 
     @property
     def across(self) -> int:
-        """How often a value recurs in another group."""
+        """How often a value recurs in another group: the cells less the distinct values."""
         return int(len(self.value) - self.value.max() - 1)
 
 

@@ -1,4 +1,4 @@
-"""The text of a formula, split into its parts. Nothing here runs the user's code."""
+"""Split the text of a formula into its parts, and bound its size. No code of the user's is run."""
 
 import ast
 import keyword
@@ -59,7 +59,11 @@ class Parsed:
 def parse(
     formula: str, rule_terms: Sequence[str], known: Mapping[str, str], sources: Collection[str] = ()
 ) -> Parsed:
-    """Split `estimate ~ rule term + covariates | options`, given the names that they may have."""
+    """Split ``estimate ~ rule term + covariates | options`` into the texts of its parts.
+
+    `rule_terms` and `sources` are the names that a rule term and a term of other evidence may have.
+    `known` says what each allowed option holds.
+    """
     if not isinstance(formula, str):
         raise FormulaError(f'The formula must be text, such as "{_EXAMPLE}".')
     if len(formula) > _MAX_CHARACTERS:
@@ -78,7 +82,7 @@ def parse(
 
 
 def parse_expression(text: str) -> ast.expr:
-    """The tree of one Python expression."""
+    """The syntax tree of the Python expression `text`, or a `FormulaError` if it is not one."""
     try:
         return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -104,14 +108,14 @@ def check_size(columns: int, what: str, rows: int = 0) -> None:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The question to ask if `name` looks like a slip for one of `known`."""
+    """The text " Did you mean ...?" if `name` looks like a slip for one of `known`, or else ""."""
     folded = {other.casefold().strip(): other for other in known}
     close = get_close_matches(name.casefold().strip(), folded, n=1)
     return f" Did you mean {quoted(folded[close[0]])}?" if close else ""
 
 
 def quoted(name: str) -> str:
-    """A column's name as a formula must spell it."""
+    """A column's `name` as a formula must spell it: bare if Python allows, or else inside Q()."""
     plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
     if plain and not keyword.iskeyword(name):
         return name
@@ -119,7 +123,7 @@ def quoted(name: str) -> str:
 
 
 def quoting_hint(text: str, columns: Iterable[str]) -> str:
-    """Advice if `text` holds, bare, a column name that Python cannot read."""
+    """Advice to use Q() if the formula `text` has, unquoted, a column's name that needs it, or ""."""
     bare = re.sub(_STRING, "", text[:_MAX_CHARACTERS])
     for name in sorted(columns, key=len, reverse=True):
         awkward = name.strip() and name in bare and quoted(name) != name
@@ -129,7 +133,10 @@ def quoting_hint(text: str, columns: Iterable[str]) -> str:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """Split where `separator` stands outside brackets and quotes."""
+    """Split `text` wherever `separator` stands outside all brackets and quotes.
+
+    It raises for an unmatched bracket or quote, and for a #, which would start a comment.
+    """
     parts, start, depth = [], 0, 0
     for match in _MARKS.finditer(text):
         mark = match.group()
@@ -146,6 +153,11 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _options(text: str, names: Mapping[str, str]) -> dict[str, str]:
+    """The text of each option after a formula's bar, by its role.
+
+    `names` says what each allowed option holds. The role is the option's name, with `IN_TOTAL`
+    added if its value was wrapped in total(). Common slips get messages of their own.
+    """
     options: dict[str, str] = {}
     known = f"The options are {', '.join(name + '=' for name in names)}."
     for part in _split(text.removesuffix(","), ","):
@@ -183,7 +195,11 @@ def _options(text: str, names: Mapping[str, str]) -> dict[str, str]:
 
 
 def _unwrapped(name: str, value: str, holds: str) -> tuple[str, str]:
-    """An option's role and value. A limit wrapped in total() has a role of its own."""
+    """The role and the value of the option ``name=value``, without any total() around the value.
+
+    Only a limit, whose `holds` is `SETTING`, can be wrapped. It then has a role of its own, so that
+    it may stand beside the same limit on each group.
+    """
     call = _CALL.fullmatch(value)
     if holds != SETTING or not call or call[1] != "total":
         return name, value
@@ -212,6 +228,10 @@ def _evidence_term(label: str, name: str, inside: str) -> WrittenTerm:
 
 
 def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...], bool]:
+    """Split the rule term `name(inside)` into its name, scale, thresholds and ``convex=``.
+
+    The scale is None if it was left out. Only among() may have the last two.
+    """
     arguments, convex = _arguments(inside), False
     if (
         name == "among"
@@ -231,7 +251,11 @@ def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...]
 def _right_side(
     text: str, rule_terms: Sequence[str], sources: Collection[str]
 ) -> tuple[tuple[str, str], tuple[tuple[str, ...], ...], tuple[WrittenTerm, ...]]:
-    """The rule term's name and arguments, and the covariates."""
+    """Split a formula's right side into its rule term, its covariates and its terms of evidence.
+
+    The rule term is its name and the text inside its brackets. Each covariate is a tuple of
+    factors, with * and the like expanded by patsy, and the intercept is the empty tuple.
+    """
     try:
         algebra = _Algebra()
         side = algebra.expand(parse_formula("~ 1 + " + text).args[-1])
@@ -257,7 +281,10 @@ def _right_side(
 
 
 class _Algebra(Evaluator):
-    """patsy's algebra of terms, without its recursion, and stopped before it explodes."""
+    """patsy's expansion of +, *, : and ** into terms, made safe for very long formulas.
+
+    It does not recurse, and it refuses a product before building too many terms.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -265,9 +292,14 @@ class _Algebra(Evaluator):
         self._done: dict[int, Any] = {}
 
     def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
+        """The expansion of `tree`, which patsy asks for each operand, as `expand` stored it."""
         return self._done[id(tree)]
 
     def expand(self, tree: Any) -> Any:
+        """The terms of patsy's parse `tree`, expanded from the leaves up.
+
+        Factors go in `factors`.
+        """
         nodes = [tree]
         for node in nodes:
             nodes.extend(node.args)
@@ -283,6 +315,7 @@ class _Algebra(Evaluator):
         return self.eval(tree)
 
     def _check(self, node: Any) -> None:
+        """Refuse an operator `node` that has a number as a term, or would expand to too many terms."""
         operands = node.args[:1] if node.type == "**" else node.args
         if any(arg.type == "NUMBER" for arg in operands):
             raise FormulaError(

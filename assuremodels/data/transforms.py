@@ -21,7 +21,10 @@ _ROWWISE = (patsy.builtins.I, patsy.center, patsy.standardize, patsy.te, *_SPLIN
 
 @dataclass(frozen=True)
 class Categories:
-    """What C() returns. patsy's own reads its values one by one, in Python."""
+    """What C() returns in a formula: `data` marked as categories, with any contrast and levels.
+
+    It replaces patsy's C(), which reads its values one by one in Python and so is slow.
+    """
 
     data: Any
     contrast: Any = None
@@ -47,11 +50,16 @@ DEFAULTS = {**vars(builtins), **PATSY, "np": np, "C": Categories}
 
 
 def _name(x: Any) -> str:
+    """The name of the Series `x` for a message, or "The argument" if it has none."""
     return str(getattr(x, "name", None) or "The argument")
 
 
 def is_rowwise_call(function: Any, arguments: int) -> bool:
-    """Whether the call is known to need no row but each one's own, and none that is dropped."""
+    """Whether calling `function` with so many `arguments` is known to work row by row.
+
+    Transforms such as center() count, since they learn once from the rows used and are fixed
+    afterwards.
+    """
     if isinstance(function, np.ufunc):
         return function.signature is None
     if function is Categories or function is np.where:
@@ -65,12 +73,18 @@ def is_rows(value: Any, rows: int) -> bool:
 
 
 def take(value: Any, rows: Bools | None) -> Any:
-    """Some rows of a column or a matrix. Any other value is left as it is."""
+    """The `rows` of `value`, if it is a column or a matrix of that length.
+
+    Otherwise `value` itself.
+    """
     return value[rows] if rows is not None and is_rows(value, len(rows)) else value
 
 
 def _is_summary(value: Any, rows: int) -> bool:
-    """Whether `value` is data that can be saved, with no part that has a value for each row."""
+    """Whether `value` summarises columns of length `rows`, as a mean or a few quantiles do.
+
+    It must be data that can be saved, with no part that has a value for each row.
+    """
     if isinstance(value, _VECTORS):
         return rows not in value.shape and (value.ndim == 1 or is_plain(value))
     if isinstance(value, list | tuple | dict):
@@ -98,6 +112,10 @@ class CallSite:
         self.spoiled = False
 
     def __call__(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call `function`.
+
+        While learning, note if its result is a summary or is missing throughout.
+        """
         if hasattr(function, "__patsy_stateful_transform__"):
             return self._transformed(function, args, kwargs)
         result = function(*args, **kwargs)
@@ -108,11 +126,16 @@ class CallSite:
         return result
 
     def close(self) -> Any:
-        """Stop learning, and return the summary, if the call made one."""
+        """Stop learning, and return the call's result if it summarised columns, or else None."""
         self._rows, self._used = 0, None
         return self._summary
 
     def _transformed(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Apply a stateful transform of patsy's, such as bs() or center(), to `args` and `kwargs`.
+
+        On the first call it learns its state from the rows used alone. A spline is NaN on dropped
+        rows.
+        """
         used = self._used
         some = tuple(take(value, used) for value in args)
         named = {name: take(value, used) for name, value in kwargs.items()}
@@ -127,6 +150,11 @@ class CallSite:
         return pd.DataFrame(padded, args[0].index) if isinstance(basis, pd.DataFrame) else padded
 
     def _learn(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Fit the stateful transform `function` to these arguments, and return it as a function.
+
+        The outer knots of bs() and cr() are recorded, so that new values beyond them can be
+        refused.
+        """
         if function in _SPLINES:
             check_size(kwargs.get("df") or (args[1:] and args[1]) or 0, "The spline")
         if function in (patsy.bs, patsy.cr):

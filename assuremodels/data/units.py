@@ -13,7 +13,10 @@ __all__ = ["Bools", "Floats", "Ints", "Labels", "Units"]
 
 @dataclass(frozen=True, eq=False)
 class Units(PerUnit):
-    """One row for each unit, in contiguous arrays that nobody writes to."""
+    """The arrays of a model, with one row for each unit.
+
+    They are contiguous, and never written to.
+    """
 
     # The estimate and its standard error, or the count and its exposure or number of trials.
     y: Floats
@@ -31,7 +34,10 @@ class Units(PerUnit):
     def of(
         cls, y: Floats, scale: Floats, cost: Floats | float = 0.0, x: Floats | None = None
     ) -> "Units":
-        """Equally weighted, independent units, from arrays that are already valid."""
+        """Equally weighted, independent units from arrays, which are not checked.
+
+        Without `x` they have an intercept alone.
+        """
         ones = np.ones(len(y))
         x = ones[:, None] if x is None else x
         return cls(y, scale, cost * ones, x, ones, np.empty((len(y), 0)))
@@ -51,13 +57,16 @@ class Units(PerUnit):
 
     @property
     def rows(self) -> RowNoise:
-        """What is kept of the rows behind the estimates, for code that needs there to be some."""
+        """What is kept of the rows behind the estimates.
+
+        The units must come from an `Estimates`.
+        """
         assert self.noise.rows is not None
         return self.noise.rows
 
     @property
     def option_columns(self) -> dict[str, np.ndarray]:
-        """The column of every option but cost=, weights= and cluster=, in the order of names."""
+        """The columns of the options given, sorted by name, except cost, weights and cluster."""
         every = {name: getattr(self.noise, held) for name, held in NOISE_OPTIONS.items()}
         return {k: v for k, v in sorted((every | self.options).items()) if v is not None}
 
@@ -111,7 +120,7 @@ class Units(PerUnit):
 
 @dataclass(frozen=True)
 class Labels:
-    """Names for messages, tables and plots."""
+    """The user's names for a model's columns, for messages, tables and plots."""
 
     formula: str | None  # the formula, or None for a model made from arrays
     # A column's name or an expression's text. `scale` is empty for counts without exposure.

@@ -1,4 +1,4 @@
-"""The rows that were dropped for having no estimate, of which a prior can still speak."""
+"""The rows that were dropped for having no estimate. `posterior()` reports their prior."""
 
 from dataclasses import replace
 
@@ -11,7 +11,11 @@ from assuremodels.data.units import Bools, Ints, Units
 
 
 def _read(reader: Reader, table: Table, rows: Bools, skip: list[str]) -> tuple[Ints, Units] | None:
-    """Those of the `rows` that can be read: not one of a new category, say."""
+    """Read the dropped `rows` of the whole data as units, without the roles in `skip`.
+
+    `table` holds the rows used. A row that `reader` refuses, as for a category that the fit lacks,
+    is left out. Returns the positions and the units of the others, or None if none can be read.
+    """
     assert table.whole is not None
     whole, rows = table.whole[0], rows.copy()
     while rows.any():
@@ -31,7 +35,12 @@ def _read(reader: Reader, table: Table, rows: Bools, skip: list[str]) -> tuple[I
 
 
 def unmeasured(recipe: Recipe, reader: Reader, table: Table) -> tuple[Ints, Units] | None:
-    """Their positions, and their costs, covariates and scales. A scale may be NaN."""
+    """The positions and the units of the data's rows that lack an estimate but have the rest.
+
+    The units hold costs, covariates and the arguments of other evidence. Their `y` is NaN, and so
+    is a missing scale. `table` holds the rows used, and some row must have been dropped. The result
+    is None if there are no such rows.
+    """
     assert table.whole is not None
     whole, used = table.whole
     skip = [role for role in recipe.roles if role not in ("cost", *recipe.evidence_roles)]

@@ -1,7 +1,9 @@
-"""Columns that are built from a noisy standard error, at the other values that welfare needs.
+"""Columns that are built from an estimated standard error, at the other values that welfare needs.
 
-`Noise.seen` holds those values, units by views. A column is built from the standard
-error if its expression reads it, or if it only rises or only falls with it.
+When standard errors are estimated, the summand evaluates a unit's threshold at a few other standard
+errors, called *views*. `Noise.seen` holds them, units by views. A covariate, cost or candidate
+threshold that is built from the standard error must move with it. A column counts as built from it
+if its expression reads it, or if the column only rises or only falls with it.
 """
 
 from collections.abc import Iterator, Mapping
@@ -25,7 +27,12 @@ _SLIGHT = 0.01  # a weight that moves by less than this share shares no noise th
 
 
 def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> ModelData:
-    """The data with its columns' other values. With a `scope`, only its thresholds are new."""
+    """`data`, with the values at each view of the columns that follow the standard error.
+
+    They are stored in `Noise.moving`, the cost as its change and the others as levels. A `scope`,
+    the caller's variables, says that only the candidate thresholds are new, so that the other
+    columns' values are kept.
+    """
     units, tables = data.units, list(_tables(data))
     if scope is None:
         _check_fixed(data)
@@ -66,7 +73,11 @@ def _forecast_at(data: ModelData, read: Units, scale: Floats) -> Units:
 
 
 def stacked(units: Units, scales: Floats) -> Units:
-    """The units, then a copy for each column of `scales`, with whatever moves along with it."""
+    """The `units`, followed by a copy of them for each view, as one set for a rule to read.
+
+    `scales` is units by views, and holds the scale that each copy has. The columns in
+    `Noise.moving` take their values at that view.
+    """
     count, noise = len(units), units.noise
     views = units.repeated(1 + scales.shape[1])
     for name, moving in noise.moving.items():
@@ -78,12 +89,16 @@ def stacked(units: Units, scales: Floats) -> Units:
 
 
 def _seen(units: Units) -> Floats:
-    """Units by views: the other standard errors, of units that are known to have some."""
+    """Units by views: the other standard errors at which welfare evaluates a rule.
+
+    There must be some.
+    """
     assert units.noise.seen is not None
     return units.noise.seen
 
 
 def _matrix(units: Units, name: str) -> Floats:
+    """The field `name` of `units` as a matrix, not a copy: the cost becomes a single column."""
     return units.cost[:, None] if name == "cost" else getattr(units, name)
 
 
@@ -107,7 +122,11 @@ def _interpolated(units: Units, column: Floats) -> Floats | None:
 
 
 def _tables(data: ModelData) -> Iterator[Table]:
-    """The table at each view, if an expression reads the standard error's column."""
+    """Yield the fitted table for each view, with the standard error's column moved to that view.
+
+    Nothing is yielded unless another expression reads that column. It raises if the standard error
+    is no multiple of a single noisy column, since the columns' values at a view are then unknown.
+    """
     recipe, table, units = data.recipe, data.table, data.units
     scale, others = recipe.roles["scale"], recipe.expressions(skip=("y", "scale", "df"))
     # Whole numbers, such as the sample size under a root, are part of the design.
@@ -130,7 +149,10 @@ def _tables(data: ModelData) -> Iterator[Table]:
 
 
 def _check_fixed(data: ModelData) -> None:
-    """Refuse a weight, or a constraint's column, that would move with the standard error."""
+    """Refuse a weight, or a limit's column, that follows an estimated standard error.
+
+    The summand lets only covariates, costs and thresholds move with the standard error.
+    """
     for role, (name, column) in by_role(data.units, data.labels).items():
         if role in ("y", "scale", "cost", "df") or role not in data.recipe.roles:
             continue

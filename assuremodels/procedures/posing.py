@@ -1,4 +1,4 @@
-"""From a model's data to the problem that they pose, with every check on the way."""
+"""From a model's data to the decision problem that they pose, with every check on the way."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,12 +18,15 @@ from assuremodels.rules import AmongRule, Rule, RuleClass, UserRule
 
 
 def options_for(family: Family) -> dict[str, str]:
-    """The options that a model of this family may have, and what each holds."""
+    """The options that a model of this `family` may have after the bar, and what each holds."""
     return COMMON_OPTIONS | limit_options() | family.options
 
 
 def check_rows(units: Units, data: ModelData, index: pd.Index, family: Family) -> None:
-    """Refuse values that no unit may have, in the fit or in a prediction."""
+    """Refuse fitted or new `units` with a value that is invalid for the family or the limits.
+
+    `data` is the fitted model's, and `index` labels the units' rows in messages.
+    """
     checks.check_rows(units, data.labels, index, row_faults(data, family, units))
 
 
@@ -35,7 +38,12 @@ def _with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> Mode
 def pose(
     data: ModelData, family: Family, user: Rule | None = None, members: Any = None
 ) -> tuple[ModelData, Problem]:
-    """The data as the family reads them, and their problem. `user` is the user's own class."""
+    """Check a new model's data, and return them as they are fitted, with the problem they pose.
+
+    Other evidence becomes covariates, and the family learns what it needs about the noise, before
+    the checks on the sample as a whole. `user` is the user's own class of rules, and `members` what
+    ensemble() mixes.
+    """
     family, name = family_for(family, data.units.noise), data.rule_term
     if members is not None and name != "ensemble":
         raise FormulaError("members= lists what ensemble() mixes, and no other rule takes it.")
@@ -64,7 +72,7 @@ def pose(
 
 
 def problem_of(data: ModelData, family: Family, rule: RuleClass) -> Problem:
-    """The problem that data pose once they have been checked, as those in a saved file have."""
+    """The problem that `data` pose, with no check: they have passed `pose`, or come from a file."""
     own_method = data.rule_term if data.rule_term in METHOD_TERMS and rule.has_plugin else None
     return Problem(family, data.units, rule, constraint_for(data, family), own_method)
 
@@ -72,7 +80,11 @@ def problem_of(data: ModelData, family: Family, rule: RuleClass) -> Problem:
 def fixed_at(
     data: ModelData, problem: Problem, thresholds: Any, scope: Mapping[str, Any]
 ) -> tuple[ModelData, Problem, MethodSpec]:
-    """The data, problem and method of a rule that is given, by its thresholds or its name."""
+    """The data, problem and method with which to evaluate a rule that the user has fixed.
+
+    `thresholds` is the name of a simple rule such as "naive", or anything that
+    `ModelData.with_thresholds` takes. A column of the data wins over a rule of the same name.
+    """
     named = isinstance(thresholds, str) and not data.has_column(thresholds)
     if named and (name := simple_name(thresholds)):
         return data, problem, MethodSpec(name)

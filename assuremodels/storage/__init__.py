@@ -23,7 +23,11 @@ _RUN = ("method", "seed", "refits", "n_jobs", "figures")  # what results add to 
 
 
 class Saved(NamedTuple):
-    """A model, which is for empirical Bayes if it has a kind of `prior`, and any results."""
+    """What a file holds: the parts of a model and, if it was fitted, the `analysis` of its results.
+
+    `prior` is the class of prior of an empirical Bayes model, or None. `parametric` says whether
+    the results have named parameters.
+    """
 
     data: ModelData
     problem: Problem
@@ -36,12 +40,15 @@ _front: list[Callable[[Saved], Any]] = []
 
 
 def opens_with(assemble: Callable[[Saved], Any]) -> None:
-    """Say how the public objects are made from what was saved."""
+    """Register the function that makes a model or results from what a file holds.
+
+    Those classes import this package, so it cannot import them.
+    """
     _front[:] = [assemble]
 
 
 def reduced(saved: Saved) -> tuple[Any, ...]:
-    """What pickle writes."""
+    """The value of `__reduce__` for a model or results: `restore`, and the plain state to give it."""
     data, problem, prior, parametric, analysis = saved
     state = {
         "format": FORMAT,
@@ -59,7 +66,7 @@ def reduced(saved: Saved) -> tuple[Any, ...]:
 
 
 def restore(state: dict[str, Any]) -> Any:
-    """The model or the results that a state describes."""
+    """The model or the results that a saved `state` describes. Older formats are migrated first."""
     if state["format"] > FORMAT:
         raise UnreadableError(
             f"This was saved in format {state['format']}, and this version of assuremodels reads "

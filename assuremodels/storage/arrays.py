@@ -26,6 +26,10 @@ _SCALARS: dict[str, tuple[type, Callable[[str], Any]]] = {
 
 
 def _tagged(value: Any) -> Any:
+    """A label that JSON cannot hold, as one that it can: a built-in number, or {type's tag: text}.
+
+    An object of an unknown type is saved as its text.
+    """
     if isinstance(value, np.number | np.bool_):
         return value.item()
     if isinstance(value, bytes):
@@ -34,6 +38,7 @@ def _tagged(value: Any) -> Any:
 
 
 def _restored(value: Any) -> Any:
+    """A label from its parsed JSON: a list becomes a tuple, and {tag: text} the type that it names."""
     if isinstance(value, list):
         return tuple(map(_restored, value))
     if not isinstance(value, dict):
@@ -43,17 +48,17 @@ def _restored(value: Any) -> Any:
 
 
 def dumps(values: Any) -> str:
-    """Labels or other single values, as text."""
+    """A sequence of labels, or of other single values such as dates, as JSON text."""
     return json.dumps(list(values), default=_tagged)
 
 
 def loads(text: str) -> list[Any]:
-    """The inverse of `dumps`."""
+    """The list of labels or single values that `dumps` wrote as `text`."""
     return [v if type(v) is str else _restored(v) for v in json.loads(text)]
 
 
 def pack_index(index: pd.Index) -> dict[str, Any]:
-    """An index, with its names."""
+    """A pandas index and its names as arrays and built-ins, without levels that no row uses."""
     if isinstance(index, pd.RangeIndex):
         state: dict[str, Any] = {"kind": "range", "range": (index.start, index.stop, index.step)}
     elif isinstance(index, pd.MultiIndex):
@@ -70,7 +75,7 @@ def pack_index(index: pd.Index) -> dict[str, Any]:
 
 
 def unpack_index(state: dict[str, Any]) -> pd.Index:
-    """The inverse of `pack_index`."""
+    """The pandas index that `pack_index` saved as `state`."""
     if state["kind"] == "range":
         index = pd.RangeIndex(*state["range"])
     elif state["kind"] == "multi":
@@ -85,7 +90,10 @@ def unpack_index(state: dict[str, Any]) -> pd.Index:
 
 
 def pack(values: Any) -> dict[str, Any]:
-    """A NumPy or pandas array."""
+    """A NumPy or pandas array as a dict of NumPy arrays and built-ins, whose "kind" names its type.
+
+    pandas' own pickles may not open in another version of pandas.
+    """
     wrapped = type(values) is pd.arrays.NumpyExtensionArray
     dtype = values.dtype.numpy_dtype if wrapped else values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
@@ -108,7 +116,7 @@ def pack(values: Any) -> dict[str, Any]:
 
 
 def pack_value(value: Any) -> dict[str, Any]:
-    """A vector, which comes back as a Series, or a single value such as a date."""
+    """A formula's constant as plain state: a vector, which comes back as a Series, or one value."""
     if pd.api.types.is_list_like(value):
         value = pd.Series(value)
         return {"index": pack_index(value.index), "values": pack_index(pd.Index(value))}
@@ -116,14 +124,14 @@ def pack_value(value: Any) -> dict[str, Any]:
 
 
 def unpack_value(state: dict[str, Any]) -> Any:
-    """The inverse of `pack_value`."""
+    """The Series or the single value that `pack_value` saved as `state`."""
     if "single" in state:
         return loads(state["single"])[0]
     return pd.Series(unpack_index(state["values"]), unpack_index(state["index"]))
 
 
 def unpack(state: dict[str, Any]) -> Any:
-    """The inverse of `pack`, as a NumPy array where `pack` stored one."""
+    """The array that `pack` saved as `state`: NumPy's if it had a NumPy type, or else pandas'."""
     kind = state["kind"]
     if kind == "array":
         return state["values"]

@@ -20,16 +20,19 @@ _CONTAINERS = (Mapping, pd.Series, list, tuple, np.ndarray)
 
 
 class Lookup(dict[Any, Any]):
-    """Stands in for a container that is read by key, and holds only the entries that were read.
+    """Stands in for a container that a formula reads by key, and holds only the entries read.
 
-    With a `source` it gathers them. Without, any other key is an error, never a missing value.
-    It is a dict, though an empty one, so that pandas asks it for one key at a time.
+    A file then reveals no more of a user's table than the model used. With a `source`, it gathers
+    entries as they are read: in `found` or, if there are none, in `lacking`. Without, any other key
+    is an error, never a missing value. It is a dict, though an empty one, so that pandas asks it
+    for one key at a time.
     """
 
     def __init__(self, name: str, source: Any = None, found: Any = (), lacking: Any = ()) -> None:
         self.name, self.source, self.found, self.lacking = name, source, dict(found), set(lacking)
 
     def __contains__(self, key: Any) -> bool:
+        """Whether the container has `key`. A new key is looked up in `source`, or is an error."""
         if key not in self.found and key not in self.lacking and pd.isna(key) is not True:
             if self.source is None:
                 raise DataError(
@@ -43,9 +46,11 @@ class Lookup(dict[Any, Any]):
         return key in self.found
 
     def get(self, key: Any, default: Any = None) -> Any:
+        """The entry for `key`, or `default` if the container has none."""
         return self.found[key] if key in self else default
 
     def __getitem__(self, key: Any) -> Any:
+        """The entry for `key`, or an array of entries for an array of keys. Absent ones are NaN."""
         if isinstance(key, pd.Series | np.ndarray | list):
             return np.array([self.get(k, np.nan) for k in key])
         return self.get(key, np.nan)
@@ -53,25 +58,31 @@ class Lookup(dict[Any, Any]):
     __missing__ = __getitem__  # pandas asks a dict for each key only if it has this method
 
     def _whole(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refuse any use of the container as a whole, which its few entries could not reproduce."""
         raise TypeError(f"{self.name} is read as a whole.")
 
     __iter__ = __len__ = __array__ = keys = items = values = copy = _whole
 
     def state(self) -> tuple[str, str]:
-        """The entries, and the keys that had none."""
+        """The entries that were found, and the keys that had none, each as JSON text."""
         return arrays.dumps(self.found.items()), arrays.dumps(self.lacking)
 
     @classmethod
     def from_state(cls, name: str, state: tuple[str, str]) -> "Lookup":
-        """The inverse of `state`."""
+        """The saved entries of the container `name`, from what `state` returned, with no source."""
         return cls(name, None, *map(arrays.loads, state))
 
 
 def _entries_read(expression: Expression, name: str, table: Table) -> Lookup | None:
-    """What the table's rows read of a container, if that alone gives them the same values."""
+    """The entries of the container `name` that `expression` reads on the rows of `table`.
+
+    The result is None unless those entries are single values and alone give the rows the same
+    values.
+    """
     values = expression.values | expression.learned
 
     def evaluate(stand_in: Any) -> Any:
+        """The expression's value on the table, with `stand_in` in place of the container."""
         changed = replace(expression, values=values | {name: stand_in}, learned={})
         return Evaluator(changed, {})(table)
 
@@ -85,15 +96,17 @@ def _entries_read(expression: Expression, name: str, table: Table) -> Lookup | N
 
 
 def _holds_mapping(value: Any) -> bool:
+    """Whether `value` is a dict or other mapping, or a list or tuple with one at any depth."""
     listed = isinstance(value, list | tuple)
     return any(map(_holds_mapping, value)) if listed else isinstance(value, Mapping)
 
 
 def expression_state(expression: Expression, table: Table) -> dict[str, Any]:
-    """Built-ins and arrays from which `restore_expression` rebuilds it.
+    """`expression` as plain state, with only what the rows of `table` need of its variables.
 
     A container is saved whole only if it is used whole, as knots are. One that is read by key is
-    cut down to the entries read, and failing that is left out, like a function.
+    cut down to the entries read. Failing that it is left out, as a function is, and must be
+    importable or defined again for a prediction.
     """
     saved: dict[str, Any] = {"constants": {}, "imports": {}, "packed": {}, "lookups": {}}
     values, tree = expression.values | expression.learned, expression.tree()
@@ -125,7 +138,10 @@ def expression_state(expression: Expression, table: Table) -> dict[str, Any]:
 
 
 def restore_expression(state: Mapping[str, Any]) -> Expression:
-    """The saved expression. Nothing is imported or run until it is evaluated."""
+    """The expression that `expression_state` saved.
+
+    Nothing is imported or run until it is evaluated.
+    """
     values = state["constants"] | {name: Absent(path) for name, path in state["imports"].items()}
     values |= {k: Lookup.from_state(k, v) for k, v in state.get("lookups", {}).items()}
     packed = {name: arrays.unpack_value(v) for name, v in state.get("packed", {}).items()}
@@ -134,7 +150,10 @@ def restore_expression(state: Mapping[str, Any]) -> Expression:
 
 
 def spare_table(table: Table, expressions: list[Expression]) -> Table:
-    """The table without the categories that no row has and no expression names."""
+    """`table` without the categories that no row has, which could reveal rows filtered out.
+
+    An ordered category is kept if one of `expressions` names it, as in ``grade > "B"``.
+    """
     columns = dict(table.columns)
     for name, column in table.columns.items():
         if isinstance(column, pd.Categorical):

@@ -1,4 +1,4 @@
-"""Write and read the pickles."""
+"""Write and read the files of saved results, which are pickles."""
 
 import os
 import pickle
@@ -12,7 +12,11 @@ _PROTOCOL = 4  # of pickle: every supported Python and NumPy reads its arrays al
 
 
 def save(results: Any, path: str | os.PathLike[str]) -> None:
-    """Write the file beside its place and then move it there, so that an old one stays whole."""
+    """Pickle `results` to `path`.
+
+    The file is written beside its place and then moved there, so that an interruption leaves any
+    older file whole.
+    """
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent} to save in.")
@@ -30,7 +34,7 @@ def save(results: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """What the file holds."""
+    """The model or results in the file at `path`, or a `ValueError` that says what is wrong."""
     with Path(path).expanduser().open("rb") as file:
         # Text can pass for pickle's oldest protocol, and so import modules or exhaust the memory.
         if file.peek(1)[:1] != pickle.PROTO:

@@ -8,7 +8,7 @@ _CLOSE = {"normal": "close-gauss", "npmle": "close-npmle", "parametric": "parame
 
 
 def migrate(old: dict[str, Any]) -> dict[str, Any]:
-    """The same state in format 2."""
+    """The state of a format 1 file, rewritten as format 2 would hold it."""
     sample, rule, run = old["sample"], _converted(old["rule"]), None
     if "method" in old:
         run = {key: old[key] for key in ("seed", "refits", "n_jobs")}
@@ -28,14 +28,20 @@ def migrate(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _dict(items: dict[Any, Any]) -> dict[str, Any]:
+    """`items` as the record in which format 2 holds a dict."""
     return {"kind": "dict", "items": list(items.items())}
 
 
 def _prior(rule_term: str, shape: str) -> dict[str, Any]:
+    """Format 2's record for a class of prior, which format 1 named by its rule term and shape."""
     return {"kind": "prior", "name": _CLOSE[shape] if rule_term == "close" else shape}
 
 
 def _data(old: dict[str, Any]) -> dict[str, Any]:
+    """A model's data in format 2, from format 1's record of its sample.
+
+    Options that format 1 lacked get the values that describe how it behaved.
+    """
     units, labels, recipe = old["units"], old["labels"], old["recipe"]
     extras = ["spend"] * ("spend" in recipe["roles"])
     new = {
@@ -51,13 +57,20 @@ def _data(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _figures(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 2's record of a fit's stored figures, from format 1's dict of them.
+
+    That dict held each comparator's figures under the key "rival " and its name.
+    """
     rivals = {key[6:]: _figures(value) for key, value in old.items() if key.startswith("rival ")}
     own = {key: _converted(value) for key, value in old.items() if not key.startswith("rival ")}
     return own | {"kind": "figures", "welfare": own.get("assessment"), "rivals": _dict(rivals)}
 
 
 def _converted(old: Any) -> Any:
-    """A value with its records converted. Keys that format 2 lacks are never read."""
+    """A format 1 value, with every record in it given format 2's kind and keys.
+
+    Old keys that format 2 lacks are left in place, since they are never read.
+    """
     if isinstance(old, list | tuple):
         return type(old)(map(_converted, old))
     if not isinstance(old, dict):

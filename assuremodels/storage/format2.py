@@ -10,10 +10,11 @@ import numpy as np
 
 
 def migrate(data: dict[str, Any]) -> dict[str, Any]:
-    """A model's data with what format 3 added to the noise of estimates from rows.
+    """A model's saved `data`, with what format 3 added to the noise of estimates from rows.
 
-    The variance without each piece was not kept, so it is taken to be a typical unit's, and says
-    nothing of the mean. Nor was the rows' shape, whose default allows them to be skewed.
+    The variance without each piece was not kept, so it is taken to be a typical unit's, which says
+    nothing of the unit's mean. Nor was the rows' shape kept, whose default allows them to be
+    skewed.
     """
     units = data["units"]
     if "shift" not in (noise := dict(units.get("noise", {"items": ()})["items"])):

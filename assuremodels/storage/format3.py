@@ -17,7 +17,11 @@ from assuremodels.procedures import Problem
 
 
 def migrate(figures: dict[str, Any], problem: Problem) -> None:
-    """Rewrite the record of welfare among these figures, and among those of their rivals."""
+    """Add a standard error and its parts, in place, to the welfare in the saved `figures`.
+
+    The records of the comparators, under "rivals", are completed too. `problem` is the loaded
+    model's.
+    """
     for _, rival in figures["rivals"]["items"]:
         migrate(rival, problem)
     if not (old := figures.get("welfare")):
@@ -42,7 +46,12 @@ def migrate(figures: dict[str, Any], problem: Problem) -> None:
 def _implied(
     family: Family, units: Units, prior: LinearPrior, selected: Floats, thresholds: Any
 ) -> Floats:
-    """The variance of each summand under the posterior: its estimate's, and its threshold's."""
+    """The variance of each unit's summand from the noise alone, under the posterior of `prior`.
+
+    One part is the variance of a selected unit's estimate. The other comes from the term at the
+    threshold: the kernel in (2.5), or the step in (4.1) for counts. It is left out if the file has
+    no `thresholds`.
+    """
     mean, scale = prior.posterior_mean(units), units.scale
     noise = family.error_variance(mean, scale) * selected
     if thresholds is None:

@@ -9,20 +9,24 @@ _RENAMED = {"sway": "shift_covariance", "lent": "pool_influence"}
 
 
 def migrate(data: dict[str, Any]) -> dict[str, Any]:
-    """A model's data in format 5."""
+    """A model's saved `data` from format 4, with its units and its groups' labels as in format 5."""
     unmeasured = (rows := data.get("unmeasured")) and (rows[0], _units(rows[1]))
     groups = dict(data.get("levels", ())).get("by")
     return data | {"units": _units(data["units"]), "unmeasured": unmeasured, "groups": groups}
 
 
 def _record(kind: str, source: dict[str, Any], keys: list[str]) -> dict[str, Any] | None:
-    """A record of those of the `keys` that the `source` has, or None if it lacks the first."""
+    """A record of this `kind` with those `keys` that `source` has, or None if it lacks the first."""
     found = {key: source[key] for key in keys if key in source}
     return {"kind": kind} | found if keys[0] in source else None
 
 
 def _units(old: dict[str, Any]) -> dict[str, Any]:
-    """A record of units, with their clusters, some options and their noise in one record."""
+    """Format 5's record of units, from format 4's.
+
+    The clusters, the options that describe the noise and the dict of other noise become one "noise"
+    record.
+    """
     options = dict(old["extras"]["items"])
     loose = {_RENAMED.get(k, k): v for k, v in old.get("noise", {"items": ()})["items"]}
     moving = [

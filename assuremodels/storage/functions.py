@@ -1,8 +1,9 @@
-"""A user's function or estimator as bytes, without what it does not use.
+"""Save a user's function or estimator as bytes, without the data that it does not use.
 
-cloudpickle takes along every object that a function names, whole, and the path of its file. Here
-an object that the code reads by fixed keys or attributes is cut down to those, and code that may
-use only a part of an object, but not a part that can be told, is refused.
+cloudpickle takes along every object that a function names, whole, and the path of its file, so a
+shared file could reveal private data. Here an object that the code reads by fixed keys or
+attributes is cut down to those. If code may use only a part of an object, but which part cannot be
+told, it is not saved.
 """
 
 import dis
@@ -25,7 +26,7 @@ _WORDS |= {"LOAD_ATTR": ".", "LOAD_METHOD": ".", "PRECALL": "()", "CALL": "()"}
 
 
 def dumps(value: Any) -> bytes | None:
-    """The object as bytes, or None if it cannot be pickled or would take too much along."""
+    """`value` pickled as bytes, or None if it cannot be pickled or would take unused data along."""
     try:
         _Pickler(blob := io.BytesIO()).dump(value)
     except Exception:  # pickling runs the object's own code, which may raise anything
@@ -34,7 +35,11 @@ def dumps(value: Any) -> bytes | None:
 
 
 def _paths(code: CodeType, name: str) -> Iterator[Path]:
-    """For each place where the code reads a variable, the fixed steps that it takes into it."""
+    """Yield the path taken into the variable `name`, at each place where `code` reads it.
+
+    ``cfg.prices["a"]`` gives (("attribute", "prices"), ("item", "a")). An empty path is a use of
+    the whole object. Nested functions are searched too.
+    """
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for i, step in enumerate(steps):
         variable = any(kind in step.opname for kind in ("FAST", "GLOBAL", "DEREF", "LOAD_NAME"))
@@ -47,7 +52,11 @@ def _paths(code: CodeType, name: str) -> Iterator[Path]:
 
 
 def _follow(steps: list[dis.Instruction]) -> Path:
-    """The path that these instructions begin with. Unknown ones end it, which is safe."""
+    """The fixed keys and attributes that the instructions `steps` take from an object just loaded.
+
+    Any other instruction ends the path. That is safe, since the object reached then counts as used
+    whole.
+    """
     words = [_WORDS.get(s.opname, s.argrepr if s.opname == "BINARY_OP" else "") for s in steps[:4]]
     if words[:2] == ["constant", "[]"]:
         return (("item", steps[0].argval), *_follow(steps[2:]))
@@ -60,7 +69,11 @@ def _follow(steps: list[dis.Instruction]) -> Path:
 
 
 def _is_whole(value: Any, tables: bool = False) -> bool:
-    """Whether `value` has no parts to leave behind. With `tables`, a dict of numbers has none."""
+    """Whether `value` may be saved whole, as it cannot hide data that the code does not use.
+
+    Scalars, numeric arrays and lists, code, and objects of numerical libraries may. With `tables`,
+    so may a dict of such values other than text.
+    """
     if isinstance(value, Mapping):
         items = value.values()
         return tables and all(not isinstance(v, str | bytes) and _is_whole(v, True) for v in items)
@@ -77,11 +90,16 @@ def _is_whole(value: Any, tables: bool = False) -> bool:
 
 
 def _cut(value: Any, paths: list[Path], tables: bool = False) -> Any:
-    """`value`, or a stand-in that has only what lies along `paths`."""
+    """`value`, or a stand-in that holds only what lies along `paths`, as `_paths` gives them.
+
+    It raises a `PicklingError` if a part must be kept whole that may hold unused data. With
+    `tables`, a dict of numbers may be kept whole.
+    """
     kinds = {path[0][0] if path else "whole" for path in paths}
     keys = dict.fromkeys(path[0][1] for path in paths if path)
 
     def part(key: Any, found: Any) -> Any:
+        """`found`, the part of the value under `key`, cut down to the paths that go through it."""
         return _cut(found, [path[1:] for path in paths if path[0][1] == key], tables)
 
     if kinds <= {"item", "get"} and isinstance(value, Mapping | pd.Series):
@@ -99,10 +117,11 @@ def _cut(value: Any, paths: list[Path], tables: bool = False) -> Any:
 
 
 def _spare_function(function: FunctionType) -> FunctionType:
-    """A copy whose globals, closure and defaults hold only what its code reads."""
+    """A copy of `function` whose globals, closure and defaults hold only what its code reads."""
     code = function.__code__
 
     def cut(name: str, value: Any) -> Any:
+        """The `value` of the variable `name`, cut down to what the code reads of it, or None."""
         paths = list(_paths(code, name))
         if name == "__class__":  # for super()
             return value
@@ -123,12 +142,17 @@ def _spare_function(function: FunctionType) -> FunctionType:
 
 
 def _names(code: CodeType) -> set[str]:
+    """The global and attribute names that `code`, or any function nested in it, uses."""
     inner = (_names(item) for item in code.co_consts if isinstance(item, CodeType))
     return set(code.co_names).union(*inner)
 
 
 def _spare_attributes(value: Any, state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes of an object of the user's own class, cut down to what its methods read."""
+    """The attributes `state` of `value`, of the user's own class, cut to what its methods read.
+
+    If it passes itself to other code, or is a learner, attributes that hold only numbers or code
+    are kept as well.
+    """
     paths: list[Path] = []
     for kind in type(value).__mro__[:-1]:
         for name, member in vars(kind).items():
@@ -147,12 +171,20 @@ def _spare_attributes(value: Any, state: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Pickler(cloudpickle.Pickler):
+    """A cloudpickle pickler that leaves out what the user's code does not read, or else refuses."""
+
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self._copies: list[FunctionType] = []  # cloudpickle knows their globals by id
         self._owners: set[int] = set()  # the ids of objects whose methods are saved
 
     def reducer_override(self, value: Any) -> Any:
+        """How to pickle `value`. pickle asks this of each object that is not a plain built-in.
+
+        Code loses the path of its file. Functions and objects of the user's own are cut down to
+        what they read. Data frames, and classes or partial functions that hold data, raise a
+        `PicklingError`.
+        """
         if type(value).__name__.endswith(("DataFrame", "Series")):
             raise pickle.PicklingError("It may hold data that the model did not use.")
         if isinstance(value, CodeType):

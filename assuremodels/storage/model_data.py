@@ -16,10 +16,14 @@ _CODING = ("covariates", "grouping", "interacting", "references")
 
 
 def data_state(data: ModelData) -> dict[str, Any]:
-    """Arrays and built-ins from which `restore_data` rebuilds it."""
+    """A model's `data` as arrays and built-ins, from which `restore_data` rebuilds them.
+
+    The fitted sources of other evidence are saved apart, since they need the family to be restored.
+    """
     recipe, table = data.recipe, spare_table(data.table, data.recipe.expressions())
 
     def saved(expressions: Any) -> Any:
+        """The state of each of `expressions`. None, for thresholds given as values, stays None."""
         return expressions and tuple(expression_state(e, table) for e in expressions)
 
     return {
@@ -39,7 +43,7 @@ def data_state(data: ModelData) -> dict[str, Any]:
 
 
 def restore_data(state: Mapping[str, Any]) -> ModelData:
-    """The saved data. It runs none of the formula's code."""
+    """The model's data that `data_state` saved as `state`. None of the formula's code is run."""
     index, used = unpack_index(state["index"]), state["used"]
     columns = {name: unpack(column) for name, column in state["columns"]}
     for name, column in columns.items():

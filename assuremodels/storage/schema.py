@@ -117,7 +117,7 @@ class UnreadableError(ValueError):
 
 
 def registered(registry: Mapping[str, Any], what: str, name: str) -> Any:
-    """The entry that a file names."""
+    """The class that a file names in a `registry`, or an error that this `what` is unknown here."""
     if name not in registry:
         raise UnreadableError(
             f"These results use the {what} {name!r}, which is unknown here. Upgrade assuremodels, "
@@ -128,7 +128,11 @@ def registered(registry: Mapping[str, Any], what: str, name: str) -> Any:
 
 @cache
 def _entry(kind: Any) -> tuple[str, list[tuple[str, str]]]:
-    """A class's kind, keys and fields. A prior or rule class without an entry gives its fields."""
+    """The tag under which the class `kind` is saved, and its pairs of a saved key and a field.
+
+    A prior, rule class or source of evidence that `RECORDS` does not list is saved by all its
+    dataclass fields but the first, which is its family.
+    """
     tag, keys = next(((k, text) for k, (cls, text) in RECORDS.items() if cls is kind), ("", ""))
     if not tag:
         if not (what := [k for k, (base, _) in _REGISTRIES.items() if issubclass(kind, base)]):
@@ -139,7 +143,10 @@ def _entry(kind: Any) -> tuple[str, list[tuple[str, str]]]:
 
 
 def encode(value: Any) -> Any:
-    """`value` as arrays and built-ins. Other dicts than records become lists of pairs."""
+    """`value` as arrays and built-ins: an object becomes its record, and a dict a list of pairs.
+
+    A class must be a prior's, and is saved by name. A user's code is pickled apart, as bytes.
+    """
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, str | bytes | int | float | np.ndarray):
@@ -162,7 +169,10 @@ def encode(value: Any) -> Any:
 
 
 def decode(value: Any, family: Family | None = None) -> Any:
-    """The inverse of `encode`. Records that have a family are given the model's."""
+    """The object that `encode` saved as `value`. Records that have a family are given `family`.
+
+    A key that an older record lacks leaves its field at the default.
+    """
     if isinstance(value, list | tuple):
         return type(value)(decode(item, family) for item in value)
     if not isinstance(value, dict):
