@@ -1,4 +1,4 @@
-"""The array interface: give each array a name, and then read them as a formula's columns are read."""
+"""The array interface: name each array, and then read them as a formula's columns are read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -73,7 +73,8 @@ def from_arrays(
         )
     if convex and rule_term != "among":
         raise FormulaError('convex=True mixes the candidates of the rule "among", and no other.')
-    data: dict[str, Any] = {}
+    covariates = {} if exog is None else _covariates(exog)
+    data = dict(covariates)
 
     def add(values: Any, default: str) -> Expression:
         """Put `values` in `data` under an unused name, and return the expression that reads them.
@@ -86,15 +87,12 @@ def from_arrays(
         if is_single(values):
             return Expression.constant(values)
         # Arithmetic keeps a Series' name, so two different inputs may well share one.
-        name = _name(values) or default
-        name = default if name in data else name
+        name = own if (own := _name(values)) and own not in data else default
         while name in data:
             name += "_"
         data[name] = values
         return Expression.column(name)
 
-    covariates = {} if exog is None else _covariates(exog)
-    data.update(covariates)
     roles = {"y": add(endog, "y")} | ({} if se is None else {"scale": add(se, "se")})
     given = {"cost": 0} | {name: value for name, value in given.items() if value is not None}
     for name in filter(given.__contains__, options):

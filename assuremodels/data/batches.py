@@ -18,9 +18,9 @@ from assuremodels.data.units import Ints
 from assuremodels.errors import DataError, FormulaError
 
 Source = Callable[[Table], Any]
-WITNESSES = 200  # fitted rows, besides the extremes, that are read again before a prediction
+REREAD = 200  # fitted rows, besides the extremes, that are read again before a prediction
 _SINGLES = 4  # rows, besides the extremes, that are also read alone
-_OF_RANGE, _OF_VALUE = 1e-8, 1e-10  # differences that are put down to rounding
+_OF_RANGE, _OF_VALUE = 1e-8, 1e-10  # relative differences that are put down to rounding
 
 
 def same(first: Any, second: Any) -> bool:
@@ -38,7 +38,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def _array(value: Any) -> np.ndarray:
-    """An expression's result as an array of floats if it holds numbers, and of objects otherwise."""
+    """An expression's result as an array: of floats if it holds numbers, or else of objects."""
     array = np.asarray(value.data if isinstance(value, Categories) else value)
     if array.dtype == object and array.ndim == 1:
         array = np.asarray(tidy(pd.Series(array)))
@@ -46,7 +46,7 @@ def _array(value: Any) -> np.ndarray:
 
 
 def _read(source: Source, table: Table) -> np.ndarray:
-    """Evaluate `source` on `table` as an array with one entry for each row, repeating a constant."""
+    """Evaluate `source` on `table` as an array with an entry for each row, repeating a constant."""
     value = source(table)
     rows = len(table.index)
     single = is_single(value) and not isinstance(value, Categories)
@@ -56,7 +56,7 @@ def _read(source: Source, table: Table) -> np.ndarray:
     return array
 
 
-def telling_rows(columns: Iterable[Any], rows: int, count: int) -> Ints:
+def sample_rows(columns: Iterable[Any], rows: int, count: int) -> Ints:
     """The positions of a few of the `rows` on which to test an expression.
 
     They are `count` evenly spaced rows, and each column's first missing value and extremes.
@@ -91,14 +91,14 @@ def is_rowwise(source: Source, names: Collection[str], table: Table) -> bool:
         values = _read(source, table)
         output = values.reshape(len(order), -1)[:, 0]
         batches = [order[::-1], order[::2], order[len(order) // 2 :]]
-        batches += list(telling_rows([output, *inputs], len(order), _SINGLES)[:, None])
+        batches += list(sample_rows([output, *inputs], len(order), _SINGLES)[:, None])
         parts = [_read(source, _relabelled(table, rows, names)) for rows in batches]
         alike = all(part.shape[1:] == values.shape[1:] for part in parts)
         return alike and same(values[np.concatenate(batches)], np.concatenate(parts))
     return False
 
 
-def mixes_well(source: Source, names: Collection[str], fitted: Table, new: Table) -> bool:
+def same_when_joined(source: Source, names: Collection[str], fitted: Table, new: Table) -> bool:
     """Whether `source` gives the `fitted` and the `new` rows the same values together as apart.
 
     `names` are the columns that it reads. This finds a dependence on other rows that only the new
@@ -114,7 +114,7 @@ def mixes_well(source: Source, names: Collection[str], fitted: Table, new: Table
 
 
 def _joined(fitted: Any, new: Any) -> Any:
-    """A tidy column of the `fitted` values followed by the `new` ones, in a type that holds both."""
+    """A tidy column of the `fitted` values and then the `new` ones, in a type that holds both."""
     if isinstance(new, pd.Categorical):
         fitted = conformed(fitted, new)
     elif fitted.dtype != new.dtype:

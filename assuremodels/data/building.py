@@ -56,7 +56,7 @@ def build(
             f"A fit needs at least 2 complete rows, and has {used.sum()} of the data's "
             f"{len(used):,} rows.{cause}"
         )
-    rows = Table(table.index, table.columns)
+    rows = Table(table.index, table.columns)  # a limit such as t.sum() sees the rows used alone
     values = {k: Evaluator(e, scope)(rows) for k, e in single.items()}
     settings = {k: checks.read_setting(k, v) for k, v in values.items() if is_single(v)}
     roles = (recipe := _without(recipe, settings)).roles
@@ -136,8 +136,8 @@ def from_formula(
             products or ((),) * (parsed.rule_term == "among"),
             interacting=tuple(dict.fromkeys(c for codes in products if codes[1:] for c in codes)),
         )
-        for term in parsed.evidence:
-            recipe = sources[term.name].added_to(recipe, term, bind)
+        for label, name in parsed.evidence.items():
+            recipe = sources[name].added_to(recipe, label, bind)
         built = build(
             recipe, frame, options, scope, formula, parsed.rule_term, parsed.convex, **reading
         )

@@ -19,8 +19,8 @@ from assuremodels.data.units import Bools, Floats, Ints, Labels, Units
 from assuremodels.errors import DataError, FormulaError
 
 _COLLINEAR = 1e-10  # a column is in a span when this fraction of its length is left outside
-_INVOLVED = 1e-6  # a column's least part in a linear dependence for a message to name it
-_SAME = 1e-6  # the relative difference within which a group's column is constant
+_INVOLVED = 1e-6  # a message names the columns with this share of the largest part in a dependence
+_SAME = 1e-6  # a group's column is constant to within this share, which allows for float32
 _BLOCK = 8_192  # rows factorised at a time, to stay in the cache
 
 # Numbers such as -999 that stand for a missing value.
@@ -30,17 +30,17 @@ _NINES = [f"{'9' * digits}.{'9' * decimals}" for digits in range(1, 11) for deci
 # The codes of surveys, for "refused" and the like: 77, 888, 997, 9998.
 _SURVEYS = [digit * n + last for n in range(1, 10) for last in "78" for digit in (last, "9")]
 _LONG = 777  # a shorter code is often a real value, so it counts only if negative or in _SHORT
-_SHORT = (99.0, 99.9, 99.99)
+_SHORT = (99.0, 99.9, 99.99)  # the short codes that are common enough to count
 _SINGLE = 7  # characters: a code this short is still itself in single precision
 _SIZES = [float(code) for code in _NINES + _SURVEYS]
 _SIZES += [float(np.float32(code)) for code in _NINES if len(code) <= _SINGLE]
 _POSITIVE = [size for size in _SIZES if size >= _LONG or round(size, 3) in _SHORT]
 _CODES = np.sort([-size for size in _SIZES] + _POSITIVE)
-_FEWEST = 5  # other values, to judge from
-_FAR = 3.0  # times the range of the other values
+_FEWEST = 5  # other values, without which none can be called far from the rest
+_FAR = 3.0  # times the other values' range: beyond it by so much, a code is no real value
 _BULK = (0.02, 0.98)  # the shares between which the bulk of a column lies
-_WILD = 30.0  # times the bulk's range: a value so far out says nothing of the column's own reach
-_DEARER = 10.0  # times the highest other amount: 999 may be a real price beside 200
+_OUTLYING = 30.0  # times the bulk's range: a value so far out is ignored in finding the range
+_ABOVE_AMOUNTS = 10.0  # times the highest other amount: 999 may be a real price beside 200
 _READ = 2_000  # values, evenly spaced, that show where the bulk is
 _MANY = 20  # other values, all of one sign, to show that the column has no other
 
@@ -255,7 +255,7 @@ def determined_alone(x: Floats, cluster: Ints) -> tuple[Bools, list[int]]:
 
 
 def _check_clusters(x: Floats, cluster: Ints, labels: Labels) -> None:
-    """Refuse clusters that cannot be resampled: a single one, or one that has its own coefficient."""
+    """Refuse clusters that cannot be resampled: a single one, or one with its own coefficient."""
     if not cluster.any():
         raise DataError(
             f"cluster={labels.cluster} puts all rows in a single cluster, and resampling needs "
@@ -280,14 +280,14 @@ def _beyond(values: Floats, suspects: Bools, amounts: bool) -> Bools:
     if len(others) < _FEWEST or np.ptp(others) == 0:
         return np.zeros_like(suspects)
     low, high = np.quantile(others, _BULK, method="nearest")
-    if low < high:  # an unlisted code, or another wild value, must not hide the listed ones
-        others = others[np.abs(others - np.clip(others, low, high)) <= _WILD * (high - low)]
+    if low < high:  # an unlisted code, or another outlier, must not hide the listed ones
+        others = others[np.abs(others - np.clip(others, low, high)) <= _OUTLYING * (high - low)]
     low, middle, high = np.quantile(others, [0, 0.5, 1])
     floor, ceiling = low - _FAR * (high - low), high + _FAR * (high - low)
     if low >= 0 and high > 0:
         # Sizes have long tails: ask for as large a factor again as that from the middle to the top.
         factor = high / (middle or np.median(others[others > 0]))
-        ceiling = max(ceiling, high * max(factor, _DEARER * amounts))
+        ceiling = max(ceiling, high * max(factor, _ABOVE_AMOUNTS * amounts))
     priced = np.isclose(values % 1, 0.99) & (np.mean(np.isclose(others % 1, 0.99)) > 0.5)
     return suspects & ((values < floor) | ((values > ceiling) & ~priced))
 

@@ -22,7 +22,7 @@ from assuremodels.data.units import Bools, Floats, Ints
 from assuremodels.errors import DataError
 
 _SHOWN = 3  # bad rows named in a message
-_SNIFFED = 1_000  # distinct values read to tell numbers held as text from names
+_INSPECTED = 1_000  # distinct values read to tell numbers held as text from names
 _NUMBER = (Real, Decimal, np.bool_)
 _WHOLE = {"integer": np.int64, "boolean": np.bool_}
 _FRACTIONAL = ("floating", "decimal", "mixed-integer-float", "empty")
@@ -38,7 +38,7 @@ _MISSING_TEXT = re.compile(r"\s*(\.[a-z]?|-*|\?|#?n/?a|nan|null|none)\s*", re.IG
 
 @dataclass(frozen=True)
 class Table:
-    """Tidy columns by name, which are copies that the user cannot change, and their rows' labels."""
+    """Tidy columns by name, copied so that the user cannot change them, and their rows' labels."""
 
     index: pd.Index
     columns: dict[str, Any]
@@ -51,9 +51,8 @@ class Table:
 
     def with_columns(self, other: "Table") -> "Table":
         """This table and another of the same rows, side by side."""
-        whole = self.whole
-        if whole and other.whole:
-            whole = whole[0].with_columns(other.whole[0]), whole[1]
+        mine, theirs = self.whole, other.whole
+        whole = mine and theirs and (mine[0].with_columns(theirs[0]), mine[1])
         return Table(self.index, self.columns | other.columns, whole)
 
 
@@ -119,7 +118,7 @@ def as_series(values: Any, name: str) -> pd.Series:
 
 
 def _is_long(column: pd.Series) -> bool:
-    """Whether `column` holds a number so large that floats cannot represent every integer near it."""
+    """Whether `column` holds a number so large that floats skip some integers near it."""
     return bool((np.abs(column.dropna().astype(float)) >= EXACT_UNTIL[np.float64]).any())
 
 
@@ -227,7 +226,7 @@ def marked_missing(column: pd.Series) -> pd.Series:
         return pd.Series(np.where(absent, np.nan, column), column.index, object)
     if not pd.api.types.is_string_dtype(dtype):
         return column
-    if len(column) <= _SNIFFED and not any(map(_says_missing, column.array.to_numpy())):
+    if len(column) <= _INSPECTED and not any(map(_says_missing, column.array.to_numpy())):
         return column  # which is quicker than pandas on so few
     blank = np.array((column < "!").to_numpy(dtype=bool, na_value=False))  # blank text sorts first
     blank[blank] = (column[blank].str.strip(whitespace) == "").to_numpy(dtype=bool)
@@ -317,7 +316,7 @@ def _reads_as_number(value: Any) -> bool:
     return True
 
 
-def check_names(column: Any, name: str, index: pd.Index) -> None:
+def check_categories(column: Any, name: str, index: pd.Index) -> None:
     """Refuse a tidy column that would be coded as categories but holds dates, or numbers as text.
 
     A covariate such as "1,200" would otherwise get a dummy for each distinct value. `name` and
@@ -329,7 +328,7 @@ def check_names(column: Any, name: str, index: pd.Index) -> None:
     if isinstance(column, np.ndarray | pd.Categorical):
         return
     codes, labels = distinct_values(column, name)
-    present, distinct = codes >= 0, labels[:_SNIFFED].tolist()
+    present, distinct = codes >= 0, labels[:_INSPECTED].tolist()
     if any(hasattr(v, "isoformat") or isinstance(v, pd.Period) for v in distinct):
         remedy = f"Convert it to a number, such as the year, {remedy}"
         refuse(name, "holds dates or times", remedy, present, column, index)
@@ -347,7 +346,9 @@ def _check_labelled_numbers(column: pd.Categorical, name: str, index: pd.Index, 
     Stata's value labels leave such columns, where words like "refused" stand among ages or incomes.
     `or_` is the end of the message, which offers a second remedy.
     """
-    labels = column.categories[:_SNIFFED].tolist() + column.categories[_SNIFFED:][-_SHOWN:].tolist()
+    labels = (
+        column.categories[:_INSPECTED].tolist() + column.categories[_INSPECTED:][-_SHOWN:].tolist()
+    )
     codes = [v for v in labels if isinstance(v, str)]
     if len(codes) == len(labels):
         codes = [v for v in codes if not _reads_as_number(v)]
@@ -361,7 +362,7 @@ def _check_labelled_numbers(column: pd.Categorical, name: str, index: pd.Index, 
 
 
 def distinct_values(column: Any, name: str) -> tuple[Ints, pd.Index]:
-    """Each row's code, -1 if missing, and the distinct values of `column` in order of appearance."""
+    """Each row's code, -1 if missing, and the column's distinct values in order of appearance."""
     try:
         wrapped = type(column) is pd.arrays.NumpyExtensionArray  # at which pandas 2 warns
         codes, values = pd.factorize(np.asarray(column) if wrapped else column)

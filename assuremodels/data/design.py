@@ -12,7 +12,7 @@ import patsy
 from assuremodels.data.columns import (
     Table,
     as_series,
-    check_names,
+    check_categories,
     distinct_values,
     floats,
     listing,
@@ -92,7 +92,7 @@ class _Factor:
         else:
             categorical = True
             if not marked and not self.checked:
-                check_names(column, label, table.index)
+                check_categories(column, label, table.index)
         if categorical:
             return self._categories(column, marked or Categories(column), table)
         self.width = 1

@@ -12,7 +12,7 @@ from assuremodels.data import transforms
 from assuremodels.data.batches import is_rowwise, same
 from assuremodels.data.columns import (
     Table,
-    check_names,
+    check_categories,
     floats,
     is_single,
     missing_rows,
@@ -42,7 +42,7 @@ from assuremodels.errors import DataError, FormulaError
 _UNDEFINED = "Change the expression, or make it a column, whose missing values drop their rows."
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant)
 _LOGIC = (ast.BitAnd, ast.BitOr, ast.Invert)
-# The kinds of NumPy column that an expression sees as they are. It sees the others as floats.
+# The dtype kinds of the columns that an expression sees unchanged. It sees other numbers as floats.
 EXACT, BOOLEANS, FLOATS = "biO", "b", ""
 
 
@@ -66,7 +66,7 @@ class Evaluator:
         self._compile()
 
     def _compile(self) -> None:
-        """Compile the expression, in which every part whose value is already known is a constant."""
+        """Compile the expression, in which every part whose value is known is a constant."""
         tree, columns = self.expression.tree(), self.expression.columns
         self.is_column = column_name(tree) in columns
         self._inputs: dict[str, tuple[str, str]] = {}
@@ -237,7 +237,7 @@ class Evaluator:
         except (DataError, FormulaError) as error:
             raise type(error)(f"In {self.label}: {error}") from None
         except Exception as error:
-            self.blame_columns(table)
+            self.check_columns(table)
             hint = " A power is written I(x**2)." if "^" in self.label else ""
             reason = f"{type(error).__name__}: {error}".removesuffix(".")
             raise FormulaError(f"Cannot evaluate {self.label}: {reason}.{hint}") from error
@@ -248,14 +248,14 @@ class Evaluator:
             raise FormulaError(f"{self.label} is the text {value[:60]!r}.{hint}")
         return value
 
-    def blame_columns(self, table: Table) -> None:
+    def check_columns(self, table: Table) -> None:
         """After the expression has failed, raise a clearer error if one of its columns is why.
 
         That is a column with dates, numbers held as text or infinite values. Otherwise do nothing.
         """
         for name in self.expression.columns:
             column = table.columns[name]
-            check_names(column, name, table.index)
+            check_categories(column, name, table.index)
             if isinstance(column, np.ndarray) and (bad := np.abs(column) == np.inf).any():
                 refuse(name, "is infinite", "Correct these values.", bad, column, table.index)
 
@@ -307,7 +307,7 @@ def as_number(value: Any, label: str) -> float:
 def check_defined(bad: Any, values: Any, source: Evaluator, table: Table) -> None:
     """Refuse the `bad` rows, where the `values` of `source` are missing, unless it is optional."""
     if bad.any() and not source.expression.optional:
-        source.blame_columns(table)
+        source.check_columns(table)
         refuse(source.label, "is undefined", _UNDEFINED, bad, values, table.index)
 
 

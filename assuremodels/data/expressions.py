@@ -38,7 +38,7 @@ _LIBRARIES = ("builtins", "math", "numpy", "pandas", "patsy")  # that formulas a
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """An expression's `text`, its `label` in messages and tables, and the `columns` that it reads."""
+    """An expression's `text`, its `label` in messages and tables, and the `columns` it reads."""
 
     text: str
     label: str
@@ -72,10 +72,8 @@ class Expression:
         change the model.
         """
         tree, values = _take_parts(text, known, scope, rows)
-        parts, columns = set(values), []
-        for node, name, called in free_names(tree):
-            if name in parts:
-                continue
+        columns = []
+        for node, name, called in [use for use in free_names(tree) if use[1] not in values]:
             variable = isinstance(node, ast.Name) and name in scope
             value = scope.get(name) if variable else DEFAULTS.get(name)
             if called:
@@ -233,7 +231,7 @@ def is_code(value: Any) -> bool:
 
 
 def is_library(value: Any) -> bool:
-    """Whether `value` is a function or module of Python's built-ins, math, NumPy, pandas or patsy."""
+    """Whether `value` is a function or module of the built-ins, math, NumPy, pandas or patsy."""
     path = import_path(value) if is_code(value) else None
     return (path or "").replace(":", ".").partition(".")[0] in _LIBRARIES
 
@@ -246,7 +244,7 @@ def _snapshot(value: Any) -> Any:
 
 
 def import_path(value: Any) -> str | None:
-    """Where another process could import `value` from, as "module" or "module:name", or else None."""
+    """Where another process could import `value` from, as "module" or "module:name", or None."""
     if isinstance(value, Absent):
         return value.path
     if isinstance(value, ModuleType):

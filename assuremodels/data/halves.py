@@ -51,7 +51,7 @@ class Halves:
         return cls(blocks, seed, max(pairs, _FEWEST), max(pairs // 4, 2))
 
     def sides(self, pair: int) -> Floats:
-        """For the split numbered `pair`: 1 for the units in its first half, and -1 for the others."""
+        """For split number `pair`: 1 for the units in its first half, and -1 for the others."""
         count = int(self.blocks.max()) + 1
         order = np.random.default_rng([self.seed, pair]).permutation(count)
         return np.where(order < count // 2, 1.0, -1.0)[self.blocks]

@@ -122,12 +122,12 @@ class ModelData:
         table, complete = complete_rows(expressions, frame, scope, literal=self._blank_labelled)
         if not complete.any():
             return self.units.take(slice(0)), frame.index, complete
-        reader, witnesses = self._new_reader(scope, unread)
+        reader, sample = self._new_reader(scope, unread)
         columns = {k: batches.conformed(v, self.table.columns[k]) for k, v in table.columns.items()}
         table = Table(table.index, columns)
         units = reader(table, skip)
-        for source in self._in_doubt(reader, skip):
-            if not batches.mixes_well(source, source.expression.columns, witnesses, table):
+        for source in self._maybe_not_rowwise(reader, skip):
+            if not batches.same_when_joined(source, source.expression.columns, sample, table):
                 raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
         if has_rows:
             units = with_rows(units, new, complete, table, reader, skip)
@@ -190,7 +190,7 @@ class ModelData:
                     not s.is_elementwise or not s.expression.is_plain for s in reader.sources(skip)
                 ):
                     columns = [*table.columns.values(), *(values for _, values in fitted)]
-                    rows = batches.telling_rows(columns, len(self.units), batches.WITNESSES)
+                    rows = batches.sample_rows(columns, len(self.units), batches.REREAD)
                     unread = [*skip, *self.recipe.evidence_roles]  # which the units do not keep
                     again = checks.named_columns(reader(table.take(rows), unread), labels, skip)
             except ValueError as error:  # which covers a change in the number of columns
@@ -198,14 +198,14 @@ class ModelData:
             for (name, values), (_, found) in zip(fitted, again, strict=False):
                 if not batches.same(values[rows], found):
                     raise FormulaError(_NOT_FOR_NEW_ROWS.format(name))
-            witnesses = table.take(rows)
-            for source in self._in_doubt(reader, skip):
-                if not batches.is_rowwise(source, source.expression.columns, witnesses):
+            sample = table.take(rows)
+            for source in self._maybe_not_rowwise(reader, skip):
+                if not batches.is_rowwise(source, source.expression.columns, sample):
                     raise FormulaError(_NOT_FOR_NEW_ROWS.format(source.label))
-            self._checked.append((reader, witnesses))
+            self._checked.append((reader, sample))
         return self._checked[0]
 
-    def _in_doubt(self, reader: Reader, skip: list[str]) -> list[Evaluator]:
+    def _maybe_not_rowwise(self, reader: Reader, skip: list[str]) -> list[Evaluator]:
         """The evaluators of `reader` whose value on a row may depend on the rest of its batch.
 
         They are those not known to work row by row, and those that compute with ordered categories,
@@ -284,26 +284,26 @@ class ModelData:
 
 
 def _check_present(column: Any, name: str, index: pd.Index) -> None:
-    """Refuse missing values in a `column` that gives thresholds: its rows can no longer be dropped."""
+    """Refuse missing values in a `column` that gives thresholds: it is too late to drop rows."""
     if (absent := np.asarray(pd.isna(column))).any():
         remedy = "Every row used needs a threshold; np.inf and -np.inf are allowed."
         refuse(name, "is missing", remedy, absent, column, index)
 
 
 def _check_not_decisions(values: Any) -> None:
-    """Refuse booleans as thresholds, since they are a list of decisions given in the wrong place."""
+    """Refuse booleans as thresholds, since they are decisions given in the wrong place."""
     if pd.api.types.infer_dtype(np.ravel(values)) == "boolean":
         raise DataError(f"These are decisions, True or False. {DECISIONS}")
 
 
 def constants_in(expressions: Sequence[Expression]) -> dict[str, float]:
-    """The single numbers that `expressions` take from the caller's variables, by name, for reports."""
+    """The single numbers that `expressions` take from the caller's variables, by name."""
     values = {name: value for e in expressions for name, value in e.values.items()}
     return {k: float(v) for k, v in values.items() if isinstance(v, Real) and k != "_value"}
 
 
 def spread(values: np.ndarray, used: Bools, index: pd.Index, name: str) -> pd.Series:
-    """A Series on `index` with `values` on the rows marked in `used`, and NaN or False elsewhere."""
+    """A Series on `index` with `values` on the rows `used`, and NaN or False elsewhere."""
     full = np.full(len(index), False if values.dtype == bool else np.nan)
     full[used] = values
     return pd.Series(full, index=index, name=name, copy=False)

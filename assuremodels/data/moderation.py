@@ -15,8 +15,10 @@ from assuremodels.data.units import Floats
 
 _LEAST = 1e-5  # of the median variance: limma's stand-in for zero, which has no logarithm
 _LOG_DF_RANGE = (-40.0, 40.0)  # brackets any half of the prior's degrees of freedom
-_UNTRUSTED_DF = 10.0  # so few made choices no better than the pool's, on real rows
-_ROUNDING = 1e-12
+# A unit's first degrees of freedom get no weight: on real rows, variances on so few gave selections
+# no better than the pooled variance did.
+_UNTRUSTED_DF = 10.0
+_ROUNDING = 1e-12  # a mean ratio of variances below this is zero but for rounding
 
 
 def variance_prior(

@@ -49,7 +49,7 @@ class EvidenceTerm:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """How to make units from the data's columns: the expression for each role and each covariate."""
+    """How to make units from the data's columns: the expression for each role and covariate."""
 
     # The expression for each one-dimensional field or extra column of `Units` that was given.
     roles: dict[str, Expression]
@@ -91,7 +91,7 @@ class Recipe:
 
 
 def own_estimate(user: str, estimate: str) -> str:
-    """The message that refuses the column or term named `user` for being built from the `estimate`."""
+    """The message that refuses the column or term `user` for being built from the `estimate`."""
     return (
         f"'{user}' uses the estimate, '{estimate}'. Thresholds must not depend on a unit's own "
         "estimate, or welfare is overstated. Use only what is known apart from it."
@@ -210,7 +210,7 @@ class Reader:
             self._design = Design(sources, recipe.covariates, recipe.references, checked)
 
     def sources(self, skip: Collection[str]) -> list[Evaluator]:
-        """The evaluators of all roles except those in `skip`, of the candidates and of the factors."""
+        """The evaluators of the candidates, the factors, and all roles but those in `skip`."""
         roles = [source for role, source in self._roles.items() if role not in skip]
         return [*roles, *self._candidates, *self._factors]
 

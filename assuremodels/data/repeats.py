@@ -14,8 +14,8 @@ REMEDY = (
     "Copies count as independent evidence, so welfare and its precision would be overstated. A "
     'merge makes them if a key repeats: use merge(validate="many_to_one"), or drop_duplicates().'
 )
-_READ, _LEAST_GROUPS = 50_000, 50  # of many rows, whole groups with about so many are read
-_STAKES = np.array([[0.02], [0.5], [0.98]])  # on few groups being copied, on half, and on all
+_READ, _LEAST_GROUPS = 50_000, 50  # for speed, whole groups with about so many rows are read
+_BETS = np.array([[0.02], [0.5], [0.98]])  # e-values' bets: few, half or all groups are copied
 _MULTIPLES = 1.7  # over 2^(d - 1), a bound on the chance that d counts have a common factor
 _VARIED = 8  # distinct outcomes: a group with fewer may have values of its own, such as prices
 _ACROSS = 20  # repeats within groups for each one across them, beyond which it is no shared scale
@@ -59,11 +59,11 @@ def check_repeated_rows(outcome: Floats, group: Ints, name: str, index: pd.Index
     cells = Cells.of(group[rows], outcome[rows])
     distinct, factor = np.bincount(cells.group), np.zeros(group.max() + 1, np.intp)
     np.gcd.at(factor, cells.group, cells.size)
-    telling = np.flatnonzero(distinct > 1)
-    odds = (factor[telling] > 1) * 2.0 ** (distinct[telling].clip(max=100) - 1) / _MULTIPLES
-    multiplied = np.log(1 + _STAKES * (odds - 1)).sum(axis=1).max() > -np.log(LEVEL)
+    informative = np.flatnonzero(distinct > 1)
+    odds = (factor[informative] > 1) * 2.0 ** (distinct[informative].clip(max=100) - 1) / _MULTIPLES
+    multiplied = np.log(1 + _BETS * (odds - 1)).sum(axis=1).max() > -np.log(LEVEL)
     repeats = (cells.size - 1)[distinct[cells.group] >= _VARIED]
-    private = np.count_nonzero(repeats) > _ACROSS * (cells.across + 0.5) and len(telling) > 2
+    private = np.count_nonzero(repeats) > _ACROSS * (cells.across + 0.5) and len(informative) > 2
     if multiplied or (private and repeats.sum() > MATERIAL * len(rows)):
         remedy = f"{REMEDY} If the rows are meant to repeat, give block= a label for each original."
         problem = "repeats values within units, more regularly than independent rows can"

@@ -8,8 +8,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from patsy import PatsyError
 from patsy.desc import Evaluator
@@ -27,19 +26,11 @@ NUMBERS, LABELS, SETTING = "numbers", "labels", "setting"
 IN_TOTAL = " in total"  # ends the name of a limit that was wrapped in total()
 COMMON_OPTIONS = {"cost": NUMBERS, "weights": NUMBERS, "cluster": LABELS}
 _EXAMPLE = "y ~ shrink(se) + x | cost=K, weights=w"
+# A quoted string, and then every character that nests or separates the parts of a formula.
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _MARKS = re.compile(_STRING + r"""|[][(){}|~,+#'"]""")
 _KEYWORD = re.compile(r"(\w+)\s*=(?!=)\s*(.*)", re.DOTALL)
 _CALL = re.compile(r"(\w+)\s*\((.*)\)", re.DOTALL)
-
-
-class WrittenTerm(NamedTuple):
-    """A term of other evidence, such as ``toy(z, k=w)``: its text, name and arguments' texts."""
-
-    label: str
-    name: str
-    positional: tuple[str, ...]
-    keywords: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -52,7 +43,7 @@ class Parsed:
     candidates: tuple[str, ...]
     convex: bool
     covariates: tuple[tuple[str, ...], ...]
-    evidence: tuple[WrittenTerm, ...]
+    evidence: dict[str, str]  # the source's name for each term of other evidence, by its text
     options: dict[str, str]
 
 
@@ -116,14 +107,17 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def quoted(name: str) -> str:
     """A column's `name` as a formula must spell it: bare if Python allows, or else inside Q()."""
-    plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
-    if plain and not keyword.iskeyword(name):
+    if (
+        name.isidentifier()
+        and unicodedata.is_normalized("NFKC", name)
+        and not keyword.iskeyword(name)
+    ):
         return name
     return f"Q({name!r})" if set(name) & set('"\\') or not name.isprintable() else f'Q("{name}")'
 
 
 def quoting_hint(text: str, columns: Iterable[str]) -> str:
-    """Advice to use Q() if the formula `text` has, unquoted, a column's name that needs it, or ""."""
+    """Advice to use Q() if the formula `text` has a bare column name that needs it, or ""."""
     bare = re.sub(_STRING, "", text[:_MAX_CHARACTERS])
     for name in sorted(columns, key=len, reverse=True):
         awkward = name.strip() and name in bare and quoted(name) != name
@@ -161,12 +155,11 @@ def _options(text: str, names: Mapping[str, str]) -> dict[str, str]:
     options: dict[str, str] = {}
     known = f"The options are {', '.join(name + '=' for name in names)}."
     for part in _split(text.removesuffix(","), ","):
-        match = _KEYWORD.fullmatch(part)
         if options and part.isdigit():
             raise FormulaError(
                 f"A comma ends an option, so ',{part}' cannot be read. Write 1000 or 0.2."
             )
-        if not match or not match[2]:
+        if not (match := _KEYWORD.fullmatch(part)) or not match[2]:
             value = part if part and "=" not in part else "K"
             raise FormulaError(
                 f"Each option after the bar is name=value, as in | cost={value}. {known}"
@@ -212,27 +205,13 @@ def _unwrapped(name: str, value: str, holds: str) -> tuple[str, str]:
     return name + IN_TOTAL, call[2].strip().removesuffix(",")
 
 
-def _arguments(inside: str) -> list[str]:
-    """The arguments of a call, from the text `inside` its brackets."""
-    return _split(inside.strip().removesuffix(","), ",") if inside.strip() else []
-
-
-def _evidence_term(label: str, name: str, inside: str) -> WrittenTerm:
-    """The term `name(inside)`, which patsy spells as `label`, split into its arguments."""
-    positional = tuple(takewhile(lambda text: not _KEYWORD.fullmatch(text), _arguments(inside)))
-    rest = _arguments(inside)[len(positional) :]
-    keywords = {match[1]: match[2] for match in map(_KEYWORD.fullmatch, rest) if match}
-    if len(keywords) < len(rest):
-        raise FormulaError(f"Cannot read {label}. Named arguments come last, and each only once.")
-    return WrittenTerm(label, name, positional, keywords)
-
-
 def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...], bool]:
     """Split the rule term `name(inside)` into its name, scale, thresholds and ``convex=``.
 
     The scale is None if it was left out. Only among() may have the last two.
     """
-    arguments, convex = _arguments(inside), False
+    arguments = _split(inside.strip().removesuffix(","), ",") if inside.strip() else []
+    convex = False
     if (
         name == "among"
         and arguments
@@ -250,7 +229,7 @@ def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...]
 
 def _right_side(
     text: str, rule_terms: Sequence[str], sources: Collection[str]
-) -> tuple[tuple[str, str], tuple[tuple[str, ...], ...], tuple[WrittenTerm, ...]]:
+) -> tuple[tuple[str, str], tuple[tuple[str, ...], ...], dict[str, str]]:
     """Split a formula's right side into its rule term, its covariates and its terms of evidence.
 
     The rule term is its name and the text inside its brackets. Each covariate is a tuple of
@@ -270,14 +249,12 @@ def _right_side(
     usage = f"The rule terms are {', '.join(f'{name}()' for name in rule_terms)}, as in {_EXAMPLE}"
     if len(rules) != 1:
         raise FormulaError(f"A formula needs exactly one rule term, not {len(rules)}. {usage}")
-    evidence = {
-        code: _evidence_term(code, *call.groups()) for code, call in calls if call[1] in sources
-    }
+    evidence = {code: call[1] for code, call in calls if call[1] in sources}
     for code in (rules[0][0], *evidence):
         if [term for term in covariates if code in term] != [(code,)]:
             raise FormulaError(f"{code} must stand alone, joined to covariates by +. {usage}")
         covariates.remove((code,))
-    return rules[0][1], tuple([()] * side.intercept + covariates), tuple(evidence.values())
+    return rules[0][1], tuple([()] * side.intercept + covariates), evidence
 
 
 class _Algebra(Evaluator):
@@ -315,7 +292,7 @@ class _Algebra(Evaluator):
         return self.eval(tree)
 
     def _check(self, node: Any) -> None:
-        """Refuse an operator `node` that has a number as a term, or would expand to too many terms."""
+        """Refuse an operator `node` that has a number as a term, or would give too many terms."""
         operands = node.args[:1] if node.type == "**" else node.args
         if any(arg.type == "NUMBER" for arg in operands):
             raise FormulaError(

@@ -16,6 +16,7 @@ from assuremodels.errors import DataError
 
 _VECTORS = (pd.Series, pd.Index, pd.api.extensions.ExtensionArray, np.ndarray)
 _SPLINES = (patsy.bs, patsy.cr, patsy.cc)
+# The functions that are known to work row by row, once they have learned from the fitted rows.
 _ROWWISE = (patsy.builtins.I, patsy.center, patsy.standardize, patsy.te, *_SPLINES, abs)
 
 
@@ -46,6 +47,7 @@ def _standardizer(x: Any, center: bool = True, rescale: bool = True, ddof: int =
 
 
 PATSY = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"}
+# The names that every formula may use.
 DEFAULTS = {**vars(builtins), **PATSY, "np": np, "C": Categories}
 
 

@@ -21,8 +21,8 @@ from assuremodels.data.rows.attach import check_unshared
 from assuremodels.data.units import Floats, Units
 from assuremodels.errors import DataError, FormulaError
 
-_MOVABLE = ("x", "cost", "candidates")
-_FIRST_LOOK = 64  # units that show most columns to be no function of the standard error
+_MOVABLE = ("x", "cost", "candidates")  # the fields of `Units` that may follow the standard error
+_FIRST_LOOK = 64  # units looked at first, which show most columns to be no function of the scale
 _SLIGHT = 0.01  # a weight that moves by less than this share shares no noise that matters
 
 
@@ -78,9 +78,8 @@ def stacked(units: Units, scales: Floats) -> Units:
     `scales` is units by views, and holds the scale that each copy has. The columns in
     `Noise.moving` take their values at that view.
     """
-    count, noise = len(units), units.noise
-    views = units.repeated(1 + scales.shape[1])
-    for name, moving in noise.moving.items():
+    count, views = len(units), units.repeated(1 + scales.shape[1])
+    for name, moving in units.noise.moving.items():
         for j, column in enumerate(moving.columns):
             others, values = _matrix(views, name)[count:, column], moving.values[:, :, j].T.ravel()
             others[:] = others + values if name == "cost" else values

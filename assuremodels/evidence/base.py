@@ -5,15 +5,16 @@ in its own estimate. A source must therefore make its forecast free of that nois
 then serve as a covariate of any prior or class of rules, and welfare needs no further theory.
 """
 
+import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from assuremodels.data import Fault, Floats, Recipe, Units
-from assuremodels.data.expressions import Expression
+from assuremodels.data.expressions import Expression, callee, part_of
 from assuremodels.data.recipe import EvidenceTerm
-from assuremodels.data.syntax import WrittenTerm
+from assuremodels.data.syntax import parse_expression
 from assuremodels.errors import FormulaError
 from assuremodels.families import Family
 
@@ -96,19 +97,23 @@ class EvidenceSource(ABC):
         """The summary's sentence on this source. `names` has the user's name for each argument."""
 
     @classmethod
-    def added_to(
-        cls, recipe: Recipe, written: WrittenTerm, bind: Callable[[str], Expression]
-    ) -> Recipe:
-        """`recipe`, with a term of this source, and a role that reads each of its arguments.
+    def added_to(cls, recipe: Recipe, label: str, bind: Callable[[str], Expression]) -> Recipe:
+        """`recipe`, with this source's term whose text is `label`, and a role for each argument.
 
         `bind` makes an expression from text, by looking its names up in the data.
         """
+        call = parse_expression(label)
+        if not isinstance(call, ast.Call) or callee(call) != cls.name:
+            raise FormulaError(f"Cannot read {label}. Write one call, as in {cls.name}(column).")
+        keywords = {str(each.arg): part_of(label, each.value) for each in call.keywords}
+        if len(keywords) < len(call.keywords):
+            raise FormulaError(f"Cannot read {label}: an argument is given twice.")
         try:
-            texts = cls.arguments(*written.positional, **written.keywords)
+            texts = cls.arguments(*(part_of(label, each) for each in call.args), **keywords)
         except TypeError as error:
             reason = str(error).rpartition("() ")[2]  # without the name of the method
-            raise FormulaError(f"Cannot read {written.label}: {cls.name}() {reason}.") from None
-        term = EvidenceTerm(cls.name, written.label, {k: f"{k} of {written.label}" for k in texts})
+            raise FormulaError(f"Cannot read {label}: {cls.name}() {reason}.") from None
+        term = EvidenceTerm(cls.name, label, {k: f"{k} of {label}" for k in texts})
         roles = {
             role: replace(bind(texts[name]), optional=name in cls.optional)
             for name, role in term.roles.items()

@@ -102,8 +102,7 @@ def with_evidence(
             basis = np.column_stack([basis, values])
             names.append(name)
     forecaster = Forecaster(terms, sources, tuple(names))
-    unmeasured = data.unmeasured
-    if unmeasured:
+    if unmeasured := data.unmeasured:
         blank = forecaster.extended(unmeasured[1])
         known = np.flatnonzero(np.isfinite(blank.x).all(axis=1))
         unmeasured = unmeasured[0][known], blank.take(known)

@@ -36,7 +36,8 @@ class Saved(NamedTuple):
     analysis: Analysis | None = None
 
 
-_front: list[Callable[[Saved], Any]] = []
+# The one function that `opens_with` has registered.
+_assembler: list[Callable[[Saved], Any]] = []
 
 
 def opens_with(assemble: Callable[[Saved], Any]) -> None:
@@ -44,11 +45,11 @@ def opens_with(assemble: Callable[[Saved], Any]) -> None:
 
     Those classes import this package, so it cannot import them.
     """
-    _front[:] = [assemble]
+    _assembler[:] = [assemble]
 
 
 def reduced(saved: Saved) -> tuple[Any, ...]:
-    """The value of `__reduce__` for a model or results: `restore`, and the plain state to give it."""
+    """The value of `__reduce__` for a model or results: `restore`, and a plain state for it."""
     data, problem, prior, parametric, analysis = saved
     state = {
         "format": FORMAT,
@@ -80,11 +81,12 @@ def restore(state: dict[str, Any]) -> Any:
     data = replace(data, forecaster=decode(state.get("forecaster"), family))
     if data.units.noise.rows and not data.units.noise.dispersion:  # format 2 kept none
         data = replace(data, units=family.prepared(data.units))
-    rule = decode(state["rule"], family)
     for name in state["limits"] if state["format"] > 4 else filter(None, [state["constraint"]]):
         registered(CONSTRAINTS, "limit", name)
-    problem = problem_of(data, family, rule)
+    problem = problem_of(data, family, decode(state["rule"], family))
     if state["run"] and state["format"] <= 3:
         format3.migrate(state["run"]["figures"], problem.seeded(state["run"]["seed"]))
     run = state["run"] and Analysis(problem, *(decode(state["run"][key], family) for key in _RUN))
-    return _front[0](Saved(data, problem, decode(state["prior"], family), state["parametric"], run))
+    return _assembler[0](
+        Saved(data, problem, decode(state["prior"], family), state["parametric"], run)
+    )

@@ -38,7 +38,7 @@ def _tagged(value: Any) -> Any:
 
 
 def _restored(value: Any) -> Any:
-    """A label from its parsed JSON: a list becomes a tuple, and {tag: text} the type that it names."""
+    """A label from its parsed JSON: a list becomes a tuple, and {tag: text} the type it names."""
     if isinstance(value, list):
         return tuple(map(_restored, value))
     if not isinstance(value, dict):

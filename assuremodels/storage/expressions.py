@@ -149,7 +149,7 @@ def restore_expression(state: Mapping[str, Any]) -> Expression:
     return Expression(state["text"], state["label"], columns, values, packed, optional)
 
 
-def spare_table(table: Table, expressions: list[Expression]) -> Table:
+def without_unused_categories(table: Table, expressions: list[Expression]) -> Table:
     """`table` without the categories that no row has, which could reveal rows filtered out.
 
     An ordered category is kept if one of `expressions` names it, as in ``grade > "B"``.

@@ -51,9 +51,12 @@ def _data(old: dict[str, Any]) -> dict[str, Any]:
         "covariates": recipe["terms"],
         "rule_term": old["term"],
         "settings": dict([old["limit"]] if old["limit"] else []),
+        "grouping": ("cluster",),
+        "references": {},
+        "check_noise": True,
+        "interacting": (),  # every boolean was a number
     }
-    unasked = {"grouping": ("cluster",), "references": {}, "check_noise": True}
-    return old | recipe | new | unasked | {"interacting": ()}  # every boolean was a number
+    return old | recipe | new
 
 
 def _figures(old: dict[str, Any]) -> dict[str, Any]:

@@ -32,15 +32,20 @@ def migrate(figures: dict[str, Any], problem: Problem) -> None:
         problem.family,
     )
     prior, summands, selected = problem.conjugate(units), old["summands"], old["selected"] * 1.0
-    doubt = np.sqrt(np.var(old["drift"]) / 2 + old.get("mismatch", 0.0))
+    refit_error = np.sqrt(np.var(old["drift"]) / 2 + old.get("mismatch", 0.0))
     least = averages.share**2 @ _implied(family, units, prior, selected, old.get("thresholds"))
     common = family.shared_variance(problem.units, averages.share * selected, *[0 * selected] * 2)
-    se = np.sqrt(max(averages.variance(summands), least) + doubt**2 + common)
+    se = np.sqrt(max(averages.variance(summands), least) + refit_error**2 + common)
     if problem.constraint.binds(figures["fit"]["shift"]):  # the summands were net of a price
         price = problem.constraint.prices(problem.surplus(prior, units), None)
         summands = summands + family.sign * price * selected
     parts = np.array([selected, summands, selected])
-    old |= {"se": float(se), "freedom": averages.freedom, "parts": parts, "doubt": float(doubt)}
+    old |= {
+        "se": float(se),
+        "freedom": averages.freedom,
+        "parts": parts,
+        "doubt": float(refit_error),
+    }
 
 
 def _implied(

@@ -9,14 +9,14 @@ _RENAMED = {"sway": "shift_covariance", "lent": "pool_influence"}
 
 
 def migrate(data: dict[str, Any]) -> dict[str, Any]:
-    """A model's saved `data` from format 4, with its units and its groups' labels as in format 5."""
+    """A model's saved `data` from format 4, with its units and groups' labels as in format 5."""
     unmeasured = (rows := data.get("unmeasured")) and (rows[0], _units(rows[1]))
     groups = dict(data.get("levels", ())).get("by")
     return data | {"units": _units(data["units"]), "unmeasured": unmeasured, "groups": groups}
 
 
 def _record(kind: str, source: dict[str, Any], keys: list[str]) -> dict[str, Any] | None:
-    """A record of this `kind` with those `keys` that `source` has, or None if it lacks the first."""
+    """A record of this `kind` with those `keys` that `source` has, or None without the first."""
     found = {key: source[key] for key in keys if key in source}
     return {"kind": kind} | found if keys[0] in source else None
 

@@ -21,6 +21,7 @@ import pandas as pd
 
 Path = tuple[tuple[str, Any], ...]  # steps into an object: "item", "get" or "attribute", and a key
 _NUMERICAL = ("numpy", "scipy", "sklearn", "statsmodels")  # whose objects are used whole
+# What the instructions of several versions of Python do, under common names.
 _WORDS = {"LOAD_CONST": "constant", "LOAD_SMALL_INT": "constant", "BINARY_SUBSCR": "[]"}
 _WORDS |= {"LOAD_ATTR": ".", "LOAD_METHOD": ".", "PRECALL": "()", "CALL": "()"}
 
@@ -75,8 +76,7 @@ def _is_whole(value: Any, tables: bool = False) -> bool:
     so may a dict of such values other than text.
     """
     if isinstance(value, Mapping):
-        items = value.values()
-        return tables and all(not isinstance(v, str | bytes) and _is_whole(v, True) for v in items)
+        return tables and _is_whole(list(value.values()), tables)
     if isinstance(value, list | tuple | set | frozenset):
         return all(not isinstance(v, str | bytes) and _is_whole(v, tables) for v in value)
     if isinstance(value, np.ndarray):
@@ -116,7 +116,7 @@ def _cut(value: Any, paths: list[Path], tables: bool = False) -> Any:
     return value
 
 
-def _spare_function(function: FunctionType) -> FunctionType:
+def _trimmed_function(function: FunctionType) -> FunctionType:
     """A copy of `function` whose globals, closure and defaults hold only what its code reads."""
     code = function.__code__
 
@@ -136,9 +136,9 @@ def _spare_function(function: FunctionType) -> FunctionType:
     given = function.__defaults__ or ()
     defaults = map(cut, code.co_varnames[code.co_argcount - len(given) :], given)
     scope["__name__"] = function.__module__
-    spare = FunctionType(code, scope, function.__name__, tuple(defaults), closure)
-    spare.__kwdefaults__ = {k: cut(k, v) for k, v in (function.__kwdefaults__ or {}).items()}
-    return spare
+    trimmed = FunctionType(code, scope, function.__name__, tuple(defaults), closure)
+    trimmed.__kwdefaults__ = {k: cut(k, v) for k, v in (function.__kwdefaults__ or {}).items()}
+    return trimmed
 
 
 def _names(code: CodeType) -> set[str]:
@@ -147,7 +147,7 @@ def _names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def _spare_attributes(value: Any, state: dict[str, Any]) -> dict[str, Any]:
+def _trimmed_attributes(value: Any, state: dict[str, Any]) -> dict[str, Any]:
     """The attributes `state` of `value`, of the user's own class, cut to what its methods read.
 
     If it passes itself to other code, or is a learner, attributes that hold only numbers or code
@@ -160,14 +160,14 @@ def _spare_attributes(value: Any, state: dict[str, Any]) -> dict[str, Any]:
             rerun = name == "__call__" or not name.startswith("__")
             if code and code.co_argcount and rerun:
                 paths += _paths(code, code.co_varnames[0])
-    spare, handed_on = {}, () in paths or hasattr(value, "predict")  # to code that may read more
+    trimmed, handed_on = {}, () in paths or hasattr(value, "predict")  # to code that may read more
     for name, item in state.items():
         reads = [path[1:] for path in paths if path[:1] == (("attribute", name),)]
         if reads:
-            spare[name] = _cut(item, reads, tables=True)
+            trimmed[name] = _cut(item, reads, tables=True)
         elif handed_on and (_is_whole([item]) or name == "_sklearn_version"):
-            spare[name] = item
-    return spare
+            trimmed[name] = item
+    return trimmed
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -195,7 +195,7 @@ class _Pickler(cloudpickle.Pickler):
             self._owners.add(id(value.__self__))
         reduced = super().reducer_override(value)
         if isinstance(value, FunctionType) and reduced is not NotImplemented:
-            self._copies.append(_spare_function(value))
+            self._copies.append(_trimmed_function(value))
             return super().reducer_override(self._copies[-1])
         if isinstance(value, type) and reduced is not NotImplemented:
             held = [v for name, v in vars(value).items() if not name.startswith(("__", "_abc_"))]
@@ -206,7 +206,7 @@ class _Pickler(cloudpickle.Pickler):
                 raise pickle.PicklingError("It may be given more than it uses.")
         elif _is_own(value, id(value) in self._owners):
             make, arguments, state, *rest = value.__reduce_ex__(self.proto)
-            return make, arguments, _spare_attributes(value, state) if state else state, *rest
+            return make, arguments, _trimmed_attributes(value, state) if state else state, *rest
         return reduced
 
 

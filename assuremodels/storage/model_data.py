@@ -8,9 +8,14 @@ import pandas as pd
 
 from assuremodels.data import ModelData, Recipe, Table
 from assuremodels.storage.arrays import pack, pack_index, unpack, unpack_index
-from assuremodels.storage.expressions import expression_state, restore_expression, spare_table
+from assuremodels.storage.expressions import (
+    expression_state,
+    restore_expression,
+    without_unused_categories,
+)
 from assuremodels.storage.schema import decode, encode
 
+# The fields of `ModelData`, and then of `Recipe`, that are plain already.
 _PLAIN = ("used", "rule_term", "convex", "settings", "check_noise")
 _CODING = ("covariates", "grouping", "interacting", "references")
 
@@ -20,7 +25,7 @@ def data_state(data: ModelData) -> dict[str, Any]:
 
     The fitted sources of other evidence are saved apart, since they need the family to be restored.
     """
-    recipe, table = data.recipe, spare_table(data.table, data.recipe.expressions())
+    recipe, table = data.recipe, without_unused_categories(data.table, data.recipe.expressions())
 
     def saved(expressions: Any) -> Any:
         """The state of each of `expressions`. None, for thresholds given as values, stays None."""

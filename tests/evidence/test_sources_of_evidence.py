@@ -162,8 +162,9 @@ def test_it_works_beside_other_sources_rows_priors_and_formulas():
     [
         ("shrink(se) + second(z)", r"second\(z\): second\(\) missing 1 required .* 'se'"),
         ("shrink(se) + second(z, z_se, k=1)", "unexpected keyword argument 'k'"),
-        ("shrink(se) + second(se=1, z)", "Named arguments come last"),
-        ("shrink(se) + second(z, se=1, se=2)", "each only once"),
+        ("shrink(se) + second(se=1, z)", "positional argument follows keyword"),
+        ("shrink(se) + second(z, se=1, se=2)", "given twice"),
+        ("shrink(se) + second(z, 1).clip(0)", "Write one call"),
         ("shrink(se) + second(z, z_se):x", "must stand alone"),
         ("shrink(se) + second(y, se)", "uses the estimate"),
         ("shrink(se) + second(zz, z_se)", "no column 'zz'"),
