@@ -181,6 +181,10 @@ class Design:
         references: dict[str, int],
         checked: bool,
     ) -> None:
+        """Make patsy's terms from the factors.
+
+        Their coding is chosen when a table is first read.
+        """
         self._factors = {k: _Factor(s, k, references, checked) for k, s in sources.items()}
         self._terms = [patsy.Term([self._factors[code] for code in term]) for term in terms]
         self._info: Any = None

@@ -56,6 +56,10 @@ class Evaluator:
     """
 
     def __init__(self, expression: Expression, scope: Mapping[str, Any], kinds: str = FLOATS):
+        """Compile `expression`.
+
+        Anything that a saved model lacks is imported or found in `scope`.
+        """
         self.expression, self.label, self.kinds = expression, expression.label, kinds
         self._names = transforms.DEFAULTS | {
             name: value.find(name, scope) if isinstance(value, Absent) else value

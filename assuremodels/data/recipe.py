@@ -192,6 +192,10 @@ class Reader:
     """
 
     def __init__(self, recipe: Recipe, scope: Mapping[str, Any], checked: bool = False) -> None:
+        """Compile each of the recipe's expressions.
+
+        Labels keep their types, and numbers are floats.
+        """
         self.recipe = recipe
         self._roles = {
             role: Evaluator(e, scope, EXACT if role in recipe.grouping else FLOATS)

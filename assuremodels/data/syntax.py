@@ -264,6 +264,7 @@ class _Algebra(Evaluator):
     """
 
     def __init__(self) -> None:
+        """Start with no factor seen, and no node of the parse tree expanded."""
         super().__init__()
         self.factors: list[tuple[str, str]] = []  # as patsy spells each, and as it was written
         self._done: dict[int, Any] = {}

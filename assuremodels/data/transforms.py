@@ -107,6 +107,10 @@ class CallSite:
     """
 
     def __init__(self, rows: int, used: Bools | None) -> None:
+        """Start learning from columns of length `rows`.
+
+        `used` marks the fit's, or is None if all.
+        """
         self._rows, self._used = rows, used
         self._transform: Any = None
         self._summary: Any = None

@@ -174,6 +174,7 @@ class _Pickler(cloudpickle.Pickler):
     """A cloudpickle pickler that leaves out what the user's code does not read, or else refuses."""
 
     def __init__(self, file: io.BytesIO) -> None:
+        """A pickler that writes to `file`, and has seen no function or method yet."""
         super().__init__(file)
         self._copies: list[FunctionType] = []  # cloudpickle knows their globals by id
         self._owners: set[int] = set()  # the ids of objects whose methods are saved

@@ -1,7 +1,9 @@
 """A source of other evidence is one class and one line, and then works everywhere."""
 
+import json
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -46,7 +48,7 @@ def test_it_fits_describes_predicts_saves_and_loads(rule, method, options, tmp_p
     posterior, text = results.posterior(), str(results.summary())
     without = am.assure(f"y ~ {rule}(se) + x | {options}", DATA).fit(method, n_boot=2).posterior()
     assert np.std(posterior["mean"] - DATA.mu) < 0.85 * np.std(without["mean"] - DATA.mu)
-    assert TERM in text
+    assert "z is a second estimate" in text
     results.save(tmp_path / "fit")
     loaded, new = am.load(tmp_path / "fit"), world(50, seed=1)
     assert str(loaded.summary()) == text and loaded.posterior().equals(posterior)
@@ -54,6 +56,16 @@ def test_it_fits_describes_predicts_saves_and_loads(rule, method, options, tmp_p
     assert loaded.model._data.evidence_text() == {
         TERM: "z is a second estimate, whose noise has the correlation 0."
     }
+
+
+def test_a_file_in_format_5_keeps_its_source():
+    """The file holds simulated data. Never write it again: it stands for users' old files."""
+    folder = Path(__file__).parents[1] / "saved" / "format5"
+    results, new = am.load(folder / "evidence.pickle"), world(20, seed=1)
+    new.loc[0, "z"] = np.nan
+    expected = json.loads((folder / "evidence.json").read_text())
+    np.testing.assert_allclose(results.predict(new, "threshold"), expected, rtol=1e-7)
+    assert "z is a second estimate" in str(results.summary())
 
 
 def test_the_forecast_is_as_if_it_were_given_as_covariates():

@@ -113,6 +113,45 @@ def test_the_best_of_several_keeps_its_candidates_and_its_correction(tmp_path):
     assert "y ~ tstat(se) | cost=K" in str(old.summary())
 
 
+def noisy_inputs():
+    """A formula and simulated data for each kind of noise that a file can hold."""
+    rng, data = np.random.default_rng(1), DATA.assign(test=[f"t{i // 4}" for i in range(80)])
+    yield "shared", "y ~ auto(se) | cost=K, at_most=1, by=test, shared=0.2", data
+    gaps = data.assign(y=data.y.mask(data.index % 20 == 3), x=data.x.mask(data.index == 5))
+    yield "moving", "y ~ shrink(se) + x + np.log(se) | cost=0.3 * se, df=4", gaps
+    p = rng.binomial(400, rng.uniform(0.07, 0.13, 160)) / 400
+    arms = pd.DataFrame({"p": p, "se": np.sqrt(p * (1 - p) / 400), "test": np.arange(160) // 4})
+    yield "pooled", "p ~ shrink(se) | cost=0.1, top=1, by=test", arms
+    rows = pd.DataFrame({"unit": np.arange(320) // 8})
+    rows["y"] = rng.normal(size=40)[rows.unit] + rng.exponential(size=320)
+    yield "rows", "estimate ~ auto(se) | top=8", am.estimates("y ~ 1", rows, "unit")
+
+
+def noisy_figures(results, data):
+    numbers = [results.thresholds, results.selected, results.welfare, results.welfare_se]
+    numbers += [results.posterior()[["mean", "sd"]], results.predict(data, "threshold")]
+    return np.concatenate([np.ravel(np.asarray(part, dtype=float)) for part in numbers])
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(4, "shared"), (4, "moving"), *((5, name) for name in ("shared", "moving", "pooled", "rows"))],
+)
+def test_old_files_keep_what_they_knew_of_the_noise(version, name):
+    """The files hold simulated data. Never write them again: they stand for users' old files."""
+    formula, data = next(case[1:] for case in noisy_inputs() if case[0] == name)
+    results = am.load(SAVED / f"format{version}" / f"{name}.pickle")
+    expected = json.loads((SAVED / f"format{version}" / "noise.json").read_text())[name]
+    np.testing.assert_allclose(noisy_figures(results, data), np.array(expected, float), 1e-6, 1e-9)
+    assert "Welfare per unit" in str(results.summary()) and results.model.formula == formula
+    saved, fresh = results.model._data.units.noise, am.assure(formula, data)._data.units.noise
+    held = {"shared": "control", "moving": "moving", "pooled": "stated", "rows": "rows"}[name]
+    assert getattr(saved, held) is not None and saved.moving.keys() == fresh.moving.keys()
+    for field in ("group", "control", "stated", "seen"):
+        if getattr(fresh, field) is not None:
+            np.testing.assert_allclose(getattr(saved, field), getattr(fresh, field), rtol=1e-6)
+
+
 def test_auto_from_rows_in_format_2_keeps_its_prior_and_can_be_refitted():
     results = am.load(SAVED / "format2" / "auto-rows.pickle")
     expected = json.loads((SAVED / "format2" / "auto-rows.json").read_text())
@@ -127,7 +166,7 @@ def test_auto_from_rows_in_format_2_keeps_its_prior_and_can_be_refitted():
 def test_the_format_does_not_follow_the_classes():
     """A change to a kind or a key in the schema must come with a new format."""
     keys = {kind: [k.split("=")[0] for k in text.split()] for kind, (_, text) in RECORDS.items()}
-    released = json.loads((SAVED / "format4" / "schema.json").read_text())
+    released = json.loads((SAVED / "format5" / "schema.json").read_text())
     assert {kind: keys.get(kind) for kind in released} == released
     for kind, text in RECORDS.values():
         assert {k.split("=")[-1] for k in text.split()} <= {f.name for f in fields(kind)}
