@@ -18,6 +18,7 @@ from assuremodels.inference import Analysis, PaperEstimator
 from assuremodels.priors import conjugate_of, priors_for
 from assuremodels.procedures.choosing import Fixed
 from assuremodels.procedures.constrained import Constrained
+from assuremodels.procedures.gated import check_safe
 from assuremodels.procedures.methods import MethodSpec, bandwidth_for, prior_options, rule_terms
 from assuremodels.procedures.policy import RulePolicy
 from assuremodels.procedures.posing import fixed_at, options_for, pose
@@ -73,9 +74,14 @@ class Model:
         return cls.__new__(cls)._set(*parts)
 
     def _results(self, method: MethodSpec, seed: Any, n_boot: Any, n_jobs: Any) -> Results:
-        """The results of choosing a rule by `method`, with the user's options for resampling."""
-        resampling = arguments.resampling(seed, n_boot, n_jobs)
-        return Results(self, Analysis(self._problem, method, *resampling))
+        """The results of choosing a rule by `method`, with the user's options for resampling.
+
+        A selection whose floors force in more mistakes than `fdr=` allows is refused.
+        """
+        analysis = Analysis(self._problem, method, *arguments.resampling(seed, n_boot, n_jobs))
+        if analysis.problem.constraint.keeps_floors:
+            check_safe(analysis.problem, analysis.selection)
+        return Results(self, analysis)
 
     def __repr__(self) -> str:
         described = self.formula or f"{self._data.rule_term}, from arrays"

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from assuremodels._tools import arguments, number, threads
+from assuremodels._tools import arguments, threads
 from assuremodels.data import Floats, Noise, Units, numbers
 from assuremodels.errors import DataError
 from assuremodels.families import Family, get_family
@@ -19,7 +19,7 @@ from assuremodels.procedures import Constrained, Fixed, MethodSpec, Policy, Prob
 from assuremodels.report import plots
 from assuremodels.report.axes import Axes, Figure
 from assuremodels.report.prior import FittedPrior
-from assuremodels.report.tables import Report, ReportTable
+from assuremodels.report.tables import Report, ReportTable, number
 from assuremodels.rules import Rule
 
 # What a method's dict of settings may hold: options of its model, and options of its fit.

@@ -26,7 +26,7 @@ LIMITS = {
     "Floors and ceilings": "at_least=1, at_most=2, by=school",
     "One per school, within a budget": "at_most=1, by=school, budget=total({fifth}), spend=price",
     "Floors within a budget": "at_least=2, by=zone, budget=total({third}), spend=price",
-    "A quota within a tight budget": "top={tenth}, budget={seventh}, spend=price",
+    "A quota within a tight budget": "top={tenth}, budget={sixth}, spend=price",
     "Floors and budgets by school": "at_least=1, budget=5, spend=price, by=school",
     "Floors and `fdr=`": "at_least=1, by=zone, fdr=0.2",
 }
@@ -50,7 +50,7 @@ def world(name, n, run):
 
 
 def options(text, n):
-    return text.format(tenth=n // 10, seventh=n / 7, fifth=n // 5, third=n // 3, half=n // 2)
+    return text.format(tenth=n // 10, sixth=n / 6, fifth=n // 5, third=n // 3, half=n // 2)
 
 
 def welfare(runs, names=LIMITS):

@@ -13,7 +13,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from assuremodels._tools import operand
 from assuremodels.data import (
     NUMBERS,
     Bools,
@@ -24,6 +23,7 @@ from assuremodels.data import (
     Units,
     varies_in_group,
 )
+from assuremodels.data.syntax import operand
 from assuremodels.errors import DataError, FormulaError
 
 ROUNDING = 1e-12  # a ceiling may be passed by this share, so that 0.1 + 0.1 + 0.1 fits 0.3

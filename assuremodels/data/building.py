@@ -10,8 +10,8 @@ import pandas as pd
 from assuremodels.data import checks
 from assuremodels.data.columns import Table, as_frame, detached, is_single, names_in
 from assuremodels.data.evaluator import Evaluator
-from assuremodels.data.expressions import Expression
-from assuremodels.data.model_data import ModelData, constants_in
+from assuremodels.data.expressions import Expression, constants_in
+from assuremodels.data.model_data import ModelData
 from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch
 from assuremodels.data.rows.attach import with_rows
 from assuremodels.data.rows.measured import Measured

@@ -10,10 +10,11 @@ import copy
 import importlib
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from types import ModuleType
 from typing import Any
 
@@ -336,3 +337,9 @@ def _optional_names(text: str) -> set[str]:
     uses = [(node, name) for node, name, _ in free_names(tree)]
     own_row = {name for node, name in uses if node not in elsewhere}
     return {name for node, name in uses if node in handled or name not in own_row}
+
+
+def constants_in(expressions: Sequence[Expression]) -> dict[str, float]:
+    """The single numbers that `expressions` take from the caller's variables, by name."""
+    values = {name: value for e in expressions for name, value in e.values.items()}
+    return {k: float(v) for k, v in values.items() if isinstance(v, Real) and k != "_value"}

@@ -1,10 +1,9 @@
 """A model's data: the units, their names and rows, and how to read more rows like them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from assuremodels.data.columns import (
     tidy,
 )
 from assuremodels.data.evaluator import Evaluator, as_column
-from assuremodels.data.expressions import Expression, no_column
+from assuremodels.data.expressions import Expression, constants_in, no_column
 from assuremodels.data.recipe import Reader, Recipe, column_names, complete_rows, fetch, rows_of
 from assuremodels.data.rows.attach import with_rows
 from assuremodels.data.rows.measured import Measured
@@ -67,10 +66,6 @@ class ModelData:
     # The fitted sources of other evidence, or None: an `evidence.Forecaster`, a later package's.
     forecaster: Any = None
     _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
-
-    def evidence_text(self) -> dict[str, str]:
-        """A sentence on each source of other evidence, by heading. Empty if there is none."""
-        return self.forecaster.describe(self.labels) if self.forecaster else {}
 
     def on_rows(self, values: np.ndarray, name: str) -> pd.Series:
         """One value for each unit, as a Series on all the data's rows.
@@ -294,12 +289,6 @@ def _check_not_decisions(values: Any) -> None:
     """Refuse booleans as thresholds, since they are decisions given in the wrong place."""
     if pd.api.types.infer_dtype(np.ravel(values)) == "boolean":
         raise DataError(f"These are decisions, True or False. {DECISIONS}")
-
-
-def constants_in(expressions: Sequence[Expression]) -> dict[str, float]:
-    """The single numbers that `expressions` take from the caller's variables, by name."""
-    values = {name: value for e in expressions for name, value in e.values.items()}
-    return {k: float(v) for k, v in values.items() if isinstance(v, Real) and k != "_value"}
 
 
 def spread(values: np.ndarray, used: Bools, index: pd.Index, name: str) -> pd.Series:

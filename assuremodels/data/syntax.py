@@ -105,6 +105,20 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {quoted(folded[close[0]])}?" if close else ""
 
 
+def operand(text: str) -> str:
+    """An expression's text, bracketed if need be, so that a printed rule can multiply it.
+
+    "a + b" becomes "(a + b)", and "log(a + b)" is left as it is.
+    """
+    outside = re.sub(r"(?<=\w)\([^()]*\)|^\([^()]*\)$", "", text)
+    return f"({text})" if re.search(r"[-+*/%]", outside) else text
+
+
+def term_of(column: str) -> str:
+    """The formula term that a design column came from: C(zone) for C(zone)[T.b]."""
+    return re.sub(r"\[.*?\](?=:|$)", "", column)
+
+
 def quoted(name: str) -> str:
     """A column's `name` as a formula must spell it: bare if Python allows, or else inside Q()."""
     if (

@@ -12,9 +12,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from assuremodels.data import Bools, Fault, Floats, Labels, Units
+from assuremodels.data import Bools, Fault, Floats, Labels, Noise, Units
+from assuremodels.errors import FormulaError
 from assuremodels.families.atoms import Observations
 from assuremodels.families.summand import Summand
+
+FAMILIES: dict[str, type["Family"]] = {}  # by name. The package's `__init__` fills both registries
+# For a family of normal estimates, its variant for each field of `Noise` that says that the
+# standard errors were themselves estimated.
+VARIANTS: dict[type["Family"], dict[str, type["Family"]]] = {}
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,23 @@ class Family(ABC):
     paper_band: ClassVar[bool] = False  # whether the paper's band for a welfare curve applies
     # Whether observations are whole numbers. Only the checks of the data may ask.
     discrete: ClassVar[bool] = False
+
+    def for_noise(self, noise: Noise) -> "Family":
+        """The variant of this family that suits the way in which the standard errors were measured.
+
+        Estimates from rows, standard errors with degrees of freedom and a shared control arm all
+        need normal estimates, and a control cannot be combined with the other two.
+        """
+        estimated = "rows" if noise.rows else None if noise.df is None else "df"
+        if estimated and type(self) not in VARIANTS:
+            raise FormulaError(f'An Estimates, or df=, needs family="gaussian", not "{self.name}".')
+        if noise.control is not None and (estimated or type(self) not in VARIANTS):
+            raise FormulaError(
+                "shared= needs normal estimates with known standard errors, so not counts, df= or "
+                "an Estimates. Give each arm's difference from the control, with its standard "
+                "error."
+            )
+        return VARIANTS[type(self)][estimated](self.below) if estimated else self
 
     def is_among(self, names: Collection[str] | None) -> bool:
         """Whether this family, or one that it inherits from, is among `names`.
@@ -323,3 +346,12 @@ class Family(ABC):
     def selects(self, y: Floats, thresholds: Floats) -> Bools:
         """Whether each unit is selected: above its threshold, or not above it if `below`."""
         return self.exceeds(y, thresholds) != self.below
+
+
+def get_family(name: str, select: str = "above") -> Family:
+    """The family called `name`, selecting "above" or "below" the threshold."""
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise ValueError(f"family={name!r} is unknown. Use one of {list(FAMILIES)}.")
+    if select not in ("above", "below"):
+        raise ValueError(f'select={select!r} is unknown. Use "above" or "below".')
+    return FAMILIES[name](below=select == "below")

@@ -127,11 +127,8 @@ class Quasi(NamedTuple):
         return table[GAP] + table[FREE] * (self.level + self.slope * table[EXCESS])
 
     def scale(self, units: Units) -> Floats:
-        """The standard error that the posterior gives each estimate, at the average mean.
-
-        Without a quasi-likelihood, it is the units' own scale.
-        """
-        return working_columns(units)[OWN] if self.conjugate else units.scale
+        """The standard error that the posterior gives each estimate, at the average mean."""
+        return working_columns(units)[OWN]
 
     def read(self, units: Units, column: int = OWN) -> Units:
         """The units transformed into observations of the conjugate family, costs included.
@@ -140,8 +137,6 @@ class Quasi(NamedTuple):
         exposure that gives the same variance at the average mean. `FREE` squared is kept as
         `Noise.free_variance`, which is the only measure of precision that a prior may depend on.
         """
-        if not self.conjugate:
-            return units
         table = working_columns(units)
         scale, counted = table[column], self.conjugate in _CURVATURES
         scale = self.typical * (self.span / scale) ** 2 if counted else scale

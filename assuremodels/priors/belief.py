@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from assuremodels.data import Floats, Ints, Units
 from assuremodels.families import Family
 from assuremodels.priors.auto.prior import AutoPrior, Mixed
-from assuremodels.priors.peers import Peers, fit_among_peers
+from assuremodels.priors.base import Prior
+from assuremodels.priors.peers import Peers, peers_of
 
+P = TypeVar("P", bound=Prior)
 _SCALES = (np.arange(9) + 0.5) / 9  # quantiles that stand for a scale which is missing
 
 
@@ -27,8 +30,6 @@ class PosteriorModel:
     @classmethod
     def fit(cls, family: Family, units: Units, weights: Floats | None) -> "PosteriorModel":
         """Fit `auto`'s prior to `units`, after clearing them of any noise that groups share."""
-        if units.noise.control is None:
-            return cls(AutoPrior.fit(family, units, weights), None)
         return cls(*fit_among_peers(AutoPrior, family, units, weights))
 
     def seen(self, units: Units) -> Units:
@@ -81,3 +82,15 @@ class Posteriors:
         """Each unit's posterior chance of not paying its cost."""
         blocks, below = self.prior.blocks(len(self.units)), self.prior.family.below
         return 1 - np.concatenate([self.of(block).pays(below) for block in blocks])
+
+
+def fit_among_peers(
+    kind: type[P], family: Family, units: Units, weights: Floats | None, **options: Any
+) -> tuple[P, Peers | None]:
+    """Fit a prior of the class `kind`, and return it with the `Peers` that it needs, if any.
+
+    With `shared=`, the prior is fitted to the estimates that `Peers.isolate` gives.
+    """
+    peers = peers_of(family, units, weights) if units.noise.control is not None else None
+    seen = peers.isolate(units).units if peers else units
+    return kind.fit(family, seen, weights, **options), peers

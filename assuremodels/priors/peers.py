@@ -6,18 +6,17 @@ normal working model it is `slope` times the unit's own true residual, plus an e
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from assuremodels._tools.pairs import pairs
 from assuremodels.data import Floats, Units
 from assuremodels.families import Family
-from assuremodels.priors.base import LinearPrior, Prior, conjugate_of
+from assuremodels.priors.base import LinearPrior, conjugate_of
 from assuremodels.priors.outliers import without_far_estimates
 from assuremodels.priors.weighted import WeightedRows, cross_products, solve
 
-P = TypeVar("P", bound=Prior)
 _MOST = 0.95  # of the means' variance that may be between groups, so that some is within
 
 
@@ -153,19 +152,6 @@ def peers_of(family: Family, units: Units, weights: Floats | None) -> Peers:
     """The working model of groups, about a conjugate prior fitted without gross outliers."""
     kept, kind = without_far_estimates(family, units, weights), conjugate_of(family)
     return Peers.fit(kind.fit(family, units, kept, **kind.presets.get("stable", {})), units, kept)
-
-
-def fit_among_peers(
-    kind: type[P], family: Family, units: Units, weights: Floats | None, **options: Any
-) -> tuple[P, Peers | None]:
-    """Fit a prior of the class `kind`, and return it with the `Peers` that it needs, if any.
-
-    With `shared=`, the prior is fitted to the estimates that `Peers.isolate` gives.
-    """
-    peers = peers_of(family, units, weights) if units.noise.control is not None else None
-    return kind.fit(
-        family, peers.isolate(units).units if peers else units, weights, **options
-    ), peers
 
 
 def _moments(prior: LinearPrior, units: Units) -> tuple[Floats, Floats, Floats]:

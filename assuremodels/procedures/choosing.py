@@ -17,7 +17,8 @@ from assuremodels.data import Floats, Units
 from assuremodels.errors import ConvergenceError
 from assuremodels.families import Family, Summand
 from assuremodels.priors import Prior, conjugate_of, without_far_estimates
-from assuremodels.priors.peers import Peers, fit_among_peers
+from assuremodels.priors.belief import fit_among_peers
+from assuremodels.priors.peers import Peers
 from assuremodels.procedures.policy import Policy, PriorPolicy, RulePolicy, Selection
 from assuremodels.procedures.problem import Problem
 from assuremodels.procedures.shared import IsolatingPolicy

@@ -11,7 +11,7 @@ from assuremodels.data import COMMON_OPTIONS, ModelData, Units, checks, with_vie
 from assuremodels.data.halves import check_halves
 from assuremodels.errors import FormulaError
 from assuremodels.evidence import EVIDENCE, with_evidence
-from assuremodels.families import Family, check_model, check_thresholds, family_for
+from assuremodels.families import Family, check_model, check_thresholds
 from assuremodels.procedures.methods import METHOD_TERMS, MethodSpec, rule_terms, simple_name
 from assuremodels.procedures.problem import Problem
 from assuremodels.rules import AmongRule, Rule, RuleClass, UserRule
@@ -44,7 +44,7 @@ def pose(
     the checks on the sample as a whole. `user` is the user's own class of rules, and `members` what
     ensemble() mixes.
     """
-    family, name = family_for(family, data.units.noise), data.rule_term
+    family, name = family.for_noise(data.units.noise), data.rule_term
     if members is not None and name != "ensemble":
         raise FormulaError("members= lists what ensemble() mixes, and no other rule takes it.")
     if user is not None and name != user.name:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from assuremodels._tools import arguments, number, term_of
-from assuremodels.report.tables import Report, ReportTable
+from assuremodels._tools import arguments
+from assuremodels.data.syntax import term_of
+from assuremodels.report.tables import Report, ReportTable, number
 
 # A p-value gets a star for each of these that it is under, by convention.
 _STARS = (0.1, 0.05, 0.01)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from assuremodels._tools import Floats, number
+from assuremodels._tools import Floats
 from assuremodels.inference import LimitOutcome, SummaryContents
 from assuremodels.report.notes import notes
-from assuremodels.report.tables import Report, ReportTable
+from assuremodels.report.tables import Report, ReportTable, number
 
 _METHODS = {
     "assure": "ASSURE",
@@ -46,7 +46,7 @@ def _problem(contents: SummaryContents, digits: int) -> ReportTable:
         ("Method", f"{text}; {family.name} family" + ", selecting below" * family.below),
         ("Units", counted + f"; weighted by {labels.weights}" * bool(labels.weights)),
         ("Noise", family.describe(units, labels)),
-        *data.evidence_text().items(),
+        *(data.forecaster.describe(labels) if data.forecaster else {}).items(),
         ("Cost", "None was given, so the tables below use 0" if contents.ranks_only else cost),
         *(("Limit", limit) for limit in limits),
         ("Rule", _rule(contents)),

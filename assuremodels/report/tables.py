@@ -21,6 +21,16 @@ _GAP = 2  # spaces between columns, where there is room
 _NUMBER = re.compile(r"-?(\d[\d.,]*(e[-+]\d+)?|inf)\**")
 
 
+def number(value: float, digits: int = 4) -> str:
+    """`value` as text with `digits` significant digits, for summaries and tables.
+
+    Whole parts longer than `digits` are written out with commas, up to ten million.
+    """
+    if value == 0 or 10**digits - 0.5 <= abs(value) < 1e7:
+        return f"{float(f'{value:.{digits}g}') + 0.0:,.0f}"
+    return f"{value:#.{digits}g}".replace(".e", "e").removesuffix(".")
+
+
 def _inert(text: str) -> str:
     """A CSV cell, with an apostrophe in front if a spreadsheet would run it as a formula."""
     risky = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)

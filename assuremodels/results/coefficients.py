@@ -14,7 +14,6 @@ from assuremodels.data import Floats, ModelData
 from assuremodels.inference.analysis import Analysis
 from assuremodels.inference.averages import critical
 from assuremodels.inference.covariance import covariance, joint_covariance
-from assuremodels.procedures.gated import check_safe
 
 
 class Coefficients(ResultsWrapper):
@@ -25,16 +24,11 @@ class Coefficients(ResultsWrapper):
     __dir__ = object.__dir__
 
     def __init__(self, model: Any, analysis: Analysis) -> None:
-        """Run the `analysis`'s fit now, so that any error is raised by the call that asked for it.
-
-        A selection whose floors force in more mistakes than `fdr=` allows is refused.
-        """
+        """Run the `analysis`'s fit now, so that any error is raised by the call that asks."""
         self.model, self._analysis = model, analysis
         self._data: ModelData = model._data
         self._problem, self._selection = analysis.problem, analysis.selection
         self._unit = self._problem.family.estimate_name(self._data.labels)  # for plots' axes
-        if self._problem.constraint.keeps_floors:
-            check_safe(self._problem, self._selection)
 
     def _labelled(self, values: Floats) -> pd.Series:
         """A value for each parameter, as a Series under the parameters' names."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from assuremodels._tools import operand
 from assuremodels.data import Bools, Floats, Labels, Units
+from assuremodels.data.syntax import operand
 from assuremodels.families import Family, Summand
 from assuremodels.priors import ParametricClosePrior
 from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass, Search, compass, surface_of

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from assuremodels._tools import operand
 from assuremodels.data import Floats, Labels, Units
+from assuremodels.data.syntax import operand
 from assuremodels.families import Family, Summand
 from assuremodels.priors import linear_text
 from assuremodels.rules.base import Bounds, Extra, Guide, RuleClass, Search, compass, surface_of

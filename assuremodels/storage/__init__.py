@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from assuremodels.constraints import CONSTRAINTS
 from assuremodels.data import ModelData
-from assuremodels.families import FAMILIES, family_for
+from assuremodels.families import FAMILIES
 from assuremodels.inference import Analysis
 from assuremodels.procedures import Problem
 from assuremodels.procedures.posing import problem_of
@@ -77,7 +77,7 @@ def restore(state: dict[str, Any]) -> Any:
     family = registered(FAMILIES, "family", state["family"])(below=state["below"])
     saved = format2.migrate(state["data"]) if state["format"] == 2 else state["data"]
     data = restore_data(format4.migrate(saved) if state["format"] <= 4 else saved)
-    family = family_for(family, data.units.noise)
+    family = family.for_noise(data.units.noise)
     data = replace(data, forecaster=decode(state.get("forecaster"), family))
     if data.units.noise.rows and not data.units.noise.dispersion:  # format 2 kept none
         data = replace(data, units=family.prepared(data.units))

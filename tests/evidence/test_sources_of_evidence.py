@@ -53,9 +53,8 @@ def test_it_fits_describes_predicts_saves_and_loads(rule, method, options, tmp_p
     loaded, new = am.load(tmp_path / "fit"), world(50, seed=1)
     assert str(loaded.summary()) == text and loaded.posterior().equals(posterior)
     assert loaded.predict(new, "threshold").equals(results.predict(new, "threshold"))
-    assert loaded.model._data.evidence_text() == {
-        TERM: "z is a second estimate, whose noise has the correlation 0."
-    }
+    listed = dict(loaded.summary().tables[1].body)[f"{TERM}:"]
+    assert listed == "z is a second estimate, whose noise has the correlation 0."
 
 
 def test_a_file_in_format_5_keeps_its_source():
@@ -158,7 +157,8 @@ def test_a_source_can_leave_each_fitted_unit_out_and_serve_new_places(left, fami
 def test_it_works_beside_other_sources_rows_priors_and_formulas():
     both = f"y ~ shrink(se) + {TERM} + C(g) + nearest(place)"
     results = am.empirical_bayes(both, DATA, "npmle").fit()
-    assert list(results.model._data.evidence_text()) == [TERM, "nearest(place)"]
+    headings = [heading for heading, _ in results.summary().tables[1].body]
+    assert headings[3:7] == ["Noise:", f"{TERM}:", "nearest(place):", "Cost:"]
     assert results.predict(DATA[:5], "posterior_mean").notna().all()
     assert am.best_of(["y ~ shrink(se)", both], DATA, n_boot=2).model.formula == both
     rows = DATA.loc[DATA.index.repeat(6)].rename_axis("unit").reset_index()
@@ -225,6 +225,6 @@ def test_a_formula_without_a_term_runs_none_of_the_package():
         results.summary(), results.predict(DATA)
     finally:
         sys.setprofile(None)
-    assert results.model._data.evidence_text() == {}
+    assert results.model._data.forecaster is None
     assert any("assuremodels/data/" in file for file in files)
     assert not any("assuremodels/evidence/" in file for file in files)

@@ -256,13 +256,6 @@ def test_the_boundary_is_drawn_where_the_thresholds_are():
     plt.close(figure)
 
 
-def test_sources_of_evidence_are_listed_with_the_problem(results, monkeypatch):
-    rows = {"Earlier": "Last year's estimate.", "Nearby": "Five neighbours."}
-    monkeypatch.setattr(type(results.model._data), "evidence_text", lambda data: rows)
-    listed = "Earlier: Last year's estimate. Nearby: Five neighbours. Cost: 0.3"
-    assert re.search(f"Noise: .* {listed}", flat(results.summary()))
-
-
 def test_a_rule_explains_its_shift_only_if_it_shows_one():
     data = make_units().assign(shifted=0.2, zone=lambda frame: np.arange(len(frame)) % 10)
     model = am.assure("y ~ shrink(se) | top=3, by=zone", data)

@@ -217,7 +217,10 @@ class AutoPrior(Prior):
         """
         weights = np.ones(len(units)) if weights is None else weights
         quasi = Quasi(*units.rows.quasi) if units.noise.rows else Quasi()
-        read, kind = quasi.read(units, FREE), _components(family, quasi)
+        read, kind = (
+            quasi.read(units, FREE) if quasi.conjugate else units,
+            _components(family, quasi),
+        )
         used = read if weights.all() else read.take(weights > 0)
         source = "pooled" if quasi.conjugate else "scale"
         found = Fitting(kind, read, used, weights[weights > 0].astype(float), source)
@@ -258,7 +261,7 @@ class AutoPrior(Prior):
 
     def read(self, units: Units) -> Units:
         """The units as the likelihood takes them: unchanged, unless they come from rows."""
-        return self._quasi.read(units)
+        return self._quasi.read(units) if self._quasi.conjugate else units
 
     def _data(self, read: Units) -> MixtureData:
         """The table of units that have been `read`, with their centres, spreads and log noise."""
@@ -410,7 +413,8 @@ class AutoPrior(Prior):
         component = data.kind.at(*slab.about(*data.trends))
         each = Mixed(np.ones((1, len(units))), component, np.full(len(units), atom), units.cost)
         mean, spread = (each := self._restored(each, units)).mean(), each.std()
-        noise = np.sqrt(self.family.variance(mean, self._quasi.scale(units)))
+        scale = self._quasi.scale(units) if self._quasi.conjugate else units.scale
+        noise = np.sqrt(self.family.variance(mean, scale))
         return np.array([mean, spread, noise / self.family.exposure(units.scale)])
 
     def thresholds(

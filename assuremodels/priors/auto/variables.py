@@ -10,9 +10,9 @@ import numpy as np
 import scipy
 from scipy import special
 
-from assuremodels._tools import term_of
 from assuremodels._tools.arrays import quantile
 from assuremodels.data import Floats, Ints, Labels, Units
+from assuremodels.data.syntax import term_of
 from assuremodels.priors.auto import constants
 from assuremodels.priors.weighted import all_equal, sums
 
