@@ -98,7 +98,6 @@ def cases(*worlds, sizes=(100, 1000), times=1):
 
 
 SHAPES["near the cost"] = peaks((0.85, 0, 0.15), (0.15, 0, 2.5))
-SHAPES["eight peaks"] = peaks(*((1 / 8, at, 0.05) for at in np.linspace(-2, 2, 8)))
 RARE = counts("poisson", 0.1, "rare events", "normal", flat(0), flat(0.7), 0.7, 1.3)
 ONE_TRIAL = counts(
     "binomial", 0.5, "one trial", "normal", lambda s, x: x[0], flat(0.5), 0.1, 0.6, 1
@@ -139,9 +138,6 @@ GROUPS = {
         ),
         sizes=(1500,),
         times=4,
-    ),
-    "many peaks": cases(
-        World("eight peaks", "eight peaks", flat(0), flat(8), 0.3, 0.5), sizes=(1000, 8000)
     ),
     "miscoded x": {
         name: (partial(with_miscoded_x, name), 2) for name in ("linear x", "x times x", "12 weak")
@@ -205,7 +201,6 @@ VARIED = {
     "COMMON_PLACE_SD": ("shapes", [1e-4, 0.3]),
     "COMPONENT_SDS": ("shapes", half_and_double),
     "TEMPLATES": ("shapes", without_each),
-    "MOST_COMPONENTS": ("shapes, many units, many peaks", [2, 12]),
     "TEMPERING": ("shapes", [0.35, 1]),
     "LEAST_CHANCE_IN_FIT": ("shapes, trends", [0.005]),
     "LEAST_CHANCE": ("shapes", [0, 0.02]),

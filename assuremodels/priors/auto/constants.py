@@ -68,7 +68,6 @@ TEMPLATES = (
     ([0.75, 0.25], [0, -1.7], [0.2, 0.8], 0.2),  # a long lower tail
     ([0.5, 0.25, 0.25], [0, -1.2, 1.2], [0.15, 0.3, 0.3], 0.2),  # three peaks, or light tails
 )
-MOST_COMPONENTS = 6  # to which the best shape may grow by splitting
 # Shapes are weighted by this power of their marginal likelihood, as Laplace's is approximate.
 TEMPERING = 0.7
 # The posterior chance below which a shape is left out of the average, for speed: while the trends
@@ -128,7 +127,9 @@ MOVE_STEPS = 3  # of the Gauss-Newton method that fits them
 # The effort of a fit.
 # Measured: twice the effort lowers regret by no amount that shows. Half the subsample costs 8%.
 
-MOST_ROUNDS = 6  # of fitting the trends and the shapes in turn, at each stage
+# Of fitting the trends and the shapes in turn, at each stage. A shape may gain one component in
+# each round but the last two, so this also bounds their number.
+MOST_ROUNDS = 6
 SHAPE_STEPS = 2  # in the shapes, for each step in the trends
 LEAST_GAIN = 0.1  # in a shape's log posterior, below which another step is not worth its time
 SUBSAMPLE = 30  # times the root of their number: the units on which shapes are compared

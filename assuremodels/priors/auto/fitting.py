@@ -217,7 +217,7 @@ class Fitting:
             gain = self._move_trends(search=turn == 0) if rows is None else 0.0
             best = max(self.shapes, key=_evidence)
             kept = [s for s in self.shapes if s.evidence > best.evidence - (7 if s.settled else 15)]
-            grows = grown < best.size < constants.MOST_COMPONENTS and normal < best.evidence - 8
+            grows = grown < best.size and normal < best.evidence - 8
             if grows := grows and turn < constants.MOST_ROUNDS - 2:
                 kept, grown = [*kept, best.split()], best.size
             smooth = max((s for s in self.shapes if not s.atom), key=_evidence, default=best)
