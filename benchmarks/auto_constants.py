@@ -221,7 +221,6 @@ VARIED = {
     "PRIOR_DRAWS": ("atoms", [1, 48]),
     "MOST_MEAN_VARIANCE": ("few units", [2, np.inf]),
     "MOVE_SDS": ("rows", [[1e-6, 1e-6], [0.1, 0.15], [0.4, 0.6]]),
-    "MOVE_STEPS": ("rows", [1, 6]),
     "MOST_ROUNDS": ("shapes, trends", [3, 12]),
     "SHAPE_STEPS": ("shapes", [1, 4]),
     "LEAST_GAIN": ("shapes", half_and_double),

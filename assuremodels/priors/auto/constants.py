@@ -122,7 +122,6 @@ MOST_MEAN_VARIANCE = 4.0
 # Measured: without the move, the squared error of the posterior means is 2% greater.
 
 MOVE_SDS = (0.2, 0.3)  # of normal priors for the level and the slope, about no move
-MOVE_STEPS = 3  # of the Gauss-Newton method that fits them
 
 # The effort of a fit.
 # Measured: twice the effort lowers regret by no amount that shows. Half the subsample costs 8%.

@@ -22,8 +22,9 @@ def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Flo
     """The move in estimates from rows after which posterior means best predict left-out pieces.
 
     Each estimate moves by level + slope x its standardised excess variance, in standard errors.
-    `means` gives the posterior means of any units. The two numbers are fitted by nonlinear least
-    squares, and shrunk to zero by a normal prior, with the sandwich variance as the data's.
+    `means` gives the posterior means of any units. The two numbers come from one Gauss-Newton step
+    of least squares, which is enough as posterior means are nearly linear in so small a move. They
+    are shrunk to zero by a normal prior, with the sandwich variance as the data's.
     """
     assert units.noise.dispersion is not None
     noise, working = units.rows, units.noise.dispersion.working
@@ -35,18 +36,17 @@ def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Flo
     dispersion = Dispersion(np.concatenate(list(table))[:, None])
     rest = units.repeated(len(table)).with_noise(dispersion=dispersion)
     weights = weights * (noise.loss > 0) / working[:, 0, FREE] ** 2
-    moves, found = table[..., FREE] * [table[..., EXCESS] ** 0, table[..., EXCESS]], np.zeros(2)
-    precision = np.diag(np.array(constants.MOVE_SDS) ** -2)
-    for _ in range(constants.MOVE_STEPS):
-        y = whole - noise.shift.T + np.tensordot(found, moves, 1)
-        before, after = (
-            means(replace(rest, y=np.ravel(y + step * moves[0]))).reshape(y.shape)
-            for step in (0.0, _NUDGE)
-        )
-        changes = (after - before) / (_NUDGE * moves[0]) * moves  # by parameter, node and unit
-        scores = np.sum(changes * (noise.lift.T + share * (whole - before)), axis=1) * weights
-        curvature = np.einsum("akn,bkn->ab", changes * (share * weights), changes)
-        sandwich = curvature @ np.linalg.pinv(scores @ scores.T)
-        gradient = sandwich @ scores.sum(axis=1) - precision @ found
-        found = found + np.linalg.solve(sandwich @ curvature + precision, gradient)
-    return found
+    moves, y = (
+        table[..., FREE] * [table[..., EXCESS] ** 0, table[..., EXCESS]],
+        whole - noise.shift.T,
+    )
+    before, after = (
+        means(replace(rest, y=np.ravel(y + step * moves[0]))).reshape(y.shape)
+        for step in (0.0, _NUDGE)
+    )
+    changes = (after - before) / (_NUDGE * moves[0]) * moves  # by parameter, node and unit
+    scores = np.sum(changes * (noise.lift.T + share * (whole - before)), axis=1) * weights
+    curvature = np.einsum("akn,bkn->ab", changes * (share * weights), changes)
+    sandwich = curvature @ np.linalg.pinv(scores @ scores.T)
+    precision = sandwich @ curvature + np.diag(np.array(constants.MOVE_SDS) ** -2)
+    return np.linalg.solve(precision, sandwich @ scores.sum(axis=1))
