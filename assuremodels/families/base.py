@@ -246,6 +246,10 @@ class Family(ABC):
         """1 if a selected unit pays mu - K, and -1 if it pays K - mu (``select="below"``)."""
         return -1.0 if self.below else 1.0
 
+    def away_from_bounds(self, units: Units) -> Units:
+        """The units to which a flexible prior is fitted. For most samples they are unchanged."""
+        return units
+
     def between_counts(self, thresholds: Floats, scale: Floats) -> Floats:
         """Thresholds that make the same decisions, moved half way between possible observations.
 

@@ -6,7 +6,7 @@ estimates the payoff without any smoothing. So the summand is two step functions
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -109,7 +109,11 @@ class Counts(Family):
         return scale
 
     def _variance_at_cost(self, units: Units) -> Floats:
-        """The variance of each count if the unit's mean were equal to its cost."""
+        """The variance of each count if the unit's mean were equal to its cost.
+
+        Thresholds are scaled by it. They must not depend on the count itself, and the units that
+        matter are near their cost.
+        """
         return self.variance(np.clip(units.cost, *self.mean_range), units.scale)
 
     def noise(self, units: Units) -> Floats:
@@ -172,6 +176,18 @@ class Counts(Family):
         The default bandwidth is of order n^(-1/5).
         """
         return self.smooth_summand(units, bandwidth or _STEADY * len(units) ** -0.2)
+
+    def away_from_bounds(self, units: Units) -> Units:
+        """If no unit has an event, or none a failure, half of one is shared out among them.
+
+        That is Jeffreys's prior for their common rate. Without it the fitted prior would be a spike
+        at the bound, and its intervals would exclude rates that the data cannot rule out.
+        """
+        half = 0.5 * units.scale / units.scale.sum()
+        if not units.y.any():
+            return replace(units, y=half)
+        full = np.array_equal(units.y, self.mean_range[1] * units.scale)
+        return replace(units, y=units.y - half) if full else units
 
     def between_counts(self, thresholds: Floats, scale: Floats) -> Floats:
         """Thresholds that select the same counts, moved half way between two whole numbers.

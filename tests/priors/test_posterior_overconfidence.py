@@ -98,3 +98,13 @@ def test_a_spread_that_follows_the_noise_is_found_in_few_units():
         lost.append([payoff.clip(0).sum() - payoff[fit.selected].sum() for fit in fits])
     auto, stable = np.mean(lost, axis=0)
     assert auto < stable
+
+
+@pytest.mark.parametrize(("family", "count"), [("poisson", 0), ("binomial", 0), ("binomial", 10)])
+def test_counts_that_are_all_at_a_bound_do_not_rule_out_the_rates_near_it(family, count):
+    """200 trials without an event are likely, at 37%, if the rate is 1 in 200."""
+    data = {"k": np.full(20, count), "t": np.full(20, 10)}
+    table = am.assure("k ~ auto(t) | cost=0.5", data, family).fit().posterior(0.1)
+    rate = abs(count / 10 - 1 / 200)
+    assert ((table["lower"] < rate) & (rate < table["upper"])).all()
+    assert (table["upper"] - table["lower"]).max() < 0.05

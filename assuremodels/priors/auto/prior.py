@@ -221,6 +221,7 @@ class AutoPrior(Prior):
             quasi.read(units, FREE) if quasi.conjugate else units,
             _components(family, quasi),
         )
+        read = family.away_from_bounds(read)
         used = read if weights.all() else read.take(weights > 0)
         source = "pooled" if quasi.conjugate else "scale"
         found = Fitting(kind, read, used, weights[weights > 0].astype(float), source)
