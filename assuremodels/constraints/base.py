@@ -76,6 +76,7 @@ class Constraint:
     def __init__(
         self, family: Family, units: Units, limits: Sequence[Limit] = (), seed: int = DEFAULT_SEED
     ) -> None:
+        """Hold the limits, and note what kinds are among them. The class lists the attributes."""
         self.family, self.units, self.limits, self.seed = family, units, list(limits), seed
         self.sums = [limit for limit in limits if limit.floor or limit.ceiling]
         self.discoveries = next((k for k in limits if isinstance(k, Discoveries)), None)
@@ -84,24 +85,24 @@ class Constraint:
 
     @property
     def names(self) -> list[str]:
-        """The options that ask for its limits."""
+        """The options that ask for its limits, by which a saved file checks that they are known."""
         return [limit.name for limit in self.limits]
 
     def on(self, units: Units, seed: int) -> Self:
-        """These limits, on other values of the units or with another lottery."""
+        """These limits on other values of the units, as a simulation draws, or another lottery."""
         return type(self)(self.family, units, [replace(k, units=units) for k in self.limits], seed)
 
     def without(self, limit: Limit) -> Self:
-        """The other limits, with the same lottery."""
+        """The constraint with one limit lifted, to find what that limit costs."""
         others = [each for each in self.limits if each is not limit]
         return type(self)(self.family, self.units, others, self.seed)
 
     def for_new(self, units: Units, shift: Shift) -> Self:
-        """What new rows must meet, where they compete among themselves, after a fit's `shift`."""
+        """The limits that `predict` applies to new rows which compete within their groups."""
         return self.on(units, self.seed)
 
     def same_as(self, other: "Constraint") -> bool:
-        """Whether another constraint on these units allows just the same selections."""
+        """Whether another constraint allows just the same selections, so that fits can compare."""
         ours, theirs = ([(k.name, k.bounds.tolist()) for k in c.limits] for c in (self, other))
         return sorted(ours) == sorted(theirs)
 
@@ -117,7 +118,11 @@ class Constraint:
     def allocate(
         self, surplus: Floats, weights: Floats | None, admitted: Bools | None = None
     ) -> Allocation:
-        """The best selection for these surpluses, of the units that `fdr=` has `admitted`."""
+        """The selection of greatest weighted surplus that meets the limits on number and spend.
+
+        A unit's surplus is the rise in its cost at which the rule would just select it. Units that
+        `fdr=` has not `admitted` are then left out, even if a quota goes unfilled.
+        """
         found = self._allocate(surplus, weights)
         if admitted is None or admitted[found.selected].all():
             return found
@@ -129,43 +134,61 @@ class Constraint:
         return Allocation(0.0, self.family.sign * surplus > 0, zeros, zeros)
 
     def penalty(self, surplus: Floats) -> float:
-        """The weighted payoff that a unit loses if `fdr=` shuts it out: finite under a floor."""
+        """The weighted payoff that a unit loses in the ranking if `fdr=` shuts it out.
+
+        It is infinite unless there is a floor. Then it is just large enough to put such units
+        behind all others, so that they are taken only where the floor needs them.
+        """
         if not self.keeps_floors:
             return np.inf
         return _PENALTY * float(np.abs(self.priority(surplus)).max() + self.typical_error)
 
     @property
     def chance(self) -> Floats | float:
-        """Each unit's chance in a lottery that takes as many units as the limits allow."""
+        """Each unit's chance in a lottery that takes as many units as the limits allow.
+
+        That lottery is the comparator which ignores the estimates.
+        """
         return 1.0
 
     @property
     def fixes_count(self) -> bool:
-        """Whether the number of selected units is the same at every cost."""
+        """Whether the number selected is the same at every cost, so that no cost is needed."""
         return self.exact and not self.discoveries
 
     @property
     def always(self) -> bool:
-        """Whether, once imposed, it shapes the rule and its welfare even at a shift of zero."""
+        """Whether the limits shape the rule and its welfare even where they add nothing to a cost.
+
+        A quota does. If so, a tuned rule is always tuned under them.
+        """
         return self.exact
 
     @property
     def spares_free_fit(self) -> bool:
-        """Whether a fit that ignores the limits stands, if its selection happens to meet them."""
+        """Whether a fit that ignores the limits is kept, if its selection happens to meet them.
+
+        It is not under a quota, or with a shared control, whose noise only a fit under the limits
+        allows for.
+        """
         return not self.exact and self.units.noise.control is None
 
     @property
     def absorbs(self) -> bool:
-        """Whether, where it binds, its shift undoes a rise in every unit's cost."""
+        """Whether meeting the limits undoes a rise in every unit's cost.
+
+        If so, a rule's parameter that only does that is not identified, and a search holds it
+        fixed.
+        """
         return True
 
     def binds(self, shift: Shift) -> bool:
-        """Whether the limits had a part in a fit with this shift."""
+        """Whether the limits had a part in a fit, by the `shift` that they added to costs."""
         imposed = not self.spares_free_fit or np.ndim(shift) > 0  # a free fit's shift is one zero
         return (self.always and imposed) or bool(np.any(shift))
 
     def uses(self, units: Units) -> Floats:
-        """The spend of each unit that multiplies the shift. It is 1 under a limit on the number."""
+        """What selecting each unit uses of the limit: its spend under a budget, and otherwise 1."""
         return self.sums[0].uses(units) if self.sums else np.ones(len(units))
 
     def admits(self, units: Units) -> Bools:
@@ -179,27 +202,34 @@ class Constraint:
 
     @property
     def contested(self) -> Bools:
-        """The units whose estimates can change whether they are taken."""
+        """The units whose estimates can change whether they are taken, which alone guide tuning."""
         return self.eligible
 
     @cached_property
     def spend(self) -> Floats:
-        """What multiplies the shift for each of its own units."""
+        """What each fitted unit uses of the limit: its spend under a budget, and otherwise 1."""
         return self.uses(self.units)
 
     @cached_property
     def worth(self) -> Floats:
-        """Weight over spend: the priority that each unit gets from a surplus of 1."""
+        """Each unit's weight over its spend, which turns its surplus into its priority."""
         return self.units.weight / self.spend
 
     @cached_property
     def cost_per_shift(self) -> Floats:
-        """What a shift of 1 adds to each unit's cost: spend over weight, or 0 without weight."""
+        """What a Lagrange multiplier of 1 adds to each unit's cost: its spend over its weight.
+
+        It is 0 for a unit without weight, which counts for nothing in welfare.
+        """
         return np.divide(1, self.worth, out=np.zeros(len(self.worth)), where=self.worth > 0)
 
     @cached_property
     def typical_error(self) -> float:
-        """The median standard error of a priority: the scale for a margin that no unit sets."""
+        """The median standard error of weight x estimate / spend, by which units are ranked.
+
+        It says how far beyond the last unit to put a threshold, when no other unit is left to set
+        one.
+        """
         errors = (self.family.error(self.units) * self.worth)[self.worth > 0]
         return float(np.median(errors)) if len(errors) else 1.0
 
@@ -212,7 +242,11 @@ class Constraint:
         return tickets
 
     def priority(self, surplus: Floats) -> Floats:
-        """Weight x surplus / spend, on the side that pays. Infinite ones go just beyond all."""
+        """The value by which a limit ranks units: weight x surplus / spend, on the paying side.
+
+        A surplus is infinite where a rule says "always" or "never". Such units go just beyond all
+        others, so that arithmetic on the ranking stays finite.
+        """
         finite = np.isfinite(surplus)
         priority = self.family.sign * np.where(finite, surplus, 0.0) * self.worth
         if finite.all():
@@ -221,17 +255,21 @@ class Constraint:
         return np.where(finite, priority, self.family.sign * np.sign(surplus) * beyond)
 
     def shift(self, surplus: Floats, weights: Floats | None) -> Shift:
-        """The shift, of either sign, that uses the limits up. A search asks at every point."""
+        """The Lagrange multiplier, of either sign, at which a rule just uses the limits up.
+
+        A search asks for it at every point, so a subclass may find it without the whole allocation.
+        """
         return self._allocate(surplus, weights).shift
 
     def allowed(self, shift: Shift) -> Shift:
-        """The shift itself, except that a ceiling never lowers a unit's cost."""
+        """The multiplier `shift` as the limit can apply it: a ceiling never lowers a cost."""
         return shift if self.exact else shift * (self.family.sign * shift > 0) + 0.0
 
     def unused(self, price: Floats, surplus: Floats, weights: Floats | None) -> Bools:
-        """The units whose `price` is for a limit that a rule with these surpluses leaves slack.
+        """The units that a search scored at a limit's `price`, which its rule leaves slack.
 
-        A price leaves the ranking of rules as it is only if all of them use the limit up.
+        Adding the price to the cost leaves the ranking of rules as it is only if all of them use
+        the limit up. Otherwise the search is repeated without it.
         """
         if self.always:
             return np.zeros(1, dtype=bool)
@@ -239,28 +277,40 @@ class Constraint:
         return np.array([not np.array_equal(self.allowed(shift), shift)])
 
     def price(self, shift: Shift) -> Floats:
-        """What a shift adds to the cost of each of its own units, for scoring them."""
+        """What the multiplier `shift` adds to each fitted unit's cost, for scoring a rule."""
         return shift * self.cost_per_shift
 
     def extra(self, units: Units, shift: Shift) -> Floats:
-        """What a shift adds to the cost of any units: infinity for those that must stay out."""
+        """What the multiplier `shift` adds to the cost of any units, to set their thresholds.
+
+        It is infinite for those that the limit can never take.
+        """
         return self._raised(units, shift * self.uses(units))
 
     def _raised(self, units: Units, payoffs: Floats) -> Floats:
-        """The rise in each unit's cost that asks for these weighted `payoffs` of it."""
+        """The rise in each unit's cost that takes so much weighted payoff from it.
+
+        It is infinite for a unit that the limits can never take, whose threshold is then out of
+        reach.
+        """
         with np.errstate(divide="ignore", invalid="ignore"):
             extra = np.where(payoffs == 0, 0.0, payoffs / units.weight)
         admitted = self.eligible if units is self.units else self.admits(units)
         return np.where(admitted, extra, self.family.sign * np.inf)
 
     def prices(self, surplus: Floats, weights: Floats | None) -> Floats:
-        """What to add to each cost for tuning and scoring, if these surpluses are about right."""
+        """What the limits would add to each cost, if the units had these surpluses.
+
+        A search takes them from a simple prior and scores every rule at them, which removes noise
+        from the comparison.
+        """
         return self.price(self.allowed(self.shift(surplus, weights)))
 
     def pressure(self, surplus: Floats, weights: Floats | None, fill: bool) -> Pressure:
-        """The shift at a rule that meets the limit and, with `fill`, uses it up.
+        """What the limit adds to each cost at one point of a search, and how that moves.
 
-        By the implicit function theorem, the shift moves so as to hold the expected spend fixed.
+        With `fill` the rule must use the limit up, even if that lowers the cost. By the implicit
+        function theorem, the multiplier moves so as to hold the expected spend fixed.
         """
         shift = self.shift(surplus, weights)
         shift = shift if fill else self.allowed(shift)
@@ -275,11 +325,15 @@ class Constraint:
         return Pressure(self.price(shift), net)
 
     def shifts(self, shift: Shift) -> dict[str, Any]:
-        """A shift as users see it: by name, a number or one for each group."""
+        """The columns of `Results.shift`, by name: a number, or one for each group."""
         return {"shift": shift}
 
     def shift_text(self, labels: Labels) -> tuple[str, str]:
-        """What multiplies the shift in a threshold and, if it is not one number, how it is set."""
+        """Text for the summary's rule, in which a limit adds a shift to the cost.
+
+        The first part is what multiplies the shift, such as " * price". The second says how shifts
+        are set, if there are several.
+        """
         return self.sums[0].per_shift(labels) if self.sums else "", ""
 
     def notes(self, selected: Bools, shift: Shift) -> Iterator[str]:

@@ -72,7 +72,7 @@ class InEachGroup(AmongRivals):
 
     @cached_property
     def _demand(self) -> Floats:
-        """What each group would spend on all its eligible units."""
+        """What each group would spend on all its affordable units, to compare with its limit."""
         return self.sums[0].used(self.eligible)
 
     @cached_property
@@ -82,20 +82,27 @@ class InEachGroup(AmongRivals):
 
     @cached_property
     def always(self) -> bool:
-        """In a small group without room for all, a rival could have set any unit's threshold."""
+        """Whether a tuned rule is always tuned under the limit, whether or not that binds.
+
+        It is under a quota or a shared control, and if a small group lacks room for all its units,
+        since a rival's estimate could then have set any unit's threshold.
+        """
         crowded = np.any(self.units.noise.small_groups & ~self._roomy)
         return bool(crowded or not self.spares_free_fit)
 
     @property
     def chance(self) -> Floats:
-        """The same chance for a group's eligible units, at which they spend its limit."""
+        """Each unit's chance in a lottery that spends each group's limit on average."""
         total = self.sums[0].bounds
         chances = total / np.maximum(self._demand, total + (total == 0))
         return chances[self.units.group] * self.eligible
 
     @cached_property
     def contested(self) -> Bools:
-        """The eligible units, but for those of a group that a quota takes whole."""
+        """The units whose estimates matter to their selection, which alone guide tuning.
+
+        They can be afforded, and no quota takes their group whole.
+        """
         return self.eligible & ~(self._roomy[self.units.group] & self.exact)
 
     @cached_property
@@ -143,14 +150,14 @@ class InEachGroup(AmongRivals):
         return (shift[self.units.group] if np.ndim(shift) else shift) * self.cost_per_shift
 
     def _entry(self, priority: Floats) -> Entry:
-        """Each unit's bar is the priority of the rival whose place it would take."""
+        """What each unit must beat, for tuning: the priority of the unit it would displace."""
         rival = self._margins(np.argsort(-priority)).rival
         return Entry(priority[rival], rival)
 
     def _floored(self, bars: Floats, rival: Ints) -> Floats:
-        """A unit without a rival has no price, and under a ceiling none has a negative one."""
+        """The bars as additions to the cost: 0 without a rival, and under a ceiling never less."""
         return np.where((rival >= 0) & (self.exact | (bars > 0)), bars, 0.0)
 
     def shift_text(self, labels: Labels) -> tuple[str, str]:
-        """What multiplies a group's shift, and that each group has its own."""
+        """For the summary's rule: what multiplies a group's shift, and that each has its own."""
         return self.sums[0].per_shift(labels), "shift is set in each group to meet its limit"

@@ -52,7 +52,11 @@ class _Solution(NamedTuple):
 
 
 def _between(price: Any, below: Any, above: Any, gap: float) -> Any:
-    """The price if it separates the values `below` from those `above`, or else one that does."""
+    """A price that separates the best unit left out (`below`) from the worst taken (`above`).
+
+    It is `price` itself if that does so, and otherwise their midpoint, or `gap` beyond the one that
+    exists. Thresholds set at it then imply the selection.
+    """
     with np.errstate(invalid="ignore"):
         middle = np.where(np.isinf(above), below + gap, (below + above) / 2)
     middle = np.where(np.isinf(below), above - gap, middle)
@@ -68,6 +72,7 @@ class Nested(AmongRivals):
     outside_spare: float | None = None
 
     def __init__(self, *arguments: Any) -> None:
+        """Sort the limits by where they act: inside each group, or on all units together."""
         super().__init__(*arguments)
         self.relative = self.units.noise.group is not None
         self._budgets = [limit for limit in self.sums if not limit.counts]
@@ -78,7 +83,12 @@ class Nested(AmongRivals):
         self._budget = min([k.most[0] for k in self._budgets if not k.grouped], default=np.inf)
 
     def for_new(self, units: Units, shift: Shift) -> Self:
-        """New groups meet their own limits, and the limit on all keeps the prices that it had."""
+        """The limits for `predict` to apply to new rows that have groups.
+
+        Each new group meets its own limits. The limit on all units is not applied again, since a
+        new batch may be of any size. Instead the rows pay what it charged in the fit, which is the
+        last row of `shift`.
+        """
         kept = [replace(limit, units=units) for limit in self._inner]
         new = type(self)(self.family, units, kept, self.seed)
         new.outside = tuple(self.family.sign * shift[-1]) if np.ndim(shift) else self.outside
@@ -87,7 +97,11 @@ class Nested(AmongRivals):
         return new
 
     def check(self, labels: Labels) -> None:
-        """Refuse limits that contradict each other, as the cheapest selection for them shows."""
+        """Refuse limits that contradict each other, before anything is fitted.
+
+        If any selection meets them all, the cheapest one that meets the floors does, so only that
+        is tried.
+        """
         super().check(labels)
         if self._counts and self._budget < np.inf:
             raise FormulaError(
@@ -104,32 +118,40 @@ class Nested(AmongRivals):
                 )
 
     def uses(self, units: Units) -> Floats:
-        """One for every unit, so that a priority is a value. Spend has a price of its own."""
+        """One for every unit, so that units are ranked by weighted surplus, not per dollar.
+
+        With several limits no single ranking serves, and spend is charged for separately.
+        """
         return np.ones(len(units))
 
     def _dollars(self, units: Units) -> Floats:
-        """Each unit's spend, or 1 if there is no budget."""
+        """Each unit's spend, for the budgets to charge. Without a budget it is 1, and unused."""
         return self._budgets[0].uses(units) if self._budgets else np.ones(len(units))
 
     @cached_property
     def _order(self) -> Ints:
-        """The units, one group after another."""
+        """The units' positions sorted by group, which is the layout that `knapsack` needs."""
         return np.argsort(self.units.group, kind="stable")
 
     @cached_property
     def _group(self) -> Ints:
-        """The group of each unit in `_order`."""
+        """Each unit's group, with the units sorted by group as `knapsack` holds them."""
         return self.units.group[self._order]
 
     def _unsorted(self, values: np.ndarray) -> Any:
-        """Values that are held in `_order`, in the units' own order."""
+        """Put values that are sorted by group, as `knapsack` gives them, in the units' order."""
         result = np.empty_like(values)
         result[self._order] = values
         return result
 
     @cached_property
     def _layout(self) -> _Layout:
-        """The groups' limits, and what can be afforded beside the cheapest units for the floors."""
+        """The limits in the form that `knapsack` reads, and the units that can be afforded.
+
+        Several limits of one kind are merged into the tightest. A unit is left out for good if it
+        would not fit beside the cheapest units that the floors need, since it would otherwise block
+        cheaper ones behind it.
+        """
         sizes, group = np.bincount(self._group), self._group
         least, most, budget = 0.0 * sizes, 1.0 * sizes, np.full(len(sizes), np.inf)
         for limit in self._inner:
@@ -150,21 +172,30 @@ class Nested(AmongRivals):
         return _Layout(groups, eligible, spare, room)
 
     def admits(self, units: Units) -> Bools:
-        """The fitted units that some selection could hold, or new ones that are no dearer."""
+        """The units that a high enough estimate could get selected, given their spend.
+
+        New units without groups are held to the greatest spend that a fitted one could have had.
+        """
         if units is self.units:
             return self._unsorted(self._layout.eligible)
         return self._dollars(units) <= self._layout.room[0]
 
     @cached_property
     def contested(self) -> Bools:
-        """The eligible units, but for those of a group whose floor needs all that it has."""
+        """The units whose estimates can change whether they are taken, which alone guide tuning.
+
+        They can be afforded, and their group's floor does not need every unit that it has.
+        """
         groups, eligible, *_ = self._layout
         spare = np.bincount(self._group, eligible) > groups.least
         return self.eligible & spare[self.units.group]
 
     @cached_property
     def _cheapest(self) -> Bools:
-        """The selection that spends least of those that meet the floors."""
+        """The selection that spends least of those that meet the floors.
+
+        It shows whether the limits can be met at all, and how far a budget could be cut.
+        """
         groups, eligible, *_ = self._layout
         spend = groups.spend * (1 + NUDGE * self.tickets[self._order] / len(eligible))  # untied
         solution = self._solve(np.where(eligible, -spend, -np.inf))
@@ -172,21 +203,29 @@ class Nested(AmongRivals):
 
     @cached_property
     def chance(self) -> Floats:
-        """Each unit's chance in a lottery that meets the limits on average."""
+        """Each unit's chance in a lottery that meets the limits on average, for comparison."""
         return lottery_chances(self.sums, self.units.group, self.eligible, self._cheapest)
 
     @cached_property
     def _handicap(self) -> Floats:
-        """What the lottery takes from each unit's value, which is just enough to break ties."""
+        """A tiny amount, drawn by lottery, that is taken off each unit's value to break ties."""
         size = float(np.mean(np.abs(self.units.cost * self.worth))) + self.typical_error
         return NUDGE * size * (1 + self.tickets[self._order]) / len(self._order)
 
     def _values(self, priority: Floats) -> Floats:
-        """The units' values in `_order`, with ties broken."""
+        """The weighted surpluses as `knapsack` takes them: sorted by group, and without ties.
+
+        A unit that cannot be afforded gets minus infinity.
+        """
         return np.where(self._layout.eligible, priority[self._order] - self._handicap, -np.inf)
 
     def _solve(self, value: Floats, admitted: Bools | None = None) -> _Solution:
-        """The best selection. A quota on all units stays unfilled if too few are `admitted`."""
+        """The selection of greatest total `value` under the limits, with its Lagrange multipliers.
+
+        `knapsack.fill` meets the groups' limits and any budget. A limit on the number of all units
+        is then met greedily, from the units that the groups neither need nor forbid. A quota stays
+        unfilled if too few of those are `admitted` by `fdr=`.
+        """
         groups, (place, dollar) = self._layout.groups, self.outside
         if not self._counts:
             filling = fill(value, groups, place, dollar, self._budget)
@@ -213,7 +252,11 @@ class Nested(AmongRivals):
         return _Solution(allowed._replace(taken=taken), place, np.where(taken, out, inside))
 
     def _place_price(self, value: Floats, least: float, most: float) -> float:
-        """Under budgets in groups, the highest price of a place at which enough units are taken."""
+        """The charge for each selected unit that brings their number within `least` and `most`.
+
+        With budgets in groups, that charge changes which units each budget buys, so it is found by
+        bisection. It may leave a few units too many, which the caller drops.
+        """
 
         def count(price: float) -> int:
             return int(fill(value, self._layout.groups, price).taken.sum())
@@ -234,10 +277,12 @@ class Nested(AmongRivals):
     def _trials(
         self, value: Floats, found: _Solution, careful: bool
     ) -> Iterator[tuple[Any, Floats]]:
-        """Some units, and the prices of a dollar that would leave room for each of them.
+        """Sets of units, each with the prices of a dollar at which there would be room for them.
 
-        Those are free of a unit's own value. They are exact in small groups with budgets. Among
-        many units, and only if `careful`, room is left for a unit of average spend.
+        A unit's threshold must not depend on its own estimate, and the price at which a budget is
+        met does. So in small groups with budgets, each unit in turn is forced in and the others are
+        priced again. Among many units, and only if `careful`, the budget is instead cut by an
+        average spend, once, for all the units that are out.
         """
         (groups, eligible, *_), (taken, margin, _) = self._layout, found.filling
         sizes, limited = np.diff(groups.starts), np.isfinite(groups.budget)
@@ -261,7 +306,11 @@ class Nested(AmongRivals):
             yield rows, fill(others, rest, found.place, margin[-1]).margin
 
     def _bars(self, value: Floats, found: _Solution, careful: bool) -> tuple[Floats, Ints]:
-        """The value that each unit must beat given the others', and the rival who sets it."""
+        """The weighted surplus that each unit must beat, given the others', to be selected.
+
+        Welfare is estimated at these bars. Also returns the position of the unit in the same group
+        that sets each bar, or -1. A search, which needs speed, is not `careful`.
+        """
         bars, rival = entry_bars(value, self._layout.groups, found.faced, found.filling.margin)
         for rows, prices in self._trials(value, found, careful):
             again, theirs = entry_bars(value, self._layout.groups, found.faced, prices)
@@ -271,7 +320,12 @@ class Nested(AmongRivals):
     def allocate(
         self, surplus: Floats, weights: Floats | None, admitted: Bools | None = None
     ) -> Allocation:
-        """The best selection. A floor takes units that are not `admitted` if it has to."""
+        """The selection of greatest weighted surplus that meets all the limits.
+
+        It comes with the rise in each unit's cost that implies it: a charge for the unit's `place`,
+        and one for each `dollar` of its spend. `admitted` marks the units that `fdr=` lets in, and
+        the others are taken only if a floor needs them.
+        """
         groups, sign, group = self._layout.groups, self.family.sign, self._group
         value = self._values(priority := self.priority(surplus))
         found = self._solve(value, None if admitted is None else admitted[self._order])
@@ -282,7 +336,9 @@ class Nested(AmongRivals):
         place = _between(found.place, first, last, self.typical_error)
         levels = self._unsorted(place[group] + charged + self._handicap)
         bars, selected = self._unsorted(self._bars(value, found, True)[0]), self._unsorted(taken)
-        tied = (np.abs(priority - bars) < self._handicap.max()) & (levels > self._handicap.max())
+        tied = (np.abs(priority - bars) < self._handicap.max()) & (
+            np.abs(levels) > self._handicap.max()
+        )
         if admitted is not None and not self.keeps_floors:
             selected &= admitted
         shift = sign * np.column_stack([np.append(place, found.place), dollar]) + 0.0
@@ -292,7 +348,12 @@ class Nested(AmongRivals):
         )
 
     def _entry(self, priority: Floats) -> Entry:
-        """Each unit's bar, with the pool of units whose shared price has a part in it."""
+        """What each unit must beat given the others, and who sets that, for tuning a rule.
+
+        A bar of 0 stands for one that no limit raises, or that no estimate can change. `pool` says
+        which units share a budget's or a total's multiplier, so that a search can follow how it
+        moves.
+        """
         found = self._solve(value := self._values(priority))
         (bars, rival), margin = self._bars(value, found, False), found.filling.margin
         in_all = 0 if margin[-1] or (found.place and not self._budgets) else -1
@@ -303,9 +364,10 @@ class Nested(AmongRivals):
         return Entry(bars, self._unsorted(rival), pool[self.units.group])
 
     def unused(self, price: Floats, surplus: Floats, weights: Floats | None) -> Bools:
-        """The units that were given a price, and now face none.
+        """The units that a search scored at a limit's `price`, which its rule leaves slack.
 
-        In a small group that happens by chance, and counts only if there is a limit on all units.
+        The search is then repeated without that price. In a small group a limit goes slack by
+        chance, so there it counts only if there is a limit on all units.
         """
         lifted = (price != 0) & (self.prices(surplus, weights) == 0)
         if len(self._inner) < len(self.sums) or not self.relative:
@@ -313,9 +375,12 @@ class Nested(AmongRivals):
         return lifted & ~self.units.noise.small_groups[self.units.group]
 
     def _bars_fall(self, entry: Entry, own: Floats, density: Floats) -> Floats:
-        """A bar moves with its rival, and with a shared price, which holds expected spend fixed.
+        """How fast each unit's bar falls with each parameter of a rule, for a search's gradient.
 
-        That price acts on a unit's spend less its rival's.
+        A bar moves with the rival who sets it, and with any multiplier that many units share. That
+        one moves so as to hold their expected spend fixed, and acts on a unit's spend less its
+        rival's. `own` is the fall in each unit's own priority, and `density` that of the priority
+        at its bar.
         """
         assert entry.pool is not None
         contests, dollars = entry.rival >= 0, self._dollars(self.units)
@@ -325,33 +390,43 @@ class Nested(AmongRivals):
         return rivals[:-1] + exposed * weighted_means(entry.pool + 1, density * exposed**2, pushes)
 
     def _charges(self, units: Units, shift: Shift) -> Floats:
-        """The weighted payoff that a shift asks of each unit."""
+        """The weighted payoff that the limits ask of each unit: for its place and for its spend.
+
+        `shift` has those two prices for each group, or is 0 if no limit was imposed.
+        """
         if not np.ndim(shift):
             return np.zeros(len(units))
         return shift[units.group, 0] + shift[units.group, 1] * self._dollars(units)
 
     def price(self, shift: Shift) -> Floats:
-        """What the two prices of each unit's group add to its cost."""
+        """What the limits add to each fitted unit's cost at this shift, for scoring a rule."""
         return self._charges(self.units, shift) * self.cost_per_shift
 
     def extra(self, units: Units, shift: Shift) -> Floats:
-        """What the fit's prices add to the cost of new units, which have no groups. Ties lose."""
+        """What the fit's limits add to the cost of new units without groups, for `predict`.
+
+        A unit that ties with the last one selected stays out.
+        """
         lost = self.family.sign * self._handicap.max()
         return self._raised(units, self._charges(units, shift) + lost)
 
     def shifts(self, shift: Shift) -> dict[str, Any]:
-        """The price of a place and, under a budget, of a dollar: for each group, or for all."""
+        """The columns of `Results.shift`: the charge for a place and, under a budget, a dollar."""
         prices = (shift[:-1].T if self.relative else shift[0]) if np.ndim(shift) else (0.0, 0.0)
         return {"shift": prices[0]} | ({"shift_per_spend": prices[1]} if self._budgets else {})
 
     def shift_text(self, labels: Labels) -> tuple[str, str]:
-        """That the shift is divided by the weight, and what it differs by."""
+        """For the summary's rule: the text that follows "shift", and a clause on how it is set."""
         text = f"shift is set{' in each group' * self.relative} to meet the limits"
         text += f", and rises with {labels.options['spend']}" if "spend" in labels.options else ""
         return over_weight(labels), text
 
     def binding(self, limit: Limit, shift: Shift) -> Bools:
-        """The groups in which a limit has moved a price, or whether one on all units has."""
+        """The groups in which a limit binds, for the summary. One on all units has one entry.
+
+        It binds where its multiplier is not zero: a ceiling has raised the charge above that for
+        all units, or a floor has lowered it.
+        """
         if not np.ndim(shift):
             return np.zeros(len(limit.sizes), dtype=bool)
         prices = self.family.sign * shift[:, int(not limit.counts)]

@@ -30,7 +30,10 @@ class Entry(NamedTuple):
 
 
 def weighted_means(codes: Ints, weights: Floats, sums: Floats) -> Floats:
-    """For each row of `sums`, its total over each unit's set, over the total of the `weights`."""
+    """Weighted means within each set of units that share a code, given back to every unit.
+
+    `sums` has a row of values times `weights` for each mean. A set without weight gets 0.
+    """
     mass = np.bincount(codes, weights)
     totals = np.array([np.bincount(codes, row) for row in sums]).reshape(len(sums), len(mass))
     return (totals / np.where(mass == 0, np.inf, mass))[:, codes]
@@ -41,10 +44,10 @@ class AmongRivals(Constraint, ABC):
 
     @abstractmethod
     def _entry(self, priority: Floats) -> Entry:
-        """Each unit's bar, given the others' priorities."""
+        """The priority that each unit must beat to be selected, given the others' priorities."""
 
     def _floored(self, bars: Floats, rival: Ints) -> Floats:
-        """The bars as prices. By default they are so already."""
+        """The bars as additions to the cost, for a subclass whose bars can be out of range."""
         return bars
 
     def _bars_fall(self, entry: Entry, own: Floats, density: Floats) -> Floats:
@@ -66,7 +69,10 @@ class AmongRivals(Constraint, ABC):
         return self.exact
 
     def prices(self, surplus: Floats, weights: Floats | None) -> Floats:
-        """Each unit's bar, in which its own estimate has no part, as Stein's identity needs."""
+        """What the limits add to each cost for tuning: the amount that beats the unit's rival.
+
+        The unit's own estimate has no part in it, as Stein's identity needs.
+        """
         bars, rival, _ = self._entry(self.priority(surplus))
         return self.family.sign * self._floored(bars, rival) * self.cost_per_shift
 

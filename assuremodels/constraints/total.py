@@ -21,11 +21,15 @@ class OnAllUnits(Constraint):
 
     @property
     def chance(self) -> Floats | float:
-        """The same chance for all units, at which their expected spend is the limit."""
+        """Each unit's chance in a lottery that spends the limit on average, for comparison."""
         return min(1.0, self.sums[0].bounds[0] / self.spend.sum())
 
     def _budget(self, weights: Floats | None) -> tuple[Floats, float]:
-        """Each unit's spend in a sample, and the total allowed: the same share of that sample's."""
+        """Each unit's spend in a resample, and the total allowed there.
+
+        A refit on half of the units must face as tight a limit as the fit, so the total is the same
+        share of the resample's spend.
+        """
         spend, total = self.spend * self.eligible, self.sums[0].most[0]
         if weights is None or not self.eligible.any():
             return spend, total
@@ -90,7 +94,11 @@ class OnAllUnits(Constraint):
         return Allocation(sign * level, selected, extra, bars, lottery)
 
     def _bars(self, priority: Floats, order: Ints, weights: Floats | None) -> Floats:
-        """The priority that each unit must beat: that of the first other to leave it no room."""
+        """The priority that each unit must beat given the others', for estimating welfare.
+
+        It is that of the first other unit, in `order`, after which this one would not fit. A unit's
+        own estimate has no part in it, as Stein's identity needs.
+        """
         spend, total = self._budget(weights)
         spent, room = np.cumsum(spend[order]), total - self.spend[order]
         rival = np.searchsorted(spent, room, side="right")

@@ -1,7 +1,8 @@
 """The function from a sample of the units to a selection that meets the problem's limits.
 
-This is all that inference knows of a way of choosing. It calls `fit` once, and `refit` on halves of
-the units, so a new rule, prior or limit needs no theory of its own for its welfare.
+Inference calls `fit` once. If the procedure adapts to the estimates, it calls `refit` on halves of
+the units and `on_all` to apply each refit to the rest. So a new rule, prior or limit needs no
+theory of its own for its welfare.
 """
 
 from collections.abc import Callable
