@@ -129,11 +129,17 @@ class _World(NamedTuple):
         return float(np.average(payoffs, weights=units.weight))
 
     def paid(self, problem: Problem, policy: Policy) -> float:
-        """The true welfare of a fixed `policy` on these estimates, once it meets the limits."""
+        """The true welfare of a fixed `policy` on these estimates, once it meets the limits.
+
+        A simulation uses it to find the class's best rule, and as the benchmark for regret.
+        """
         return self.welfare(problem.units, Constrained(Fixed(problem, policy)).fit().selected)
 
     def oracle(self, problem: Problem) -> float:
-        """The welfare of selecting on the true means: all that pay, or the best under limits."""
+        """The welfare of selecting on the true means: all that pay, or the best under limits.
+
+        No method can do better, so a simulation reports welfare as a percentage of it.
+        """
         surplus = self.mu - problem.units.cost
         if not problem.constraint.met_by(paying := self.family.sign * surplus > 0, None):
             paying = problem.constraint.allocate(surplus, None).selected
@@ -148,7 +154,9 @@ _Entry = tuple[Problem, Problem, Policy, MethodSpec]
 def _run(world: _World, entries: list[_Entry], seed: int, run: int) -> list[tuple[float, ...]]:
     """Draw the estimates for one `run`, and give each method's welfare, regret and number selected.
 
-    Regret is against the class's best rule, applied to the same estimates.
+    `world` holds the true means and the noise. Each of `entries` is one method's set-up: the
+    problem with the true standard errors, the problem as the method is `told` it, the class's best
+    rule, and the method. Regret is against the class's best rule, applied to the same estimates.
     """
     y, reported = world.observe(seed, run)
     rows: list[tuple[float, ...]] = []
@@ -170,6 +178,7 @@ def _on(index: pd.Index | None, values: Floats) -> Any:
 def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) -> tuple[_World, Any]:
     """Check the arguments of `simulate` that describe the truth, and build it.
 
+    That *world* is the true means, and the family and scale from which their estimates are drawn.
     Returns it with the index of `mu` or `se`, if either is a Series.
     """
     means = np.atleast_1d(numbers(mu, "mu"))
@@ -199,7 +208,12 @@ def _world(mu: Any, se: Any, family: Family, noise: str, df: Any, se_df: Any) ->
 
 
 def _sharing(world: _World, index: Any, options: Mapping[str, Any]) -> _World:
-    """The world with the noise that `shared=` gives each group, as a model reads that option."""
+    """Add to a simulation's truth, `world`, the noise that each group's estimates have in common.
+
+    The runs must draw that noise when the user's `options` have `shared=`, as for arms that are
+    compared with one control. A throwaway model on estimates of zero, under the user's `index`,
+    reads and checks the groups and the size of the noise just as a real fit would.
+    """
     given = {k: v for k, v in options.items() if k not in _CLASS_SETTINGS}
     given |= {"family": world.family.name, "missing": "raise", "check_noise": False}
     model = Assure(_on(index, 0 * world.mu), world.scale, **given)
@@ -209,15 +223,19 @@ def _sharing(world: _World, index: Any, options: Mapping[str, Any]) -> _World:
 def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
     """The class's best rule given the true means, against which regret is measured.
 
-    Under a limit the shift depends on the estimates. So a best rule is found on each of several
-    pilot draws, and the one that pays most over further draws is kept.
+    `world` holds those means, and draws estimates of them. Under a limit, the rise in cost that
+    meets it depends on the estimates. So a best rule is found on each of several pilot draws, and
+    the one that pays most over further draws is kept.
     """
     if not problem.constraint.sums:
         return best_in_class(problem, world.family, world.mu)
     problem = replace(problem, rule=problem.rule.prepared(problem.units, None))
 
     def pilot(k: int) -> Problem:
-        """The problem with the estimates of pilot draw `k`, which no run uses."""
+        """The problem with the `k`th draw of estimates that is kept for finding the best rule.
+
+        No run of the simulation uses these draws, so the benchmark is not fitted to the runs.
+        """
         return problem.on(replace(problem.units, y=world.observe(seed, 0, k)[0]))
 
     policies = [best_in_class(pilot(k), world.family, world.mu) for k in range(_PILOTS)]
@@ -231,7 +249,11 @@ def _best_policy(world: _World, problem: Problem, seed: int) -> Policy:
 def _entries(
     world: _World, index: Any, methods: Mapping[str, Any], seed: int, common: dict, df: Any
 ) -> list[_Entry]:
-    """Check each method's settings, and set it up on a pilot draw, as an `_Entry`.
+    """Check each method's settings, and do once the set-up that all simulated runs share.
+
+    Models are built on one pilot draw from `world`, the true means and their noise. Each entry is
+    the problem with the true standard errors, the problem as the method is told it, the class's
+    best rule, and the method.
 
     `common` holds the model's options for all methods. With `df`, the methods see estimated
     standard errors and are told so. Methods with the same class of rules share its model and best

@@ -12,8 +12,9 @@ from assuremodels.procedures.problem import Problem
 def best_in_class(problem: Problem, family: Family, means: Floats) -> Policy:
     """The rule of the problem's class with the highest true welfare, given the true `means`.
 
-    `family` is how the estimates are really drawn, which a simulation may make differ from the
-    problem's. The rule is tuned under the problem's limits, and returned without their shift.
+    Simulations measure regret against it. `family` is how the estimates are really drawn, which may
+    differ from the problem's. The rule is tuned under the problem's limits, but is returned without
+    the rise in cost that meets them, since that depends on each draw of the estimates.
     """
     truth = Objective(truth=lambda units: family.true_summand(units, means))
     tuned = Tuned(problem, truth, None)

@@ -57,6 +57,11 @@ class CorrectionBasis:
     """
 
     def __init__(self, prior: AutoPrior, units: Units) -> None:
+        """Read from `prior` what is needed to correct the posterior means of these `units`.
+
+        That is how far each posterior mean follows its prior mean, and the variables on which a
+        correction may depend: the prior mean's distance from the cost, and the prior's own.
+        """
         mean, spread, noise = prior.moments(units)
         self.shrinkage = noise**2 / (noise**2 + spread**2)
         self.scale = self.shrinkage * spread
@@ -64,10 +69,11 @@ class CorrectionBasis:
         self._units, self._variables = prior.read(units), prior.variables
 
     def positions(self) -> Iterator[Floats]:
-        """Each variable along which errors are sought, mapped into [-1, 1].
+        """Each variable on which a correction to the posterior means may depend, in [-1, 1].
 
-        The first is the prior mean's standardised distance from the cost. The others are about the
-        ranks of the prior's own variables.
+        That is the range of the Chebyshev polynomials in which corrections are written. The first
+        variable is the prior mean's standardised distance from the cost. The others are roughly the
+        ranks of the variables on which the prior depends.
         """
         yield self._margin
         for variable in self._variables:
@@ -75,15 +81,20 @@ class CorrectionBasis:
             yield np.interp(variable.read(self._units), variable.knots, ranks)
 
     def features(self, count: int) -> Iterator[Floats]:
-        """For each of the `positions`, the first `count` Chebyshev polynomials in it, as rows."""
+        """For each variable on which a correction may depend, its first `count` polynomials.
+
+        They are Chebyshev's, as rows with a column for each unit. The errors in the posterior means
+        are tested against them.
+        """
         for position in self.positions():
             yield np.asarray(chebyshev.chebvander(position, count - 1), float).T
 
     def correction(self, moves: Floats) -> Floats:
-        """What the coefficients `moves`, a row for each position, add to the posterior means.
+        """What the coefficients `moves` add to each posterior mean, to correct a faulty prior.
 
-        Their polynomials sum to a move of the prior mean, in prior standard deviations, which is
-        capped.
+        `moves` has a row of Chebyshev coefficients for each variable on which the correction
+        depends. The polynomials sum to a move of the prior mean, in prior standard deviations,
+        which is capped.
         """
         pairs = zip(self.positions(), moves, strict=True)
         move = sum(chebyshev.chebval(position, row) for position, row in pairs if row.any())
@@ -102,7 +113,10 @@ class CheckedPolicy(PriorPolicy):
     prior: AutoPrior = field(kw_only=True)
 
     def _correction(self, units: Units) -> Extra:
-        """What the check adds to each unit's posterior mean: 0 if it did not reject the prior."""
+        """What is added to each posterior mean to remove the errors that ASSURE's test found.
+
+        It is 0 if the test did not reject the prior.
+        """
         return (
             CorrectionBasis(self.prior, units).correction(self.moves) if self.moves.any() else 0.0
         )
@@ -142,18 +156,28 @@ class Checked(Bayes):
 
     @property
     def retuned(self) -> Callable[[Floats | None], Policy]:
-        """What chooses the policy where a limit binds: the check, at the limits' prices."""
+        """The function that chooses the policy, from sample weights, where a limit binds.
+
+        A limit raises the costs, and so moves the thresholds. The prior is then tested and
+        corrected at those thresholds, since they are the ones that decide the selection.
+        """
         return replace(self, limits=self.problem.constraint).choose
 
     def _fitted(self, weights: Floats | None) -> tuple[AutoPrior, Peers | None]:
-        """The prior of `auto` and its model of any shared noise, from the problem's cached fit."""
+        """The flexible prior of `auto` and, with `shared=`, its model of the noise in common.
+
+        They come from the problem's cached fit to the sample with these `weights`, so that `fdr=`
+        and welfare need not repeat that slow fit.
+        """
         model = self.problem.posterior_model(weights)
         return model.prior, model.peers
 
     def _policy(self, prior: AutoPrior, weights: Floats | None) -> Policy:  # type: ignore[override]
-        """The prior's policy, corrected by Newton steps until the check no longer rejects it.
+        """The prior's policy, with its posterior means corrected where the data show them wrong.
 
-        The check runs on the sample with `weights`, and stops after `_ROUNDS` steps at most.
+        ASSURE's summands test the posterior means near the thresholds, on the sample with
+        `weights`. Each rejection brings a Newton step in a polynomial correction, up to `_ROUNDS`
+        steps.
         """
         problem = self.problem
         counted = np.ones(len(problem.units)) if weights is None else weights
@@ -168,7 +192,11 @@ class Checked(Bayes):
 
 
 def _whitening(covariance: Floats) -> Floats:
-    """The matrix W for which W' covariance W is the identity, without axes of no variance."""
+    """The matrix W for which W' covariance W is the identity, without axes of no variance.
+
+    It turns correlated scores into uncorrelated ones of unit variance, as a chi-square test needs,
+    even if some are collinear.
+    """
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > _FLAT * variances[-1]
     return axes[:, kept] / np.sqrt(variances[kept])
@@ -177,7 +205,8 @@ def _whitening(covariance: Floats) -> Floats:
 def _greater(first: Floats, second: Floats) -> Floats:
     """A covariance matrix that is at least as great as both `first` and `second`.
 
-    The two are diagonalised together, and the greater variance is kept along each axis.
+    The two are diagonalised together, and the greater variance is kept along each axis. A test that
+    uses it is conservative whichever of the two estimates is right.
     """
     whitening = _whitening(first + second)
     shares, rotation = np.linalg.eigh(whitening.T @ first @ whitening)
@@ -202,22 +231,30 @@ class Misfit(NamedTuple):
 
     @classmethod
     def of(cls, total: Floats, covariance: Floats, level: float) -> "Misfit":
-        """Test at `level` whether the scores' `total`, which has this `covariance`, is zero."""
+        """A chi-square test at `level` that some scores, whose sum is `total`, have mean zero.
+
+        `covariance` is that of `total`. The result holds the share of the statistic that is beyond
+        its critical value, by which a correction to the prior is scaled: 0 if the test accepts.
+        """
         standardised = total @ (axes := _whitening(covariance))
         critical = special.chdtri(max(len(standardised), 1), level)
         return cls(1 - critical / max(standardised @ standardised, critical), axes, standardised)
 
 
 class _Check:
-    """Tests a prior's posterior means at the thresholds, and finds steps that correct them.
-
-    `counted` holds the sample weights. Each unit's error is also weighted by its welfare weight and
-    its shrinkage, and is ignored if the `limits` decide the unit whatever its estimate.
-    """
+    """Tests a prior's posterior means at the thresholds, and finds steps that correct them."""
 
     def __init__(
         self, problem: Problem, limits: Constraint | None, prior: AutoPrior, counted: Floats
     ) -> None:
+        """Prepare to test whether `prior` gives the right posterior means near the thresholds.
+
+        `counted` holds the sample weights. Each unit's error is also weighted by its welfare
+        weight, and by its shrinkage: the weight of the prior in its posterior mean. With `limits`,
+        the test is at the costs as they raise them, and ignores units that they take or exclude
+        whatever the estimate (those not `contested`). Errors are summed within `blocks`, such as
+        clusters.
+        """
         self.problem, self.prior, self.means = problem, prior, prior.posterior_mean(problem.units)
         self.basis, units = CorrectionBasis(prior, problem.views), problem.units
         self.limits, self.blocks = limits, problem.blocks if limits else units.noise.cluster
@@ -231,6 +268,7 @@ class _Check:
 
         Each is minus the slope of the smoothed summand at a cost equal to the posterior mean, times
         the unit's weight. By Stein's identity it averages zero if the posterior means are right.
+        These are the residuals with which the prior is tested.
         """
         summand = self.problem.family.smooth_summand(units.at_cost(means), self.bandwidth)
         return -self.weight * summand.over(len(thresholds)).at(thresholds)[1]
@@ -238,9 +276,10 @@ class _Check:
     def _misfit(self, features: Floats, errors: Floats, thresholds: Floats, level: float) -> Misfit:
         """Test at `level` that the `errors` are uncorrelated with the rows of `features`.
 
-        Where few units come near their thresholds, the errors seen understate their variance. So a
-        rejection is tested again, with at least the variance on samples that are drawn from the
-        prior.
+        `errors` estimate each true mean less its posterior mean, near its threshold, so a rejection
+        shows that the prior needs correcting. Where few units come near their thresholds, the
+        errors seen understate their variance. So a rejection is tested again, with at least the
+        variance on samples that are drawn from the prior.
         """
         units = self.problem.units
         scores = _scores(features, errors, len(units), self.blocks)
@@ -255,10 +294,13 @@ class _Check:
         return Misfit.of(total, _greater(covariance, np.mean([s @ s.T for s in others], 0)), level)
 
     def step(self, moves: Floats) -> Floats:
-        """The change in the coefficients `moves` that corrects the worst misfit left after them.
+        """The next change in `moves`, the coefficients of a correction to the posterior means.
 
-        It is a ridge-damped Newton step along one variable, times the share of the misfit that is
-        beyond chance. It is all zeros if no test rejects clearly.
+        `moves` has a row of polynomial coefficients for each variable. The errors that are left in
+        the corrected means are tested against each variable, at the thresholds for the cost plus
+        `price`, which is what any limits add. The change is a ridge-damped Newton step along the
+        variable that fits worst, times the share of its chi-square that is beyond the critical
+        value. It is all zeros if no test rejects clearly.
         """
         units, views, basis = self.problem.units, self.problem.views, self.basis
         correction, step = basis.correction(moves), np.zeros(moves.shape)
@@ -287,8 +329,8 @@ class _Check:
 def _redrawn(prior: AutoPrior, units: Units) -> Iterator[Units]:
     """A few copies of the units, with estimates that are simulated from the prior.
 
-    They show how the check's errors vary if the prior is right. The seed is fixed, and the draws do
-    not depend on the order of the rows.
+    They show how the scores in the test of the posterior means would vary if the prior is right.
+    The seed is fixed, and the draws do not depend on the order of the rows.
     """
     rng, order = np.random.default_rng(0), units.known_order()
     distribution, scale = prior.distribution(units.take(order)), units.scale[order]
@@ -301,7 +343,9 @@ def _redrawn(prior: AutoPrior, units: Units) -> Iterator[Units]:
 def _scores(features: Floats, errors: Floats, count: int, blocks: Ints | None) -> Floats:
     """The independent terms of a score test: the `errors` times each row of `features`.
 
-    They are summed over the views of each of `count` units, and then within `blocks`, if given.
+    Their cross products estimate the test's covariance, so dependent terms are summed first: over
+    each of `count` units' *views* (its copies at other standard errors), and then within `blocks`,
+    such as clusters, if given.
     """
     scores = (features * errors).reshape(len(features), -1, count).sum(axis=1)
     return scores if blocks is None else np.array([np.bincount(blocks, row) for row in scores])

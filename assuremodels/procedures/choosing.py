@@ -77,7 +77,8 @@ class Objective(NamedTuple):
         """Each unit's term in the objective, as a function of its threshold.
 
         "assure" has the paper's summand, (2.5) or (4.1). "cb" has the coupled bootstrap's (Appendix
-        A.1), by default at the bandwidth n^(-1/5). "stable" needs a `working` prior.
+        A.1), by default at the bandwidth n^(-1/5). "stable" needs `working`, the fitted prior that
+        it blends with the data.
         """
         if self.truth is not None:
             return self.truth(units)
@@ -96,6 +97,11 @@ class Tuned(Procedure):
     """
 
     def __init__(self, problem: Problem, objective: Objective, bounds: Bounds | None) -> None:
+        """Set up the search of `problem`'s class for the highest `objective`, within any `bounds`.
+
+        Whatever the class precomputes for these units is done here, once for the fit and all
+        refits.
+        """
         super().__init__(problem)
         self.objective, self.bounds = objective, bounds
         self.prepared = problem.rule.prepared(problem.units, bounds)
@@ -108,7 +114,10 @@ class Tuned(Procedure):
 
     @cached_property
     def _summand(self) -> Summand:
-        """The unweighted objective of "assure" or "cb", which no refit changes and so all share."""
+        """Each unit's term in the "assure" or "cb" estimate of welfare, before any weights.
+
+        Refits on halves of the units change only the weights, so it is built once for all of them.
+        """
         return self.objective.summand(self.problem.family, self.problem.units)
 
     def _lazy_fit(self, kind: type[Prior], weights: Floats | None, **options: Any) -> Guide:
@@ -121,11 +130,12 @@ class Tuned(Procedure):
     def robust_priors(
         self, weights: Floats | None, grouped: bool = False
     ) -> tuple[Guide, WorkingPrior]:
-        """A guide to a search's starting points and the working prior of "stable".
+        """Fit two priors: one for a search's starting points, and one for the "stable" objective.
 
-        Both are fitted without outliers, so that one extreme estimate cannot set them. If the units
-        are `grouped`, the working prior has one more covariate: what the other estimates in a
-        unit's group predict of its mean.
+        The first, the *guide*, is returned as a function that gives it. The second, the *working
+        prior*, is the one that "stable" blends with the data. Both are fitted without outliers, so
+        that one extreme estimate cannot set them. If the units are `grouped`, the working prior has
+        one more covariate: what the other estimates in a unit's group predict of its mean.
         """
         family, units, own = self.problem.family, self.problem.units, self.problem.rule.prior
         kept = without_far_estimates(family, units, self.problem.with_zeros(weights))
@@ -148,7 +158,11 @@ class Tuned(Procedure):
         return summand.over(len(self.problem.views)).times(self._share * counted)
 
     def policy_at(self, searched: RuleClass, optimum: Optimum) -> RulePolicy:
-        """The policy at the `optimum` of a search over the class `searched`. A NaN is refused."""
+        """Turn the `optimum` of a search into a policy that can be applied to any units.
+
+        `searched` is the class in the search's coordinates, and maps the point back to parameters.
+        A search that ended in NaN is refused.
+        """
         problem, params = self.problem, searched.params_at(optimum.point)
         if np.isnan(params).any() or np.isnan(optimum.value):
             raise ConvergenceError("The search failed. Check the data for extreme values.")
@@ -157,7 +171,12 @@ class Tuned(Procedure):
         )
 
     def choose(self, weights: Floats | None) -> RulePolicy:
-        """Maximise the objective over the class, on the sample with these `weights`."""
+        """Maximise the estimate of welfare over the class, on the sample with these `weights`.
+
+        This is ASSURE's choice of rule, (2.3), or that of "cb" or "stable". `guide()` fits the
+        prior that gives the starting points, and `working` is the prior that "stable" blends with
+        the data.
+        """
         problem = self.problem
         if self.objective.method == "stable":
             guide, working = self.robust_priors(weights)
@@ -190,7 +209,11 @@ class Bayes(Procedure):
 
     @property
     def retuned(self) -> Callable[[Floats | None], Policy] | None:
-        """What chooses the policy where a limit binds: nothing, as no limit changes a prior."""
+        """A function that would choose another policy where a limit binds: None, as none is needed.
+
+        No limit changes a prior, so the same posterior means rank the units. A subclass that tunes
+        its rule at the thresholds overrides this.
+        """
         return None
 
     def choose(self, weights: Floats | None) -> Policy:
@@ -206,10 +229,11 @@ class Bayes(Procedure):
         )
 
     def _fitted(self, weights: Floats | None) -> tuple[Prior, Peers | None]:
-        """The fitted prior and, with `shared=`, the model that removes the shared noise for it.
+        """The prior for empirical Bayes and, with `shared=`, the model of the noise in common.
 
-        A refit adds the prior's "refit" presets to the options. Left-out units are dropped outright
-        unless the rule is not monotone, as Robbins's is not.
+        `weights` mark a refit on half of the units, which adds the prior's "refit" presets to the
+        options. The units outside that half are dropped outright, for speed, unless the rule is not
+        monotone in the estimate, as Robbins's is not.
         """
         options = self.options | ({} if weights is None else self.kind.presets.get("refit", {}))
         weights = self.problem.with_zeros(weights) if self.kind.monotone else weights
@@ -220,7 +244,9 @@ class Bayes(Procedure):
     def _policy(self, prior: Prior, weights: Floats | None) -> Policy:
         """The rule "posterior mean pays the cost" for a fitted prior, with its class's parameters.
 
-        `weights` serve subclasses that correct the rule on the same sample.
+        A summary reports those parameters. With `as_member`, the class's own rule at them is
+        returned, if they are finite. `weights` serve subclasses that correct the rule on the same
+        sample.
         """
         family, units = self.problem.family, self.problem.units
         policy = PriorPolicy(family, self.rule, prior=prior).at_price(units, 0.0)

@@ -19,7 +19,8 @@ def like_a_shift(
 ) -> tuple[Floats, int] | None:
     """The coefficients b that move the thresholds just as a limit's shift does, if any do.
 
-    A shift of 1 adds `cost_per_shift` to each cost. Returns b with the position of its largest
+    The *shift* is the Lagrange multiplier that meets a limit, and it would undo any move along such
+    a b. A shift of 1 adds `cost_per_shift` to each cost. Returns b with the position of its largest
     term, which a search can hold fixed. Returns None if there is no such b, or no `cost_per_shift`.
     """
     if cost_per_shift is None:
@@ -58,11 +59,12 @@ class FramedRule(RuleClass):
         cost_per_shift: Floats | None,
         exact: bool,
     ) -> "FramedRule":
-        """The class `rule` in orthonormal coordinates, less any direction that the shift covers.
+        """The class `rule` in orthonormal coordinates, for a search under a limit.
 
-        `priced` holds the units at their costs as the limit raises them, which set the noise. A
-        shift of 1 adds `cost_per_shift` to each cost, and `exact` says whether the limit is a
-        quota.
+        The limit is met by a *shift*, each unit of which adds `cost_per_shift` to the costs. A
+        direction of the coefficients that does the same is not identified, and is left out.
+        `priced` holds the units at their costs as the limit raises them, which set the noise.
+        `exact` says whether the limit is a quota, which must be filled exactly.
         """
         multiplier = rule.family.multiplier(rule.power, units)
         columns = rule.design(units).T * multiplier
@@ -88,7 +90,10 @@ class FramedRule(RuleClass):
         return self.linear.thresholds(params, units, extra)
 
     def surplus(self, params: Floats, units: Units) -> Floats:
-        """The rise in cost that would put each unit on the linear class's threshold at `params`."""
+        """The rise in cost that would put each unit on the linear class's threshold at `params`.
+
+        A limit ranks the units by it.
+        """
         return self.linear.surplus(params, units)
 
     def params_at(self, point: Floats) -> Floats:
@@ -105,5 +110,8 @@ class FramedRule(RuleClass):
         return -half, half
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
-        """The linear class's starting coefficients, as points in the search's coordinates."""
+        """The linear class's starting coefficients, as points in the search's coordinates.
+
+        `guide()` is the fitted prior from which they are derived, at each cost plus `extra`.
+        """
         return [self.to_point @ start for start in self.linear.starts(units, guide, extra)]

@@ -33,7 +33,11 @@ METHOD_TERMS: dict[str, type[Bayes]] = {"auto": Checked}
 
 
 def rule_terms() -> dict[str, type[RuleClass]]:
-    """Every rule term that a formula may have, and the class of rules that goes with it."""
+    """Every rule term that a formula may have, and the class of rules that goes with it.
+
+    A *rule term* is the call, such as shrink(se), that names the kind of rule. One that names a
+    method, as auto does, is paired with the class `shrink`.
+    """
     return RULES | dict.fromkeys(METHOD_TERMS, ShrinkRule)
 
 
@@ -140,21 +144,27 @@ class MethodSpec:
     def when_binding(self) -> str:
         """The name of the method that runs where a limit binds.
 
-        A search then uses the "stable" objective, unless the user gave a bandwidth.
+        A search then uses the "stable" objective, a less noisy variant of ASSURE's, unless the user
+        gave a bandwidth.
         """
         return "stable" if self.tunes and not self.bandwidth else self.name
 
     def uses_given_thresholds(self, problem: Problem) -> bool:
         """Whether the thresholds are the user's, and so may have been fitted to these estimates.
 
-        Welfare then allows for that (see `inference.given`). Thresholds that are built from an
-        estimated standard error do not count, since they cannot be swapped between units.
+        Welfare then is checked for overfitting, by swapping thresholds between similar units (see
+        `inference.given`). Thresholds that are built from an estimated standard error do not count,
+        since they cannot be swapped between units.
         """
         given = self.name == "fixed" or (self.tunes and isinstance(problem.rule, AmongRule))
         return given and "candidates" not in problem.units.noise.moving
 
     def build(self, problem: Problem) -> Constrained:
-        """The procedure that carries out this method on `problem`, wrapped to meet its limits."""
+        """The procedure that carries out this method on `problem`, wrapped to meet its limits.
+
+        A search gets a second procedure, to run where a limit on number or spend binds. A *plug-in*
+        is empirical Bayes with the prior whose rules make up the class.
+        """
         family, rule = problem.family, problem.rule
         if self.tunes:
             tuned = Tuned(problem, Objective(self.name, self.bandwidth), self.bounds)

@@ -56,12 +56,20 @@ class Selection:
 
     @property
     def thresholds(self) -> Floats:
-        """Each unit's own threshold, without those at other views."""
+        """Each unit's threshold at its own standard error, which is the one that decides it.
+
+        `by_view` begins with these. It may go on to thresholds at other values of the standard
+        errors, which only the estimate of welfare needs.
+        """
         return self.by_view[: len(self.selected)]
 
     @property
     def effective_thresholds(self) -> Floats:
-        """The thresholds, by view, at which welfare is estimated: `bars` under limits."""
+        """The thresholds at which welfare is estimated, laid out as `by_view` is.
+
+        Under limits they are the `bars`: what each unit must pass given the other units' estimates.
+        Stein's identity needs a threshold that does not move with the unit's own estimate.
+        """
         return self.by_view if self.bars is None else self.bars
 
 
@@ -93,7 +101,10 @@ class Policy(ABC):
 
     @abstractmethod
     def surplus(self, units: Units) -> Floats:
-        """The rise in cost that would put each unit exactly on its threshold."""
+        """The rise in cost that would put each unit exactly on its threshold.
+
+        Limits, such as a budget, rank the units by it.
+        """
 
     @abstractmethod
     def conditions(self, labels: Labels) -> list[str]:
@@ -116,8 +127,9 @@ class Policy(ABC):
     def decide(self, units: Units, extra: Extra = 0.0, views: Units | None = None) -> Selection:
         """Select among `units`, with `extra` added to their costs.
 
-        If the units' `views` are given (see `Family.views`), the selection holds the thresholds at
-        all of those rows, as an estimate of its welfare needs.
+        If the units' `views` are given (the units, then any copies of them at other standard
+        errors), the selection holds the thresholds at all of those rows, as an estimate of its
+        welfare needs.
         """
         views = units if views is None else views
         thresholds = self.thresholds(views, tiled(extra, len(views)))
@@ -127,18 +139,25 @@ class Policy(ABC):
     def local(self) -> "Policy":
         """This policy as it applies to the very units that it was fitted to.
 
-        It differs from the policy for new units only if the rule is cross-fitted.
+        It differs from the policy for new units only if the rule is cross-fitted: each fitted unit
+        then gets predictions that were made without it, so that its threshold does not follow its
+        own noise.
         """
         return self
 
     def seen(self, units: Units) -> Units:
-        """The units as this policy's prior reads them: unchanged, unless noise is shared."""
+        """The units on which to evaluate this policy's prior, as for posterior means.
+
+        By default they are unchanged. A policy for estimates that share noise overrides this, to
+        adjust each estimate by the rest of its group.
+        """
         return units
 
     def for_ranking(self, units: Units) -> "Policy":
-        """The policy by whose surpluses a limit ranks `units`.
+        """The policy with which a limit, such as a budget, ranks `units` to take the best.
 
-        It is this one, unless a prior without variance would leave the units tied.
+        They are ranked by *surplus*, the rise in cost that each could bear. By default this policy
+        serves. One whose prior has no variance overrides this, since it would leave the units tied.
         """
         return self
 
@@ -151,14 +170,19 @@ class Policy(ABC):
         return wrap(self)
 
     def admits(self, units: Units) -> Bools:
-        """The units that the gate of `fdr=` lets through. Without a gate, that is all of them."""
+        """The units that are likely enough to pay for `fdr=` to allow their selection.
+
+        By default that is all of them. The policy that enforces that limit on the false discovery
+        rate overrides this.
+        """
         return np.ones(len(units), dtype=bool)
 
     @property
     def cutoff(self) -> float | None:
         """Where `fdr=` binds, the normal quantile of the chance of paying that a unit must pass.
 
-        It is None for a policy without that gate.
+        It is None for a policy that `fdr=` does not restrict, which is how callers tell whether it
+        binds.
         """
         return None
 
@@ -185,7 +209,10 @@ class RaisedPolicy(Policy):
         return self.inner.thresholds(units, extra + self.amount)
 
     def surplus(self, units: Units) -> Floats:
-        """The inner policy's surplus, less the `amount` by which the cost is already raised."""
+        """The further rise in cost that would put each unit on its threshold, for ranking units.
+
+        It is the inner policy's, less the `amount` by which the cost is already raised.
+        """
         return self.inner.surplus(units) - self.amount
 
     def conditions(self, labels: Labels) -> list[str]:
@@ -205,13 +232,18 @@ class RulePolicy(Policy):
 
     @property
     def local(self) -> Policy:
-        """This policy with the class as it was prepared for the fitted units, if it was."""
+        """This policy as it applies to the very units that it was fitted to, and not to new ones.
+
+        It uses `prepared`, the class as it was set up for those units, if there is one. A
+        cross-fitted class then gives each unit the predictions that were made without it.
+        """
         return replace(self, rule=self.prepared) if self.prepared else self
 
     def for_ranking(self, units: Units) -> Policy:
-        """The policy that ranks units under a limit: for a plug-in rule, its prior's own.
+        """The policy with which a limit ranks the units: this one, unless it came from a prior.
 
-        A plug-in's parameters hold only at one cost, while its posterior means rank at any.
+        The parameters of such a plug-in (empirical Bayes) rule hold only at one cost, and a limit
+        raises the cost. So its prior's posterior means, which rank at any cost, are used.
         """
         if self.prior is None:
             return self
@@ -245,7 +277,8 @@ class PriorPolicy(Policy):
     def at_price(self, units: Units, price: Extra) -> Policy:
         """This policy, with its parameters in the class when a limit adds `price` to each cost.
 
-        They are infinite if the prior has no variance, which counts as being on the edge.
+        They are only for reporting, and change no decision. They are infinite if the prior has no
+        variance, which counts as being on the edge of the class.
         """
         if self.rule is None:
             return self
@@ -289,7 +322,11 @@ class PriorPolicy(Policy):
 
 
 def _noise_variance(prior: LinearPrior, units: Units) -> Floats:
-    """Each estimate's variance under the prior, which is all noise if the prior has none."""
+    """Each estimate's marginal variance under the prior, on the scale of the means.
+
+    It stands for the variance of the noise when ranking units under a prior that has almost no
+    variance of its own.
+    """
     return (prior.marginal_sd(units) / prior.family.exposure(units.scale)) ** 2
 
 
@@ -305,7 +342,10 @@ class VanishingPolicy(PriorPolicy):
     prior: LinearPrior = field(kw_only=True)
 
     def _reliability(self, units: Units) -> Floats:
-        """The weight of each unit's estimate in its posterior mean, at the tiny `variance`."""
+        """The weight of each unit's estimate in its posterior mean, at the tiny `variance`.
+
+        That stands in for a prior variance of zero, which would leave units tied under a limit.
+        """
         return self.variance / (self.variance + _noise_variance(self.prior, units))
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
@@ -315,7 +355,11 @@ class VanishingPolicy(PriorPolicy):
         return (mean + distance) * self.family.exposure(units.scale)
 
     def surplus(self, units: Units) -> Floats:
-        """Each unit's posterior mean at the tiny `variance`, less its cost."""
+        """Each unit's posterior mean at the tiny `variance`, less its cost.
+
+        A limit ranks units by it. With a variance of exactly zero, those of equal prior mean and
+        cost would tie.
+        """
         mean = self.prior.mean(units)
         return mean - units.cost + self._reliability(units) * (self.family.estimate(units) - mean)
 
@@ -328,7 +372,10 @@ class GivenPolicy(Policy):
         return units.candidates[:, 0] + extra * self.family.exposure(units.scale)
 
     def surplus(self, units: Units) -> Floats:
-        """How far each observation is above its given threshold, in the units of the cost."""
+        """How far each observation is above its given threshold, in the units of the cost.
+
+        That is the rise in cost that the unit could bear, by which a limit ranks the units.
+        """
         return (units.y - units.candidates[:, 0]) / self.family.exposure(units.scale)
 
     def conditions(self, labels: Labels) -> list[str]:

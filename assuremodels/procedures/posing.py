@@ -18,7 +18,10 @@ from assuremodels.rules import AmongRule, Rule, RuleClass, UserRule
 
 
 def options_for(family: Family) -> dict[str, str]:
-    """The options that a model of this `family` may have after the bar, and what each holds."""
+    """The options that a model of this `family` may have after the bar, and what each holds.
+
+    They are those, such as `cost=` and `top=`, that follow the vertical bar in a formula.
+    """
     return COMMON_OPTIONS | limit_options() | family.options
 
 
@@ -31,7 +34,12 @@ def check_rows(units: Units, data: ModelData, index: pd.Index, family: Family) -
 
 
 def _with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> ModelData:
-    """The data, ready for a summand that evaluates the rule at other standard errors, if any."""
+    """The data, able to give a rule's inputs at other values of the standard errors.
+
+    Where those are estimated, the unbiased estimate of welfare asks what each threshold would have
+    been at such values, which are called *views*. Otherwise the data are returned as they are.
+    `scope` holds the caller's variables.
+    """
     return data if data.units.noise.seen is None else with_views(data, scope)
 
 
@@ -40,9 +48,9 @@ def pose(
 ) -> tuple[ModelData, Problem]:
     """Check a new model's data, and return them as they are fitted, with the problem they pose.
 
-    Other evidence becomes covariates, and the family learns what it needs about the noise, before
-    the checks on the sample as a whole. `user` is the user's own class of rules, and `members` what
-    ensemble() mixes.
+    Other evidence on the units, such as a second outcome, becomes covariates, and the family learns
+    what it needs about the noise, before the checks on the sample as a whole. `user` is the user's
+    own class of rules, and `members` what ensemble() mixes.
     """
     family, name = family.for_noise(data.units.noise), data.rule_term
     if members is not None and name != "ensemble":
@@ -72,7 +80,11 @@ def pose(
 
 
 def problem_of(data: ModelData, family: Family, rule: RuleClass) -> Problem:
-    """The problem that `data` pose, with no check: they have passed `pose`, or come from a file."""
+    """Bundle `data`'s units, their limits and the class `rule` as the problem that methods solve.
+
+    Nothing is checked: the data have been validated already, or come from a saved file. A rule term
+    such as auto(), which names a method, is recorded as the problem's `own_method`.
+    """
     own_method = data.rule_term if data.rule_term in METHOD_TERMS and rule.has_plugin else None
     return Problem(family, data.units, rule, constraint_for(data, family), own_method)
 

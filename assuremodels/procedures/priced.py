@@ -39,6 +39,10 @@ class TunedAtPrice:
     """
 
     def __init__(self, tuned: Tuned, objective: Objective) -> None:
+        """Set up the search that replaces `tuned`, the search without limits, where one binds.
+
+        It keeps that search's units, class of rules and bounds, and maximises `objective`.
+        """
         self.tuned, self.objective, self.problem = tuned, objective, tuned.problem
 
     @cached_property
@@ -63,9 +67,13 @@ class TunedAtPrice:
     def __call__(self, weights: Floats | None) -> RulePolicy:
         """The best rule under the limits, on the sample with these `weights`.
 
-        It is first sought among rules that use the limits up. If the winner would need a shift of
-        the wrong sign for that, as a negative one is for a ceiling, rules spend unequally and only
-        the cost itself ranks them rightly. The search is then repeated without that limit's price.
+        Each candidate gets a *shift*, the Lagrange multiplier on cost at which it meets the limits.
+        Candidates are compared at costs that are raised by a common *price*, the shift that a
+        fitted prior's rule needs, which removes noise if all of them use the limits up.
+
+        If the winner would need a shift of the wrong sign for that, as a negative one is for a
+        ceiling, rules spend unequally and only the cost itself ranks them rightly. The search is
+        then repeated without that limit's price.
         """
         constraint = self.problem.constraint
         guide, working, price = self._full_pricing if weights is None else self._pricing(weights)
@@ -78,9 +86,12 @@ class TunedAtPrice:
         return self._search(price, weights, guide, working, fill=False)
 
     def _pricing(self, weights: Floats | None) -> tuple[Guide, WorkingPrior, Floats]:
-        """The guide to starting points, the working prior, and the limits' price for each unit.
+        """Fit the three inputs of a search under limits, on the sample with these `weights`.
 
-        The price is what the limits add to the cost when the units are ranked by the working prior.
+        The *guide* is a function that gives the prior from which the search takes its starting
+        points. The *working prior* is the simple one that the "stable" objective blends with the
+        data. The *price* is what must be added to each unit's cost for that prior's rule to meet
+        the limits. Comparing rules at that raised cost removes noise from the comparison.
         """
         guide, working = self.tuned.robust_priors(
             weights, self.problem.units.noise.group is not None
@@ -90,14 +101,21 @@ class TunedAtPrice:
 
     @cached_property
     def _full_pricing(self) -> tuple[Guide, WorkingPrior, Floats]:
-        """The guide, working prior and price on all units, which also fix every refit's region."""
+        """The inputs of a search under limits, fitted to all units and cached.
+
+        They are a function that gives the prior for starting points, the prior that the "stable"
+        objective blends with the data, and the *price*: what must be added to each unit's cost for
+        the latter prior's rule to meet the limits. The main fit uses all three. Refits on halves
+        take their search region from this price, so that they all search the same region.
+        """
         return self._pricing(None)
 
     def _at(self, price: Floats) -> tuple[Units, Extra]:
         """The units and the extra cost from which the class takes its region and starting points.
 
-        A linear class without a plug-in gets the `price` inside its costs. Any other gets it as the
-        extra.
+        `price` is what the limits add to each unit's cost, and the search should start from rules
+        that suit that raised cost. A linear class with no plug-in (empirical Bayes) member gets it
+        inside its units' costs. Any other gets it as the extra.
         """
         units, rule = self.problem.units, self.problem.rule
         if isinstance(rule, LinearRule) and not rule.has_plugin:
@@ -125,10 +143,13 @@ class TunedAtPrice:
     def _search(
         self, price: Floats, weights: Floats | None, guide: Guide, working: WorkingPrior, fill: bool
     ) -> RulePolicy:
-        """Maximise the objective at the cost plus `price`, on the sample with these `weights`.
+        """Maximise the objective under the limits, on the sample with these `weights`.
 
-        Every candidate is shifted to meet the limits and, with `fill`, to use them up. `guide`
-        gives the starting points, and `working` is the prior of the "stable" objective.
+        Rules are scored at each unit's cost plus `price`, an estimate of what the limits add to it.
+        Every candidate's costs are shifted until it meets the limits and, with `fill`, uses them
+        up. `guide()` is the prior that gives the starting points, and `working` is the prior that
+        the "stable" objective blends with the data. Units that the limits take or exclude whatever
+        their estimates (those not `contested`) are ignored.
         """
         problem, (rule, surface), (units, extra) = self.problem, self._searched, self._at(price)
         starts = rule.starts(units, guide, extra)
@@ -150,9 +171,12 @@ class TunedAtPrice:
     def _shifted(
         self, surface: Surface, price: Floats, weights: Floats | None, fill: bool
     ) -> Surface:
-        """The search's `surface`, with each point's thresholds shifted to meet the limits.
+        """The search `surface`, changed so that the rule at every point of it meets the limits.
 
-        With `fill` the shift may have either sign, so that every point uses the limits up.
+        An unconstrained search can then solve the constrained problem. Each point's thresholds are
+        taken at costs that are raised by its *shift*, the limits' Lagrange multiplier. With `fill`
+        the shift may have either sign, so that every point uses the limits up. `price`, a typical
+        rise in each unit's cost, only centres and scales the search.
         """
         problem, rule, n = self.problem, self._searched[0], len(price)
         family, units = problem.family, problem.units
@@ -163,16 +187,26 @@ class TunedAtPrice:
 
         @lru_cache(_REMEMBERED)
         def pressure(point: tuple[float, ...]) -> Pressure:
-            """The extra costs that the rule at `point` needs, and how they move with it."""
+            """What must be added to each cost for the rule at `point` to meet the limits.
+
+            The result also gives the derivatives that allow for that. It is cached, since the
+            thresholds and their derivatives both ask for it at the same point.
+            """
             surplus = rule.surplus(rule.params_at(np.array(point)), units)
             return constraint.pressure(surplus, weights, fill)
 
         def extra(point: Floats) -> Floats:
-            """What the shift at `point` adds to the cost of each view of each unit."""
+            """The rise in each unit's cost at which the rule at `point` meets the limits.
+
+            It is repeated for each *view*, a copy of the units at other standard errors.
+            """
             return tiled(pressure(tuple(point)).extra, len(views))
 
         def thresholds(point: Floats, more: Extra = 0.0) -> Floats:
-            """The thresholds at `point` once it is shifted, with `more` added to every cost."""
+            """The thresholds of the rule at `point`, at costs raised until it meets the limits.
+
+            `more` is a further rise in cost, for a finite difference.
+            """
             return rule.thresholds(rule.params_at(point), views, extra(point) + more)
 
         def jacobian(point: Floats, at: Floats) -> Floats:

@@ -56,8 +56,9 @@ class Problem:
     def posterior_model(self, weights: Floats | None = None) -> PosteriorModel:
         """The flexible prior of `auto`, fitted to the sample with these `weights`.
 
-        The fit is slow, and `auto`, `fdr=`, welfare and each unit's posterior all use it. So it is
-        cached, under a hash of the weights.
+        It is the model of the true means from which posteriors are taken. The fit is slow, and
+        `auto`, `fdr=`, welfare and each unit's posterior all use it. So it is cached, under a hash
+        of the weights.
         """
         key = b"" if weights is None else blake2b(weights.tobytes()).digest()
         if key not in self._posterior_models:
@@ -68,7 +69,7 @@ class Problem:
 
     @cached_property
     def subsample(self) -> Floats | None:
-        """Sample weights of 0 and 1 that pick enough units to fit the posterior model, or None.
+        """Sample weights of 0 and 1 that pick enough units to fit the flexible prior, or None.
 
         The units are spread evenly over the estimates, which saves time on very large samples. None
         means all units: there are too few to gain, or `auto` or `fdr=` fits the model to all
@@ -90,13 +91,19 @@ class Problem:
         )
 
     def seeded(self, seed: int) -> "Problem":
-        """This problem, with ties under a limit broken by the lottery that `seed` draws."""
+        """This problem, with ties under a limit broken by the lottery that `seed` draws.
+
+        An analysis passes its own seed, so that its selection can be reproduced.
+        """
         if self.constraint.seed == seed:
             return self
         return replace(self, constraint=self.constraint.on(self.units, seed))
 
     def conjugate(self, units: Units) -> LinearPrior:
-        """The family's conjugate prior (normal, gamma or beta), fitted to `units`, unweighted."""
+        """The family's conjugate prior (normal, gamma or beta), fitted to `units`, unweighted.
+
+        It serves where a quick, simple prior is enough, as for standardising residuals.
+        """
         return conjugate_of(self.family).fit(self.family, units, None)
 
     def surplus(self, prior: Prior, units: Units) -> Floats:
@@ -108,7 +115,11 @@ class Problem:
 
     @cached_property
     def blocks(self) -> Ints | None:
-        """Each unit's block for standard errors, such as its cluster, or None if none."""
+        """A code for each unit's block, or None if every unit stands alone.
+
+        A block is a set of dependent units, such as a cluster or a small group whose units compete.
+        Standard errors sum within blocks before they square.
+        """
         return self.units.blocks()
 
     @cached_property
@@ -116,7 +127,8 @@ class Problem:
         """The units, such as a small category's, without which a coefficient might lack data.
 
         Leverage is that in a regression on the covariates and the cost: the greater with and
-        without the welfare weights. Units that fall in the same half are judged by their total.
+        without the welfare weights. Units that fall in the same half are judged by their total. A
+        refit on half of the units keeps these at a tiny weight when it would otherwise drop them.
         """
         units, blocks = self.units, refit_blocks(self.units)
         x, leverage = np.c_[units.x, units.cost], np.zeros(len(units))
@@ -139,6 +151,7 @@ class Problem:
         """The selection that `policy` makes of these units, with `extra` added to each cost.
 
         The policy must have been fitted to these units: a cross-fitted rule uses its held-out
-        predictions for them.
+        predictions for them. The selection keeps the policy in its form for new units, for
+        prediction.
         """
         return replace(policy.local.decide(self.units, extra, self.views), policy=policy)

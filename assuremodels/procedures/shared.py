@@ -27,36 +27,60 @@ class IsolatingPolicy(Policy):
     peers: Peers
 
     def seen(self, units: Units) -> Units:
-        """The units with each estimate and standard error adjusted by the rest of its group."""
+        """The units with each estimate and standard error adjusted by the rest of its group.
+
+        The adjustment allows for the noise that the group shares. The inner policy and its prior
+        read these units, and not the stated ones.
+        """
         return self.peers.isolate(units).units
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
         """The stated estimate at which each adjusted one would reach the inner policy's threshold.
 
-        The other estimates in its group are held fixed, and `extra` is added to each cost.
+        The inner policy decides on estimates that are adjusted for their group's shared noise, but
+        thresholds are reported for the stated ones. The other estimates in its group are held
+        fixed, and `extra` is added to each cost.
         """
         seen = self.peers.isolate(units)
         return units.y + (self.inner.thresholds(seen.units, extra) - seen.units.y) / seen.gain
 
     def surplus(self, units: Units) -> Floats:
-        """The rise in cost that puts each adjusted estimate on the inner policy's threshold."""
+        """The rise in cost that would put each unit on its threshold, by which limits rank units.
+
+        The inner policy gives it, from estimates that are adjusted for their group's shared noise.
+        """
         return self.inner.surplus(self.seen(units))
 
     def for_ranking(self, units: Units) -> Policy:
-        """This policy, with the inner one as it ranks the adjusted estimates under a limit."""
+        """This policy in the form that ranks `units` under a limit, without needless ties.
+
+        The inner policy makes that change, as a prior without variance must, on the estimates that
+        it reads: those adjusted for their group's shared noise.
+        """
         return replace(self, inner=self.inner.for_ranking(self.seen(units)))
 
     def wrapped(self, wrap: Callable[[Policy], Policy]) -> Policy:
-        """This policy with `wrap` around the inner one, so that it too sees adjusted estimates."""
+        """This policy, with `wrap` applied to the inner one and not to the whole.
+
+        A wrapper, such as the one that enforces `fdr=`, then also reads the estimates as they are
+        adjusted for their group's shared noise.
+        """
         return replace(self, inner=wrap(self.inner))
 
     def admits(self, units: Units) -> Bools:
-        """The units whose adjusted estimates pass the inner policy's gate for `fdr=`, if any."""
+        """The units that are likely enough to pay for `fdr=` to allow them: all, without it.
+
+        The inner policy judges that, from estimates that are adjusted for their group's shared
+        noise.
+        """
         return self.inner.admits(self.seen(units))
 
     @property
     def cutoff(self) -> float | None:
-        """The inner policy's cutoff for `fdr=`, or None if it has no gate."""
+        """The inner policy's least chance of paying that `fdr=` allows, as a normal quantile.
+
+        It is None unless `fdr=` binds, which is how callers tell whether it does.
+        """
         return self.inner.cutoff
 
     def conditions(self, labels: Labels) -> list[str]:
@@ -68,9 +92,10 @@ class IsolatingPolicy(Policy):
 def shared_bars(policy: Policy, constraint: Constraint, extra: Floats) -> tuple[Floats, Bools]:
     """The thresholds at which (2.5) is unbiased under shared noise, and those that are flipped.
 
-    `extra` is the rise in cost that each unit must beat, given the others. With shared noise, that
-    moves with the unit's own noise. Stein's identity then multiplies the density at a threshold by
-    the covariance of the unit's estimate with its lead over the threshold, and not by its variance.
+    Welfare is estimated at these when estimates share noise, as with a common control. `extra` is
+    the rise in cost that each unit must beat, given the others. With shared noise, that moves with
+    the unit's own noise. Stein's identity then multiplies the density at a threshold by the
+    covariance of the unit's estimate with its lead over the threshold, and not by its variance.
     Dividing the lead by the ratio of the two comes to the same. Where the covariance is negative,
     the unit is selected on the other side of the threshold returned, and is marked as flipped.
     """

@@ -58,16 +58,21 @@ class WorkingPrior(NamedTuple):
     trust: float
 
     def seen(self, units: Units) -> Units:
-        """The units with this prior's covariates in place of the rule's."""
+        """The units with this prior's covariates in place of the rule's.
+
+        The prior may have been fitted to more covariates than the rule has, and can be evaluated
+        only on those.
+        """
         return replace(units, x=self.x)
 
 
 def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, Units, int]:
     """Fit a prior that depends on the standard error or exposure, to rival the conjugate one.
 
-    It is the parametric CLOSE prior if the family has one, and else the conjugate prior with the
-    log scale as a covariate. Returns the prior, the units with the covariates that it reads, and
-    the number of parameters that it adds.
+    The "stable" objective uses it if it fits better, as when the true means vary with their
+    precision. It is the parametric CLOSE prior if the family has one, and else the conjugate prior
+    with the log scale as a covariate. Returns the prior, the units with the covariates that it
+    reads, and the number of parameters that it adds.
     """
     if close := priors_for(family).get("parametric"):
         return close.fit(family, units, weights, **close.presets["stable"]), units, 2
@@ -76,7 +81,12 @@ def _richer(family: Family, units: Units, weights: Floats | None) -> tuple[Any, 
 
 
 def _outgrows_prior(units: Units) -> bool:
-    """Whether Kish's effective number of units is so large that the prior is left out."""
+    """Whether the sample is so large that the "stable" objective can do without a prior.
+
+    That objective blends the data's estimate of welfare with a fitted prior's, whose weight falls
+    as units are added. Beyond this size the prior is not worth the time to test and evaluate. Size
+    is Kish's effective number of units, 1 / sum(shares^2).
+    """
     shares = units.weight / units.weight.sum()
     return bool(_DROPPED_AT * HALF_WEIGHT_UNITS * (shares @ shares) < 1)
 
@@ -84,11 +94,12 @@ def _outgrows_prior(units: Units) -> bool:
 def working_prior(
     conjugate: LinearPrior, units: Units, weights: Floats, tuned: int
 ) -> WorkingPrior:
-    """Choose the working prior of "stable", and work out how far to trust it.
+    """Choose the prior that the "stable" objective blends with the data, and its weight.
 
-    It is the `conjugate` prior or, if Akaike's criterion prefers it, one that depends on the noise.
-    Trust falls with the p-value of a specification test. It rises with `tuned`, the number of
-    covariates whose coefficients the data would otherwise have to find alone.
+    That weight, from 0 to 1, is its *trust*. The prior is the `conjugate` prior or, if Akaike's
+    criterion prefers it, one that depends on the noise. Trust falls with the p-value of a
+    specification test. It rises with `tuned`, the number of covariates whose coefficients the data
+    would otherwise have to find alone.
     """
     if _outgrows_prior(units):
         return WorkingPrior(conjugate, units.x, 0.0)
@@ -110,9 +121,10 @@ def working_prior(
 def _implied_summand(prior: LinearPrior, units: Units, added_sd: Floats | float) -> Summand:
     """Each unit's expected payoff if the prior is true: E[(mu - K) 1(Y + e > threshold)].
 
-    e is independent normal noise with the standard deviation `added_sd`, which stands for a kernel.
-    The formula is exact for normal estimates, and a normal approximation for counts. Without e it
-    peaks at the prior's own threshold in both cases.
+    The "stable" objective uses it as the prior's own estimate of welfare, and to remove a wide
+    kernel's bias. e is independent normal noise with the standard deviation `added_sd`, which
+    stands for a kernel. The formula is exact for normal estimates, and a normal approximation for
+    counts. Without e it peaks at the prior's own threshold in both cases.
     """
     exposure, mean = prior.family.exposure(units.scale), prior.mean(units)
     spread = prior.marginal_sd(units)
@@ -136,7 +148,8 @@ def _specification_test(prior: LinearPrior, units: Units, weights: Floats) -> tu
 
     If those are right, selecting at a cost equal to the posterior mean pays nothing on average, at
     any threshold and within any group of units. The test compares unbiased estimates of such
-    payoffs with zero: across the range of the estimates, and by noise and by prior mean.
+    payoffs with zero: across the range of the estimates, and by noise and by prior mean. The result
+    sets how much weight the "stable" objective gives the prior.
     """
     family = prior.family.plain
     exposure, spread = family.exposure(units.scale), prior.marginal_sd(units)
@@ -162,9 +175,10 @@ def _specification_test(prior: LinearPrior, units: Units, weights: Floats) -> tu
 def stable_summand(working: WorkingPrior, units: Units, bandwidth: float | None) -> Summand:
     """Each unit's term in the "stable" objective, before welfare weights and sample weights.
 
-    The weight `data` goes to estimates from the data, and the rest to the payoff that the working
-    prior implies. Part of `data` goes to the wide kernel, less its bias under that prior. The
-    prior's weight falls with n, and is raised for units of extreme noise.
+    The objective accepts some bias for a maximiser that is less noisy than ASSURE's. The weight
+    `data` goes to estimates of welfare from the data, and the rest to the payoff that `working`, a
+    simple fitted prior, implies. Part of `data` goes to a wide kernel, less its bias under that
+    prior. The prior's weight falls with n, and is raised for units of extreme noise.
     """
     prior, units = working.prior, working.seen(units)
     family, n = prior.family, len(units)
