@@ -73,14 +73,18 @@ class Analysis:
     figures: StoredFigures = field(default_factory=StoredFigures)
 
     def __post_init__(self) -> None:
-        """Draw the problem's lottery from this seed, and start with empty caches."""
+        """Seed the lottery that breaks ties under a limit, and start with empty caches."""
         self.problem = self.problem.seeded(self.seed)
         self._tools: dict[str, Any] = {}
         self._shared: dict[str, Any] = {}  # tools that its comparators use too
         self._lock = threading.RLock()
 
     def stored(self, figure: str, compute: Callable[[], T]) -> T:
-        """The field `figure` of the `StoredFigures`, which `compute` fills in on first use."""
+        """A slow result, computed by `compute` on first use and then kept.
+
+        It is kept in the field `figure` of `self.figures`, which is saved with the fit, so that a
+        loaded fit need not compute it again.
+        """
         return self._once(vars(self.figures), figure, compute)
 
     def _once(self, store: dict[str, Any], key: str, compute: Callable[[], T]) -> T:
@@ -101,29 +105,47 @@ class Analysis:
 
     @property
     def local_rule(self) -> RuleClass:
-        """The class of rules as it applies to the fitted units, which may be cross-fitted."""
+        """The class of rules as the search set it up for the fitted units, and not for new ones.
+
+        Welfare curves and refits at other costs use it, so that their rules match the fit's. A
+        cross-fitted class, for example, then gives each unit the predictions made without it.
+        `procedure.free` is the procedure before limits are imposed. If that does not search, it has
+        prepared nothing, and the problem's own class serves.
+        """
         return getattr(self.procedure.free, "prepared", self.problem.rule)
 
     @cached_property
     def halves(self) -> Halves:
-        """The random splits of the units into halves, on which the procedure is refitted."""
+        """The random splits of the units into halves, on which the procedure is refitted.
+
+        The refits correct welfare for tuning, and give the coefficients' standard errors.
+        """
         return Halves.of(self.problem.units, self.seed, self.refits)
 
     @property
     def averages(self) -> UnitAverages:
-        """Weighted means over the problem's units, and their sampling variances."""
+        """The tool for taking welfare-weighted means over the units, with their sampling variances.
+
+        Welfare and its errors are such means. It is built once, for this rule and those that it is
+        compared with.
+        """
         return self._once(self._shared, "averages", lambda: UnitAverages(self.problem))
 
     @property
     def variance(self) -> WelfareVariance:
-        """The units' posterior payoffs, and the variance of welfare estimates made from them.
+        """The tool that gives standard errors for estimates of welfare, and for gains in it.
 
-        This rule and its comparators share it, so that their differences are paired. With very many
-        units the posterior's prior is fitted to a subsample.
+        It also holds each unit's expected payoff under the posterior, from which those estimates
+        start. This rule and those that it is compared with share it, so that their differences are
+        paired. With very many units the posterior's prior is fitted to a subsample.
         """
 
         def build() -> WelfareVariance:
-            """Compute the posterior payoffs, on the subsample's prior if there is a subsample."""
+            """Compute each unit's expected payoff, and from those the tool for welfare's errors.
+
+            With very many units, the prior behind the payoffs is fitted to a subsample to save
+            time.
+            """
             weights = self.problem.subsample
             model = (
                 self.posterior_model if weights is None else self.problem.posterior_model(weights)
@@ -147,12 +169,20 @@ class Analysis:
 
     @property
     def binds(self) -> bool:
-        """Whether a limit on the number of units, or on their spend, shaped the selection."""
+        """Whether a limit on the number of units, or on their spend, shaped the selection.
+
+        If so, the costs were adjusted by the limit's Lagrange multiplier, `shift`, and a search may
+        have used another objective.
+        """
         return self.problem.constraint.binds(self.selection.shift)
 
     @property
     def method_used(self) -> str:
-        """The name of the method that chose the rule, which a binding limit can make "stable"."""
+        """The name of the method that chose the rule, which a binding limit can make "stable".
+
+        That is a less noisy variant of ASSURE, which a search uses under such a limit unless the
+        user gave a bandwidth.
+        """
         return self.method.when_binding if self.binds else self.method.name
 
     @property
@@ -207,11 +237,16 @@ class Analysis:
     def comparator(self, name: str) -> "Analysis":
         """The analysis of the method called `name`, on the same problem and the same halves.
 
-        It is this analysis itself if that is this method with its default settings.
+        The fit is compared with such rules, and refitting both on the same random halves of the
+        units pairs their errors. It is this analysis itself if that is this method with its default
+        settings.
         """
 
         def build() -> Analysis:
-            """Make the comparator's analysis, which shares this one's averages and posterior."""
+            """Make the analysis of the rule to compare with, which shares this one's posterior.
+
+            Sharing saves a slow fit, and pairs the two estimates of welfare.
+            """
             own, method = self.method, MethodSpec.named(name, self.problem.family)
             if name == own.name and not (own.options or own.bandwidth or own.bounds):
                 return self
@@ -226,5 +261,8 @@ class Analysis:
 
     @property
     def baseline(self) -> WelfareEstimate:
-        """The welfare of ignoring the estimates: selecting all units, or a lottery under limits."""
+        """The welfare of ignoring the estimates: selecting all units, or a lottery under limits.
+
+        Comparisons show it, as the measure of what using the estimates gains.
+        """
         return by_plain_mean(self.variance, self.problem.constraint.chance)

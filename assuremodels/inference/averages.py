@@ -31,6 +31,12 @@ class Clusters:
     """
 
     def __init__(self, codes: Ints, share: Floats, apart: bool = False) -> None:
+        """Work out the factor that unbiases each cluster's total, and the degrees of freedom.
+
+        They keep intervals for a weighted mean honest when clusters are few or unequal. `codes`
+        gives each unit's cluster, and `share` its share of the weights. `apart` says that the noise
+        is independent within clusters, and only the decisions are linked.
+        """
         self.codes, self.shares, self.apart = codes, np.bincount(codes, share), apart
         h = self.shares
         # A large cluster pulls the mean towards itself, which leaves this much of its variance.
@@ -79,6 +85,10 @@ class UnitAverages:
     """
 
     def __init__(self, problem: Problem) -> None:
+        """Find each unit's share of the welfare weights, and any clusters of dependent units.
+
+        Every mean over `problem`'s units, and its standard error, is then taken with these.
+        """
         self.problem, self.family, self.units = problem, problem.family, problem.units
         self.share = self.units.weight / self.units.weight.sum()
         codes, apart = problem.blocks, not self.units.noise.correlated
@@ -99,6 +109,7 @@ class UnitAverages:
         """The least and the most welfare that a selection can have, whatever the true means.
 
         The bounds come from the family's range of means, such as 0 to 1 for binomial counts.
+        Estimates and intervals are clipped to them.
         """
         family, share = self.family, self.mean(selected)
         means = np.multiply(family.mean_range, share) if share else np.zeros(2)
@@ -129,6 +140,7 @@ class PaperEstimator(UnitAverages):
     """The paper's estimate (2.6) of a selection's welfare, which makes no allowance for tuning."""
 
     def __init__(self, problem: Problem, bandwidth: float | None = None) -> None:
+        """Build the units' summands once, at this `bandwidth`, to score any selection of them."""
         super().__init__(problem)
         self._summand = self.family.scoring_summand(self.units, bandwidth)
 
@@ -157,9 +169,12 @@ def summands_at(
 ) -> Floats:
     """Each unit's `summand` at its threshold, for the side of it on which the unit is selected.
 
-    A summand estimates a quantity times the indicator of being above the threshold. For a unit that
-    is selected below, it is subtracted from `always`: its value if the unit were always above.
-    Robbins's rule has no thresholds, and is scored by (4.1) from its decisions at two counts.
+    These are the terms of an estimate of welfare. A summand estimates a quantity times the
+    indicator of being above the threshold. For a unit that is selected below, it is subtracted from
+    `always`: its value if the unit were always above. Robbins's rule has no thresholds, and is
+    scored by (4.1) from its decisions at two counts.
+
+    Shared noise can reverse a unit's side, which `flipped` marks.
     """
     below = selection.policy.family.below
     if selection.above_one_less is None:

@@ -15,9 +15,9 @@ def best_among(candidates: Mapping[str, Analysis]) -> str:
     """The label of the candidate with the highest estimated welfare, which is then adjusted.
 
     The highest of several estimates is biased upward. So the choice is made again on halves, and
-    each unit takes its correction from the candidates that win on halves without it, moved to the
-    winner's posterior mean. The winner's stored figures get that welfare if it is lower, and the
-    list of candidates.
+    each unit takes its *correction* (what its posterior payoff needs to allow for errors in the
+    prior) from the candidates that win on halves without it, moved to the winner's posterior mean.
+    The winner's stored figures get that welfare if it is lower, and the list of candidates.
     """
     label = max(candidates, key=lambda name: candidates[name].welfare.value)
     best, every = candidates[label], [each.welfare for each in candidates.values()]

@@ -24,7 +24,10 @@ def selected_by(comparator: Comparator) -> Bools:
 
 
 def baseline_name(problem: Problem) -> str:
-    """The label of the row that ignores the estimates: "all", or "lottery" if limits cut it."""
+    """The label, in a comparison of rules, of the baseline that ignores the estimates.
+
+    It is "all" if every unit may be selected, and "lottery" if limits leave room for only some.
+    """
     return "all" if np.all(problem.constraint.chance == 1) else "lottery"
 
 

@@ -17,7 +17,10 @@ _HALVINGS = 10  # bisections, which place a range's end to a thousandth of the s
 
 
 def _differences(analysis: Analysis) -> Floats:
-    """Each unit's cost less the average cost, computed to be exactly zero if all are equal."""
+    """Each unit's cost less the average cost, computed to be exactly zero if all are equal.
+
+    A scan over costs moves their average, and keeps these differences.
+    """
     above_least = analysis.problem.units.cost - analysis.problem.units.cost.min()
     return above_least - above_least.mean()
 
@@ -25,7 +28,8 @@ def _differences(analysis: Analysis) -> Floats:
 def problem_at(analysis: Analysis, cost: float) -> Problem:
     """The fit's problem with its average cost moved to `cost`, which must be possible.
 
-    Units keep their differences from the average.
+    Units keep their differences from the average. The rule is refitted on such problems, to show
+    how it depends on the cost.
     """
     family, moved = analysis.problem.family, cost + _differences(analysis)
     lo, hi = family.mean_range
@@ -38,7 +42,11 @@ def problem_at(analysis: Analysis, cost: float) -> Problem:
 
 
 def _refit(analysis: Analysis, problem: Problem) -> Selection:
-    """The selection of the fit's method when it is run afresh on `problem`, at other costs."""
+    """The selection of the fit's method when it is run afresh on `problem`, at other costs.
+
+    A scan over costs calls it at each one. The class is taken as it was set up for the fitted
+    units, and rebuilt if the new costs need other parameters.
+    """
     rule = analysis.local_rule.for_costs(problem.units)
     return analysis.method.build(replace(problem, rule=rule)).fit()
 
@@ -83,15 +91,17 @@ def implied_cost(
 ) -> pd.DataFrame:
     """The ranges of cost at which the refitted rule selects no more units than the `given` one.
 
-    `given` maps the problem at any cost to that rule's selection. The `costs` are scanned, and each
-    range's ends are then found by bisection.
+    These are the costs that would justify a rule as strict as that one (Figure 9). `given` maps the
+    problem at any cost to that rule's selection. The `costs` are scanned, and each range's ends are
+    then found by bisection.
     """
 
     def justified(cost: float) -> bool:
         """Whether, at this cost, the refitted rule is at least as strict as the given one.
 
-        It does not count if the refitted rule takes every unit that a ceiling lets it, or if the
-        two select equally many only because the ceiling cuts the given one back.
+        If so, the cost would justify the given rule. It does not count if the refitted rule takes
+        every unit that a ceiling lets it, or if the two select equally many only because the
+        ceiling cuts the given one back. A nonzero `shift` shows that a limit binds.
         """
         problem = problem_at(analysis, cost)
         best, other, limit = _refit(analysis, problem), given(problem), problem.constraint
@@ -101,7 +111,11 @@ def implied_cost(
         return bool(best.selected.sum() <= most and not np.all(best.selected | barred))
 
     def edge(k: int) -> float:
-        """Bisect for the end of a range between the scanned costs k - 1 and k, which disagree."""
+        """Bisect for the end of a range between the scanned costs k - 1 and k, which disagree.
+
+        Only one of the two justifies the given rule, as `verdicts` records. The result is on that
+        side.
+        """
         inside, outside = (costs[k], costs[k - 1]) if verdicts[k] else (costs[k - 1], costs[k])
         for _ in range(_HALVINGS):
             middle = (inside + outside) / 2

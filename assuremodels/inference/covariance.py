@@ -83,12 +83,12 @@ def _student_factor(deviations: Floats) -> float:
 
 
 def _widened(analysis: Analysis, deviations: Floats) -> Floats:
-    """The `deviations` of a smoothed search's refits, rescaled to allow for its bias.
+    """Rescale a smoothed search's `deviations`, so that standard errors allow for its bias.
 
-    "stable", "cb" and any search under a binding limit accept a bias in b that their own refits
-    share, and so cannot show. ASSURE's refits show it, with far more noise than the fit has. The
-    spread is set between the two. Unless a limit binds, the squared mean deviation of ASSURE's
-    refits is added.
+    They are the coefficients b that were refitted on halves of the units, less the fit's. "stable",
+    "cb" and any search under a binding limit accept a bias in b that their own refits share, and so
+    cannot show. ASSURE's refits show it, with far more noise than the fit has. The spread is set
+    between the two. Unless a limit binds, the squared mean deviation of ASSURE's refits is added.
     """
     tuned = Tuned(analysis.problem, Objective(), analysis.method.bounds)
     plain = Constrained(tuned, TunedAtPrice(tuned, Objective()))
@@ -102,7 +102,10 @@ def _widened(analysis: Analysis, deviations: Floats) -> Floats:
 
 
 def _on_halves(analysis: Analysis, procedure: Constrained, count: int) -> Floats:
-    """The parameters that `procedure` finds on the first half of each of `count` random splits."""
+    """The parameters that `procedure` finds on the first half of each of `count` random splits.
+
+    Their spread about the fit's parameters measures the sampling error in those.
+    """
     halves, size = analysis.halves, len(analysis.problem.units)
 
     def on_half(pair: int) -> Floats:
@@ -123,7 +126,11 @@ def joint_covariance(analysis: Analysis) -> Floats:
         return matrix
 
     def products() -> Floats:
-        """The cross products of the further refits' deviations from the fit, where finite."""
+        """The cross products of the coefficients' deviations from the fit, over many refits.
+
+        They give the coefficients' correlations, which need more refits on halves of the units than
+        the variances do. Refits with infinite or missing coefficients are left out.
+        """
         count = int(np.clip(_HALVES_EACH * len(params), *_HALVES))
         deviations = _on_halves(analysis, analysis.procedure, count) - params
         deviations = deviations[np.isfinite(deviations).all(axis=1)]

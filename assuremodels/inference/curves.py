@@ -38,7 +38,7 @@ def axis_of(analysis: Analysis, param: str | int, names: list[str]) -> Axis:
     """The line through the fit along which welfare is drawn: that of the parameter `param`.
 
     A flexible prior has no parameters. Its line raises or lowers the posterior mean that a unit
-    needs, over most of the range of the units' surpluses.
+    needs, over most of the range of the units' posterior means less their costs.
     """
     policy, problem = analysis.selection.policy, analysis.problem
     if reason := without_curve(analysis):
@@ -85,7 +85,9 @@ def welfare_curve(
     def estimate(selection: Selection) -> tuple[float, float, Floats]:
         """A selection's welfare, a floor for its standard error, and each unit's term in its error.
 
-        It is the paper's estimate, unless a limit binds or the family's summand is biased.
+        This scores one point of the curve, and the terms give its correlations with the others. It
+        is the paper's estimate, unless a limit binds or the family's summand is biased. It is then
+        the posterior's figure, corrected for errors in the prior.
         """
         if variance is None or by_paper:
             summands = averages.summands(selection)
@@ -107,7 +109,9 @@ def welfare_curve(
         """The figures for the rule at one `value` on the axis, once it meets the limits.
 
         They are the number selected, welfare, its standard error, the size of a typical unit's term
-        in that, the terms' signed sums by bucket, and the range that welfare could possibly have.
+        in that, the terms' signed sums by bucket, and the range that welfare could possibly have. A
+        *bucket* is a random set of units. Its sums stand in for the units' own terms, to give the
+        correlations along the curve in little memory.
         """
         policy = analysis.selection.policy.wrapped(lambda own: RaisedPolicy(own.family, own, value))
         if axis.params:
@@ -153,8 +157,9 @@ def welfare_curve(
 def _critical(errors: Floats, sketch: Floats, alpha: float) -> float:
     """The 1 - `alpha` quantile of the largest standardised error along the curve.
 
-    `errors` has a row for each point and a column for each simulation. The length of each row of
-    `sketch` is that point's standard error.
+    This is the critical value of a band that covers the whole welfare curve at once. `errors` has a
+    row for each point and a column for each simulation. The length of each row of `sketch` is that
+    point's standard error.
     """
     spread = np.linalg.norm(sketch, axis=1)
     varies = spread > 0

@@ -21,7 +21,11 @@ _FITTED, _PER_COVARIATE = 24.0, 1.5
 
 
 def with_swapped(posterior: PosteriorPayoffs, selection: Selection) -> Floats:
-    """Four rows: the two of `PosteriorPayoffs.corrections`, and both with thresholds swapped.
+    """Corrections to the posterior's welfare, at the user's thresholds and at swapped ones.
+
+    Thresholds that were fitted to each unit's own noise lose by the swap, which reveals
+    overfitting. The four rows are each unit's correction for errors in the prior and its smoothed
+    decision, and then both again after the swap.
 
     Units are paired with their neighbours in `Units.known_order`, which ignores the estimates. Each
     pair exchanges its thresholds, measured in standard errors from the cost.
@@ -50,8 +54,13 @@ def with_swapped(posterior: PosteriorPayoffs, selection: Selection) -> Floats:
 def without_overfitting(posterior: PosteriorPayoffs, rows: Floats) -> tuple[Floats, float, float]:
     """The corrections to welfare, less the share of them that overfitting could explain.
 
-    `rows` come from `with_swapped`. Returns the two rows of corrections, a standard error for the
-    uncertainty in that share, and the loss from swapping if it is over two standard errors.
+    Thresholds that the user gave may have been fitted to these estimates. `rows` has each unit's
+    correction to its posterior payoff and its smoothed decision, and then both again with
+    thresholds swapped between similar units. What the swap loses counts as overfitting if a few
+    dozen coefficients could have gained it, or if knowing the true means could not.
+
+    Returns the two rows of corrections, a standard error for the uncertainty in that share, and the
+    loss from swapping if it is over two standard errors.
     """
     averages, units, (own, swapped) = posterior.averages, posterior.units, np.split(rows, 2)
     loss, variance = averages.mean(losses := own[0] - swapped[0]), averages.variance(losses)

@@ -17,8 +17,9 @@ def group_labels(data: ModelData) -> pd.Index | None:
 def by_group(data: ModelData, analysis: Analysis) -> pd.DataFrame:
     """A row for each group of `by=`: its counts, best selected row, shift and estimated payoff.
 
-    The payoffs sum to total welfare. If that was clipped to its possible range, the difference is
-    spread over the groups by the weight that each selects.
+    The *shift* is the Lagrange multiplier by which a limit moved the group's costs. The payoffs sum
+    to total welfare. If that was clipped to its possible range, the difference is spread over the
+    groups by the weight that each selects.
     """
     if (labels := group_labels(data)) is None:
         raise ValueError("by_group() needs groups. Give them after the bar, as in top=1, by=test.")

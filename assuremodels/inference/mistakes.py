@@ -46,7 +46,9 @@ def _moments(analysis: Analysis) -> tuple[float, float]:
 def _risks(posteriors: Posteriors) -> tuple[Floats, float]:
     """Each unit's chance of not paying, and the standard error of their mean due to the prior.
 
-    That error is measured over other plausible priors, and includes any error that units share.
+    A unit does not pay if its true mean is on the wrong side of its cost, so the mean is the
+    expected share of mistakes among these units. Its error is measured over other plausible priors,
+    and includes any error that units share.
     """
     risks, prior = posteriors.risks(), posteriors.prior
     some = posteriors.take(np.argsort(risks)[evenly(len(risks), _PROBED)])
@@ -62,7 +64,8 @@ def _design_effect(analysis: Analysis) -> float:
     """The factor, at least 1, by which correlated units inflate the variance of a mean.
 
     It is measured on the conjugate prior's residuals, by whichever of the clusters and the groups
-    with a shared control gives more.
+    with a shared control gives more. It widens the interval for the share of selected units that do
+    not pay.
     """
     family, units = analysis.problem.family, analysis.problem.units
     if not (kinds := units.noise.correlated):

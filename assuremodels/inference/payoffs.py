@@ -48,6 +48,10 @@ class PosteriorPayoffs:
     """
 
     def __init__(self, averages: UnitAverages, model: PosteriorModel) -> None:
+        """Compute each unit's posterior under `model`, and its expected payoff if it is selected.
+
+        Every estimate of welfare starts from these. `averages` gives the units and their weights.
+        """
         self.averages, self.family, self.units = averages, averages.family, averages.units
         prior, seen = model.prior, model.seen(self.units)
         self.mean, self.variance = prior.posterior_mean(seen), prior.posterior_sd(seen) ** 2
@@ -58,6 +62,9 @@ class PosteriorPayoffs:
     @cached_property
     def _summands(self) -> tuple[Summand, Summand]:
         """Summands for (mu - M) a and for a, where a is the kernel's smoothed decision.
+
+        mu is a unit's true mean and M its posterior mean, so the first corrects the posterior's
+        figure for welfare if the prior is wrong.
 
         A count's kernel takes its width from the cost, which must not depend on the count. So the
         summand is built at the prior mean, and then moved to M. It is linear in the cost, with the
@@ -75,10 +82,11 @@ class PosteriorPayoffs:
 
     @cached_property
     def _extrapolated(self) -> list[Summand]:
-        """The summands for (mu - M) a and for a, with the kernel's leading bias removed.
+        """The summands that correct the posterior's welfare, less the kernel's leading bias.
 
-        This is Richardson's extrapolation: twice each summand, less its value under a kernel of
-        twice the variance.
+        They estimate (mu - M) a and a, for a unit's true mean mu, posterior mean M and smoothed
+        decision a. This is Richardson's extrapolation: twice each summand, less its value under a
+        kernel of twice the variance.
         """
         return [
             each.times(2.0).plus(each.sharpened(0.5**0.5).times(-1.0)) for each in self._summands
@@ -87,8 +95,10 @@ class PosteriorPayoffs:
     def corrections(self, selection: Selection, thresholds: Floats | None = None) -> Floats:
         """Two rows: each unit's estimate of (mu - M) a, and its smoothed decision a.
 
-        They are unbiased only for units whose own estimates had no part in choosing the rule. By
-        default they are taken at the threshold that each unit must pass, given the other units.
+        mu is the true mean and M the posterior mean. Adding the first row to the posterior's
+        payoffs corrects welfare for errors in the prior. They are unbiased only for units whose own
+        estimates had no part in choosing the rule. By default they are taken at the threshold that
+        each unit must pass, given the other units.
         """
         thresholds = selection.effective_thresholds if thresholds is None else thresholds
         thresholds = self.family.between_counts(thresholds, self.units.scale)
@@ -115,6 +125,11 @@ class WelfareVariance:
     """
 
     def __init__(self, posterior: PosteriorPayoffs) -> None:
+        """Work out from `posterior` what the standard errors of all selections' welfare share.
+
+        That is each estimate's noise, the degrees of freedom, each estimate's marginal variance
+        `_total`, and `_shrinkage`, the weight of the prior mean in a normal posterior mean.
+        """
         self.posterior, self.units = posterior, posterior.units
         self.share = posterior.averages.share
         # A count's noise follows its mean, which the prior may have shrunk too far.
@@ -128,11 +143,19 @@ class WelfareVariance:
         self._shrinkage = posterior.noise**2 / self._total
 
     def corrections(self, parts: Floats) -> Floats:
-        """Each unit's correction: its estimated payoff in `parts` less the posterior's figure."""
+        """What was added to each unit's posterior payoff to allow for errors in the prior.
+
+        `parts` has three rows: the units' decisions, estimated payoffs and smoothed decisions. The
+        result is the estimated payoff less the posterior's, and is one source of welfare's error.
+        """
         return parts[1] - self.posterior.surplus * parts[0]
 
     def by_unit(self, parts: Floats) -> Floats:
-        """Each unit's own term in the variance: from its unknown mean, and from its correction.
+        """Each unit's own term in the variance of estimated welfare, without any covariances.
+
+        `parts` has three rows: the units' decisions, estimated payoffs and smoothed decisions. The
+        term comes from the unit's unknown mean, and from its *correction*: what was added to its
+        posterior payoff to allow for errors in the prior.
 
         The squared corrections miss what did not happen to occur, such as a rare event. So if they
         fall short of what the noise implies, the two are averaged.
@@ -143,11 +166,14 @@ class WelfareVariance:
         return self.share**2 * (correction + selected**2 * self.posterior.variance)
 
     def se(self, parts: Floats) -> float:
-        """The standard error of the welfare estimate, or of the gain, that has these `parts`.
+        """The standard error of a selection's estimated welfare, or of its gain over another.
 
-        It adds the units' own variances, that from estimating the prior, the covariances between
-        units, and the square of any bias that the data cannot reveal. A sum over few units has
-        heavy tails, and is widened for them.
+        `parts` has three rows: the units' decisions, estimated payoffs and smoothed decisions. For
+        a gain it is the difference between two selections' rows.
+
+        The result adds the units' own variances, that from estimating the prior, the covariances
+        between units, and the square of any bias that the data cannot reveal. A sum over few units
+        has heavy tails, and is widened for them.
         """
         uncorrected, own = self.share * (parts[0] - parts[2]), self.by_unit(parts)
         widening = 1 + HEAVY_TAILS * np.sum((own / (own.sum() or 1.0)) ** 2)
@@ -159,6 +185,7 @@ class WelfareVariance:
         """The standard error of welfare for decisions that ignore the estimates.
 
         That welfare is a plain mean of the selected units' Y - K, so only their noise counts.
+        `parts` has three rows: the units' decisions, estimated payoffs and smoothed decisions.
         """
         noise = self.posterior.family.error_variance(self.posterior.mean, self.units.stated)
         return float(np.sqrt((self.share * parts[0]) ** 2 @ noise + self._covariances(parts)))
@@ -167,7 +194,8 @@ class WelfareVariance:
         """The variance that estimating the prior adds to welfare, by the delta method.
 
         The prior is taken as normal, with errors in its mean and variance. They matter only through
-        `uncorrected`: each unit's weighted S - a, the part of its decision that rests on the prior.
+        `uncorrected`: each unit's weighted decision less its kernel-smoothed decision. The data
+        correct the posterior mean for the smoothed part, so only this remainder rests on the prior.
         """
         posterior, relative = self.posterior, self._total.min() / self._total
         by_centre = (uncorrected @ self._shrinkage) ** 2 / np.sum(1 / self._total)
@@ -175,10 +203,17 @@ class WelfareVariance:
         return float(by_centre + 2 * by_spread**2 / (relative @ relative))
 
     def _covariances(self, parts: Floats) -> float:
-        """The sum of the covariances between different units' errors in a welfare estimate.
+        """What dependence between units adds to the variance of estimated welfare.
 
-        They come from what the family estimates from all units, from competing within a group, from
-        a shared control, and from clusters. None of the last three may be negative.
+        Without it, the standard error would treat the units as independent. `parts` has three rows:
+        their decisions, estimated payoffs and smoothed decisions. Weighted by the units' shares,
+        `amounts` are the decisions, `curses` the winner's curse that was taken off each raw payoff,
+        and `errors` what was added to each posterior payoff to allow for errors in the prior.
+
+        The covariances come from what the family estimates from all units (such as pooled
+        variances), from `rivals` that compete within a small group, from a shared control, and from
+        clusters. None of the last three may be negative. `pairs` sums products over pairs in the
+        same group.
         """
         posterior, units, amounts = self.posterior, self.units, self.share * parts[0]
         curses = amounts * posterior.averages.payoffs - self.share * parts[1]
@@ -200,8 +235,9 @@ class WelfareVariance:
     def _correlation(self) -> float:
         """The correlation of the noise within clusters, if all that their residuals share is noise.
 
-        It is estimated from products of pairs, and raised by its standard error, since the prior's
-        mean can absorb a large cluster's shock.
+        It scales what `cluster=` adds to the variance of estimated welfare. It is estimated from
+        products of pairs, and raised by its standard error, since the prior's mean can absorb a
+        large cluster's shock.
         """
         posterior, codes, width = self.posterior, self.units.noise.cluster, np.sqrt(self._total)
         assert codes is not None

@@ -16,14 +16,22 @@ _TOLERANCE = 1e-5  # of an interval's end, in posterior standard deviations: fin
 
 
 def _figures(family: Family, distribution: Mixed, alpha: float) -> Floats:
-    """The rows of `_FIGURES` for some units' distributions, with 1 - `alpha` intervals."""
+    """Summarise some units' `distribution` of true means, for the table of posteriors.
+
+    The rows are the mean, the standard deviation, the ends of a 1 - `alpha` interval, and the
+    chance that the unit pays its cost.
+    """
     lower, upper = distribution.interval(alpha, _TOLERANCE)
     pays = distribution.pays(family.below)
     return np.array([distribution.mean(), distribution.std(), lower, upper, pays])
 
 
 def _on_rows(data: ModelData, names: list[str], table: Floats) -> pd.DataFrame:
-    """A frame on all rows of the user's data, from a `table` with a row for each of `names`."""
+    """A frame on all rows of the user's data, from a `table` with a row for each of `names`.
+
+    `table` has a column for each fitted unit. Rows of the data that the fit left out get missing
+    values, so that the frame lines up with the user's.
+    """
     columns = {name: data.on_rows(row, name).array for name, row in zip(names, table, strict=True)}
     return pd.DataFrame(columns, index=data.index, copy=False)
 
@@ -49,7 +57,10 @@ def posterior_table(data: ModelData, analysis: Analysis, alpha: float) -> pd.Dat
         return _figures(family, posteriors.of(block), alpha)
 
     def draw(rows: Ints, count: int) -> Floats:
-        """`count` posterior draws, as rows, of the payoffs of the units at the positions `rows`."""
+        """`count` posterior draws, as rows, of the payoffs of the units at the positions `rows`.
+
+        Ranking each draw gives the intervals for the units' ranks.
+        """
         parts = (rows[block] for block in posteriors.prior.blocks(len(rows)))
         means = [posteriors.of(part).rvs((count, len(part)), random_state=rng) for part in parts]
         return family.sign * (np.hstack(means) - units.cost[rows])

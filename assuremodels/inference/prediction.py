@@ -21,8 +21,9 @@ def predict(
 ) -> pd.Series:
     """The decision, threshold or posterior mean, as `which` says, of each row of `new`.
 
-    Under limits within groups, the new rows compete among themselves for new shifts. Otherwise they
-    face the fit's shift. `scope` holds the caller's variables, which the formula may name.
+    A limit is met by a *shift*, a Lagrange multiplier that is added to the costs. Under limits
+    within groups, the new rows compete among themselves for new shifts. Otherwise they face the
+    fit's. `scope` holds the caller's variables, which the formula may name.
     """
     problem, policy, constraint = (
         analysis.problem,

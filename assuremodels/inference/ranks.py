@@ -62,6 +62,10 @@ def _places(values: Floats, kind: Any = None) -> Ints:
 def _counted(surplus: Floats, draws: Floats, alpha: float) -> Floats:
     """Intervals for ranks in a large group, from the number of other units above a point.
 
+    This normal approximation saves ranking many draws of a large group. `surplus` has three rows:
+    each unit's posterior mean payoff, and its interval's ends. `draws` are posterior draws of those
+    payoffs.
+
     If each other unit is above with chance p, that number has the mean sum(p) and the variance
     sum(p (1 - p)). The variance is estimated as the further number of units for which the greater
     of two `draws` is above. It is combined with the change in rank at each end of the unit's own
@@ -69,7 +73,10 @@ def _counted(surplus: Floats, draws: Floats, alpha: float) -> Floats:
     """
 
     def above(values: Floats, points: Floats) -> Floats:
-        """The mean number of other units whose draws, in `values`, exceed each unit's `points`."""
+        """The mean number of other units whose draws, in `values`, exceed each unit's `points`.
+
+        A unit whose true payoff were at that point would expect this rank, less one.
+        """
         pooled, order = np.sort(values, axis=None), np.argsort(points, axis=-1)
         counts = np.empty(points.shape)
         found = np.searchsorted(pooled, np.take_along_axis(points, order, -1), side="right")

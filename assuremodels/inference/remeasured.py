@@ -56,7 +56,8 @@ def _like_counts(values: Floats, rate: float, count: float) -> bool:
     """Whether `values` look like counts where rates were wanted.
 
     They do if they are whole numbers whose average lies well away from the fitted units' average
-    `rate`, on the side of their average `count`.
+    `rate`, on the side of their average `count`. This catches a second measurement that the user
+    forgot to divide by its exposure.
     """
     if np.any(values % 1) or rate == count or values.sum() < _EVENTS:
         return False
@@ -67,7 +68,9 @@ def _like_counts(values: Floats, rate: float, count: float) -> bool:
 def _agreement(values: Floats, rates: Floats) -> float:
     """Spearman's correlation of `values` with `rates`, times sqrt(n / 2).
 
-    The difference of two such figures is then in about its own standard errors.
+    The difference of two such figures is then in about its own standard errors. Comparing them
+    shows whether a second measurement, `values`, was matched to the wrong rows of the first,
+    `rates`.
     """
     pairs = pd.DataFrame({"values": values, "rates": rates}).dropna()
     return float(np.nan_to_num(pairs.corr("spearman").iat[0, 1]) * np.sqrt(len(pairs) / 2))

@@ -29,6 +29,9 @@ def _worst_miss(critical: Floats, second: Floats, kurtosis: float) -> Floats:
     The greatest is over all distributions of the bias b with this `second` moment and `kurtosis`.
     The worst puts |b| on two points. The far one is found on ever finer grids, and the near one is
     0, or as low as the kurtosis allows.
+
+    A robust interval's critical value is the one at which this chance equals alpha. Both it and b,
+    the bias from shrinkage, are in standard errors.
     """
     critical, second = critical[:, None], second[:, None]
     lo, hi = np.sqrt(second), np.maximum(np.sqrt(second), critical) + _BEYOND
@@ -48,14 +51,20 @@ def _worst_miss(critical: Floats, second: Floats, kurtosis: float) -> Floats:
 def critical_values(second: Floats, kurtosis: float, alpha: float) -> Floats:
     """The half-width, in standard errors, that covers 1 - `alpha` for each `second` moment of bias.
 
-    It is smooth in that moment, so it is solved on a grid and interpolated by a cubic spline.
+    These are the critical values of robust empirical Bayes intervals. They cover on average under
+    any distribution of shrinkage's bias with that moment and `kurtosis`. The value is smooth in the
+    moment, so it is solved on a grid and interpolated by a cubic spline.
     """
     logs = np.log(second)
     knots = _SPACING * np.arange(logs.min() // _SPACING - 2, logs.max() // _SPACING + 4)
     moments, sizes = np.exp(knots), np.sqrt(1 + np.exp(knots))
 
     def slack(critical: Floats, rows: Ints) -> Floats:
-        """How far below `alpha` the worst chance of a miss is, in normal quantiles, by knot."""
+        """How far below `alpha` the worst chance of a miss is, at the half-widths `critical`.
+
+        It is in normal quantiles, for the grid's second moments at `rows`. Its root is the critical
+        value.
+        """
         missed = _worst_miss(np.maximum(critical, 0), moments[rows], kurtosis)
         return special.ndtri(alpha) - special.ndtri(missed)
 

@@ -27,7 +27,8 @@ _ABSENT = 1e-12  # the weight of a unit that is left out: not 0, so no coefficie
 def _further_curse(analysis: Analysis, factor: float) -> Floats:
     """What each unit's estimated payoff loses if the noise is `factor` times the stated size.
 
-    The winner's curse that was removed from the unit's raw payoff is scaled up.
+    The winner's curse that was removed from the unit's raw payoff is scaled up. This shows how
+    welfare depends on the stated standard errors, without a refit.
     """
     averages, own = analysis.averages, analysis.welfare
     ratios = averages.family.curse_ratio(averages.units, factor)
@@ -51,7 +52,9 @@ def sensitivity(analysis: Analysis, factors: Floats) -> pd.DataFrame:
 def break_even(analysis: Analysis, against: float) -> float:
     """The factor on the stated noise at which the selection's welfare falls to `against`.
 
-    It is 1 if welfare is no higher already, and infinite if it lies beyond `_LARGEST_FACTOR`.
+    It is 1 if welfare is no higher already, and infinite if it lies beyond `_LARGEST_FACTOR`. A
+    summary reports it, to say how far the standard errors could be understated before the gain is
+    lost.
     """
 
     def surplus(square: float) -> float:  # a straight line, but for binomial counts
@@ -76,7 +79,8 @@ def influential_units(analysis: Analysis) -> tuple[Ints, int]:
     """Very noisy units without which the selection is very different, and its size without them.
 
     The fit is repeated without each of the noisiest few, and then without them all. No unit is
-    returned if the selection barely changes, or if the rule is fixed or slow to refit.
+    returned if the selection barely changes, or if the rule is fixed or slow to refit. A summary
+    warns of those that are found.
     """
     errors, selected = analysis.averages.weighted_errors, analysis.selection.selected
     noisiest = _greatest(errors)
@@ -97,7 +101,11 @@ def influential_units(analysis: Analysis) -> tuple[Ints, int]:
 
 
 def dominant_units(analysis: Analysis) -> tuple[Ints, float]:
-    """The few units, if any, that hold much of the variance of welfare, and their share of it."""
+    """The few units, if any, that hold much of the variance of welfare, and their share of it.
+
+    A summary names them, since the estimate of welfare then rests on a few noisy units. There are
+    none unless a small share of the units holds half of the variance.
+    """
     # A unit far from the threshold adds little to that error, yet adds noise to the search.
     pieces = np.maximum(
         np.sqrt(analysis.variance.by_unit(analysis.welfare.parts)),

@@ -70,10 +70,13 @@ class WelfareEstimate:
         corrections: Floats,
         extra_se: float = 0.0,
     ) -> "WelfareEstimate":
-        """The estimate for the decisions `selected`: the posterior's figure plus `corrections`.
+        """Estimate the welfare of the decisions `selected`, with its standard error.
 
-        Those are the two rows of `PosteriorPayoffs.corrections`. The value is kept within what the
-        selection could possibly pay, and `extra_se` is added to its error in quadrature.
+        It is the mean of the selected units' posterior payoffs, plus the first row of
+        `corrections`, which allows for errors in the prior. The second row is each unit's
+        kernel-smoothed decision. `variance` holds the posterior and gives the error, to which
+        `extra_se` is added in quadrature. The value is kept within what the selection could
+        possibly pay.
         """
         averages, payoffs = variance.posterior.averages, variance.posterior.surplus * selected
         parts = np.array([selected, payoffs + corrections[0], corrections[1]])
@@ -97,7 +100,11 @@ class WelfareEstimate:
         return self.parts[1]
 
     def gain(self, other: "WelfareEstimate", variance: WelfareVariance) -> tuple[float, float]:
-        """This welfare less that of an `other` selection of these units, with its paired error."""
+        """This welfare less that of an `other` selection of these units, with its paired error.
+
+        `parts` holds each unit's terms in an estimate, so their difference cancels the noise that
+        both share. `extra_se` is each estimate's further error, which is taken as independent.
+        """
         if np.array_equal(self.selected, other.selected):  # the same units pay the same
             return 0.0, 0.0
         se = math.hypot(variance.se(self.parts - other.parts), self.extra_se, other.extra_se)
@@ -107,7 +114,9 @@ class WelfareEstimate:
 def by_plain_mean(variance: WelfareVariance, chance: Floats | Bools | float) -> WelfareEstimate:
     """The welfare of selecting each unit with a given `chance`, whatever its estimate.
 
-    There is then no winner's curse, so the mean of (Y - K) times the chance is unbiased.
+    There is then no winner's curse, so the mean of (Y - K) times the chance is unbiased. This
+    scores a lottery, or selecting all units or none. `variance` holds the units and gives the
+    standard error.
     """
     posterior, selected = variance.posterior, np.full(len(variance.units), chance, dtype=float)
     residuals = posterior.averages.payoffs - posterior.surplus
@@ -116,9 +125,10 @@ def by_plain_mean(variance: WelfareVariance, chance: Floats | Bools | float) -> 
 
 
 def by_posterior(variance: WelfareVariance, selected: Bools) -> WelfareEstimate:
-    """The welfare of a list of decisions by the posterior means alone, without corrections.
+    """The welfare of someone's list of decisions, by the units' posterior means alone.
 
-    Nothing else can score a list that may have used the estimates in an unknown way.
+    The list may have used the estimates in an unknown way, so there are no thresholds at which to
+    correct for errors in the prior. `variance` holds the posterior and gives the standard error.
     """
     return WelfareEstimate.of(variance, selected, np.zeros((2, len(selected))))
 
@@ -132,6 +142,9 @@ def estimate_welfare(
     n_jobs: int | None,
 ) -> WelfareEstimate:
     """The welfare of the `selection` that `procedure` made, with its standard error.
+
+    It is the posterior's figure, which `variance` holds, plus *corrections* for errors in the
+    prior. Those need thresholds that do not depend on a unit's own estimate.
 
     If the selection depends on the estimates through a fit, or through `fdr=`, the corrections are
     cross-fitted on `halves`. `given` says that the user gave the thresholds, which are then checked
@@ -164,8 +177,11 @@ def _cross_fit(
 ) -> tuple[Floats, float, float, Refits]:
     """Refit on halves, and average each unit's corrections over the rules fitted without it.
 
-    `own` is the fit to all units, and `correct` gives the corrections under any selection. Returns
-    the mean corrections, a further standard error, the rule's optimism, and the refits.
+    A *correction* is what a unit's posterior payoff needs to allow for errors in the prior. It is
+    unbiased only under a rule that was not tuned to that unit. `own` is the fit to all units, and
+    `correct` gives the corrections under any selection. Returns the mean corrections, a further
+    standard error, the rule's *optimism* (how much more it pays on the units that it was tuned to),
+    and the refits.
 
     The further error arises because each half's noise moves the rule that scores the other, so that
     their errors are correlated. That covariance is half of the variance of the correction from one
@@ -175,9 +191,12 @@ def _cross_fit(
     by_half = np.zeros((2 * halves.scored, 2))
 
     def on_half(half: int) -> tuple[Selection, Selection | None, Floats | float]:
-        """Refit on one half: the refit, the selection to count, and the other half's corrections.
+        """Refit on one half of the units, so that the other half can score the rule without bias.
 
-        It also records, in `by_half`, their mean and how much more the refit pays on its own half.
+        Returns the refit; the selection, if any, that counts towards how often each unit is
+        selected; and the other half's corrections to their posterior payoffs. It also records, in
+        `by_half`, their mean and how much more the refit pays on its own half. `gated` means that
+        `fdr=` binds.
         """
         sides = halves.sides(half // 2) * (-1) ** half
         refit = procedure.refit(own, weights := weights_of(sides))

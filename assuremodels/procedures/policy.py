@@ -162,7 +162,7 @@ class Policy(ABC):
         return self
 
     def wrapped(self, wrap: Callable[["Policy"], "Policy"]) -> "Policy":
-        """This policy inside another, such as the gate of `fdr=`, that `wrap` builds around it.
+        """This policy inside another that `wrap` builds around it, as to enforce `fdr=`.
 
         A policy that first transforms the estimates overrides this, so that the wrapper sees the
         transformed ones.
@@ -391,7 +391,10 @@ class NaivePolicy(Policy):
         return self.family.naive(units.at_cost(units.cost + extra))
 
     def surplus(self, units: Units) -> Floats:
-        """Each raw estimate less its cost."""
+        """Each raw estimate less its cost.
+
+        That is the rise in cost that the unit could bear, by which a limit ranks the units.
+        """
         return self.family.estimate(units) - units.cost
 
     def conditions(self, labels: Labels) -> list[str]:

@@ -47,7 +47,10 @@ class TunedAtPrice:
 
     @cached_property
     def _sorted(self) -> tuple[Ints, "TunedAtPrice"]:
-        """An order that ignores the rows' own, and this search on the units so sorted."""
+        """An order of the rows by their values alone, and this search on the rows so sorted.
+
+        `in_order` searches that copy, so that shuffling the user's rows cannot change the rule.
+        """
         units, tuned = self.problem.units, self.tuned
         by_estimate = np.argsort(units.y, kind="stable")
         order = by_estimate[units.take(by_estimate).known_order()]
@@ -124,9 +127,10 @@ class TunedAtPrice:
 
     @cached_property
     def _searched(self) -> tuple[RuleClass, Surface]:
-        """The class in the coordinates that are searched, and the surface over its box.
+        """The class in the coordinates that are searched, and the search over its box.
 
-        A parameter that only does what the limit's shift does is left out, or held fixed.
+        Every candidate's costs are shifted until it meets the limit. A parameter that moves the
+        thresholds just as that shift does is not identified, so it is left out or held fixed.
         """
         rule, bounds, price = self.tuned.prepared, self.tuned.bounds, self._full_pricing[2]
         own, constraint, units = self.problem.units, self.problem.constraint, self._at(price)[0]
@@ -210,10 +214,11 @@ class TunedAtPrice:
             return rule.thresholds(rule.params_at(point), views, extra(point) + more)
 
         def jacobian(point: Floats, at: Floats) -> Floats:
-            """The total derivatives of the thresholds `at` this point, as the shift moves with it.
+            """The total derivatives of the thresholds `at` this point, which a climb follows.
 
-            The shift moves so as to hold the expected spend fixed. A heavy-tailed kernel gives each
-            estimate's density at its threshold, for that expectation.
+            As the parameters move, so does the *shift*, the rise in cost that meets the limits: it
+            holds the expected spend fixed. A heavy-tailed kernel gives each estimate's density at
+            its threshold, for that expectation.
             """
             direct = rule.jacobian(point, views, extra(point), at)
             with np.errstate(invalid="ignore", over="ignore"):

@@ -33,19 +33,28 @@ class Optimum(NamedTuple):
 
 
 def total(summand: Summand, thresholds: Floats) -> float:
-    """The objective at these thresholds: the sum of the summands, which include their weights."""
+    """Estimated welfare at these thresholds, which is the objective of every search.
+
+    It is the sum of the units' summands, which include their weights.
+    """
     return float(np.sum(summand.at(thresholds)[0]))
 
 
 def best_of(optima: list[Optimum]) -> Optimum:
-    """The optimum with the highest value. Of several that differ only by rounding, the first."""
+    """The optimum with the highest value. Of several that differ only by rounding, the first.
+
+    Rounding then cannot decide which of a search's equally good points is returned.
+    """
     highest = max(optimum.value for optimum in optima)
     return next(o for o in optima if o.value >= highest - 1e-13 * abs(highest))
 
 
 @compiled
 def _dot(a: Floats, b: Floats) -> float:
-    """The inner product of `a` with the first len(a) entries of `b`."""
+    """The inner product of `a` with the first len(a) entries of `b`.
+
+    The compiled climb uses it on scratch arrays that may be longer than their contents.
+    """
     result = 0.0
     for i in range(len(a)):
         result += a[i] * b[i]
@@ -56,7 +65,7 @@ def _dot(a: Floats, b: Floats) -> float:
 def _objective(
     summand: Summand, base: Floats, columns: Floats, point: Floats, gradient: Floats, work: Floats
 ) -> float:
-    """The sum of the summands at the thresholds base + point @ columns.
+    """Estimated welfare, which a climb maximises, at the thresholds base + point @ columns.
 
     Its gradient in `point` is written to `gradient`. Units are taken `BLOCK` at a time, in the
     scratch array `work`, so that a climb allocates nothing at each step.
@@ -83,7 +92,10 @@ def _objective(
 
 @compiled
 def _confine(point: Floats, radius: float) -> bool:
-    """Project `point`, in place, onto the ball of `radius` about zero. True if on its surface."""
+    """Project `point`, in place, onto the ball of `radius` about zero. True if on its surface.
+
+    This keeps a climb within the region that is searched.
+    """
     length = np.sqrt(_dot(point, point))
     if length > radius:
         for j in range(len(point)):
@@ -107,7 +119,8 @@ def _bfgs_update(inverse: Floats, step: Floats, change: Floats, curvature: float
     """Apply the BFGS update, in place, to `inverse`, the inverse Hessian of minus the objective.
 
     `step` is the last move, `change` the fall in the gradient over it, and `curvature` their inner
-    product, which must be positive.
+    product, which must be positive. A climb thus learns the objective's curvature from its
+    gradients alone.
     """
     p = len(step)
     image = np.empty(p)

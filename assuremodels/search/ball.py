@@ -46,7 +46,8 @@ def _directions(p: int, count: int) -> Floats:
     """`count` evenly spread unit vectors in `p` dimensions, as rows, without random numbers.
 
     Roberts's low-discrepancy sequence, whose steps are powers of the root of x^(p + 1) = x + 1, is
-    turned into normal quantiles and scaled to length one.
+    turned into normal quantiles and scaled to length one. A search takes its lines and its distant
+    starts along them, and so needs no seed.
     """
     root = 2.0
     for _ in range(30):
@@ -75,12 +76,23 @@ class Ball:
     """
 
     def __init__(self, base: Floats, columns: Floats, radius: float, share: float = 1.0) -> None:
+        """Set up a search over thresholds base + point @ columns, within `radius` of zero.
+
+        It gets fewer rounds of exploration the more units there are, since the objective is then
+        smoother and slower to evaluate. `share` scales the rounds, where a problem needs several
+        searches.
+        """
         self.base, self.columns, self.radius = base, columns, radius
         self.rounds = int(max(share * min(_EFFORT / len(base), _MOST_ROUNDS), _FEWEST_ROUNDS))
         self.is_large = len(base) > _SUBSAMPLE_FROM
 
     def maximise(self, summand: Summand, starts: list[Floats]) -> Optimum:
-        """The highest point found of the summands' sum, which is no lower than any of `starts`."""
+        """The point in the ball with the highest estimated welfare that the search finds.
+
+        Welfare is the sum of the units' `summand`, and is no lower there than at any of `starts`. A
+        step function, as for counts, is searched along lines. A smooth one is climbed from many
+        points, and the best peak is then climbed precisely.
+        """
         ball, summand = self.live(summand)
         if summand.stepped:
             return ball._maximise_steps(summand, starts)
@@ -95,7 +107,10 @@ class Ball:
         return self if kept is None else self._restricted(kept), summand
 
     def _restricted(self, rows: Ints) -> "Ball":
-        """A copy of this search that has only the units in `rows`."""
+        """A copy of this search that has only the units in `rows`.
+
+        It saves time, by dropping units that add nothing or by exploring a subsample.
+        """
         ball = copy(self)
         ball.base, ball.columns = self.base[rows], self.columns.take(rows, axis=1)
         return ball
@@ -103,7 +118,11 @@ class Ball:
     def climb(
         self, summand: Summand, start: Floats, precision: float = _ROUGH, stride: float = _STRIDE
     ) -> Optimum:
-        """The local maximum reached from `start`, to `precision`. `stride` is the first step."""
+        """The local maximum reached from `start`, to `precision`. `stride` is the first step.
+
+        The objective is estimated welfare, the sum of the units' `summand`. The climb is BFGS, and
+        stays within the ball.
+        """
         peak = climb(summand, self.base, self.columns, start, self.radius, stride, precision)
         return Optimum(*peak)
 
@@ -128,9 +147,10 @@ class Ball:
     def _multistart(self, summand: Summand, starts: list[Floats]) -> list[Optimum]:
         """Climb from many points, and return the distinct local maxima, best first.
 
-        The first climbs are from `starts`, and from the maximum at wider bandwidths. Each round
-        then adds distant starts, first climbed at a wider bandwidth, and the peaks on lines through
-        one of the best points so far.
+        Estimated welfare oscillates in the parameters, so one climb may miss its maximum. The first
+        climbs are from `starts`, and from the maximum at wider bandwidths. Each round then adds
+        distant starts, first climbed at a wider bandwidth, and the peaks on lines through one of
+        the best points so far.
         """
         coarse, soft = (summand.sharpened(blur) for blur in _BLURS)
         coarse_peak = self.climb(coarse, starts[0], _COARSE, 3 * _STRIDE).point
@@ -196,7 +216,11 @@ class Ball:
         )
 
     def _line_searches(self, summand: Summand, point: Floats, headings: Floats) -> Optimum:
-        """From `point`, maximise a step-function objective along each of `headings` in turn."""
+        """From `point`, maximise a step-function objective along each of `headings` in turn.
+
+        Such an objective, as welfare for counts is, has no gradient to climb, but can be maximised
+        exactly on a line.
+        """
         point, on_edge = _best_steps(summand, self.base, self.columns, self.radius, point, headings)
         return Optimum(point, total(summand, self.base + point @ self.columns), on_edge)
 
@@ -205,7 +229,8 @@ class Ball:
 def _chord(centre: Floats, heading: Floats, radius: float, reach: float) -> tuple[float, float]:
     """The range of t for which centre + t heading is in the ball, and |t| is at most `reach`.
 
-    The ball has this `radius` about zero, and `heading` has length one.
+    The ball has this `radius` about zero, and `heading` has length one. A search along that line
+    keeps to this range, so as to stay in its region.
     """
     middle, room = 0.0, radius**2
     for j in range(len(centre)):
@@ -245,10 +270,15 @@ class _Peaks(list[Optimum]):
     """The distinct local maxima that a search has found, kept in order with the highest first."""
 
     def __init__(self) -> None:
+        """Start with no local maxima. `_points` will mirror their places, for quick distances."""
         self._points: list[list[float]] = []
 
     def add(self, peak: Optimum) -> None:
-        """Insert `peak` in order. If one within `_SAME` of it is listed, keep only the higher."""
+        """Record `peak`, a local maximum that a climb reached, keeping the highest first.
+
+        Two within the distance `_SAME` are one maximum that was found twice, so only the higher
+        stays.
+        """
         point = peak.point.tolist()
         for k, other in enumerate(self._points):
             if math.dist(point, other) < _SAME:

@@ -26,11 +26,11 @@ class Frame:
 
     @classmethod
     def of(cls, jacobian: Floats, metric: Floats, compass: Floats | None = None) -> "Frame":
-        """The frame for `jacobian`, the thresholds' derivatives, which is parameters by units.
+        """Orthonormal coordinates for a search, so that the covariates' scales cannot affect it.
 
-        `metric` is about one over each unit's standard error, so that a step of length one moves
-        thresholds by one standard error in root mean square. Directions that move no threshold are
-        dropped.
+        `jacobian` holds the thresholds' derivatives, parameters by units. `metric` is about one
+        over each unit's standard error, so that a step of length one moves thresholds by one
+        standard error in root mean square. Directions that move no threshold are dropped.
 
         An orthonormal basis is unique only up to rotation. `compass`, a number from -1 to 1 for
         each unit, fixes that: the axes are the eigenvectors of the basis's cross products weighted
@@ -59,16 +59,21 @@ class Frame:
         return cls(basis, np.ascontiguousarray(basis.T @ jacobian), metric)
 
     def project(self, change: Floats) -> Floats:
-        """The step that is nearest, by weighted least squares, to this `change` in thresholds."""
+        """The step that is nearest, by weighted least squares, to this `change` in thresholds.
+
+        It expresses thresholds that are wanted, such as those of a starting rule, in the search's
+        coordinates.
+        """
         return self.columns @ (change * self.metric**2)
 
 
 def tempered(speed: Floats, noise: Floats, typical: float = 0.0) -> Floats:
-    """A metric for `Frame.of`: 1 / noise, reduced for units whose thresholds move unusually fast.
+    """Each unit's weight in measuring the length of a search's step: its `metric` in a `Frame`.
 
-    `speed` is how far each threshold moves with a parameter. Relative to `noise`, it is capped at
-    `_LEVERAGE` times the median, or times `typical` if that is greater. Otherwise a few extreme
-    units would set the scale of a step, which would then hardly move the other thresholds.
+    It is 1 / noise, reduced for units whose thresholds move unusually fast. `speed` is how far each
+    threshold moves with a parameter. Relative to `noise`, it is capped at `_LEVERAGE` times the
+    median, or times `typical` if that is greater. Otherwise a few extreme units would set the scale
+    of a step, which would then hardly move the other thresholds.
     """
     relative = np.abs(speed) / noise
     moving = relative[relative > 0]

@@ -36,6 +36,7 @@ def _add_terms(
 ) -> None:
     """Add `count` terms of the objective to `curve`, its values and slopes on one grid of t.
 
+    This is the inner loop of a scan of estimated welfare along a line, on which t is the position.
     The grid is equally spaced from `lo` to `hi`. `held` has a column for each term, and the rows
     origin, rate, rise and bump: the term is rise F(u) + bump F'(u) at u = origin - rate t, where F
     is the kernel `kind`. `work` is scratch space, in which several points' kernels are taken at
@@ -67,9 +68,10 @@ def _assign_grids(
 ) -> tuple[np.ndarray, Ints, int]:
     """Choose for each term of the summands the coarsest grid that resolves it along a line.
 
-    The line has this `length`, and thresholds move along it at the rates in `direction`. Returns
-    each term's grid, as an index of `_SIZES`; the number of terms on each grid; and the finest grid
-    that is affordable with `work` evaluations for the average term.
+    A scan of estimated welfare then spends few evaluations on terms that oscillate slowly. The line
+    has this `length`, and thresholds move along it at the rates in `direction`. Returns each term's
+    grid, as an index of `_SIZES`; the number of terms on each grid; and the finest grid that is
+    affordable with `work` evaluations for the average term.
     """
     grids = np.empty(summand.rise.shape, np.uint8)
     tally = np.zeros(len(_SIZES) + 1, np.intp)
@@ -97,7 +99,8 @@ def _interpolate(curve: Floats, length: float, values: Floats) -> None:
     """Add one grid's cubic Hermite interpolant to `values`, in place.
 
     `curve` has a row of (value, slope) for each point of the grid. Both it and `values` are equally
-    spaced over the same interval, of this `length`.
+    spaced over the same interval, of this `length`. A scan evaluates the objective's terms on grids
+    of different sizes, and sums them in this way.
     """
     cells = len(curve) - 1
     width, ratio = length / cells, cells / (len(values) - 1)
@@ -115,10 +118,11 @@ def profile(
 ) -> tuple[Floats, bool]:
     """Scan the objective at thresholds base + t direction, for equally spaced t in [lo, hi].
 
-    Each term is evaluated on its own grid and interpolated, so the values are approximate. Returns
-    them, and whether every term's oscillations were resolved within a `budget` of evaluations for
-    the average term. A term that was not is sampled on the finest affordable grid, without its
-    slopes.
+    The objective is estimated welfare, and the scan shows which of its many peaks are worth
+    climbing. Each term is evaluated on its own grid and interpolated, so the values are
+    approximate. Returns them, and whether every term's oscillations were resolved within a `budget`
+    of evaluations for the average term. A term that was not is sampled on the finest affordable
+    grid, without its slopes.
     """
     grids, tally, finest = _assign_grids(summand, direction, hi - lo, budget)
     aliased = finest + 1  # the slot for terms that no affordable grid resolves
@@ -160,7 +164,8 @@ def profile(
 def highest_peaks(values: Floats, lo: float, hi: float, most: int) -> tuple[Floats, Floats]:
     """The positions and heights of a curve's `most` highest local maxima, best first.
 
-    `values` is the curve at equally spaced points from `lo` to `hi`. An end can be a maximum.
+    `values` is the curve at equally spaced points from `lo` to `hi`. An end can be a maximum. A
+    search takes these peaks of a scan as its candidates for the maximum.
     """
     positions, heights = np.empty(most), np.empty(most)
     found, last = 0, len(values) - 1
@@ -229,7 +234,10 @@ def maximise_line(
     centred, column = base + middle * direction, direction[None, :]
 
     def above(position: float, spacing: float) -> Optimum:
-        """The local maximum reached from t = `position`, with its point measured from `middle`."""
+        """The local maximum reached from t = `position`, with its point measured from `middle`.
+
+        The scan only locates a peak to about its `spacing`, so this climbs it precisely.
+        """
         point, precision = np.array([position - middle]), min(PRECISION, 1e-4 * spacing)
         return Optimum(*climb(summand, centred, column, point, radius, spacing / 4, precision))
 

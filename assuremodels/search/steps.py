@@ -29,7 +29,9 @@ def _breakpoints(
     """Where a step-function objective jumps along thresholds base + t direction, for lo < t < hi.
 
     Returns unsorted rows of (t, the jump as t rises, the change in t that moves that unit's
-    threshold by half a count), and the objective's height just above `lo`.
+    threshold by half a count), and the objective's height just above `lo`. The objective is
+    estimated welfare for counts, and these are all that is needed to maximise it exactly on the
+    line.
     """
     events = np.empty((summand.rise.size, 3))
     count, height = 0, 0.0

@@ -63,7 +63,11 @@ class Surface:
     pieces: int = _PIECES
 
     def maximise(self, summand: Summand, starts: list[Floats]) -> Optimum:
-        """The highest point found of the summands' sum: no lower than any start inside the box."""
+        """The parameters in the box with the highest estimated welfare that the search finds.
+
+        Welfare is the sum of the units' `summand`, and is no lower there than at any start inside
+        the box. Only the `free` parameters, whose bounds differ, are searched.
+        """
         found = [self.at(summand, start) for start in starts]
         if not self.climbs:
             return best_of(found)
@@ -75,19 +79,31 @@ class Surface:
         return self._with_edge_flag(best_of(found))
 
     def polish(self, summand: Summand, starts: list[Floats]) -> Optimum:
-        """The best local maximum reached from `starts`, without a global search."""
+        """The best local maximum reached from `starts`, without a global search.
+
+        It serves a class that has found promising points by its own search. Each is climbed
+        roughly, and the best one precisely.
+        """
         best = best_of([self._refine(summand, start, _ROUGH) for start in starts])
         return self._with_edge_flag(self._refine(summand, best.point, _FINE))
 
     def _with_edge_flag(self, best: Optimum) -> Optimum:
-        """`best`, with `on_edge` set if a parameter that is free to move is at a bound."""
+        """`best`, with `on_edge` set if a parameter that is free to move is at a bound.
+
+        The bound, and not the data, may then have set the result, so the fit reports no standard
+        errors for its parameters.
+        """
         free = self.lo < self.hi
         margin = np.minimum(best.point - self.lo, self.hi - best.point)[free]
         width = np.nan_to_num((self.hi - self.lo)[free], posinf=0.0)
         return best._replace(on_edge=bool(np.any(margin <= 1e-9 * width)))
 
     def at(self, summand: Summand, point: Floats) -> Optimum:
-        """The point of the box that is nearest to `point`, with the objective there."""
+        """The point of the box that is nearest to `point`, with the objective there.
+
+        The objective is estimated welfare, the sum of the units' `summand`. Searches score their
+        candidates here, so that none lies outside the box.
+        """
         point = np.clip(point, self.lo, self.hi)
         return Optimum(point, total(summand, self.thresholds(point)))
 
@@ -113,7 +129,12 @@ class Surface:
             return position, self._finite(self.thresholds(moved(position)))
 
         def piece(left: tuple[float, Floats], right: tuple[float, Floats]) -> Optimum:
-            """The best point between two nodes if thresholds were linear, at its true value."""
+            """The best point on one piece of the range, scored by the true objective.
+
+            `left` and `right` are the piece's ends: each is a value of the parameter, and the
+            thresholds there. Thresholds are taken as linear between them, so that a fast line
+            search can find the point.
+            """
             direction = right[1] - left[1]
             if summand.stepped:
                 share = best_step(summand, left[1], direction, 0.0, 1.0)[0]
@@ -166,10 +187,11 @@ class Surface:
         return [best]
 
     def _linearise(self, point: Floats, summand: Summand | None = None) -> tuple[Frame, Floats]:
-        """The thresholds' linear approximation at `point`: a frame of steps, and the thresholds.
+        """The thresholds' linear approximation at `point`, to which the fast linear searches apply.
 
-        Parameters whose bounds are equal are held fixed. Given a `summand`, so are those at a bound
-        where the objective's gradient points out of the box.
+        Returns orthonormal coordinates for steps from `point`, and the thresholds there. Parameters
+        whose bounds are equal are held fixed. Given a `summand`, so are those at a bound where the
+        objective's gradient points out of the box.
         """
         thresholds = self.thresholds(point)
         base = self._finite(thresholds)
