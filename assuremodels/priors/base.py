@@ -50,14 +50,17 @@ def crossings(
 ) -> Floats:
     """Each unit's threshold: the observation at which its posterior mean reaches its cost.
 
-    `means(y, rows)` gives the posterior means of the units in `rows` at the observations `y`, and
-    must rise with `y`. The search begins at `start`. For counts, a threshold is put half way
-    between two whole numbers.
+    It gives thresholds to priors that have no closed form for them. `means(y, rows)` gives the
+    posterior means of the units in `rows` at the observations `y`, and must rise with `y`. The
+    search begins at `start`. For counts, a threshold is put half way between two whole numbers.
     """
     (low, high), exposure = family.mean_range, family.exposure(units.scale)
 
     def surplus(y: Floats, rows: Ints) -> Floats:
-        """Posterior mean less cost for the units in `rows`, with `y` kept to possible values."""
+        """Posterior mean less cost for the units in `rows`, with `y` kept to possible values.
+
+        Its root in `y` is the unit's threshold for selection.
+        """
         return means(np.clip(y, low, high * exposure[rows]), rows) - units.cost[rows]
 
     return family.atoms.threshold_at(
@@ -106,12 +109,21 @@ class MixtureComponents(ABC):
     @classmethod
     @abstractmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
-        """The distributions with these locations and variances, both on the link's scale."""
+        """The distributions with these locations and variances, both on the link's scale.
+
+        `auto` fits each component of its prior by a location (the mean after the link: identity,
+        log or logit) and a variance, and this turns those into the distribution's own two
+        parameters.
+        """
 
     @classmethod
     @abstractmethod
     def matching(cls, mean: Floats, variance: Floats) -> Self:
-        """The distributions with these moments, on the scale of the true means themselves."""
+        """The distributions with these moments, on the scale of the true means themselves.
+
+        It lets a distribution whose mean and variance were adjusted be put back into conjugate
+        form.
+        """
 
     def take(self, index: Any) -> Self:
         """The distributions that a NumPy `index` into the components and units picks."""
@@ -140,7 +152,11 @@ class MixtureComponents(ABC):
     @staticmethod
     @abstractmethod
     def linked(means: Floats) -> Floats:
-        """The link function, which takes means to locations. It is finite even out of `bounds`."""
+        """The link function, which takes means to locations. It is finite even out of `bounds`.
+
+        `auto` models the prior's centre on this scale (identity, log or logit), where it has no
+        range to respect, and needs the costs on it too.
+        """
 
     @staticmethod
     @abstractmethod
@@ -152,20 +168,26 @@ class MixtureComponents(ABC):
     def noise(cls, units: Units, location: Floats) -> Floats:
         """The sampling variance of an estimate on the link's scale, if its mean is at `location`.
 
-        Unless the link is the identity, it is by the delta method.
+        The fit of `auto`'s prior weights units by it. The link is the identity, the log or the
+        logit. Unless the link is the identity, it is by the delta method.
         """
 
     @staticmethod
     def visible_share(units: Units) -> Floats | float:
-        """The share of a component's variance that shows as overdispersion: by default, all."""
+        """The share of a component's variance that shows as overdispersion: by default, all.
+
+        The fit of `auto`'s prior discounts a unit's information by it. Binomial components override
+        it, since few trials hide differences between rates.
+        """
         return 1.0
 
     @classmethod
     def likelihoods(cls, y: Floats, scale: Floats, location: Floats, variance: Floats) -> Floats:
         """Four arrays for the components at `location` and `variance`, if no loop is `compiled`.
 
-        They are the log marginal likelihoods of `y` (less any term in the data alone), the
-        derivatives of those in the location and in the log variance, and the posterior means.
+        A family without compiled code overrides this so that `auto` can fit a mixture of its
+        components. They are the log marginal likelihoods of `y` (less any term in the data alone),
+        the derivatives of those in the location and in the log variance, and the posterior means.
         """
         raise NotImplementedError
 
@@ -220,7 +242,8 @@ class Prior(ABC):
     def thresholds(self, units: Units, extra: Floats | float = 0.0) -> Floats:
         """The observation at which each unit's posterior mean reaches its cost plus `extra`.
 
-        By default it is found by a root search. It never depends on the unit's own `y`.
+        A unit is selected when its observation exceeds this. By default it is found by a root
+        search. It never depends on the unit's own `y`.
         """
         raised = units.at_cost(units.cost + extra)
 
@@ -291,7 +314,10 @@ class LinearPrior(Prior):
 
     @abstractmethod
     def marginal_sd(self, units: Units) -> Floats:
-        """The standard deviation of each observation, over the prior and the noise."""
+        """The standard deviation of each observation, over the prior and the noise.
+
+        It is the yardstick for how far an observation lies from what the prior predicts.
+        """
 
     @abstractmethod
     def log_marginal(self, units: Units) -> Floats:

@@ -29,11 +29,18 @@ class PosteriorModel:
 
     @classmethod
     def fit(cls, family: Family, units: Units, weights: Floats | None) -> "PosteriorModel":
-        """Fit `auto`'s prior to `units`, after clearing them of any noise that groups share."""
+        """Fit `auto`'s prior to `units`, after clearing them of any noise that groups share.
+
+        The result supplies each unit's posterior in reports, whichever rule made the selection.
+        """
         return cls(*fit_among_peers(AutoPrior, family, units, weights))
 
     def seen(self, units: Units) -> Units:
-        """The units as the prior takes them: with `shared=`, cleared of their groups' noise."""
+        """The units as the prior takes them: with `shared=`, cleared of their groups' noise.
+
+        The prior assumes independent noise, so the error that a group's estimates have in common,
+        as from one control arm, must be taken out before it is applied.
+        """
         return self.peers.isolate(units).units if self.peers else units
 
     def posteriors(self, units: Units) -> "Posteriors":
@@ -44,7 +51,8 @@ class PosteriorModel:
     def before(self, rows: Units, fitted: Units) -> Iterator[tuple[slice, Mixed]]:
         """Slices of `rows`, which have no estimate, each with those units' predictive priors.
 
-        For a row without a valid scale, the prior is averaged over quantiles of the `fitted` units'
+        This says what can be expected of units that have covariates but are not yet measured. For a
+        row without a valid scale, the prior is averaged over quantiles of the `fitted` units'
         scales.
         """
         scales, even = np.quantile(self.seen(fitted).scale, _SCALES), _SCALES**0 / len(_SCALES)
@@ -89,7 +97,9 @@ def fit_among_peers(
 ) -> tuple[P, Peers | None]:
     """Fit a prior of the class `kind`, and return it with the `Peers` that it needs, if any.
 
-    With `shared=`, the prior is fitted to the estimates that `Peers.isolate` gives.
+    Priors assume independent noise. `Peers` is a model of groups that removes the error which a
+    group's estimates have in common, as from one control arm. With `shared=`, the prior is fitted
+    to the estimates that `Peers.isolate` gives.
     """
     peers = peers_of(family, units, weights) if units.noise.control is not None else None
     seen = peers.isolate(units).units if peers else units

@@ -30,6 +30,9 @@ def _beta_binomial(hits: float, misses: float, a: float, b: float) -> tuple[floa
 
     After that value come the magnitude of its terms, its derivatives in a and in b, and its second
     derivatives in a twice, in a and b, and in b twice.
+
+    Newton's method needs the derivatives to fit a beta prior, and the magnitude to judge rounding
+    error.
     """
     one, other, both = rising(a, hits), rising(b, misses), rising(a + b, hits + misses)
     value, size = one[0] + other[0] - both[0], abs(one[0]) + abs(other[0]) + abs(both[0])
@@ -39,7 +42,11 @@ def _beta_binomial(hits: float, misses: float, a: float, b: float) -> tuple[floa
 
 @compiled_in_order
 def _beta_marginals(hits: Floats, misses: Floats, a: Floats, b: Floats) -> Floats:
-    """`_beta_binomial` for arrays of units, with a row for each of its seven results."""
+    """Beta-binomial log marginal likelihoods and their derivatives, for fitting a beta prior.
+
+    This is the compiled loop of `_beta_binomial` over units. The rows are the value, the magnitude
+    of its terms, and the first and second derivatives in the shapes a and b.
+    """
     out = np.empty((7, len(a)))
     value, size, da, db, daa, dab, dbb = out[0], out[1], out[2], out[3], out[4], out[5], out[6]
     for i in range(len(a)):
@@ -54,9 +61,11 @@ def beta_likelihoods(
 ) -> None:
     """Write one beta component's `likelihoods` into the first four rows of `out`.
 
-    They are the log marginal likelihood of `y` successes in `scale` trials, its derivatives in the
-    location and in the log variance, and the posterior mean. If `prime` is 1 rather than 0, the
-    component is beta prime, and `y` is a negative binomial count whose size is `scale`.
+    `auto` needs them to fit and apply a mixture of betas, each placed by its log-odds `location`
+    and its `variance` on that scale. They are the log marginal likelihood of `y` successes in
+    `scale` trials, its derivatives in the location and in the log variance, and the posterior mean.
+    If `prime` is 1 rather than 0, the component is beta prime, and `y` is a negative binomial count
+    whose size is `scale`.
     """
     logs, by_location, by_variance, means = out[0], out[1], out[2], out[3]
     for i in range(len(y)):
@@ -80,7 +89,8 @@ class BetaPrior(CountPrior):
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: Floats) -> Marginal:
         """Each count's beta-binomial log probability but for a constant, with its derivatives.
 
-        The chain rule takes those from the beta's (a, b) to the shape a and the strength a + b.
+        The prior is fitted by maximising the sum of these. The chain rule takes those from the
+        beta's (a, b) to the shape a and the strength a + b.
         """
         b = np.maximum(strength - shape, np.finfo(float).eps * strength)
         value, size, da, db, daa, dab, dbb = _beta_marginals(y, scale - y, shape, b)
@@ -98,12 +108,19 @@ class BetaPrior(CountPrior):
 
     @classmethod
     def diffuse(cls, family: Family, units: Units, weights: Floats | None) -> Self:
-        """The uniform prior, Beta(1, 1), which hardly shrinks any proportion."""
+        """The uniform prior, Beta(1, 1), which hardly shrinks any proportion.
+
+        The NPMLE falls back on it for a unit that is far from all of its atoms.
+        """
         return cls(family, np.array([0.5]), 2.0, 0.0)
 
     @classmethod
     def components(cls) -> type[MixtureComponents]:  # type: ignore[override]
-        """`auto`'s compiled beta components, unless a subclass has another likelihood."""
+        """`auto`'s compiled beta components, unless a subclass has another likelihood.
+
+        `auto`'s prior is a mixture of these. The compiled ones are faster, but hold only for the
+        beta-binomial likelihood.
+        """
         return BetaComponents if cls.marginal is BetaPrior.marginal else super().components()
 
 
@@ -117,13 +134,23 @@ class BetaComponents(CountComponents):
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
-        """The beta distributions with log(a / b) = location and 1 / a + 1 / b = variance."""
+        """The Beta(a, b) distributions whose log-odds have about this `location` and `variance`.
+
+        `auto` fits each component of its prior for proportions on the log-odds scale, where there
+        is no range to respect. This turns those two numbers into the shapes that Bayes's rule
+        needs, by solving log(a / b) = location and 1 / a + 1 / b = variance. The second is the
+        delta method's variance of the log-odds of a draw.
+        """
         odds, precision = bounded_exp(location), 1 / (variance + LEAST_VARIANCE)
         return cls(precision * (1 + odds), precision * (1 + 1 / odds))
 
     @classmethod
     def matching(cls, mean: Floats, variance: Floats) -> Self:
-        """The beta distributions with these moments, or very wide ones if none is wide enough."""
+        """The beta distributions with these moments, or very wide ones if none is wide enough.
+
+        It puts a proportion's adjusted mean and variance back into conjugate form. The strength is
+        a + b.
+        """
         strength = np.maximum(mean * (1 - mean) / variance - 1, LEAST_STRENGTH)
         return cls(strength * mean, strength * np.maximum(1 - mean, np.finfo(float).eps))
 
@@ -150,12 +177,19 @@ class BetaComponents(CountComponents):
 
     @staticmethod
     def linked(means: Floats) -> Floats:
-        """The logit link. A mean outside (0, 1) gets log-odds that no data come near."""
+        """The logit link. A mean outside (0, 1) gets log-odds that no data come near.
+
+        `auto` models the prior's centre as log-odds, and needs the costs on that scale too.
+        """
         return CountComponents.linked(means) - CountComponents.linked(1 - means)
 
     @staticmethod
     def linked_estimates(units: Units, weights: Floats) -> tuple[Floats, float]:
-        """Each unit's log-odds, with a few trials added at the pooled odds; and the pooled log."""
+        """Each unit's estimated log-odds, and the pooled log-odds, from which `auto`'s fit starts.
+
+        A few trials at the pooled odds are added to each unit, so that one with no successes or no
+        failures has a finite estimate.
+        """
         misses = units.scale - units.y
         odds = robust_rate(units.y, units.scale, weights) / robust_rate(
             misses, units.scale, weights
@@ -165,7 +199,11 @@ class BetaComponents(CountComponents):
 
     @classmethod
     def noise(cls, units: Units, location: Floats) -> Floats:
-        """The sampling variance of a unit's log-odds by the delta method: 1 / (t p (1 - p))."""
+        """The sampling variance of a unit's log-odds by the delta method: 1 / (t p (1 - p)).
+
+        Here t is the number of trials, and p the proportion whose log-odds are `location`. The fit
+        of `auto`'s prior weights units by this.
+        """
         odds = bounded_exp(location)
         return (2 + odds + 1 / odds) / units.scale
 
@@ -174,6 +212,8 @@ class BetaComponents(CountComponents):
         """The share of the rates' variance that shows as overdispersion in t trials: 1 - 1 / t.
 
         A single trial varies alike whether the units' rates differ or not.
+
+        The fit of `auto`'s prior discounts each unit's information by this share.
         """
         return np.maximum(1 - 1 / units.scale, 1e-3)
 

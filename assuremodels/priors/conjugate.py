@@ -52,6 +52,8 @@ class Marginal(NamedTuple):
 def _variance(function: tuple[float, float], mean: Floats, strength: Floats | float) -> Floats:
     """A conjugate distribution's variance, V(mean) / (strength - v2), for V(m) = v1 m + v2 m^2.
 
+    V is the family's variance function, and the *strength* is the exposure that the distribution is
+    worth. One formula thus gives the variances of gamma, beta and beta prime priors and posteriors.
     `function` is (v1, v2). Where the variance is infinite, a large one stands in.
     """
     v1, v2 = function
@@ -65,7 +67,11 @@ def _soft_clip(index: Floats, floor: float, ceiling: float) -> tuple[Floats, Flo
     """
 
     def corner(inside: Floats) -> tuple[Floats, Floats, Floats]:
-        """The excess of a smoothed max(inside, 0) over the sharp one, and its two derivatives."""
+        """The excess of a smoothed max(inside, 0) over the sharp one, and its two derivatives.
+
+        It rounds one corner of the clip, over a width of about `floor`, so that the likelihood
+        stays twice differentiable.
+        """
         root = np.sqrt(inside**2 + 4 * floor**2)
         rounding = 2 * floor**2 / (root + np.abs(inside))
         return rounding, (np.maximum(inside, 0) + rounding) / root, 2 * (floor / root) ** 2 / root
@@ -100,8 +106,9 @@ class CountPrior(LinearPrior):
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: Floats) -> Marginal:
         """The log marginal likelihood of each count `y`, where `shape` is strength x mean.
 
-        It must stay accurate at huge strengths, as `_tools.rising.rising_rows` does and a
-        difference of log gammas does not.
+        The prior is fitted by maximising the sum of these. The *strength* is the exposure that the
+        prior is worth. It must stay accurate at huge strengths, as `_tools.rising.rising_rows` does
+        and a difference of log gammas does not.
         """
 
     @staticmethod
@@ -112,12 +119,20 @@ class CountPrior(LinearPrior):
     @staticmethod
     @abstractmethod
     def with_moments(mean: Floats, strength: Floats | float) -> Distribution:
-        """The conjugate distribution with this mean and strength, as SciPy has it."""
+        """The conjugate distribution with this mean and strength, as SciPy has it.
+
+        The *strength* is the exposure that the distribution is worth. Priors and posteriors are
+        both built by this.
+        """
 
     @classmethod
     @cache
     def components(cls) -> type[MixtureComponents]:
-        """Components for `auto` that are built from this prior's `marginal` and `with_moments`."""
+        """Components for `auto` that are built from this prior's `marginal` and `with_moments`.
+
+        They let a new family of counts use `auto`, which mixes conjugate distributions, without
+        writing more code.
+        """
         own = {"prior": cls, "variance_function": cls.variance_function}
         return type(f"{cls.__name__}Components", (CountComponents,), own)
 
@@ -126,17 +141,26 @@ class CountPrior(LinearPrior):
         """A prior of shape 1, whose mean is far above every unit's rate, so that it hardly shrinks.
 
         For Poisson counts it is an exponential distribution.
+
+        The NPMLE falls back on it for a unit that is far from all of its atoms.
         """
         sample = WeightedRows.of(units, weights)
         mean = DIFFUSE * float(np.max((sample.y + 1) / sample.scale))
         return cls(family, np.array([mean]), 1 / mean, 0.0)
 
     def distribution(self, units: Units) -> Distribution:
-        """Each unit's prior: the conjugate distribution at its mean and the common strength."""
+        """Each unit's prior: the conjugate distribution at its mean and the common strength.
+
+        The *strength* is the exposure that the prior is worth, so a greater one is a tighter prior.
+        """
         return self.with_moments(self.mean(units), self.strength)
 
     def posterior(self, units: Units) -> Distribution:
-        """Each unit's posterior: the conjugate distribution whose strength gains the exposure."""
+        """Each unit's posterior: the conjugate distribution whose strength gains the exposure.
+
+        The *strength* is the exposure that a distribution is worth, so the unit's own data add to
+        it.
+        """
         return self.with_moments(self.posterior_mean(units), self.strength + units.scale)
 
     def mean(self, units: Units) -> Floats:
@@ -145,13 +169,18 @@ class CountPrior(LinearPrior):
         return np.clip(np.dot(units.x, self.coef), self.floor, ceiling)
 
     def reliability(self, units: Units) -> Floats:
-        """The weight of each unit's own rate in its posterior mean: t / (strength + t)."""
+        """The weight of each unit's own rate in its posterior mean: t / (strength + t).
+
+        Here t is the unit's exposure, and the *strength* is the exposure that the prior is worth.
+        """
         return units.scale / (self.strength + units.scale)
 
     def marginal_sd(self, units: Units) -> Floats:
         """The standard deviation of each count over both the prior and the sampling noise.
 
-        Its square is the prior variance times t (strength + t).
+        It is the yardstick for how far a count lies from what the prior predicts. Its square is the
+        prior variance times t (strength + t), where t is the unit's exposure and the *strength* is
+        the exposure that the prior is worth.
         """
         spread = _variance(self.variance_function, self.mean(units), self.strength)
         return np.sqrt(spread * units.scale * (self.strength + units.scale))
@@ -179,8 +208,9 @@ class CountPrior(LinearPrior):
     def fit(cls, family: Family, units: Units, weights: Floats | None, rough: bool = False) -> Self:
         """Maximise the marginal likelihood over the coefficients and the strength.
 
-        If no unit has an event, or every trial succeeds, the prior is all but a point. A `rough`
-        fit stops sooner, and is for refits.
+        The coefficients give the prior mean, and the *strength* is the exposure that the prior is
+        worth, which sets how far rates are shrunk. If no unit has an event, or every trial
+        succeeds, the prior is all but a point. A `rough` fit stops sooner, and is for refits.
         """
         sample = WeightedRows.of(units, weights)
         # Copies are writable and contiguous, so that one compiled loop serves every caller.
@@ -206,9 +236,11 @@ class CountPrior(LinearPrior):
     ) -> tuple[Floats, float]:
         """The maximum-likelihood coefficients on the sample's basis, and the strength.
 
-        `pooled` is the sample's overall rate, `floor` the least mean, and `strongest` the greatest
-        strength allowed. Newton's method works on the log of the strength, and on coefficients that
-        are scaled so that 1 is a large step.
+        This is the numerical part of `fit`. The basis is an orthogonalised form of the covariates,
+        and the *strength* is the exposure that the prior is worth. `pooled` is the sample's overall
+        rate, `floor` the least mean, and `strongest` the greatest strength allowed. Newton's method
+        works on the log of the strength, and on coefficients that are scaled so that 1 is a large
+        step.
         """
         ceiling = family.mean_range[1]
         typical = min(pooled, ceiling - pooled)
@@ -219,12 +251,21 @@ class CountPrior(LinearPrior):
         ]
 
         def evaluate(point: Floats) -> Local:
-            """Minus the log-likelihood at `point` and its derivatives, summed over blocks."""
+            """Minus the log-likelihood at `point` and its derivatives, summed over blocks.
+
+            This is the objective that Newton's method minimises. Blocks of units keep the work in
+            the cache.
+            """
             fields: Any = map(sum, zip(*(at(point, *part) for part in parts), strict=True))
             return Local(*fields)
 
         def at(point: Floats, y: Floats, scale: Floats, weights: Floats, basis: Floats) -> Local:
-            """Minus one block's log-likelihood, in the coefficients and the log strength."""
+            """Minus one block's log-likelihood, in the coefficients and the log strength.
+
+            With it come the gradient and the Hessian that Newton's method needs to fit the prior.
+            The *strength* is the exposure that the prior is worth, and a small penalty holds the
+            linear mean near its range.
+            """
             index, strength = np.dot(point[:-1], basis), math.exp(point[-1])
             mean, slope, bend = _soft_clip(index, floor, ceiling)
             shape = strength * mean
@@ -259,7 +300,9 @@ class CountPrior(LinearPrior):
 def _start(family: Family, sample: WeightedRows, pooled: float) -> tuple[Floats, float]:
     """Starting values for a count prior: coefficients by least squares, and a strength by moments.
 
-    If a fitted mean would leave the family's range, all are drawn towards the `pooled` rate.
+    Newton's method for the marginal likelihood begins here. The *strength* is the exposure that the
+    prior is worth. If a fitted mean would leave the family's range, all are drawn towards the
+    `pooled` rate.
     """
     rates = sample.y / sample.scale
     fit = sample.regress(rates, np.sqrt(sample.scale))
@@ -278,6 +321,8 @@ def robust_rate(events: Floats, exposure: Floats, weights: Floats) -> float:
     """The pooled rate of events, with each unit's capped so that an outlier cannot set it.
 
     The cap is about three times the 90th percentile of the units' rates.
+
+    It is the centre from which `auto`'s fit to counts starts.
     """
     rates = events / exposure
     usual = quantile(rates, weights, 0.9) + 1 / quantile(exposure, weights, 0.5)
@@ -304,9 +349,12 @@ class CountComponents(MixtureComponents):
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
-        """Components of mean m = exp(location) and strength V(m) / (m^2 variance).
+        """The conjugate distributions whose logs have about this `location` and `variance`.
 
-        By the delta method, the log of a draw then has about this `variance`.
+        `auto` fits each component of its prior on the log scale, and this turns those two numbers
+        into the parameters that Bayes's rule needs. The mean is m = exp(location). By the delta
+        method the *strength*, or the exposure that the component is worth, is V(m) / (m^2
+        variance), where V is the family's variance function.
         """
         (v1, v2), mean = cls.variance_function, bounded_exp(location)
         shape = (v1 + v2 * mean) / (variance + LEAST_VARIANCE)
@@ -314,21 +362,36 @@ class CountComponents(MixtureComponents):
 
     @classmethod
     def matching(cls, mean: Floats, variance: Floats) -> Self:
-        """Components with this mean and variance, whose strength is V(mean) / variance + v2."""
+        """Components with this mean and variance, whose strength is V(mean) / variance + v2.
+
+        It puts an adjusted mean and variance back into conjugate form. V(m) = v1 m + v2 m^2 is the
+        family's variance function, and the *strength* is the exposure that a component is worth.
+        """
         v1, v2 = cls.variance_function
         strength = mean * (v1 + v2 * mean) / variance + v2
         return cls(mean * strength, strength)
 
     def updated(self, units: Units) -> Self:
-        """The posteriors: each unit's count adds to the shape, and its exposure to the strength."""
+        """The posteriors: each unit's count adds to the shape, and its exposure to the strength.
+
+        This is the conjugate update of each component in `auto`'s mixture. The *strength* is the
+        exposure that a component is worth, and the *shape* is that times its mean.
+        """
         return type(self)(self.first + units.y, self.second + units.scale)
 
     def mean(self) -> Floats:
-        """Each component's mean: its shape over its strength."""
+        """Each component's mean: its shape over its strength.
+
+        For a gamma component these are the usual shape and rate parameters.
+        """
         return self.first / self.second
 
     def variance(self) -> Floats:
-        """Each component's variance, from the family's variance function and the strength."""
+        """Each component's variance, from the family's variance function and the strength.
+
+        The *strength* is the exposure that a component is worth, so a greater one means less
+        variance.
+        """
         return _variance(self.variance_function, self.mean(), self.second)
 
     def cdf(self, points: Floats) -> Floats:
@@ -341,18 +404,28 @@ class CountComponents(MixtureComponents):
 
     @staticmethod
     def linked(means: Floats) -> Floats:
-        """The log link. A mean of zero or less gets a log so low that no data come near it."""
+        """The log link. A mean of zero or less gets a log so low that no data come near it.
+
+        `auto` models the prior's centre in logs, and needs the costs on that scale too.
+        """
         return np.log(np.maximum(means, np.exp(-FURTHEST)))
 
     @staticmethod
     def linked_estimates(units: Units, weights: Floats) -> tuple[Floats, float]:
-        """Each unit's log rate, with half an event added at the pooled rate; and the pooled log."""
+        """Each unit's estimated log rate, and the pooled log rate, from which `auto`'s fit starts.
+
+        Half an event at the pooled rate is added to each unit, so that a count of zero has a log.
+        """
         rate = robust_rate(units.y, units.scale, weights)
         return np.log((units.y + 0.5) / (units.scale + 0.5 / rate)), float(np.log(rate))
 
     @classmethod
     def noise(cls, units: Units, location: Floats) -> Floats:
-        """The sampling variance of log(Y / t) by the delta method: V(m) / (t m^2) at the mean m."""
+        """The sampling variance of log(Y / t) by the delta method: V(m) / (t m^2) at the mean m.
+
+        Y is the count, t its exposure, V the family's variance function, and m = exp(location). The
+        fit of `auto`'s prior weights units by this.
+        """
         v1, v2 = cls.variance_function
         return (v1 / bounded_exp(location) + v2) / units.scale
 
@@ -360,6 +433,7 @@ class CountComponents(MixtureComponents):
     def likelihoods(cls, y: Floats, scale: Floats, location: Floats, variance: Floats) -> Floats:
         """Log marginal likelihoods, their slopes in location and log variance, and posterior means.
 
+        `auto` needs these to fit and apply its mixture in a family that has no compiled likelihood.
         The prior's `marginal` gives derivatives in the shape and the strength, and the chain rule
         takes them through `at`.
         """

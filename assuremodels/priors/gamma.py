@@ -19,6 +19,9 @@ def _negative_binomial(y: float, scale: float, shape: float, strength: float) ->
     """The fields of `Marginal` for one Poisson count, whose rate is Gamma(shape, rate strength).
 
     The count is then negative binomial. Its log probability here leaves out -log(y!).
+
+    The fields are that value, the magnitude of its terms, and its first and second derivatives in
+    the shape and the rate, which Newton's method needs to fit a gamma prior.
     """
     (ways, slope, bend), inverse = rising(shape, y), 1 / (strength + scale)
     ratio, share = scale / strength, scale * inverse
@@ -30,7 +33,12 @@ def _negative_binomial(y: float, scale: float, shape: float, strength: float) ->
 
 @compiled_in_order
 def _gamma_marginals(y: Floats, scale: Floats, shape: Floats, strength: Floats) -> Floats:
-    """`_negative_binomial` for arrays of units, with a row for each field of `Marginal`."""
+    """Negative binomial log marginal likelihoods and their derivatives, to fit a gamma prior.
+
+    This is the compiled loop of `_negative_binomial` over units. The rows are the value, the
+    magnitude of its terms, and the first and second derivatives in the gamma's `shape` and in its
+    rate, `strength`.
+    """
     out = np.empty((7, len(y)))
     value, size, da, ds, daa, das, dss = out[0], out[1], out[2], out[3], out[4], out[5], out[6]
     for i in range(len(y)):
@@ -45,8 +53,9 @@ def gamma_likelihoods(
 ) -> None:
     """Write one gamma component's `likelihoods` into the first four rows of `out`.
 
-    They are the negative binomial log probability of the count `y`, its derivatives in the log of
-    the component's mean and in the log of `variance` (which is 1 / shape), and the posterior mean.
+    `auto` needs them to fit and apply a mixture of gammas. They are the negative binomial log
+    probability of the count `y`, its derivatives in the log of the component's mean and in the log
+    of `variance` (which is 1 / shape), and the posterior mean.
     """
     logs, by_location, by_variance, means = out[0], out[1], out[2], out[3]
     for i in range(len(y)):
@@ -67,7 +76,11 @@ class GammaPrior(CountPrior):
 
     @staticmethod
     def marginal(y: Floats, scale: Floats, shape: Floats, strength: Floats) -> Marginal:
-        """Each count's negative binomial log probability but for -log(y!), with its derivatives."""
+        """Each count's negative binomial log probability but for -log(y!), with its derivatives.
+
+        The prior is fitted by maximising the sum of these. `shape` and `strength` are the gamma's
+        shape and rate, and `scale` is the exposure.
+        """
         return Marginal(*_gamma_marginals(y, scale, shape, strength))
 
     @staticmethod
@@ -82,7 +95,11 @@ class GammaPrior(CountPrior):
 
     @classmethod
     def components(cls) -> type[MixtureComponents]:  # type: ignore[override]
-        """`auto`'s compiled gamma components, unless a subclass has another likelihood."""
+        """`auto`'s compiled gamma components, unless a subclass has another likelihood.
+
+        `auto`'s prior is a mixture of these. The compiled ones are faster, but hold only for the
+        negative binomial likelihood.
+        """
         return GammaComponents if cls.marginal is GammaPrior.marginal else super().components()
 
 

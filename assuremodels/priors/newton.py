@@ -35,7 +35,9 @@ class Local(NamedTuple):
 def _step(local: Local, free: np.ndarray, radius: float) -> Floats:
     """Newton's step in the `free` parameters, cut to `radius` along each eigenvector.
 
-    Negative curvature is taken as positive, so the step always goes downhill.
+    This is the trial move of each iteration of `minimise`. `local` has the objective's gradient and
+    Hessian at the current point, and `free` marks the parameters that no bound holds. Negative
+    curvature is taken as positive, so the step always goes downhill.
     """
     curvature, directions = np.linalg.eigh(local.hessian[free][:, free])
     slope = local.gradient[free] @ directions

@@ -52,12 +52,20 @@ class Criterion(NamedTuple):
 
 
 def _deviance(noise: Floats, total: Floats, squares: Floats) -> Floats:
-    """Minus twice the log density of a residual under N(0, total), less a constant."""
+    """Minus twice the log density of a residual under N(0, total), less a constant.
+
+    Its sum is the loss that maximum likelihood minimises to fit a normal prior. `noise` is the
+    sampling variance, `total` adds the prior's, and `squares` are the squared residuals.
+    """
     return np.log(total / noise) + squares / total
 
 
 def _risk(noise: Floats, total: Floats, squares: Floats) -> Floats:
-    """Half of Stein's unbiased estimate of the posterior mean's squared error."""
+    """Half of Stein's unbiased estimate of the posterior mean's squared error.
+
+    Its sum is the loss that tau2="sure" minimises to fit a normal prior. `noise` is the sampling
+    variance, `total` adds the prior's, and `squares` are the squared residuals.
+    """
     shrinkage = noise / total
     return 0.5 * shrinkage**2 * squares + (0.5 - shrinkage) * noise
 
@@ -152,7 +160,10 @@ class NormalPrior(GaussianPrior):
 
     @classmethod
     def diffuse(cls, family: Family, units: Units, weights: Floats | None) -> Self:
-        """A normal prior about the mean estimate, so wide that it hardly shrinks any unit."""
+        """A normal prior about the mean estimate, so wide that it hardly shrinks any unit.
+
+        The NPMLE falls back on it for a unit that is far from all of its atoms.
+        """
         sample = WeightedRows.of(units, weights)
         mean = sample.average(sample.y)
         variance = DIFFUSE**2 * sample.average((sample.y - mean) ** 2 + sample.scale**2)
@@ -223,7 +234,11 @@ def _minimum(sample: WeightedRows, estimator: str) -> tuple[float, LeastSquares]
 
     @cache
     def profile(tau2: float) -> tuple[float, float]:
-        """The profiled loss's slope in the prior variance, and the largest squared residual."""
+        """The profiled loss's slope in the prior variance, and the largest squared residual.
+
+        The scan finds minima where the slope turns positive, and uses the residual to know when to
+        stop.
+        """
         total, fit = noise + tau2, fit_at(tau2)
         squares = fit.residuals**2
         weights = sample.weights * criterion.precision(noise, total)
@@ -233,7 +248,10 @@ def _minimum(sample: WeightedRows, estimator: str) -> tuple[float, LeastSquares]
         return float(slope), float(squares.max())
 
     def loss(tau2: float) -> float:
-        """The criterion at the prior variance `tau2` and its best mean, with any REML term."""
+        """The criterion at the prior variance `tau2` and its best mean, with any REML term.
+
+        It picks the best of the local minima that the scan found.
+        """
         fit = fit_at(tau2)
         value = sample.weights @ criterion.loss(noise, noise + tau2, fit.residuals**2)
         return float(value + np.linalg.slogdet(fit.gram)[1] if restricted else value)
@@ -266,12 +284,19 @@ class NormalComponents(MixtureComponents):
 
     @classmethod
     def at(cls, location: Floats, variance: Floats) -> Self:
-        """N(location, variance), since the link is the identity."""
+        """N(location, variance), since the link is the identity.
+
+        `auto` places each component of its prior by a mean and a variance on a link's scale. For
+        normal estimates those are already the distribution's parameters.
+        """
         return cls(location, variance)
 
     @classmethod
     def matching(cls, mean: Floats, variance: Floats) -> Self:
-        """N(mean, variance)."""
+        """The normal distributions with this mean and variance, which are their own parameters.
+
+        It puts an adjusted mean and variance back into the form of `auto`'s components.
+        """
         return cls(mean, variance)
 
     def updated(self, units: Units) -> Self:
@@ -318,8 +343,9 @@ def normal_likelihoods(
 ) -> None:
     """Write one normal component's `likelihoods` into the first four rows of `out`.
 
-    They are the log density of N(location, variance + scale^2) at `y` less a constant, its
-    derivatives in the location and in the log variance, and the posterior mean.
+    `auto` needs them to fit and apply a mixture of normals. They are the log density of N(location,
+    variance + scale^2) at `y` less a constant, its derivatives in the location and in the log
+    variance, and the posterior mean.
     """
     logs, by_location, by_variance, means = out[0], out[1], out[2], out[3]
     for i in range(len(y)):

@@ -18,8 +18,9 @@ _TRIMMINGS = 3  # an outlier can drag its category out with it; the next round l
 def _trimmed(residuals: Floats, noise: Floats, weights: Floats, gross: float = _GROSS) -> Floats:
     """The sample `weights`, set to zero for each unit whose residual is a gross outlier.
 
-    Such a residual is further from the median than `gross` times the root sum of squares of its own
-    `noise` and of the distance within which most residuals lie.
+    One such unit could otherwise move the prior of all the others. Such a residual is further from
+    the median than `gross` times the root sum of squares of its own `noise` and of the distance
+    within which most residuals lie.
     """
     used = weights > 0
     distance = np.abs(residuals - quantile(residuals[used], weights[used], 0.5))
@@ -30,8 +31,9 @@ def _trimmed(residuals: Floats, noise: Floats, weights: Floats, gross: float = _
 def without_outliers(family: Family, units: Units, weights: Floats | None) -> Floats | None:
     """Sample weights that leave out estimates far from the conjugate prior's regression.
 
-    The regression is refitted without them a few times. If outliers cannot move the family's
-    conjugate prior, the weights are returned as they are.
+    A prior fitted with these weights cannot be dragged by one gross error in the data. The
+    regression is refitted without them a few times. If outliers cannot move the family's conjugate
+    prior, the weights are returned as they are.
     """
     if not (conjugate := conjugate_of(family)).trimmed:
         return weights
@@ -45,7 +47,10 @@ def without_outliers(family: Family, units: Units, weights: Floats | None) -> Fl
 
 
 def without_far_estimates(family: Family, units: Units, weights: Floats | None) -> Floats:
-    """Sample weights that leave out estimates far from the median one, in any family."""
+    """Sample weights that leave out estimates far from the median one, in any family.
+
+    They keep gross outliers from moving a preliminary fit, and need no regression.
+    """
     estimates = family.estimate(units)
     noise = family.error(units.at_cost(estimates))
     return _trimmed(estimates, noise, np.ones(len(units)) if weights is None else weights)

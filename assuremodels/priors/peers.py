@@ -34,7 +34,11 @@ class Isolated(NamedTuple):
 
     @classmethod
     def as_stated(cls, units: Units) -> "Isolated":
-        """The units unchanged, with the covariances that a shared control gives their estimates."""
+        """The units unchanged, with the covariances that a shared control gives their estimates.
+
+        It serves rules that use the estimates as given, whose welfare estimate must still allow for
+        the noise that a group has in common.
+        """
         shared, ones = units.noise.common**2, np.ones(len(units))
         return cls(units, ones, units.stated**2 - shared, [(shared * ones, ones)])
 
@@ -70,7 +74,9 @@ class Peers:
     def fit(cls, pilot: LinearPrior, units: Units, weights: Floats | None) -> "Peers":
         """Estimate the share of variance between groups, from products of residuals within them.
 
-        One standard error is taken off, so that chance alone seldom gives a positive share.
+        That share sets how much a unit can learn from the others in its group. `pilot` is a
+        preliminary prior, from which the residuals are taken. One standard error is taken off, so
+        that chance alone seldom gives a positive share.
         """
         share, error = _group_share(pilot, units, weights)
         return cls(pilot, float(np.clip(share - error, 0.0, _MOST)))
@@ -78,6 +84,8 @@ class Peers:
     def unknown(self, units: Units) -> Floats:
         """The variance that `isolate` leaves out of each posterior, which is large with few groups.
 
+        Posteriors are widened by it, so that they are not overconfident where a group's estimates
+        have noise in common. (`isolate` removes that noise as if the model of groups were known.)
         It has two sources. The prior's fitted mean has taken in some of the groups' shared noise.
         And the share of variance between groups may be a standard error above its estimate, whereas
         `common` is a standard error below.
@@ -96,7 +104,11 @@ class Peers:
         return np.minimum(in_mean + ignored, shared**2) * (together / (together + spread)) ** 2
 
     def _evidence(self, units: Units) -> _Evidence:
-        """For each unit, the weighted residuals of the rest of its group, and their precision."""
+        """For each unit, the weighted residuals of the rest of its group, and their precision.
+
+        `forecast` and `isolate` both use this to learn about a unit from its group. Residuals are
+        from the preliminary prior, and the part that follows the unit's own noise is taken out.
+        """
         group, (residual, noise, spread) = units.group, _moments(self.pilot, units)
         shared = units.noise.common**2
         weight, follows = 1 / (noise - shared + spread * (1 - self.common)), shared / noise
@@ -121,8 +133,9 @@ class Peers:
     def isolate(self, units: Units) -> Isolated:
         """Each true mean's generalised least-squares estimate from all of its group's estimates.
 
-        The group's other means are taken as draws from the pilot prior. This removes what the group
-        shows of a shared control's noise.
+        Priors assume independent noise, so they are fitted and applied to these estimates. The
+        *pilot* is a preliminary conjugate prior. The group's other means are taken as draws from
+        the pilot prior. This removes what the group shows of a shared control's noise.
         """
         weight, others, total, slope, variance, follows = self._evidence(units)
         mean, noise = self.pilot.mean(units), units.scale**2
@@ -137,7 +150,11 @@ class Peers:
 
 
 def _group_share(pilot: LinearPrior, units: Units, weights: Floats | None) -> tuple[float, float]:
-    """The share of the means' variance that a group has in common, and its standard error."""
+    """The share of the means' variance that a group has in common, and its standard error.
+
+    This intraclass correlation sets how much a unit can learn from its group. It is estimated from
+    products of residuals about the preliminary prior `pilot`, less what shared noise explains.
+    """
     group, (residual, noise, spread) = units.group, _moments(pilot, units)
     weight = (1.0 if weights is None else np.sqrt(weights)) / (noise + spread)
 
@@ -149,13 +166,21 @@ def _group_share(pilot: LinearPrior, units: Units, weights: Floats | None) -> tu
 
 
 def peers_of(family: Family, units: Units, weights: Floats | None) -> Peers:
-    """The working model of groups, about a conjugate prior fitted without gross outliers."""
+    """Fit the model by which each unit learns from the other estimates in its group.
+
+    It takes true means as normal with a common effect for each group, about a conjugate prior that
+    is fitted without gross outliers.
+    """
     kept, kind = without_far_estimates(family, units, weights), conjugate_of(family)
     return Peers.fit(kind.fit(family, units, kept, **kind.presets.get("stable", {})), units, kept)
 
 
 def _moments(prior: LinearPrior, units: Units) -> tuple[Floats, Floats, Floats]:
-    """Each estimate's residual under `prior`, the variance of its noise, and its true mean's."""
+    """Each estimate's residual under `prior`, the variance of its noise, and its true mean's.
+
+    The model of groups is built on these three. They are on the estimates' scale, so that counts
+    and normal estimates are treated alike.
+    """
     family, reliability = prior.family, prior.reliability(units)
     total = (prior.marginal_sd(units) / family.exposure(units.scale)) ** 2
     residual = family.estimate(units) - prior.mean(units)

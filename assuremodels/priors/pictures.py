@@ -23,7 +23,10 @@ class Picture(NamedTuple):
 
 
 def evenly(values: Floats, count: int) -> Ints:
-    """The positions of at most `count` rows, evenly spaced in the order of `values`."""
+    """The positions of at most `count` rows, evenly spaced in the order of `values`.
+
+    They let a plot stand for all the units by a representative few.
+    """
     return np.argsort(values)[np.linspace(0, len(values) - 1, min(count, len(values)), dtype=int)]
 
 

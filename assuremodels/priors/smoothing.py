@@ -29,8 +29,10 @@ class Smoother:
     def __init__(self, sample: WeightedRows, precision: Floats, target: Floats) -> None:
         """Work out the weights with which each knot's estimate combines the binned units.
 
-        Units count by their sample weights times `precision`. The bandwidth suits the values in
-        `target`, and is widened where units are few.
+        CLOSE uses this local linear smoother to estimate how the prior's mean and variance depend
+        on log sigma. The *knots* are the grid of log sigma on which it is evaluated. Units count by
+        their sample weights times `precision`. The bandwidth suits the values in `target`, and is
+        widened where units are few.
         """
         logs = np.log(sample.scale)
         tail = min(max(_TAIL_UNITS / sample.total, _TAIL_SHARE), 0.25)
@@ -65,7 +67,11 @@ class Smoother:
         return self._flat @ self._bin(self._weights * values)
 
     def _bin(self, values: Floats) -> Floats:
-        """Totals of `values` at the knots, with each unit shared between the two beside it."""
+        """Totals of `values` at the knots, with each unit shared between the two beside it.
+
+        Smoothing these totals, rather than the units, keeps the time linear in the number of units.
+        The knots are a grid of log sigma.
+        """
         count, right = len(self.knots), values * self._fraction
         totals = sums(self._left, values - right, count)
         return totals + sums(self._left + 1, right, count + 1)[:count]
@@ -94,7 +100,9 @@ class Smoother:
 def _reach(grid: Floats, units: Floats) -> Floats:
     """For each knot, the least bandwidth within half of which lie `_NEIGHBOURS` units.
 
-    `units` is their number at each point of `grid`. A bandwidth is a share of the whole range.
+    It is a floor on the smoother's bandwidth, so that no window is nearly empty where standard
+    errors are sparse. `units` is their number at each point of `grid`. A bandwidth is a share of
+    the whole range.
     """
     count = len(grid)
     below = np.append(0, np.cumsum(units))

@@ -16,8 +16,9 @@ _UNSEEN = 1e-11  # a direction with less of its sum of squares in the sample is 
 def _whitening(x: Floats) -> Floats:
     """A matrix W for which x W has orthonormal columns with the same span as `x`.
 
-    Linearly dependent columns are dropped. The Gram matrix is used if it is well conditioned, and
-    otherwise the slower QR and singular value decompositions.
+    Regressions for the prior mean use that basis, so that collinear or badly scaled covariates do
+    no harm. Linearly dependent columns are dropped. The Gram matrix is used if it is well
+    conditioned, and otherwise the slower QR and singular value decompositions.
     """
     gram = x.T @ x
     if len(gram) == 1 and gram[0, 0] > 0:
@@ -47,7 +48,8 @@ def solve(gram: Floats, right: Floats) -> Floats:
 def cross_products(basis: Floats, weights: Floats) -> Floats:
     """basis diag(weights) basis', where `basis` has a column for each unit.
 
-    It is summed over blocks of units that stay in the cache.
+    This is X'WX of the weighted regressions and Hessians by which priors are fitted. It is summed
+    over blocks of units that stay in the cache.
     """
     gram = (basis[:, :_BLOCK] * weights[:_BLOCK]) @ basis[:, :_BLOCK].T
     for start in range(_BLOCK, len(weights), _BLOCK):
@@ -96,6 +98,7 @@ class WeightedRows(NamedTuple):
     def of(cls, units: Units, weights: Floats | None) -> "WeightedRows":
         """The sample that `weights` draw from `units`. None takes each row once.
 
+        Priors are fitted to this, so that one code serves the full data, a fold and a resample.
         Directions of the covariates in which only the left-out rows vary are dropped from the
         basis.
         """
@@ -130,7 +133,8 @@ class WeightedRows(NamedTuple):
     def coef(self, solution: Floats, level: float) -> Floats:
         """The coefficients on x that give the same fit as `solution` does on the basis.
 
-        Rows that the sample cannot predict, such as those of a left-out category, get about
-        `level`.
+        Fits are done on an orthogonalised basis of the covariates, but a prior must apply to any
+        units' own columns. Rows that the sample cannot predict, such as those of a left-out
+        category, get about `level`.
         """
         return self.to_coef @ solution + level * self.unseen

@@ -20,11 +20,17 @@ class Trend:
     curves: tuple[Curve, ...]
 
     def at(self, units: Units) -> Floats:
-        """The trend's value for each unit: the level plus every curve's value."""
+        """The trend's value for each unit: the level plus every curve's value.
+
+        This is how the fitted centre, or log spread, of `auto`'s prior is applied to any units.
+        """
         return sum((curve.at(units) for curve in self.curves), np.full(len(units), self.level))
 
     def variance(self, units: Units) -> Floats:
-        """The posterior variance of each unit's value, summed over curves as if independent."""
+        """The posterior variance of each unit's value, summed over curves as if independent.
+
+        It measures how uncertain the fitted trend is at that unit's covariates and scale.
+        """
         return sum((curve.at(units, True) for curve in self.curves), np.zeros(len(units)))
 
 
@@ -37,13 +43,22 @@ class Step:
     """
 
     def __init__(self, scores: Floats, information: Floats) -> None:
-        """Start with no change, and take out of the `scores` what a constant would explain."""
+        """Start with no change, and take out of the `scores` what a constant would explain.
+
+        `scores` and `information` are each unit's log-likelihood slope and Fisher information in
+        its own fitted value. The constant is left out because the prior's mixture fits the overall
+        level.
+        """
         self.information, self.shares = information, information / information.sum()
         self.scores = scores - self.shares * scores.sum()
         self.change, self.shift = np.zeros(len(scores)), 0.0
 
     def add(self, moved: Floats) -> None:
-        """Move each unit's value by `moved` less its weighted mean, and update the scores."""
+        """Move each unit's value by `moved` less its weighted mean, and update the scores.
+
+        Backfitting calls this after changing one effect, so that the next effect is fitted only to
+        what is still unexplained.
+        """
         mean = float(self.shares @ moved)
         moved, self.shift = moved - mean, self.shift - mean
         self.scores -= self.information * moved
@@ -87,9 +102,11 @@ class Additive:
     ) -> None:
         """Start from the constant `fitted`, with every effect at zero.
 
-        `forms` has the possible forms of each variable's effect, or None for a category. `typical`
-        is an effect's typical standard deviation. `chances` are the prior chances that the scale
-        has an effect, and that a covariate has.
+        The model is a sum of *effects*, each a function of one variable or two, by which the centre
+        or the log spread of `auto`'s prior differs between units. `forms` has the possible forms of
+        each variable's effect, or None for a category. `typical` is an effect's typical standard
+        deviation. `chances` are the prior chances that the scale has an effect, and that a
+        covariate has.
         """
         self.forms, self.fitted, self.level, self.typical = forms, fitted, float(fitted[0]), typical
         self.main = {binned: self._effect(binned) for binned in forms}
@@ -107,8 +124,9 @@ class Additive:
     def _effect(self, binned: Binned, by: Binned | None = None) -> Spline | Levels:
         """A new effect of `binned`: a category's levels, or else a spline.
 
-        With `by` it multiplies that second variable, and is expected to be smaller than a main
-        effect.
+        An effect is one term of the additive model: a function of the variable `binned`, which
+        starts at zero. With `by` it multiplies that second variable, and is expected to be smaller
+        than a main effect.
         """
         forms, typical = self.forms[binned], self.typical * (1 if by is None else 0.7)
         return Levels(binned, typical, by) if forms is None else Spline(binned, forms, typical, by)
@@ -121,6 +139,7 @@ class Additive:
     def add_interactions(self, scores: Floats, information: Floats) -> None:
         """Add the most promising interactions of two variables to the model, at zero.
 
+        This lets the prior follow two variables jointly without the cost of fitting every pair.
         Pairs are ranked by a score statistic for their product, plus their log prior chance. Two
         numeric variables are added in both orders: a curve in each, times a line in the other.
         `scores` and `information` are the units' own, for the value that this model gives them.
@@ -148,7 +167,10 @@ class Additive:
         count = numeric * (len(self.forms) - (numeric + 1) / 2)  # of all pairs
 
         def prior(pair: tuple[Binned, Binned]) -> float:
-            """An interaction's prior chance, which is higher if both variables matter alone."""
+            """An interaction's prior chance, which is higher if both variables matter alone.
+
+            It ranks the candidate pairs, and then sets how much evidence a chosen one needs.
+            """
             both = self.main[pair[0]].chance * self.main[pair[1]].chance
             return 0.1 / count + 0.15 * both / max(active - 1, 1)
 
@@ -166,9 +188,10 @@ class Additive:
     ) -> float:
         """Take one step of Fisher's scoring, and return about what it adds to the log-likelihood.
 
-        `scores` and `information` are each unit's, for its own value. The step is shortened so that
-        no unit moves further than `longest`, and it leaves the weighted mean as it is. With
-        `cluster` codes, the evidence for each effect is discounted for correlation within clusters.
+        Repeated steps fit this additive model of the prior's centre or log spread. `scores` and
+        `information` are each unit's, for its own value. The step is shortened so that no unit
+        moves further than `longest`, and it leaves the weighted mean as it is. With `cluster`
+        codes, the evidence for each effect is discounted for correlation within clusters.
         """
         effects, step = self.effects, Step(scores, information)
         before = [effect.values for effect in effects]
@@ -203,7 +226,10 @@ class Additive:
         return penalties
 
     def variances(self) -> Floats:
-        """The posterior variance of each unit's fitted value, summed over the effects."""
+        """The posterior variance of each unit's fitted value, summed over the effects.
+
+        The fit needs it for each unit's leverage, by which REML corrects the estimated spread.
+        """
         return sum((e.unit_variances() for e in self.effects), np.zeros(len(self.fitted)))
 
     def trend(self) -> Trend:
@@ -237,10 +263,12 @@ def discount_extrapolation(
 ) -> Curve:
     """A fitted `curve`, shrunk and made less certain where few units support a far value.
 
-    A few very noisy units, or a few far out in a covariate, say little of the trend at their own
-    place. There the trend may hold, or their means may be ordinary ones. At each knot the two cases
-    are averaged, by the likelihood of the units that lie at least so far out, with prior odds of
-    failure that grow with the trend's distance from its mean.
+    This keeps a unit from being selected on a trend that was only extrapolated to it. The curve is
+    the prior mean's dependence on one variable, given at that variable's knots. A few very noisy
+    units, or a few far out in a covariate, say little of the trend at their own place. There the
+    trend may hold, or their means may be ordinary ones. At each knot the two cases are averaged, by
+    the likelihood of the units that lie at least so far out, with prior odds of failure that grow
+    with the trend's distance from its mean.
 
     `added` is what the mixture's shape adds to the centre at each knot. `scores` and
     `unit_information` are each unit's, for its centre.
@@ -252,7 +280,10 @@ def discount_extrapolation(
     lower = np.cumsum(mass) < mass.sum() / 2
 
     def beyond(values: Floats) -> Floats:
-        """For each knot, the sum of `values` from that knot to the nearer end of the range."""
+        """For each knot, the sum of `values` from that knot to the nearer end of the range.
+
+        It totals the evidence of the units that lie at least as far out as each knot.
+        """
         return np.where(lower, np.cumsum(values), np.cumsum(values[::-1])[::-1])
 
     # The log-likelihood is quadratic in the share of the trend that is left. At 0 it has the

@@ -20,9 +20,11 @@ def _pilot(
 ) -> tuple[Floats, float, float, float]:
     """Robust starting values on the link's scale, from a constant centre and spread.
 
-    They are each unit's estimate, their centre, the variance of the true means, and that of the
-    estimates. The true means' variance is a precision-weighted moment estimate, with far residuals
-    capped, and is at least its own standard error.
+    `auto`'s fit starts from them and takes its sense of scale from them. The link is the identity
+    for normal estimates, and the log or the logit for counts. They are each unit's estimate, their
+    centre, the variance of the true means, and that of the estimates. The true means' variance is a
+    precision-weighted moment estimate, with far residuals capped, and is at least its own standard
+    error.
     """
     own, middle = kind.linked_estimates(units, weights)
     gaps, noise = np.abs(own - middle), kind.noise(units, np.full(len(units), middle))
@@ -43,7 +45,11 @@ def _pilot(
 
 
 def _evidence(shape: Shape) -> float:
-    """A shape's log marginal likelihood plus its log prior odds, as a key for sorting."""
+    """A shape's log marginal likelihood plus its log prior odds, as a key for sorting.
+
+    A *shape* is one candidate mixture for the true means. The search keeps those that rank highest
+    by this.
+    """
     return shape.evidence
 
 
@@ -66,9 +72,11 @@ class Fitting:
     ) -> None:
         """Fit the trends under normal shapes, and then search for better shapes.
 
-        `units` all have positive `weights`, while `everyone` includes the rest, to show the levels
-        of categories. `source` says which scale the prior may follow, as in `Variable`. With many
-        units, shapes are compared on a subsample and the best are refitted to all.
+        This is the whole estimation of `auto`'s prior. The *trends* are the additive models of its
+        centre and log spread, and a *shape* is a candidate mixture for the true means about that
+        centre. `units` all have positive `weights`, while `everyone` includes the rest, to show the
+        levels of categories. `source` says which scale the prior may follow, as in `Variable`. With
+        many units, shapes are compared on a subsample and the best are refitted to all.
         """
         own, middle, variance, total = _pilot(kind, units, weights)
         size, ones = np.sqrt(variance), np.ones(len(units))
@@ -114,7 +122,12 @@ class Fitting:
             self._seek_shapes(None)
 
     def _improve(self, shapes: list[Shape], steps: int, rows: Ints | None = None) -> list[Shape]:
-        """The `shapes` after at most so many `steps` each, on all units or on those in `rows`."""
+        """The `shapes` after at most so many `steps` each, on all units or on those in `rows`.
+
+        A *shape* is a candidate mixture for the true means. Each climbs towards its posterior mode
+        with the centre and spread held fixed, so that the candidates can be compared by their
+        evidence.
+        """
         data, weights = self.data, self.weights
         if rows is not None:
             data, weights = data.take(rows), weights[rows]
@@ -123,6 +136,7 @@ class Fitting:
     def _unit_information(self, mixture: Mixture) -> tuple[tuple[Floats, Floats], Floats, Floats]:
         """Each unit's Fisher information about its centre and its log spread, under `mixture`.
 
+        Fisher's scoring weights the units by these when it fits the prior's centre and spread.
         After that pair come the variance of the unit's noise, and the effective variance of its
         residual, both on the link's scale.
         """
@@ -135,9 +149,10 @@ class Fitting:
     def _move_trends(self, search: bool, widths: bool = True) -> float:
         """Take a step of Fisher's scoring in the centre, and with `widths` in the log spread too.
 
-        With `search`, new interactions are first added to the centre. Each unit's information
-        counts as far as it is not an outlier, and its leverage on the centre is recorded for REML's
-        correction of the spread. Returns about the gain in log-likelihood.
+        This is the half of each round that fits how the prior depends on covariates and scale, with
+        the mixture held fixed. With `search`, new interactions are first added to the centre. Each
+        unit's information counts as far as it is not an outlier, and its leverage on the centre is
+        recorded for REML's correction of the spread. Returns about the gain in log-likelihood.
         """
         if not self.centre.effects:
             return 0.0
@@ -170,8 +185,10 @@ class Fitting:
     def _with_normal_shapes(self) -> None:
         """Fit the trends and the one-component shapes in turn, until a round gains little.
 
-        The centre moves first. Otherwise the shape that follows the noise would take the centre's
-        trend in the scale for its own.
+        This first stage gives the baseline that other mixtures must beat. The *trends* are the
+        prior's centre and log spread, and a *shape* is the distribution of true means about that
+        centre. The centre moves first. Otherwise the shape that follows the noise would take the
+        centre's trend in the scale for its own.
         """
         others, self.shapes = self.shapes[1:], self._improve(self.shapes[:1], 5)
         self._move_trends(search=False, widths=False)
@@ -185,8 +202,10 @@ class Fitting:
     def _seek_shapes(self, rows: Ints | None) -> None:
         """Try the other templates and an atom at the cost, and keep the likeliest shapes.
 
-        In each round, shapes that fall far behind are dropped. If the best is far ahead of the
-        normal, it is also tried with one more component. In the first round, a non-normal shape
+        This stage finds out whether the true means are non-normal. A *shape* is a candidate mixture
+        for them, a *template* is a preset mixture from which one starts, and an atom is a point
+        mass. In each round, shapes that fall far behind are dropped. If the best is far ahead of
+        the normal, it is also tried with one more component. In the first round, a non-normal shape
         that beats the normal is also tried with an atom in place of its component at the cost.
 
         Given a subsample of `rows`, the trends stay still, or they and the shapes would undo each
@@ -233,7 +252,12 @@ class Fitting:
                 break
 
     def _settle(self) -> None:
-        """Refit the three best shapes of a subsample to all the units, and the trends with them."""
+        """Refit the three best shapes of a subsample to all the units, and the trends with them.
+
+        With many units the *shapes* (candidate mixtures for the true means) are searched on a
+        subsample for speed, and this last stage makes the fit use all the data. The *trends* are
+        the prior's centre and log spread.
+        """
         self.shapes = self._improve(
             sorted(self.shapes, key=lambda s: -s.evidence)[:3], constants.SHAPE_STEPS
         )
@@ -247,7 +271,11 @@ class Fitting:
                 break
 
     def centre_trend(self) -> Trend:
-        """The fitted centre, with each numeric curve discounted where it extrapolates."""
+        """The fitted centre, with each numeric curve discounted where it extrapolates.
+
+        This is the centre that the finished prior keeps. The discount stops a trend from deciding
+        for far-out units where few data support it.
+        """
         trend, mixture = self.centre.trend(), averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT)
         if not trend.curves:
             return trend
@@ -273,8 +301,9 @@ class Fitting:
     def _cost_gap(self) -> float | None:
         """How far the costs lie above the centre on average, or None if no atom may be there.
 
-        There is none with very few units, or at a cost that is outside the means' range or very far
-        from every estimate.
+        An *atom* is a point mass of true means exactly at the cost, and the search starts one at
+        this distance. There is none with very few units, or at a cost that is outside the means'
+        range or very far from every estimate.
         """
         kind, costs = self.data.kind, self.units.cost
         gap = float(np.average(self.data.table[-1] - self.centre.fitted, weights=self.weights))
@@ -293,12 +322,20 @@ class Fitting:
 
     @property
     def typical_spread(self) -> float:
-        """The geometric mean of the units' fitted spreads."""
+        """The geometric mean of the units' fitted spreads.
+
+        A spread is the scale of a unit's prior. This one value stands for all units where candidate
+        mixtures are started or summarised.
+        """
         return float(np.exp(np.average(self.spread.fitted, weights=self.weights)))
 
     @property
     def information(self) -> float:
-        """The sample's information about the average true mean, if means and noise were normal."""
+        """The sample's information about the average true mean, if means and noise were normal.
+
+        Its reciprocal is the sampling variance of the prior's fitted level. Means at the atom (a
+        point mass at the cost) give none.
+        """
         mixture, kind = averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT), self.data.kind
         location, variance = mixture.slab.merged(self.typical_spread).about(*self.data.trends)
         precision = 1 / (variance[0] + kind.noise(self.units, location[0]))

@@ -45,7 +45,11 @@ class Mixture(NamedTuple):
 
     @classmethod
     def single(cls) -> "Mixture":
-        """One component, at the centre, whose variance is the spread's square."""
+        """One component, at the centre, whose variance is the spread's square.
+
+        It lets the code for mixtures evaluate a plain conjugate distribution, as for starting
+        values and for the outliers' density.
+        """
         return cls(*np.array([[1.0], [0], [1], [0], [0]]))
 
     @property
@@ -62,13 +66,21 @@ class Mixture(NamedTuple):
         return Mixture(chances / chances.sum(), *rest)
 
     def about(self, centre: Floats, spread: Floats, log_noise: Floats) -> tuple[Floats, Floats]:
-        """The location and the variance of each component (a row) for each unit (a column)."""
+        """The location and the variance of each component (a row) for each unit (a column).
+
+        This turns the mixture that all units share into each unit's own prior, given its `centre`,
+        its `spread` and its `log_noise` (its log standard error less the average).
+        """
         _, places, variances, offsets, powers = (field[:, None] for field in self)
         spread = spread * np.exp(powers * log_noise)
         return centre + offsets + places * spread, variances * spread**2
 
     def merged(self, spread: float) -> "Mixture":
-        """One component with the mixture's mean and variance, at this spread and typical noise."""
+        """One component with the mixture's mean and variance, at this spread and typical noise.
+
+        It serves where a normal approximation to the prior is enough. `spread` is the scale in
+        which the components' places are measured.
+        """
         merged = type(self)(*(np.array(self) @ self.chances)[:, None])
         gaps = self.places - merged.places + (self.offsets - merged.offsets) / spread
         return merged._replace(
@@ -76,7 +88,11 @@ class Mixture(NamedTuple):
         )
 
     def moments(self) -> tuple[float, float]:
-        """The mixture's mean and variance, in units of the spread, leaving the offsets aside."""
+        """The mixture's mean and variance, in units of the spread, leaving the offsets aside.
+
+        They let a new candidate mixture start with the moments of an old one. The *spread* is a
+        unit's prior scale, and the *offsets* are shifts that do not grow with it.
+        """
         mean = self.chances @ self.places
         return float(mean), float(self.chances @ ((self.places - mean) ** 2 + self.variances))
 
@@ -99,7 +115,12 @@ class MixtureData:
     def of(
         cls, kind: type[MixtureComponents], units: Units, *rows: Floats | float
     ) -> "MixtureData":
-        """The table for `units`, given its `rows` from the centre on: by default, no outliers."""
+        """The table for `units`, given its `rows` from the centre on: by default, no outliers.
+
+        One array holds all that the compiled likelihood reads. `rows` are the prior's centre, its
+        spread, the log standard error less its average, and optionally the log density as an
+        outlier and REML's three rows.
+        """
         table = np.full((max(len(rows) + 3, REML + 1), len(units)), -np.inf)
         table[-1] = kind.linked(units.cost)
         for row, values in zip(table, (units.y, units.scale, *rows), strict=False):
@@ -112,14 +133,19 @@ class MixtureData:
         return self.table[CENTRE : LOG_NOISE + 1]
 
     def take(self, rows: Ints) -> "MixtureData":
-        """A copy for the units whose positions are in `rows`."""
+        """A copy for the units whose positions are in `rows`.
+
+        It lets candidate mixtures be compared on a subsample, for speed.
+        """
         return MixtureData(self.kind, self.table.take(rows, axis=1))
 
     def blocks(self, mixture: Mixture) -> Iterator[tuple[slice, Floats]]:
         """Slices of the units, each with the results of evaluating `mixture` on those units.
 
-        The results' first rows are `LOG` to `BY_SPREAD`. Then come a row for each component's score
-        in its place, one for each score in its log variance, and one for each posterior chance.
+        Every likelihood and score of the mixture comes from here, a block at a time so that the
+        work stays in the cache. The results' first rows are `LOG` to `BY_SPREAD`. Then come a row
+        for each component's score in its place, one for each score in its log variance, and one for
+        each posterior chance.
         """
         fields, count, kind = np.array(mixture).T.copy(), self.table.shape[1], self.kind
         for first in range(0, count, _BLOCK):
@@ -135,13 +161,19 @@ class MixtureData:
             yield rows, out
 
     def rows(self, mixture: Mixture, which: int | slice) -> Floats:
-        """One result of evaluating `mixture`, such as `LOG`, or a slice of them, for all units."""
+        """One result of evaluating `mixture`, such as `LOG`, or a slice of them, for all units.
+
+        `which` picks rows of what `blocks` yields: `LOG` is each unit's log marginal likelihood,
+        and `MEAN` its posterior mean. This joins the blocks for callers that want whole arrays.
+        """
         return np.concatenate([out[which].copy() for _, out in self.blocks(mixture)], axis=-1)
 
     def scores(self, mixture: Mixture) -> Floats:
         """Rows of each unit's scores in its centre and log spread, and chance of being no outlier.
 
         A score is the derivative of the unit's log marginal likelihood under `mixture`.
+
+        Fisher's scoring uses these to fit how the prior's centre and spread differ between units.
         """
         scores, count = np.empty((3, self.table.shape[1])), len(mixture.chances)
         for rows, out in self.blocks(mixture):
@@ -151,8 +183,9 @@ class MixtureData:
     def information(self, mixture: Mixture, noise: Floats) -> tuple[Floats, Floats]:
         """Fisher's information about each unit's centre and about its log spread, under `mixture`.
 
-        The unit's noise is taken as normal, with the variance `noise`. The expected squared scores
-        are found by Gauss-Hermite quadrature at a few ratios of noise to spread, and interpolated.
+        These are the units' weights when Fisher's scoring fits the prior's centre and spread. The
+        unit's noise is taken as normal, with the variance `noise`. The expected squared scores are
+        found by Gauss-Hermite quadrature at a few ratios of noise to spread, and interpolated.
         Means at the atom give no information.
         """
         slab, mixture = 1 - mixture.atom, mixture.slab
@@ -177,7 +210,9 @@ class MixtureData:
 def _place(fields: Floats, centre: Floats, spread: Floats, log_noise: Floats, out: Floats) -> None:
     """Write one component's location, variance and spread for each unit into rows 4 to 6 of `out`.
 
-    `fields` are the component's entries in a `Mixture`. This is `Mixture.about`, compiled.
+    The compiled likelihood needs them to give each unit its own prior. `log_noise` is a unit's log
+    standard error less the average. `fields` are the component's entries in a `Mixture`. This is
+    `Mixture.about`, compiled.
     """
     place, variance, offset, power = fields[1], fields[2], fields[3], fields[4]
     locations, variances, spreads = out[4], out[5], out[6]
@@ -260,10 +295,10 @@ def _evaluate(
 ) -> None:
     """Fill `out` with a mixture's log likelihood, posterior mean and scores for some units.
 
-    The units are the columns of `table` from `first` on, as many as `out` has columns. `fields` has
-    a row for each component. All but one of the first four arguments are None, and numba compiles
-    only the branch for that one: a likelihood of its own, or the `likelihoods` that are
-    `given` for these units.
+    This is the compiled inner loop of fitting and applying `auto`'s prior. The units are the
+    columns of `table` from `first` on, as many as `out` has columns. `fields` has a row for each
+    component. All but one of the first four arguments are None, and numba compiles only the branch
+    for that one: a likelihood of its own, or the `likelihoods` that are `given` for these units.
     """
     work, block = np.empty((len(fields), 7, _INNER_BLOCK)), np.empty((len(out), _INNER_BLOCK))
     for start in range(0, out.shape[1], _INNER_BLOCK):

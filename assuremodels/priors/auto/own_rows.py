@@ -21,10 +21,13 @@ _NUDGE = 0.05  # in standard errors, for the posterior mean's derivative
 def level_and_slope(means: Callable[[Units], Floats], units: Units, weights: Floats) -> Floats:
     """The move in estimates from rows after which posterior means best predict left-out pieces.
 
-    Each estimate moves by level + slope x its standardised excess variance, in standard errors.
-    `means` gives the posterior means of any units. The two numbers come from one Gauss-Newton step
-    of least squares, which is enough as posterior means are nearly linear in so small a move. They
-    are shrunk to zero by a normal prior, with the sandwich variance as the data's.
+    Where estimates are means of rows, a unit's own sample variance can say something of its true
+    mean, and this learns how much. A *piece* is one row or block of a unit, and the *excess*
+    variance is how far the unit's own exceeds what was expected of it. Each estimate moves by level
+    + slope x its standardised excess variance, in standard errors. `means` gives the posterior
+    means of any units. The two numbers come from one Gauss-Newton step of least squares, which is
+    enough as posterior means are nearly linear in so small a move. They are shrunk to zero by a
+    normal prior, with the sandwich variance as the data's.
     """
     assert units.noise.dispersion is not None
     noise, working = units.rows, units.noise.dispersion.working

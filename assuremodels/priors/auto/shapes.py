@@ -38,8 +38,10 @@ class Shape:
     def normal(cls, unit: float, follows_noise: bool, counts: bool) -> "Shape":
         """The shape of one component, from which the search starts.
 
-        If it `follows_noise`, its spread is proportional to a fitted power of each unit's noise.
-        For `counts` its size has a proper prior on the link's scale.
+        A *shape* is a candidate mixture for the true means about their centre, and this one is the
+        baseline that others must beat. `unit` is about the means' standard deviation. If it
+        `follows_noise`, its spread is proportional to a fitted power of each unit's noise. For
+        `counts` its size has a proper prior on the link's scale.
         """
         power = constants.POWER if follows_noise else (0.0, _HELD)
         size = (
@@ -65,7 +67,11 @@ class Shape:
         return (len(self.point) - _HEAD) // 3
 
     def mixture(self, point: Floats | None = None) -> Mixture:
-        """The `Mixture` that the parameters in `point` stand for: by default, the current ones."""
+        """The `Mixture` that the parameters in `point` stand for: by default, the current ones.
+
+        The optimiser works on unconstrained parameters (logs of variances and chances), while the
+        likelihood needs the components themselves.
+        """
         point = self.point if point is None else point
         table = np.empty((5, self.size))
         places, variances, chances = point[_HEAD:].reshape(3, -1)
@@ -80,8 +86,10 @@ class Shape:
     def mean_covariance(self, spread: float) -> Floats:
         """The posterior covariance of the slab's mean and of that mean's slope in the log noise.
 
-        Both are for a unit of typical noise with this `spread`. The slab is the mixture without its
-        atom, and the covariance is by the delta method.
+        It says how uncertain the fitted prior mean is, and its dependence on precision. The *log
+        noise* is a unit's log standard error less the average. Both are for a unit of typical noise
+        with this `spread`. The slab is the mixture without its atom, and the covariance is by the
+        delta method.
         """
         chances, places, variances, *_ = self.mixture()
         chances = chances * (variances > 0) / (chances @ (variances > 0))
@@ -94,8 +102,9 @@ class Shape:
     def _with_template(self, components: Floats, odds: float, atom: bool = False) -> "Shape":
         """A new shape with this one's shared parameters, whose prior is about other `components`.
 
-        Their rows are places, log variances and log chances. `odds` is the new shape's log prior
-        odds against this one.
+        Every new candidate mixture in the search is made here. The shared parameters are the
+        offset, the power of the noise and the overall size. Their rows are places, log variances
+        and log chances. `odds` is the new shape's log prior odds against this one.
         """
         count = components.shape[1]
         covariance = np.diag(np.repeat(constants.COMPONENT_SDS, count) ** 2)
@@ -109,7 +118,9 @@ class Shape:
     def variants(self, spread: float) -> list["Shape"]:
         """A shape for each of `constants.TEMPLATES`, as an alternative to this normal one.
 
-        Each starts with this one's mean and variance, for a unit with the typical `spread`.
+        The templates are preset non-normal mixtures, and these candidates let the search find out
+        whether the true means depart from the normal. Each starts with this one's mean and
+        variance, for a unit with the typical `spread`.
         """
         (wanted, width), shapes = self.mixture().moments(), []
         for chances, places, variances, odds in constants.TEMPLATES:
@@ -124,8 +135,10 @@ class Shape:
     def with_atom(self, spread: float, gap: float) -> "Shape":
         """This normal shape joined by an atom at the cost, which lies `gap` above the centre.
 
-        It starts with this shape's mean and, as far as that is possible, its variance, for a unit
-        with the typical `spread`.
+        This candidate lets the search find out whether many true means equal their cost exactly.
+        The *atom* is that point mass, and the *slab* is the rest of the mixture. It starts with
+        this shape's mean and, as far as that is possible, its variance, for a unit with the typical
+        `spread`.
         """
         (place,), (variance,), (offset,) = self.mixture()[1:4]
         components = np.array(
@@ -146,7 +159,10 @@ class Shape:
         return replace(shape, odds=shape.odds + rescaled / 2)
 
     def split(self) -> "Shape":
-        """The shape with one more component: that with the most chance times width becomes two."""
+        """The shape with one more component: that with the most chance times width becomes two.
+
+        The search uses it to try a richer mixture when the best so far is clearly non-normal.
+        """
         components = self.point[_HEAD:].reshape(3, -1)
         k = int(np.argmax((components[2] + components[1] / 2)[: (end := self.size - self.atom)]))
         components = components[:, np.insert(np.arange(self.size), end, k)]
@@ -158,8 +174,9 @@ class Shape:
     def swapped_for_atom(self, spread: float, gap: float) -> "Shape":
         """The shape with most of the component that is densest at the cost turned into an atom.
 
-        No data tell a narrow component from an atom, and only the atom keeps `fdr=` safe. The cost
-        lies `gap` above the centre, and `spread` is the typical unit's.
+        An *atom* is a point mass of true means exactly at the cost. No data tell a narrow component
+        from an atom, and only the atom keeps `fdr=` safe. The cost lies `gap` above the centre, and
+        `spread` is the typical unit's.
         """
         chances, places, variances, offsets, _ = mixture = self.mixture()
         widths = (variances + 0.1 * mixture.moments()[1]) * spread**2
@@ -174,6 +191,7 @@ class Shape:
     def _child(self, components: Floats, odds: float, atom: bool) -> "Shape":
         """A new shape whose template, `components`, is built from this one's fitted parameters.
 
+        A *shape* is a candidate mixture, and its *template* is the prior mean of its parameters.
         Such a template has seen the data. So the new shape's log `odds` are lowered by the log
         prior density that this one lost in moving from its own template.
         """
@@ -184,7 +202,9 @@ class Shape:
     def _measure(self, data: MixtureData, weights: Floats, point: Floats) -> tuple[Any, ...]:
         """The log posterior at the parameters `point`, its gradient, and its curvature.
 
-        The curvature is the outer product of the units' scores, plus the prior's precision.
+        `improved` needs these three to climb to the mixture's posterior mode and to apply Laplace's
+        approximation there. The curvature is the outer product of the units' scores, plus the
+        prior's precision.
         """
         mixture, count = self.mixture(point), self.size
         even = (weights == 1).all()
@@ -210,9 +230,9 @@ class Shape:
     def improved(self, data: MixtureData, weights: Floats, steps: int) -> "Shape":
         """The shape after at most so many `steps` towards its posterior mode, with its evidence.
 
-        The steps are Berndt, Hall, Hall and Hausman's, shortened when one fails to climb. The
-        evidence is Laplace's approximation to the log marginal likelihood, plus the shape's log
-        prior odds.
+        This fits one candidate mixture, and scores it for comparison with the others. The steps are
+        Berndt, Hall, Hall and Hausman's, shortened when one fails to climb. The evidence is
+        Laplace's approximation to the log marginal likelihood, plus the shape's log prior odds.
         """
         point, length, settled = self.point, 1.0, False
         value, gradient, curvature = self._measure(data, weights, point)
@@ -233,7 +253,11 @@ class Shape:
 
 
 def chances_of(shapes: list[Shape]) -> Floats:
-    """Each shape's posterior chance, in proportion to a power of its marginal likelihood."""
+    """Each shape's posterior chance, in proportion to a power of its marginal likelihood.
+
+    A *shape* is a candidate mixture for the true means, and these are the weights with which `auto`
+    averages the candidates.
+    """
     evidence = constants.TEMPERING * np.array([shape.evidence for shape in shapes])
     chances = np.exp(evidence - evidence.max())
     return chances / chances.sum()
@@ -242,9 +266,11 @@ def chances_of(shapes: list[Shape]) -> Floats:
 def drawn(shapes: list[Shape], count: int) -> Floats:
     """`count` mixtures drawn from the posterior of the shapes, which show the prior's own error.
 
-    Shapes are picked in proportion to their chances, and their parameters come from Laplace's
-    normal approximation. The result is draws by fields of `Mixture` by components, padded with
-    components of no chance. The seed is fixed, so that a fit can be repeated.
+    A *shape* is a candidate mixture for the true means. The draws let posteriors allow for the
+    prior's having been estimated. Shapes are picked in proportion to their chances, and their
+    parameters come from Laplace's normal approximation. The result is draws by fields of `Mixture`
+    by components, padded with components of no chance. The seed is fixed, so that a fit can be
+    repeated.
     """
     rng, components = np.random.default_rng(0), max(shape.size for shape in shapes)
     tables = np.zeros((count, len(Mixture._fields), components))
@@ -258,7 +284,11 @@ def drawn(shapes: list[Shape], count: int) -> Floats:
 
 
 def averaged(shapes: list[Shape], least: float) -> Mixture:
-    """The shapes' Bayesian average as one mixture, without those of the `least` chance or less."""
+    """The shapes' Bayesian average as one mixture, without those of the `least` chance or less.
+
+    A *shape* is a candidate mixture for the true means. Averaging avoids staking the prior on one
+    of them, and dropping the unlikely ones saves time.
+    """
     pairs = zip(chances_of(shapes), map(Shape.mixture, shapes), strict=True)
     tables = [np.array(m._replace(chances=p * m.chances)) for p, m in pairs if p > least]
     chances, *rest = np.hstack(tables)

@@ -45,7 +45,10 @@ class Variable:
     keys: Floats | None = None
 
     def read(self, units: Units) -> Floats:
-        """Each unit's value of the variable or, for a category, the number of its nearest level."""
+        """Each unit's value of the variable or, for a category, the number of its nearest level.
+
+        The prior's fitted curves are evaluated at these values, for fitted and new units alike.
+        """
         if self.source == "pooled":
             pooled = units.noise.pooled
             assert pooled is not None
@@ -80,7 +83,11 @@ class Binned:
 
     @classmethod
     def of(cls, variable: Variable, units: Units, weights: Floats, winsorised: Floats) -> "Binned":
-        """Locate each of the `units` between two knots of `variable`."""
+        """Locate each of the `units` between two knots of `variable`.
+
+        Doing so once makes it cheap to evaluate and fit any piecewise linear function of the
+        variable. `winsorised` are the knots with far ones moved in.
+        """
         knots = variable.knots
         place = np.interp(variable.read(units), knots, np.arange(len(knots)))
         left = np.minimum(place.astype(np.intp), len(knots) - 2)
@@ -97,24 +104,40 @@ class Binned:
         return len(self.variable.knots)
 
     def at(self, values: Floats) -> Floats:
-        """H values: for each unit, the linear interpolation of `values` at the knots."""
+        """H values: for each unit, the linear interpolation of `values` at the knots.
+
+        This evaluates a piecewise linear function of the variable. H is the matrix of interpolation
+        weights, units by knots.
+        """
         return values[self.left] + self.share * (values[1:] - values[:-1])[self.left]
 
     def totals(self, values: Floats) -> Floats:
-        """H' values: totals at the knots, with each unit's value shared by the two beside it."""
+        """H' values: totals at the knots, with each unit's value shared by the two beside it.
+
+        H is the matrix of interpolation weights, units by knots. Given the units' scores, this is
+        the gradient for fitting a piecewise linear function.
+        """
         upper = sums(self.left, values * self.share, self.size)
         totals = sums(self.left, values, self.size) - upper
         totals[1:] += upper[:-1]
         return totals
 
     def products(self, weights: Floats) -> Floats:
-        """H' diag(weights) H: the weighted cross-products of the knots' hat functions."""
+        """H' diag(weights) H: the weighted cross-products of the knots' hat functions.
+
+        H is the matrix of interpolation weights, units by knots. Given the units' information, this
+        is the information matrix for fitting a piecewise linear function.
+        """
         beside = sums(self.left, weights * self.share * (1 - self.share), self.size - 1)
         matrix = np.diag(beside, 1) + np.diag(beside, -1)
         return matrix + np.diag(self.totals(weights) - matrix.sum(axis=0))
 
     def matrix(self, factor: Floats | float) -> Any:
-        """The knots' hat functions times each unit's `factor`, as a sparse matrix H."""
+        """The knots' hat functions times each unit's `factor`, as a sparse matrix H.
+
+        It is the design matrix of a piecewise linear function, which the correction for clustering
+        needs in full.
+        """
         shares = np.c_[(1 - self.share) * factor, self.share * factor]
         knots = np.c_[self.left, self.left + 1]
         starts = np.arange(0, shares.size + 1, 2)
@@ -124,29 +147,47 @@ class Binned:
 
     @cached_property
     def mass(self) -> Floats:
-        """Each knot's share of the units, counted with their sample weights."""
+        """Each knot's share of the units, counted with their sample weights.
+
+        Means and variances over the units of any function at the knots are taken with these
+        weights.
+        """
         return self.totals(self.weights) / self.weights.sum()
 
     def standardised(self, columns: Floats) -> Floats:
-        """Functions at the knots, one to a column, rescaled to mean 0 and variance 1 over units."""
+        """Functions at the knots, one to a column, rescaled to mean 0 and variance 1 over units.
+
+        This lets one prior for an effect's size serve any variable, whatever its units of
+        measurement.
+        """
         centred = (columns - self.mass @ columns) / np.ptp(columns, axis=0)
         return centred / np.sqrt(self.mass @ centred**2)
 
     @cached_property
     def line(self) -> Floats:
-        """The winsorised variable at the knots, with mean 0 and variance 1 over the units."""
+        """The winsorised variable at the knots, with mean 0 and variance 1 over the units.
+
+        It is the regressor for a straight-line effect of the variable, and its factor in
+        interactions.
+        """
         return self.standardised(self.winsorised)
 
     @cached_property
     def score(self) -> Floats:
-        """The normal scores of the knots' ranks, which a monotone transformation hardly changes."""
+        """The normal scores of the knots' ranks, which a monotone transformation hardly changes.
+
+        Splines are built on this scale, so that a skewed covariate needs no transforming by the
+        user.
+        """
         return special.ndtri(np.clip(np.cumsum(self.mass) - self.mass / 2, 1e-9, 1 - 1e-9))
 
 
 def _knots(values: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:
     """At most `count` distinct knots for a variable, and those knots winsorised.
 
-    They are weighted quantiles that crowd towards the ends, where the values thin out.
+    The prior's dependence on the variable is piecewise linear between them. Winsorising moves far
+    knots in, so that a few extreme values cannot set a slope. They are weighted quantiles that
+    crowd towards the ends, where the values thin out.
     """
     shares = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
     # The nudge keeps a share from falling on the very edge between two units.
@@ -161,6 +202,7 @@ def _knots(values: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]
 def _guessed_terms(x: Floats) -> Iterator[int]:
     """The first column of each term in a matrix of covariates that came without a formula.
 
+    `auto` needs the terms so that it can shrink a category's dummies together, as random effects.
     Neighbouring indicators that never overlap are taken as one category. Any other column is a
     term.
     """
@@ -178,6 +220,7 @@ def _guessed_terms(x: Floats) -> Iterator[int]:
 def _covariates(units: Units) -> Iterator[Variable]:
     """A `Variable` for each category among the covariates, and for each other column.
 
+    `auto` treats the two differently: a category gets random effects, and a numeric column a curve.
     A term of k > 1 columns is a category if it has at most k + 1 distinct rows, whatever its
     contrasts. The numeric variables have no knots yet.
     """
@@ -196,8 +239,9 @@ def _covariates(units: Units) -> Iterator[Variable]:
 def variables_of(everyone: Units, units: Units, weights: Floats, source: str) -> list[Binned]:
     """The variables that vary among the fitted `units`, with knots: the scale first, if it does.
 
-    `source` says which scale to follow. `everyone` also has the units of weight zero, and serves
-    only to find the levels of categories.
+    These are all that `auto`'s prior may depend on: the units' precision, their covariates and
+    their cost. `source` says which scale to follow. `everyone` also has the units of weight zero,
+    and serves only to find the levels of categories.
     """
     count = int(np.clip(2.2 * weights.sum() ** (1 / 3), *constants.KNOTS))
     scale, cost = Variable(source, np.zeros(0)), Variable("cost", np.zeros(0))

@@ -35,14 +35,21 @@ def atom(share: float, labels: Labels) -> str:
 
 
 def _direction(values: Floats) -> int:
-    """1 if a curve's `values` mainly rise, -1 if they mainly fall, and 0 if they do both."""
+    """1 if a curve's `values` mainly rise, -1 if they mainly fall, and 0 if they do both.
+
+    The summary uses it to say which way a fitted effect goes. A small reversal is ignored.
+    """
     falls = np.max(np.maximum.accumulate(values) - values)
     rises = np.max(values - np.minimum.accumulate(values))
     return int(np.sign(rises - falls)) * bool(min(rises, falls) < _TURN * max(rises, falls))
 
 
 def _inner(values: Floats) -> Floats:
-    """A curve's values at its inner knots, which span about the central 90% of the units."""
+    """A curve's values at its inner knots, which span about the central 90% of the units.
+
+    The summary describes a curve by these alone, so that its poorly estimated ends do not decide
+    the wording.
+    """
     first, last = np.rint(np.multiply(_INNER, len(values) - 1)).astype(int)
     return values[first : last + 1]
 
@@ -115,7 +122,11 @@ def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
     """Sentences on which covariates matter for the centre and the spread, and which do not."""
 
     def name(curve: Curve) -> str:
-        """A curve's variables by name, with (+) or (-) if it is a lone monotone one."""
+        """A curve's variables by name, with (+) or (-) if it is a lone monotone one.
+
+        It is how the summary lists an effect that matters. "Lone" means that no other curve has the
+        same name.
+        """
         own = curve.variable.name(labels)
         if curve.by is not None:
             return " times ".join(sorted([own, curve.by.name(labels)]))
@@ -124,12 +135,20 @@ def by_covariates(centre: Trend, spread: Trend, labels: Labels) -> str:
         return own + ("", " (+)", " (-)")[direction]
 
     def given(trend: Trend) -> list[Curve]:
-        """The trend's curves other than the scale's own, the largest first."""
+        """The trend's curves other than the scale's own, the largest first.
+
+        They are the effects of covariates, the cost and interactions, which the summary may name.
+        The standard error's effect has a sentence of its own.
+        """
         curves = (c for c in trend.curves if c.by or c.variable.source in ("x", "cost"))
         return sorted(curves, key=lambda curve: -curve.spread)
 
     def found(trend: Trend) -> list[Curve]:
-        """The curves that are nearly sure to be needed, adding up an interaction's two orders."""
+        """The curves that are nearly sure to be needed, adding up an interaction's two orders.
+
+        These are the effects that the summary reports. An interaction is fitted twice, as a curve
+        in each variable times a line in the other, and the two share its posterior chance.
+        """
         curves = given(trend)
         twins = ([o for o in curves if {o.variable, o.by} == {c.variable, c.by}] for c in curves)
         sure = (sum(twin.chance for twin in each) > _SURE for each in twins)
