@@ -39,12 +39,20 @@ class Observations(PerUnit):
         return replace(self, shift=targets - source)
 
     def means(self, atoms: Floats) -> Floats:
-        """Each unit's mean at the given `atoms`, shift + stretch * atom, by broadcasting."""
+        """Each unit's mean at the given `atoms`, shift + stretch * atom, by broadcasting.
+
+        The atoms are the support points of a discrete prior that all units share. Each unit's shift
+        and stretch adapt them to its covariates or its standard error.
+        """
         atoms = atoms if self.stretch is None else atoms * self.stretch
         return atoms if self.shift is None else atoms + self.shift
 
     def atoms(self, means: Floats) -> Floats:
-        """The atom at which each unit would have the given mean: (mean - shift) / stretch."""
+        """The atom at which each unit would have the given mean: (mean - shift) / stretch.
+
+        This inverts the map from a discrete prior's shared support points (atoms) to a unit's own
+        means, so that estimates can be compared with the atoms.
+        """
         means = means if self.shift is None else means - self.shift
         return means if self.stretch is None else means / self.stretch
 
@@ -55,24 +63,26 @@ class Observations(PerUnit):
     def standardised(self) -> Self:
         """Equivalent observations of the atoms themselves, with no shift or stretch.
 
-        The estimates and standard errors are transformed instead, which leaves the ratios of a
-        unit's likelihoods at different atoms as they were.
+        A unit's mean is shift + stretch x atom, for the atoms of a discrete prior that all share.
+        Undoing that map lets the NPMLE be solved as if there were no covariates. The estimates and
+        standard errors are transformed instead, which leaves the ratios of a unit's likelihoods at
+        different atoms as they were.
         """
         scale = self.scale if self.stretch is None else self.scale / self.stretch
         return type(self)(self.family, self.atoms(self.y), scale)
 
     def located(self) -> tuple[Floats, Floats]:
-        """Each unit's estimate of its atom and that estimate's standard error, to place a grid.
+        """Each unit's estimate and its standard error, by which the NPMLE places its grid of atoms.
 
-        The observations must already be `standardised`.
+        The observations must already be `standardised`, which puts them on the atoms' own scale.
         """
         return self.y, self.scale
 
     def landmarks(self, position: Floats, noise: Floats, weights: Floats) -> Any:
-        """The atom that every grid must include: the precision-weighted mean of the estimates.
+        """The atom that the NPMLE's grid must include: the estimates' precision-weighted mean.
 
-        It is where a prior without variance puts its mass. `position` and `noise` come from
-        `located`.
+        It is where a prior without variance puts its mass. `position` and `noise` are the units'
+        estimates and standard errors, on the atoms' scale.
         """
         return np.average(position, weights=weights * noise**-2)
 
@@ -89,11 +99,19 @@ class Rates(Observations):
     """Poisson counts, for which a unit's rate is its `stretch` times the common atom."""
 
     def carried(self, source: float, targets: Floats) -> Self:
-        """These counts, with multiples that take an atom at `source` to the rates `targets`."""
+        """These counts, with multiples that take an atom at `source` to the rates `targets`.
+
+        This is how covariates move a discrete prior that all units share to each unit's own prior
+        mean.
+        """
         return replace(self, stretch=targets / source)
 
     def standardised(self) -> Self:
-        """Equivalent counts with no stretch: multiplying a rate is multiplying its exposure."""
+        """Equivalent counts with no stretch: multiplying a rate is multiplying its exposure.
+
+        The *stretch* is the factor by which covariates multiply the shared prior's atoms for a
+        unit. Absorbing it lets the NPMLE be solved as if there were no covariates.
+        """
         scale = self.scale if self.stretch is None else self.scale * self.stretch
         return type(self)(self.family, self.y, scale)
 
@@ -106,7 +124,11 @@ class Rates(Observations):
         return estimate, np.sqrt(self.family.variance(estimate, self.scale) + 1) / self.scale
 
     def landmarks(self, position: Floats, noise: Floats, weights: Floats) -> Any:
-        """The atoms that every grid must include: a geometric sequence around the pooled rate."""
+        """The atoms that every grid must include: a geometric sequence around the pooled rate.
+
+        The grid is the NPMLE's. With rare events most estimates (`position`) are zero, so they
+        alone would not show where atoms are needed.
+        """
         return np.average(position, weights=weights * self.scale) * _LADDER
 
     @staticmethod
@@ -119,7 +141,10 @@ class Rates(Observations):
 
 
 def _times_odds(share: Floats, factor: Floats) -> Floats:
-    """The proportion whose odds are `factor` times those of `share`."""
+    """The proportion whose odds are `factor` times those of `share`.
+
+    Covariates move a prior's atoms in this way, which keeps proportions between 0 and 1.
+    """
     scaled = share * factor
     return scaled / (1 - share + scaled)
 
@@ -128,26 +153,43 @@ class Proportions(Rates):
     """Binomial counts, for which a unit's odds are its `stretch` times the common atom's odds."""
 
     def carried(self, source: float, targets: Floats) -> Self:
-        """These counts, with odds ratios that take an atom at `source` to the means `targets`."""
+        """These counts, with odds ratios that take an atom at `source` to the means `targets`.
+
+        This is how covariates move a discrete prior that all units share to each unit's own prior
+        mean.
+        """
         return replace(self, stretch=targets / source * ((1 - source) / (1 - targets)))
 
     def means(self, atoms: Floats) -> Floats:
-        """Each unit's proportion at the given `atoms`, whose odds are multiplied by `stretch`."""
+        """Each unit's proportion at the given `atoms`, whose odds are multiplied by `stretch`.
+
+        The atoms are the support points of a discrete prior that all units share, and `stretch` is
+        the odds ratio that adapts them to a unit's covariates.
+        """
         return atoms if self.stretch is None else _times_odds(atoms, self.stretch)
 
     def atoms(self, means: Floats) -> Floats:
-        """The atom at which each unit would have the given proportion: the odds over `stretch`."""
+        """The atom at which each unit would have the given proportion: the odds over `stretch`.
+
+        This inverts the map from a discrete prior's shared support points (atoms) to a unit's own
+        proportions. `stretch` is the odds ratio due to its covariates.
+        """
         return means if self.stretch is None else _times_odds(means, 1 / self.stretch)
 
     def standardised(self) -> Self:
-        """These counts unchanged, since no number of trials can absorb an odds ratio."""
+        """These counts unchanged, since no number of trials can absorb an odds ratio.
+
+        Other families fold the covariates' effect into the data before the NPMLE is solved. Here it
+        stays as an odds ratio on the prior's atoms.
+        """
         return self
 
     def located(self) -> tuple[Floats, Floats]:
         """Each unit's estimate of its atom and a rough standard error, to place a grid.
 
-        The proportion, and an interval of one standard error around it, are mapped to the atoms'
-        scale.
+        An *atom* is a support point of the NPMLE, which covariates move by an odds ratio for each
+        unit. The proportion, and an interval of one standard error around it, are mapped to the
+        atoms' scale.
         """
         estimate, noise = super().located()
         if self.stretch is not None:

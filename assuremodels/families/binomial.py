@@ -34,7 +34,11 @@ class Binomial(Counts):
     variance_text = "{cost} * (1 - {cost})"
 
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
-        """The faults of any count, fractional trials, excess successes, and costs of 1 or more."""
+        """The faults of any count, fractional trials, excess successes, and costs of 1 or more.
+
+        A *fault* marks the rows that break one requirement of the family, with the words for the
+        error that refuses them.
+        """
         yield from super().faults(units, ranked)
         remedy = 'Give the number of trials, or use family="poisson" for an exposure.'
         yield Fault("scale", units.scale > np.floor(units.scale), "is not a whole number", remedy)
@@ -58,9 +62,11 @@ class Binomial(Counts):
     def curse_ratio(self, units: Units, factor: float) -> Floats:
         """The factor by which each winner's curse grows if counts are overdispersed.
 
-        A count has `factor`^2 times its variance if its t trials have the correlation rho =
-        (`factor`^2 - 1) / (t - 1). The summand sees only the variance between trials, which falls
-        by 1 - rho. So the ratio is (1 + (t - 1) rho) / (1 - rho).
+        The *winner's curse* is the amount by which selected estimates overstate their true means,
+        and a sensitivity analysis rescales its correction by this ratio. The *summand* is a unit's
+        term in estimated welfare. A count has `factor`^2 times its variance if its t trials have
+        the correlation rho = (`factor`^2 - 1) / (t - 1). The summand sees only the variance between
+        trials, which falls by 1 - rho. So the ratio is (1 + (t - 1) rho) / (1 - rho).
         """
         others = units.scale - 1
         alike = np.minimum((factor**2 - 1) / np.maximum(others, 1), _MOST_ALIKE) * (others > 0)
@@ -69,8 +75,9 @@ class Binomial(Counts):
     def jumps(self, units: Units) -> tuple[Floats, Floats]:
         """The coefficients in the summand p (1 - K) a(Y - 1) - (1 - p) K a(Y), where p = Y / t.
 
-        a(y) is 1 if the rule selects at the count y. The summand is unbiased for the payoff of the
-        rule applied to t - 1 of the trials.
+        The *summand* is a unit's term in estimated welfare, for Y successes in t trials at the cost
+        K. a(y) is 1 if the rule selects at the count y. The summand is unbiased for the payoff of
+        the rule applied to t - 1 of the trials.
         """
         share = self.estimate(units)
         return share * (1 - units.cost), (share - 1) * units.cost
@@ -78,7 +85,8 @@ class Binomial(Counts):
     def between_counts(self, thresholds: Floats, scale: Floats) -> Floats:
         """Thresholds half way between counts, scaled by (t - 1) / t for use in a smooth summand.
 
-        The binomial summand scores a decision on one trial fewer, so the threshold is lowered in
+        A *summand* is a unit's term in estimated welfare, and t is its number of trials. The
+        binomial summand scores a decision on one trial fewer, so the threshold is lowered in
         proportion. One above t can never be reached, and becomes infinite.
         """
         lowered = super().between_counts(thresholds, scale) * (1 - 1 / np.maximum(scale, 2))
@@ -93,6 +101,7 @@ class Binomial(Counts):
         return _UNKNOWABLE * units.scale**-0.8
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
+        """SciPy's distribution of the successes in `scale` trials at the proportion `mean`."""
         return scipy.stats.binom(scale, mean)
 
     def at_most(self, count: Floats, mean: Floats, scale: Floats) -> Floats:

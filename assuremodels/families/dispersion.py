@@ -27,8 +27,10 @@ _ROUNDING = 1e-6  # keeps ratios finite where a variance is zero
 def working_table(quasi: Quasi, estimates: Floats, units: Units, spread: float) -> Dispersion:
     """The standard errors and variance ratios that `auto`'s quasi-likelihood gives the units.
 
-    `quasi` holds the variance function, `estimates` are the unbiased ones, and `spread` is about
-    the variance of the true means.
+    For estimates from rows, this decides how far each unit's own sample variance may modify the
+    pooled one. A *variance ratio* is its own over the expected one, and a *view* is the whole unit
+    or the unit without one row or block. `quasi` holds the variance function, `estimates` are the
+    unbiased ones, and `spread` is about the variance of the true means.
 
     Returns
     -------

@@ -32,7 +32,11 @@ _STEADY = 2.1
 
 
 def default_bandwidth(n: int) -> float:
-    """The paper's h = 1 / sqrt(2 log n), from (2.6)."""
+    """The paper's h = 1 / sqrt(2 log n), from (2.6).
+
+    It is the width, in standard errors, over which ASSURE smooths each decision when it estimates
+    welfare from `n` units.
+    """
     return float(1 / np.sqrt(2 * np.log(n)))
 
 
@@ -73,7 +77,11 @@ class Gaussian(Family):
     paper_band = True
 
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
-        """Standard errors that are negative or zero."""
+        """Standard errors that are negative or zero.
+
+        A *fault* marks the rows that break one requirement of the family, with the words for the
+        error that refuses them.
+        """
         yield Fault("scale", units.scale < 0, "is negative", "A standard error must be positive.")
         remedy = (
             "A standard error must be positive. Zeros usually come from rates with no events: "
@@ -135,12 +143,19 @@ class Gaussian(Family):
         return pooled_in_groups(units) if follows else units
 
     def like(self, units: Units, fitted: Units) -> Units:
-        """New units, with standard errors pooled within groups if the `fitted` ones' were."""
+        """New units, with standard errors pooled within groups if the `fitted` ones' were.
+
+        A fitted rule must read the same kind of standard error from new units as it was fitted on.
+        """
         return units if fitted.noise.stated is None else pooled_in_groups(units)
 
     @property
     def plain(self) -> Family:
-        """Normal estimates with known standard errors, selected on this family's side."""
+        """Normal estimates with known standard errors, selected on this family's side.
+
+        Subclasses for estimated standard errors or rows thus give the ordinary normal family,
+        keeping only whether units are selected above or below their thresholds.
+        """
         return Gaussian(self.below)
 
     def describe(self, units: Units, labels: Labels) -> str:
@@ -164,7 +179,11 @@ class Gaussian(Family):
         return se
 
     def misstated(self, tails: float | None, se_df: Floats | float | None) -> Family:
-        """The family for simulating t noise on `tails`, or standard errors estimated on `se_df`."""
+        """The family for simulating t noise on `tails`, or standard errors estimated on `se_df`.
+
+        Simulations draw from it to show how results fare when normality or known standard errors
+        fail. Both arguments are degrees of freedom, or None.
+        """
         return _Misstated(self.below, tails, se_df)
 
     @property
@@ -173,7 +192,11 @@ class Gaussian(Family):
         return "<=" if self.below else ">"
 
     def exposure(self, scale: Floats) -> Floats:
-        """Ones, since a normal estimate has E[Y] = mu whatever its standard error."""
+        """Ones, since a normal estimate has E[Y] = mu whatever its standard error.
+
+        In general E[Y] = exposure x mu, so that one code can turn counts and estimates alike into
+        means.
+        """
         return np.ones_like(scale)
 
     def variance(self, mean: Floats, scale: Floats) -> Floats:
@@ -185,18 +208,26 @@ class Gaussian(Family):
         return units.scale
 
     def multiplier(self, power: int, units: Units) -> Floats:
-        """sigma^power, which multiplies x'b in `cutoff` (0), `tstat` (1) and `shrink` (2)."""
+        """sigma^power, which multiplies x'b in `cutoff` (0), `tstat` (1) and `shrink` (2).
+
+        Those are the linear classes of rules, whose thresholds are the cost plus sigma^power x'b.
+        """
         return units.scale**power
 
     def threshold_parts(self, power: int, cost: str, scale: str) -> tuple[str, str]:
-        """The base and the factor of the threshold K + x'b * sigma^power, as text."""
+        """The base and the factor of the threshold K + x'b * sigma^power, as text.
+
+        The summary prints a linear rule from them. The base is the cost K, and the factor is
+        sigma^power.
+        """
         return cost, ("", scale, f"{scale or 1}^2")[power]
 
     def _stein(self, kind: int, units: Units, bandwidth: Floats | float) -> Summand:
         """The summand (Y - K) F(u) - (sigma / h) F'(u), at u = (Y - delta) / (sigma h).
 
-        By Stein's identity (2.8), its expectation is (mu - K) E F(u). `kind` names the smoothed
-        indicator F, and h is the `bandwidth`.
+        A *summand* is a unit's term in estimated welfare, here for the estimate Y, the cost K and
+        the threshold delta. By Stein's identity (2.8), its expectation is (mu - K) E F(u). `kind`
+        names the smoothed indicator F, and h is the `bandwidth`.
         """
         sharpness, bump = 1 / (units.scale * bandwidth), -units.scale / bandwidth
         if (
@@ -208,19 +239,25 @@ class Gaussian(Family):
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """ASSURE's summand (2.5): Stein's identity with the sinc kernel.
 
-        The default `bandwidth` is the paper's h = 1 / sqrt(2 log n).
+        A *summand* is a unit's term in estimated welfare, as a function of its threshold. The fit
+        maximises their sum. The default `bandwidth` is the paper's h = 1 / sqrt(2 log n).
         """
         return self._stein(SINC, units, bandwidth or default_bandwidth(len(units)))
 
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
         """The coupled bootstrap's summand (Appendix A.1), with epsilon = `bandwidth`.
 
-        It is Stein's identity with the normal distribution function as the smoothed indicator.
+        A *summand* is a unit's term in estimated welfare, as a function of its threshold. It is
+        Stein's identity with the normal distribution function as the smoothed indicator.
         """
         return self._stein(NORMAL, units, bandwidth)
 
     def steady_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        """The summand (2.5) at a wider default bandwidth, whose maximiser is less noisy."""
+        """The summand (2.5) at a wider default bandwidth, whose maximiser is less noisy.
+
+        A *summand* is a unit's term in estimated welfare. The method "stable" uses this one, which
+        accepts more bias for less variance.
+        """
         return self.summand(units, bandwidth or _STEADY * default_bandwidth(len(units)))
 
     def exceeds(self, y: Floats, thresholds: Floats) -> Bools:
@@ -235,11 +272,19 @@ class Gaussian(Family):
         return -special.ndtri(alpha) * units.stated
 
     def significant(self, units: Units, alpha: float) -> Floats:
-        """The thresholds of a one-sided test of mu = K: the cost, moved by the critical margin."""
+        """The thresholds of a one-sided test of mu = K: the cost, moved by the critical margin.
+
+        They give the usual practice of selecting what is significant at level `alpha`, for
+        comparison with a fitted rule. K is the cost.
+        """
         return units.cost + self.sign * self._margin(units, alpha)
 
     def confidence_bound(self, units: Units, alpha: float) -> Floats:
-        """Each mean's one-sided bound: the estimate, moved against selection by the margin."""
+        """Each true mean's one-sided confidence bound, at level 1 - `alpha`.
+
+        It is the estimate less a critical number of standard errors, or plus them when selecting
+        below. A unit is significant where this bound passes its cost.
+        """
         return units.y - self.sign * self._margin(units, alpha)
 
     def log_likelihood(self, y: Floats, scale: Floats, mean: Floats) -> Floats:

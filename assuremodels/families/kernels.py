@@ -31,7 +31,8 @@ _PI_LOW = 1.2246467991473532e-16  # pi less its nearest float, for exact reducti
 def _fit(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
     """The polynomial in 2 t - 1 that interpolates `function` at Chebyshev points of [0, 1].
 
-    The coefficients come highest power first, as Horner's rule takes them.
+    It runs at import, to give the compiled kernels fast approximations of special functions. The
+    coefficients come highest power first, as Horner's rule takes them.
     """
     series: Any = chebyshev.chebinterpolate(lambda x: function((x + 1) / 2), degree)
     return tuple(float(c) for c in chebyshev.cheb2poly(series)[::-1])
@@ -51,6 +52,9 @@ def _mills_argument(t: Floats) -> Floats:
     """The u in [0, _NORMAL_FAR] for which u / (4 + u), rescaled to [0, 1], equals `t`.
 
     The normal tail over exp(-u^2 / 2), a multiple of Mills's ratio, is nearly a polynomial in t.
+
+    The normal distribution function is approximated by fitting that polynomial, and this gives the
+    u at which to fit it.
     """
     return 4 / (1 - t * _NORMAL_FAR / (4 + _NORMAL_FAR)) - 4
 
@@ -67,8 +71,10 @@ _MILLS = _fit(lambda t: special.erfcx(_mills_argument(t) / np.sqrt(2)) / 2, 17)
 def _wave(u: float) -> tuple[float, float, float, float]:
     """|u|, with its sine, cosine and reciprocal: the parts from which the sinc kernel is built.
 
-    The angle is reduced by a multiple of pi, and Taylor's series does the rest. |u| is kept away
-    from 0 and from infinity, where the reciprocal is returned as 0.
+    The sinc kernel smooths decisions in the estimate of welfare, and this arithmetic without
+    library calls lets its loop be vectorised. The angle is reduced by a multiple of pi, and
+    Taylor's series does the rest. |u| is kept away from 0 and from infinity, where the reciprocal
+    is returned as 0.
     """
     size = abs(u)
     finite = size < _FAR
@@ -87,8 +93,10 @@ def _wave(u: float) -> tuple[float, float, float, float]:
 def _ripple(u: float, size: float, sine: float, cosine: float, inverse: float) -> Any:
     """F' and F'' of the sinc kernel: sin(u) / (pi u), and its derivative.
 
-    The other arguments are |u| and its sine, cosine and reciprocal. Near zero the derivative comes
-    from its series, since the exact formula would cancel.
+    F is the smoothed indicator of selection. Stein's correction to estimated welfare needs F', and
+    the search's gradient needs F''. The other arguments are |u| and its sine, cosine and
+    reciprocal. Near zero the derivative comes from its series, since the exact formula would
+    cancel.
     """
     sinc = sine * inverse
     series = size * (size * size * (1 / 30) - 1 / 3)
@@ -100,6 +108,7 @@ def _ripple(u: float, size: float, sine: float, cosine: float, inverse: float) -
 def _csinc(u: float, size: float, sine: float, cosine: float, inverse: float) -> float:
     """Csinc(u) = 1/2 + Si(u) / pi, the smoothed indicator of section 2.1.
 
+    It stands for the decision to select in ASSURE's estimate of welfare. Si is the sine integral.
     The other arguments are |u| and its sine, cosine and reciprocal. Si is a polynomial near zero,
     and further out comes from its auxiliary functions f and g.
     """
@@ -113,7 +122,11 @@ def _csinc(u: float, size: float, sine: float, cosine: float, inverse: float) ->
 
 @fused
 def _normal(u: float) -> tuple[float, float, float]:
-    """The normal distribution function, its density and the density's derivative."""
+    """The normal distribution function, its density and the density's derivative.
+
+    They are the smoothed indicator of selection and its derivatives, for estimates of welfare with
+    a normal kernel. A polynomial gives the tail, so that the loop can be vectorised.
+    """
     size = abs(u)
     inside = size < _NORMAL_FAR
     size = size if inside else _NORMAL_FAR
@@ -125,7 +138,10 @@ def _normal(u: float) -> tuple[float, float, float]:
 
 @fused
 def any_of(heights: Floats, count: int) -> bool:
-    """Whether any of the first `count` entries of `heights` is not zero."""
+    """Whether any of the first `count` entries of `heights` is not zero.
+
+    The compiled loops use it to skip terms of estimated welfare whose coefficients are all zero.
+    """
     k = 0
     while k < count and heights[k] == 0:
         k += 1
@@ -136,6 +152,7 @@ def any_of(heights: Floats, count: int) -> bool:
 def enough(kind: int, rise: Floats, count: int) -> int:
     """The cheapest kernel that can evaluate `count` terms of this `kind`.
 
+    A *kernel* is the smoothed indicator F in the terms rise F(u) + bump F'(u) of estimated welfare.
     `rise` holds the terms' coefficients on F. If all are zero, the sinc kernel can skip F, its slow
     part, and give only the derivatives.
     """
@@ -146,8 +163,9 @@ def enough(kind: int, rise: Floats, count: int) -> int:
 def kernel(kind: int, work: Any, count: int) -> None:
     """Evaluate the smoothed indicator of this `kind`, and two derivatives, at `count` points.
 
-    `work` points to four rows of `BLOCK` floats. The first holds the points u, and F(u), F'(u) and
-    F''(u) are written to the other three.
+    The indicator stands for the decision to select, so this is the inner loop of every estimate of
+    welfare. `work` points to four rows of `BLOCK` floats. The first holds the points u, and F(u),
+    F'(u) and F''(u) are written to the other three.
     """
     if kind == SINC:
         for i in range(count):

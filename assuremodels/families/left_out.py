@@ -33,10 +33,11 @@ def working_moments(
 ) -> tuple[Floats, float]:
     """The mean for each unit, and the common variance, of a normal working prior.
 
-    A unit's mean is predicted from the other units alone, so that it is free of the unit's noise:
-    by their weighted mean or, given columns `x`, by a leave-one-out regression. The variance is by
-    moments: the mean squared residual less the noise's `variance`. The weights come from the
-    `pooled` variances, which do not move with the estimates.
+    The *working prior* is a rough one that is used only to make the estimate of welfare from rows
+    less noisy. A unit's mean is predicted from the other units alone, so that it is free of the
+    unit's noise: by their weighted mean or, given columns `x`, by a leave-one-out regression. The
+    variance is by moments: the mean squared residual less the noise's `variance`. The weights come
+    from the `pooled` variances, which do not move with the estimates.
     """
     weight = 1 / (pooled + np.median(pooled))
     mean = (weight @ y - weight * y) / (weight.sum() - weight)
@@ -64,7 +65,9 @@ class LeftOut(Gaussian):
     def prepared(self, units: Units) -> Units:
         """The units, with a normal working prior and a quasi-likelihood fitted to all of them.
 
-        The summand needs the working prior, and `auto` needs the quasi-likelihood.
+        The *working prior* is a rough one that gives the estimate of welfare a first prediction of
+        each true mean. The quasi-likelihood says how an estimate's variance depends on its mean,
+        which `auto` needs for skewed or discrete rows.
         """
         rows, y = units.rows, self.unbiased(units)
         x = np.column_stack([units.x, units.cost, np.log(rows.pooled)])
@@ -75,7 +78,9 @@ class LeftOut(Gaussian):
     def like(self, units: Units, fitted: Units) -> Units:
         """The `units`, with the quasi-likelihood's standard errors for each of them.
 
-        The variance function and the variance of the true means are those of the `fitted` units.
+        This prepares new units for a rule that was already fitted. The quasi-likelihood says how an
+        estimate's variance depends on its true mean. The variance function and the variance of the
+        true means are those of the `fitted` units.
         """
         if units.noise.rows is None:  # a table, without its rows
             return units
@@ -85,11 +90,19 @@ class LeftOut(Gaussian):
         return units.with_noise(dispersion=table)
 
     def unbiased(self, units: Units) -> Floats:
-        """The estimates made linear in their rows, and so unbiased. Only a logit's change."""
+        """The estimates made linear in their rows, and so unbiased. Only a logit's change.
+
+        The estimate of welfare leaves rows out, which needs that linearity. The *gap* that is added
+        is the difference between the linear form and the stated estimate.
+        """
         return units.y + units.rows.gap[:, 0]
 
     def free_scale(self, units: Units) -> Floats:
-        """The quasi-likelihood's standard errors that do not move with the estimates' noise."""
+        """The quasi-likelihood's standard errors that do not move with the estimates' noise.
+
+        With skewed rows a unit's own standard error rises with its estimate, so a prior may depend
+        only on these.
+        """
         return working_columns(units)[FREE]
 
     def contradiction(self, units: Units, labels: Labels, check_noise: bool) -> str | None:
@@ -107,7 +120,10 @@ class LeftOut(Gaussian):
     def views(self, units: Units) -> Units:
         """The units, then a copy for each left-out piece, with the standard error without it.
 
-        Each copy also gets its own row of the quasi-likelihood's table, for `auto`'s thresholds.
+        A *piece* is one row or block of a unit's data. Welfare is estimated by scoring each piece
+        against the decision made without it, so the rule needs a threshold for every such copy, or
+        *view*. Each copy also gets its own row of the quasi-likelihood's table, for `auto`'s
+        thresholds.
         """
         views, dispersion = stacked(units, units.rows.seen), units.noise.dispersion
         assert dispersion is not None
@@ -123,6 +139,10 @@ class LeftOut(Gaussian):
         other is in the pooled variances, to which part of the corrections in `curses` is
         proportional. A unit's rows move both the pool and its own term, whose error is in `errors`,
         so that covariance is counted too.
+
+        The standard error of welfare needs this, since it otherwise takes units as independent.
+        `curses` are the units' corrections for the winner's curse, the amount by which a selected
+        estimate overstates its mean.
         """
         noise, overlap = units.rows, units.rows.overlap
         pooled = (
@@ -132,22 +152,30 @@ class LeftOut(Gaussian):
         return float(controls) + max(float(pooled @ (pooled - 2 * errors)), 0.0)
 
     def summand(self, units: Units, bandwidth: float | None = None) -> Summand:
-        """The leave-one-out summand for a search: a normal kernel smooths every decision."""
+        """The leave-one-out summand for a search: a normal kernel smooths every decision.
+
+        A *summand* is a unit's term in estimated welfare as a function of its threshold, found here
+        by scoring each of its rows against the decision made without it. Smoothing gives the search
+        derivatives.
+        """
         width = _width(bandwidth or _SEARCHED * default_bandwidth(len(units)))
         return Summand.single(NORMAL, *_terms(units, width))
 
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
         """The leave-one-out summand for a threshold with added normal noise.
 
-        That noise has a standard deviation of `bandwidth` standard errors.
+        A *summand* is a unit's term in estimated welfare, found here by scoring each of its rows
+        against the decision made without it. This is the counterpart of the coupled bootstrap. That
+        noise has a standard deviation of `bandwidth` standard errors.
         """
         return Summand.single(NORMAL, *_terms(units, bandwidth, blurred=True))
 
     def scoring_summand(self, units: Units, bandwidth: float | None = None) -> Summand:
         """The leave-one-out summand for `welfare_insample`, with the unit's own decision exact.
 
-        Only the decisions without a piece are smoothed. That matters if estimates lie on a lattice,
-        as means of a few binary outcomes do.
+        A *summand* is a unit's term in estimated welfare, found here by scoring each *piece* (a row
+        or block) against the decision made without it. Only the decisions without a piece are
+        smoothed. That matters if estimates lie on a lattice, as means of a few binary outcomes do.
         """
         width = _width(bandwidth or default_bandwidth(len(units)))
         location, sharpness, rise, bump = _terms(units, width)
@@ -164,17 +192,25 @@ class LeftOut(Gaussian):
 
 
 def _width(bandwidth: float) -> float:
-    """The width of the normal kernel, in standard errors, that matches a sinc `bandwidth`."""
+    """The width of the normal kernel, in standard errors, that matches a sinc `bandwidth`.
+
+    To match is to give an equally noisy estimate of welfare, so that the paper's bandwidths carry
+    over to estimates from rows. The width is capped below one standard error.
+    """
     return min(_AS_SINC * bandwidth, _WIDEST)
 
 
 def _terms(units: Units, bandwidth: Floats | float, blurred: bool = False) -> tuple[Floats, ...]:
-    """The leave-one-out summand's location, sharpness, rise and bump (see `Summand`).
+    """The coefficients of each unit's term in estimated welfare, leaving out its rows in turn.
 
-    Each is views by units, for normal kernels that are `bandwidth` standard errors wide. A view
-    without piece j carries e_j, the piece's weighted error about the posterior mean from the other
-    pieces. The first view, the whole unit, carries Y - K less the sum of the e_j. The bumps are
-    Stein's corrections for noise that leaving out does not remove.
+    The term is a sum of rise F(u) + bump F'(u), at u = sharpness (location - threshold), where F is
+    a normal kernel `bandwidth` standard errors wide. This returns the location, sharpness, rise and
+    bump, each as views by units. A *view* is the whole unit, or the unit without one *piece* (a row
+    or a block).
+
+    A view without piece j carries e_j, the piece's weighted error about the posterior mean from the
+    other pieces. The first view, the whole unit, carries Y - K less the sum of the e_j. The bumps
+    are Stein's corrections for noise that leaving out does not remove.
 
     The terms estimate the payoff of the threshold itself or, if `blurred`, of a threshold to which
     the kernel's noise is added.

@@ -30,12 +30,14 @@ class Poisson(Counts):
     def jumps(self, units: Units) -> tuple[Floats, Floats]:
         """The coefficients in the summand (Y / t) a(Y - 1) - K a(Y), which is unbiased.
 
-        a(y) is 1 if the rule selects at the count y. This is (4.1), with the exposure of footnote
-        22.
+        The *summand* is a unit's term in estimated welfare, for the count Y on the exposure t at
+        the cost K. a(y) is 1 if the rule selects at the count y. This is (4.1), with the exposure
+        of footnote 22.
         """
         return self.estimate(units), -units.cost
 
     def distribution(self, mean: Floats, scale: Floats) -> Any:
+        """SciPy's distribution of the count over the exposure `scale` at the rate `mean`."""
         return scipy.stats.poisson(mean * scale)
 
     def at_most(self, count: Floats, mean: Floats, scale: Floats) -> Floats:

@@ -25,6 +25,7 @@ def _group_means(values: Floats, units: Units) -> Floats:
 def follow_estimates(units: Units) -> bool:
     """Whether standard errors are significantly correlated with the estimates within groups.
 
+    If so, a rule could read a unit's noise from its standard error, and they must be pooled.
     Without a common control, the true means may be the cause of the correlation. It then counts
     only where the standard errors barely vary, so that pooling them loses little.
     """
@@ -41,6 +42,10 @@ def follow_estimates(units: Units) -> bool:
 
 
 def pooled_in_groups(units: Units) -> Units:
-    """The units with each group's root mean square standard error as the scale that rules read."""
+    """The units with each group's root mean square standard error as the scale that rules read.
+
+    A rule then cannot read a unit's noise from its standard error. The stated ones are kept for
+    estimating welfare.
+    """
     scale = np.sqrt(_group_means(units.stated**2, units))
     return replace(units.with_noise(stated=units.stated), scale=scale)

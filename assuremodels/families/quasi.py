@@ -59,9 +59,11 @@ class Quasi(NamedTuple):
     def of(cls, estimates: Floats, units: Units) -> "Quasi":
         """The variance function that best predicts the units' own variances from their estimates.
 
-        The candidates are the binomial's, Poisson's and the negative binomial's, measured from
-        either end of the outcomes' range. They are compared by gamma deviance, and the best must
-        clearly beat a constant variance. Binary rows always get the binomial's.
+        A *variance function* gives an estimate's variance in terms of its true mean. It decides
+        which likelihood `auto` uses for estimates from skewed or discrete rows. The candidates are
+        the binomial's, Poisson's and the negative binomial's, measured from either end of the
+        outcomes' range. They are compared by gamma deviance, and the best must clearly beat a
+        constant variance. Binary rows always get the binomial's.
 
         Within a unit, estimate and variance move together by the rows' skewness, and between units
         by the true variance function. Each cause counts as far as it spreads the estimates.
@@ -83,7 +85,11 @@ class Quasi(NamedTuple):
                 kinds += [cls("beta prime", end, (mean - end) / z) for z in _NEGATIVE_BINOMIALS]
 
         def deviance(shape: Floats) -> float:
-            """The mean gamma deviance, up to constants, of variances proportional to `shape`."""
+            """The mean gamma deviance, up to constants, of variances proportional to `shape`.
+
+            It scores a candidate variance function, whose values at the units are `shape`, against
+            their own sample variances. Lower is better.
+            """
             fitted = shape * total / (weight @ shape) + _ZERO
             return float(np.average((ratio + _ZERO) / fitted + np.log(fitted), weights=weight))
 
@@ -97,8 +103,10 @@ class Quasi(NamedTuple):
     def variance(self, estimates: Floats, noise: Floats | float) -> Floats:
         """An estimate of the variance function z + curvature z^2 at each unit's true mean.
 
-        The square of an estimate overstates that of its mean by the variance of its `noise`, which
-        is therefore subtracted. For a constant variance the result is 1.
+        The variance function says how an estimate's noise depends on its mean, and z is that mean,
+        shifted and scaled to the range of a count or a proportion. The square of an estimate
+        overstates that of its mean by the variance of its `noise`, which is therefore subtracted.
+        For a constant variance the result is 1.
         """
         z = (estimates - self.origin) / self.span
         if self.conjugate not in _CURVATURES:
@@ -108,7 +116,9 @@ class Quasi(NamedTuple):
     def observed(self, estimates: Floats, scale: Floats) -> Floats:
         """The estimates as observations of the conjugate family: counts on the exposure `scale`.
 
-        They are clipped to that family's range. With a constant variance they stay as they are.
+        This lets `auto` apply a Poisson, binomial or negative binomial likelihood to means of
+        skewed or discrete rows. They are clipped to that family's range. With a constant variance
+        they stay as they are.
         """
         if self.conjugate not in _CURVATURES:
             return estimates
@@ -118,8 +128,9 @@ class Quasi(NamedTuple):
     def offset(self, units: Units) -> Floats:
         """What is added to each estimate before the quasi-likelihood is applied to it.
 
-        That is the gap which makes a logit's estimate linear in its rows, and the correction for
-        skewed rows given by `level` and `slope`.
+        It lets the posterior allow for bias in the estimate, and for what the unit's own sample
+        variance says of its mean. That is the gap which makes a logit's estimate linear in its
+        rows, and the correction for skewed rows given by `level` and `slope`.
         """
         if not self.conjugate:
             return np.zeros(len(units))
@@ -127,15 +138,22 @@ class Quasi(NamedTuple):
         return table[GAP] + table[FREE] * (self.level + self.slope * table[EXCESS])
 
     def scale(self, units: Units) -> Floats:
-        """The standard error that the posterior gives each estimate, at the average mean."""
+        """The standard error that the posterior gives each estimate, at the average mean.
+
+        It is the pooled standard error, modified by how much the unit's own rows vary.
+        """
         return working_columns(units)[OWN]
 
     def read(self, units: Units, column: int = OWN) -> Units:
         """The units transformed into observations of the conjugate family, costs included.
 
-        `column` chooses the standard errors, `FREE` or `OWN`. For a count family each becomes the
-        exposure that gives the same variance at the average mean. `FREE` squared is kept as
-        `Noise.free_variance`, which is the only measure of precision that a prior may depend on.
+        This lets `auto` treat means of skewed or discrete rows as counts. `column` chooses the
+        standard errors: `FREE`, which are nearly independent of the estimates' noise and serve to
+        fit the prior, or `OWN`, which follow the unit's own rows and serve its posterior. For a
+        count family each becomes the exposure that gives the same variance at the average mean.
+
+        `FREE` squared is kept as `Noise.free_variance`, which is the only measure of precision that
+        a prior may depend on.
         """
         table = working_columns(units)
         scale, counted = table[column], self.conjugate in _CURVATURES
@@ -146,7 +164,11 @@ class Quasi(NamedTuple):
 
 
 def working_columns(units: Units) -> Floats:
-    """The units' `FREE`, `OWN`, `EXCESS` and `GAP` (see `working_table`), as four rows.
+    """Four rows of what `auto`'s quasi-likelihood needs of each unit, for estimates from rows.
+
+    `FREE` is a standard error that is nearly independent of the estimate's noise, for the prior.
+    `OWN` follows the unit's own rows, for its posterior. `EXCESS` is its own variance over the
+    expected one, standardised. `GAP` is what makes a logit's estimate linear in its rows.
 
     Units whose rows are not at hand get their stated scale for the first two, and zero for the
     rest.
@@ -159,8 +181,9 @@ def working_columns(units: Units) -> Floats:
 def degrees_of_freedom(units: Units) -> Floats:
     """The degrees of freedom of each unit's own variance: its number of pieces less one.
 
-    Leaving out one of m rows or blocks raises the estimate's variance by the share 1 / (m - 1),
-    which is `RowNoise.loss`. A unit with nothing to leave out gets 0.
+    They say how far to trust that variance against the pooled one. A *piece* is a row or a block of
+    rows. Leaving out one of m rows or blocks raises the estimate's variance by the share 1 / (m -
+    1), which is `RowNoise.loss`. A unit with nothing to leave out gets 0.
     """
     loss = units.rows.loss
     return np.divide(1, loss, out=np.zeros(len(loss)), where=loss > 0).round(6)

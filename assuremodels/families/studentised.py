@@ -27,10 +27,13 @@ _OVERSTATED = 0.01  # the checks lower each standard error to its one-sided 99% 
 def thinning(df: Floats) -> tuple[Floats, Floats]:
     """A quadrature for B ~ Beta(df / 2, 1): Gauss-Radau nodes and weights, units by nodes.
 
-    B is the factor by which the summand thins an estimated variance. The fixed node at B = 1 is
-    left out, and has the remaining weight. The nodes are found for B's cube root, in which
-    thresholds are far nearer to polynomials, as the eigenvalues of a Jacobi matrix (Golub and
-    Welsch).
+    With an estimated variance s^2, the estimate of welfare is unbiased if its correction is
+    averaged over rules evaluated at the *thinned* variance s^2 B. This gives the values of B for
+    that average, and their weights.
+
+    The fixed node at B = 1 is left out, and has the remaining weight. The nodes are found for B's
+    cube root, in which thresholds are far nearer to polynomials, as the eigenvalues of a Jacobi
+    matrix (Golub and Welsch).
     """
     count = int(np.sum(np.mean(df**-2.0) ** -0.5 < np.array(_NODES_BELOW)))
     codes, distinct = pd.factorize(df)
@@ -52,7 +55,11 @@ def _df(units: Units) -> Floats:
 
 
 def _nodes(units: Units) -> Thinning:
-    """The quadrature that `Studentised.prepared` left with the units."""
+    """The quadrature that `Studentised.prepared` left with the units.
+
+    It holds a few reduced values of each standard error, with weights. The estimate of welfare
+    averages over them to stay unbiased when standard errors are estimated.
+    """
     assert units.noise.thinning is not None
     return units.noise.thinning
 
@@ -67,7 +74,11 @@ class Studentised(Gaussian):
     paper_band = False
 
     def faults(self, units: Units, ranked: bool) -> Iterator[Fault]:
-        """Standard errors that are not positive, and degrees of freedom under 1."""
+        """Standard errors that are not positive, and degrees of freedom under 1.
+
+        A *fault* marks the rows that break one requirement of the family, with the words for the
+        error that refuses them.
+        """
         yield from super().faults(units, ranked)
         remedy = (
             "df= is the degrees of freedom behind each standard error, such as the observations "
@@ -76,10 +87,13 @@ class Studentised(Gaussian):
         yield Fault("df", _df(units) < 1, "is under 1", remedy)
 
     def prepared(self, units: Units) -> Units:
-        """The units with moderated standard errors, and with the quadrature for their summand.
+        """The units with moderated standard errors, and with what their estimate of welfare needs.
 
-        A distribution of the true variances is fitted to all units. It moderates each stated
-        standard error, and also the thinned ones at which the summand evaluates the rule.
+        Estimated standard errors are noisy, so a distribution of the true variances is fitted to
+        all units, and rules read the *moderated* E[sigma
+
+        s] in place of each stated s. An unbiased estimate of welfare also evaluates the rule at a
+        few reduced (*thinned*) values of s, which are moderated and kept here too.
         """
         stated, df = units.stated, np.minimum(_df(units), _AS_KNOWN)
         mixture, (nodes, weights) = VarianceMixture.of(stated, df), thinning(df)
@@ -89,7 +103,11 @@ class Studentised(Gaussian):
         return replace(units.with_noise(stated=stated, thinning=found), scale=scales[0])
 
     def like(self, units: Units, fitted: Units) -> Units:
-        """New units, with standard errors moderated by the prior from the `fitted` units."""
+        """New units, with standard errors moderated by the prior from the `fitted` units.
+
+        To *moderate* an estimated standard error s is to replace it by E[sigma | s]. A fitted rule
+        must read the same kind of standard error from new units as it was fitted on.
+        """
         df = np.minimum(_df(units), _AS_KNOWN)
         scale = VarianceMixture(*_nodes(fitted).mixture)(units.scale, df)
         return replace(units.with_noise(stated=units.scale), scale=scale)
@@ -105,7 +123,8 @@ class Studentised(Gaussian):
     def blur(self, units: Units) -> Floats:
         """The posterior standard deviation of each unit's log sigma.
 
-        Under limma's inverse gamma prior with d0 degrees of freedom, log sigma^2 has the posterior
+        Posteriors of the true means use it to allow for the standard errors' being estimated. Under
+        limma's inverse gamma prior with d0 degrees of freedom, log sigma^2 has the posterior
         variance trigamma((d0 + df) / 2).
         """
         df, trend = _df(units), VarianceMixture(*_nodes(units).mixture).slope
@@ -113,7 +132,12 @@ class Studentised(Gaussian):
         return np.sqrt(each_distinct(lambda d: special.polygamma(1, d / 2), prior_df + df)) / 2
 
     def views(self, units: Units) -> Units:
-        """The units, then a copy at each thinned standard error of the quadrature, moderated."""
+        """The units, then copies with reduced standard errors, which all need thresholds.
+
+        With an estimated standard error s, an unbiased estimate of welfare averages over the rule
+        at s sqrt(B), for B ~ Beta(df / 2, 1). Each copy, or *view*, is one point of the quadrature
+        for B, shrunk towards the other units' standard errors as s itself is.
+        """
         return stacked(units, _nodes(units).scales)
 
     def _least_noise(self, units: Units) -> Floats:
@@ -131,6 +155,10 @@ class Studentised(Gaussian):
         m_B is the moderated value of the thinned standard error s sqrt(B), with B ~ Beta(df / 2,
         1), and u_B is u at that standard error. Averaging over B makes s^2 an unbiased stand-in for
         sigma^2 in Stein's identity (2.8). Each node of the quadrature for B is one view.
+
+        A *summand* is a unit's term in estimated welfare, and a *view* is a copy of the unit at
+        another standard error. F is the smoothed indicator that `kind` names, h the `bandwidth`,
+        and u = (Y - threshold) / (h m). The *moderated* standard error m is E[sigma | s].
         """
         weights = _nodes(units).weights.T
         weights = np.vstack([1 - weights.sum(axis=0), weights])

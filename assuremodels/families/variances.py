@@ -42,8 +42,10 @@ class VarianceMixture(NamedTuple):
     def of(cls, se: Floats, df: Floats) -> "VarianceMixture":
         """The mixture fitted to standard errors `se` that have `df` degrees of freedom.
 
-        The trend is a regression of log variances on log(df + 1). The components lie on a grid that
-        covers the variances about that trend, and their weights are fitted by EM on binned units.
+        It is a prior for the true variances, by which each noisy standard error is then shrunk
+        towards the others. The trend is a regression of log variances on log(df + 1). The
+        components lie on a grid that covers the variances about that trend, and their weights are
+        fitted by EM on binned units.
         """
         slope, sizes = 0.0, np.log1p(df)
         if len(df) >= _FEWEST_FOR_TREND and np.ptp(sizes) > 1e-9:
@@ -76,6 +78,7 @@ class VarianceMixture(NamedTuple):
     def __call__(self, se: Floats, df: Floats) -> Floats:
         """The moderated standard errors E[sigma | se], for each row of `se`.
 
+        Rules read these in place of the noisy estimates `se`, which have `df` degrees of freedom.
         The log of their ratio to `se` is computed on a lattice, and interpolated bilinearly.
         """
         across, up = self._places(se, df)
@@ -88,7 +91,11 @@ class VarianceMixture(NamedTuple):
         return se * np.exp(left + across * (right - left))
 
     def _places(self, se: Floats, df: Floats) -> tuple[Floats, Floats]:
-        """Each unit's coordinates on the lattice, in steps: detrended log variance, and log df."""
+        """Each unit's coordinates on the lattice, in steps: detrended log variance, and log df.
+
+        The *lattice* is a grid on which units are binned for fitting and interpolated afterwards,
+        so that the work does not grow with their number. The trend is that of variances in df.
+        """
         logs = np.log(se) - (np.log(self.size) + self.slope / 2 * np.log1p(df))
         logs = np.clip(logs, -_FARTHEST, _FARTHEST, out=logs)
         return logs * (2 / _LATTICE[0]), np.log(df) / _LATTICE[1]
@@ -96,8 +103,10 @@ class VarianceMixture(NamedTuple):
     def _chances(self, logs: Floats, log_df: Floats) -> Floats:
         """The posterior probability of each component, along a new last axis.
 
-        `logs` are the logs of estimated variances over their trend. Within a component, such a
-        variance over exp(level) has the distribution F(df, d0).
+        The components are the inverse gammas of the prior for true variances, with d0 degrees of
+        freedom. Both EM and the shrinking of standard errors need these. `logs` are the logs of
+        estimated variances over their trend. Within a component, such a variance over exp(level)
+        has the distribution F(df, d0).
         """
         df, d0 = np.exp(log_df)[..., None], self.prior_df
         ratio = logs[..., None] - self.levels + np.log(df / d0)
@@ -109,7 +118,8 @@ class VarianceMixture(NamedTuple):
     def _log_ratio(self, logs: Floats, log_df: Floats) -> Floats:
         """log(E[sigma | se] / se), at the detrended log variances `logs` and at `log_df`.
 
-        Each component's posterior is an inverse gamma. Its mean of sigma needs a ratio of gamma
+        This is the factor by which an estimated standard error is shrunk towards the others. Each
+        component's posterior is an inverse gamma. Its mean of sigma needs a ratio of gamma
         functions, which the root of d0 + df - 1.5 replaces to within 0.02%.
         """
         df, d0 = np.exp(log_df)[..., None], self.prior_df

@@ -62,8 +62,9 @@ class ClosePrior(ScaledPrior):
     def fit(cls, family: Family, units: Units, weights: Floats | None) -> Self:
         """Regress out the covariates, then smooth the residuals and their squares in log sigma.
 
-        Both smooths weigh units by their precision under a Fay-Herriot fit, so that a very noisy
-        unit cannot move its neighbours' prior.
+        This estimates how the prior's mean and variance depend on the standard error sigma. Both
+        smooths weigh units by their precision under a Fay-Herriot fit, so that a very noisy unit
+        cannot move its neighbours' prior.
         """
         sample = WeightedRows.of(units, weights)
         tau2, fit = fay_herriot(sample)

@@ -91,7 +91,12 @@ class _Profile:
     """
 
     def __init__(self, sample: WeightedRows, criterion: Criterion) -> None:
-        """Rescale the sample by its typical sigma, and bin the units by sigma for the scans."""
+        """Rescale the sample by its typical sigma, and bin the units by sigma for the scans.
+
+        This prepares the search for the prior variance, as a power of sigma, that minimises
+        `criterion`. The *scans* are coarse grid searches, which use the bins in place of the units
+        for speed.
+        """
         logs = np.log(sample.scale)
         self.centre = sample.average(logs)
         self.sample, self.criterion, self.logs = sample, criterion, logs - self.centre
@@ -101,11 +106,19 @@ class _Profile:
         self.bins = np.rint((self.logs - self.ends[0]) / np.ptp(self.ends) * _SCAN_BINS).astype(int)
 
     def variance(self, point: Floats) -> Floats:
-        """Each unit's prior variance at the `point` (level, exponent)."""
+        """Each unit's prior variance at the `point` (level, exponent).
+
+        The variance is exp(level + exponent x log sigma), with sigma measured against its typical
+        value. The search tries such points to fit the parametric CLOSE prior.
+        """
         return np.exp(point[0] + point[1] * self.logs)
 
     def fit(self, variance: Floats | float) -> tuple[float, LeastSquares]:
-        """The least loss at these prior variances, and the regression for the mean there."""
+        """The least loss at these prior variances, and the regression for the mean there.
+
+        The prior mean is thus profiled out, so that the search is over the variance alone. The loss
+        is the deviance or Stein's risk estimate.
+        """
         total = self.noise + variance
         fit = self.sample.regress(self.y, self.criterion.precision(self.noise, total))
         loss = self.criterion.loss(self.noise, total, fit.residuals**2)
@@ -114,6 +127,7 @@ class _Profile:
     def local(self, point: Floats) -> Local:
         """The loss at the `point` (level, exponent), with its gradient and Hessian.
 
+        Newton's method needs these to fit the prior variance, exp(level + exponent x log sigma).
         The Hessian allows for the mean's being refitted as the point moves.
         """
         variance, order = self.variance(point), self.criterion.order
@@ -130,14 +144,18 @@ class _Profile:
     def least_levels(self, margin: float) -> Floats:
         """For each scanned exponent, the level below which every prior variance is negligible.
 
-        There, each unit's log prior variance is at least `margin` below its log sigma^2.
+        The prior variance is exp(level + exponent x log sigma), and these levels bound the search
+        for it from below. There, each unit's log prior variance is at least `margin` below its log
+        sigma^2.
         """
         return np.outer(2 - _SCAN_EXPONENTS, self.ends).min(axis=1) - margin
 
     def scan(self, residuals: Floats, rival: Floats | None) -> Floats | None:
         """The best (level, exponent) on a grid, or None if the point `rival` is as good.
 
-        For speed the `residuals` are held fixed, and the units are binned by their standard errors.
+        This finds a start for Newton's method on the prior variance, exp(level + exponent x log
+        sigma), since the loss can have several minima. For speed the `residuals` are held fixed,
+        and the units are binned by their standard errors.
         """
         weights = self.sample.weights
         mass = sums(self.bins, weights)
@@ -157,6 +175,7 @@ class _Profile:
     def minimum(self, rough: bool) -> tuple[Floats, LeastSquares]:
         """The (level, exponent) of least loss, and the regression for the mean there.
 
+        This fits the parametric CLOSE prior, whose variance is exp(level + exponent x log sigma).
         The loss can have several minima, so scans of a grid alternate with Newton's method. If a
         prior of no variance is as good, the level is minus infinity.
         """

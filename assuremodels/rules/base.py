@@ -102,9 +102,11 @@ class RuleClass(ABC):
         return [np.mean(self.region(units), axis=0)]
 
     def search(self, units: Units, bounds: Bounds | None) -> Search:
-        """A function that maximises any summand over the class, within `bounds` and with no limit.
+        """A function that finds the class's rule of greatest estimated welfare, within `bounds`.
 
-        What depends only on the units is prepared once, so that refits can share it.
+        It takes a `Summand` (each unit's estimated payoff as a function of its threshold) and a
+        `Guide` (which fits the prior whose Bayes rule is a starting point), and applies no limit on
+        selection. What depends only on the units is prepared once, so that refits can share it.
         """
         surface = surface_of(self, units, bounds)
         return lambda summand, guide: surface.maximise(summand, self.starts(units, guide))
@@ -112,13 +114,18 @@ class RuleClass(ABC):
     def plugin_params(self, prior: Any, units: Units, extra: Extra = 0.0) -> Floats:
         """The parameters of `prior`'s Bayes rule at the cost plus `extra`, if `has_plugin`.
 
-        They are infinite for a prior without variance, and NaN if `extra` takes the rule out of the
-        class.
+        This is the empirical Bayes *plug-in* rule as a member of the class, from which a search can
+        start. `has_plugin` says that the class contains it. They are infinite for a prior without
+        variance, and NaN if `extra` takes the rule out of the class.
         """
         raise NotImplementedError
 
     def params_at(self, point: Floats) -> Floats:
-        """The parameters at a `point` of the search. By default they are the point itself."""
+        """The parameters at a `point` of the search. By default they are the point itself.
+
+        A class overrides this to be searched in easier coordinates, such as a cube for weights that
+        sum to one.
+        """
         return point
 
     def estimable(self, count: int) -> Bools:
@@ -139,11 +146,13 @@ class RuleClass(ABC):
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
         """The axis of a welfare curve that varies the parameter at `index` and holds the others.
 
-        Its range moves the median threshold well beyond the noise each way, and includes the fitted
-        value. `names` are the parameters' labels.
+        A *welfare curve* plots estimated welfare along a path of rules, to show how sharp the
+        optimum is. Its range moves the median threshold well beyond the noise each way, and
+        includes the fitted value. `names` are the parameters' labels.
         """
 
         def moved(value: float) -> Floats:
+            """The fitted parameters with the one at `index` set to `value`, for a welfare curve."""
             return np.where(np.arange(len(params)) == index, value, params)
 
         value = float(params[index])
@@ -163,7 +172,10 @@ class RuleClass(ABC):
         """
 
         def shortfall(extra: Floats, rows: Ints) -> Floats:
-            """How far the units in `rows` are under their thresholds, with `extra` on the cost."""
+            """How far the units in `rows` are under their thresholds, with `extra` on the cost.
+
+            Its root in `extra` is the unit's surplus, by which a limit on selection ranks it.
+            """
             everyone = np.zeros(len(units))
             everyone[rows] = extra
             gaps = self.thresholds(params, units, everyone) - units.y
@@ -179,8 +191,9 @@ class RuleClass(ABC):
     def jacobian(self, point: Floats, units: Units, extra: Extra, thresholds: Floats) -> Floats:
         """The derivatives of the thresholds with respect to the point, as coordinates by units.
 
-        `thresholds` are those at `point`. The default takes finite differences toward the region's
-        centre.
+        The *point* is the parameters in the search's coordinates, and the search needs these for
+        the gradient of estimated welfare. `thresholds` are those at `point`. The default takes
+        finite differences toward the region's centre.
         """
         lo, hi = self.region(units)
         steps = _DIFFERENCE * (hi - lo) * np.where(point > (lo + hi) / 2, -1, 1)
@@ -221,7 +234,7 @@ def surface_of(rule: RuleClass, units: Units, bounds: Bounds | None) -> Surface:
 def compass(family: Family, units: Units) -> Floats:
     """Each observation's standardised distance from break-even, squashed into (-1, 1).
 
-    `Frame.of` uses it to orient the axes of a search. It does not depend on how the covariates are
-    coded, so neither does the search.
+    Break-even is the observation at which the estimate equals the cost. A search orients its axes
+    by this vector. It does not depend on how the covariates are coded, so neither does the search.
     """
     return np.tanh((units.y - family.break_even(units)) / family.noise(units))

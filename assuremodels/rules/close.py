@@ -40,7 +40,11 @@ class CloseRule(RuleClass):
 
     @classmethod
     def build(cls, family: Family, units: Units, **options: Any) -> "CloseRule":
-        """The class for these units, whose x'b has the columns that `shrink` would have."""
+        """The class for these units, whose x'b has the columns that `shrink` would have.
+
+        Its thresholds are K + sigma^power (x'b + c sigma), for the cost K. The columns are the
+        covariates, and the cost unless they span it.
+        """
         return cls(family, ShrinkRule.build(family, units))
 
     def for_costs(self, units: Units) -> "CloseRule":
@@ -48,11 +52,19 @@ class CloseRule(RuleClass):
         return replace(self, linear=self.linear.for_costs(units))
 
     def _design(self, units: Units) -> Floats:
-        """The columns that (b, c) multiplies: those of x'b, and then sigma."""
+        """The columns that (b, c) multiplies: those of x'b, and then sigma.
+
+        The thresholds are the cost plus sigma^power (x'b + c sigma), so at a fixed power they are
+        linear in these columns.
+        """
         return np.column_stack([self.linear.design(units), units.scale])
 
     def param_names(self, labels: Labels) -> list[str]:
-        """The labels of b, c and the power. One that a covariate already has gets a suffix."""
+        """The labels of b, c and the power. One that a covariate already has gets a suffix.
+
+        They head the rows of the table of coefficients, for the threshold K + sigma^power (x'b + c
+        sigma).
+        """
         names = self.linear.param_names(labels)
         added = [(labels.scale, "c"), ("power", "of sigma")]
         return names + [f"{name} ({role})" if name in names else name for name, role in added]
@@ -69,20 +81,35 @@ class CloseRule(RuleClass):
         return f"Slope on {operand(labels.scale)}^power"
 
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
-        """K + `extra` + sigma^power (x'b + c sigma), for `params` = (b, c, power)."""
+        """K + `extra` + sigma^power (x'b + c sigma), for `params` = (b, c, power).
+
+        These are the units' thresholds for selection. K is the cost, and `extra` is the rise in it
+        by which a limit on selection is enforced.
+        """
         index = np.dot(self.linear.design(units), params[:-2]) + params[-2] * units.scale
         return units.cost + extra + units.scale ** params[-1] * index
 
     def surplus(self, params: Floats, units: Units) -> Floats:
-        """The rise in cost that would put each unit on its threshold, which moves one for one."""
+        """The rise in cost that would put each unit on its threshold, which moves one for one.
+
+        Under a limit on selection, units are ranked by it.
+        """
         return units.y - self.thresholds(params, units)
 
     def params_at(self, point: Floats) -> Floats:
-        """(b, c, power) at a point of the search, which measures sigma against `reference`."""
+        """(b, c, power) at a point of the search, which measures sigma against `reference`.
+
+        The threshold is K + sigma^power (x'b + c sigma). The search divides sigma by a typical
+        value, so that b and c need not change scale with the power, and this undoes that.
+        """
         return np.append(point[:-1] / self.reference ** point[-1], point[-1])
 
     def jacobian(self, point: Floats, units: Units, extra: Extra, thresholds: Floats) -> Floats:
-        """The exact derivatives of the `thresholds` at a point, as (b, c, power) by units."""
+        """The exact derivatives of the `thresholds` at a point, as (b, c, power) by units.
+
+        The search needs them for the gradient of estimated welfare. The threshold is K +
+        sigma^power (x'b + c sigma), with sigma measured against a typical value.
+        """
         logs = np.log(units.scale / self.reference)
         by_power = (thresholds - units.cost - extra) * logs
         return np.vstack([self._design(units).T * np.exp(point[-1] * logs), by_power])
@@ -113,8 +140,8 @@ class CloseRule(RuleClass):
     def region(self, units: Units) -> Bounds:
         """The box searched, which bounds only the power and fixes what is not identified.
 
-        c is held at 0 if x already spans sigma, and the power at 2 if all standard errors are
-        equal.
+        The parameters are those of the threshold K + sigma^power (x'b + c sigma). c is held at 0 if
+        x already spans sigma, and the power at 2 if all standard errors are equal.
         """
         half = np.full(self.linear.design(units).shape[1] + 1, np.inf)
         if coordinates_in(self.linear.design(units), units.scale) is not None:
@@ -123,7 +150,12 @@ class CloseRule(RuleClass):
         return np.append(-half, lo), np.append(half, hi)
 
     def _frame(self, units: Units, power: float) -> Frame:
-        """Orthonormal coordinates for b and c at a fixed `power`, where the class is linear."""
+        """Orthonormal coordinates for b and c at a fixed `power`, where the class is linear.
+
+        The threshold is K + sigma^power (x'b + c sigma). In these coordinates a step in any
+        direction moves the thresholds about equally, whatever the covariates' coding, which the
+        search needs.
+        """
         design = self._design(units).T * (self.region(units)[1][:-1, None] > 0)
         multiplier = (units.scale / self.reference) ** power
         metric = tempered(multiplier, units.scale)
@@ -132,12 +164,17 @@ class CloseRule(RuleClass):
     def _start(self, frame: Frame, change: Floats, power: float) -> Floats:
         """The point at this `power` whose thresholds are nearest to the cost plus `change`.
 
-        `frame` holds the coordinates of b and c at that power.
+        It turns a prior's Bayes rule, whose thresholds are the cost plus `change`, into a starting
+        point (b, c, power) for the search. `frame` holds the coordinates of b and c at that power.
         """
         return np.append(frame.basis @ frame.project(change), power)
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
-        """Starting points: the guiding prior's Bayes rule, and its projections at other powers."""
+        """Starting points: the guiding prior's Bayes rule, and its projections at other powers.
+
+        `guide()` fits a parametric CLOSE prior, whose rule at the cost plus `extra` should be near
+        the best. Other powers of sigma are tried since estimated welfare can have several peaks.
+        """
         prior: Any = guide()
         change = target(self, units, guide, extra)
         powers = 2 - prior.exponent, *(_SHIFTED_POWERS if np.any(extra) else _START_POWERS)
@@ -146,8 +183,10 @@ class CloseRule(RuleClass):
     def search(self, units: Units, bounds: Bounds | None) -> Search:
         """A search in two stages: over b and c at several fixed powers, then over all parameters.
 
-        The second stage starts from the best optima of the first, and from the guiding prior's
-        rule. With `bounds`, the general search is used instead.
+        It maximises estimated welfare over the thresholds K + sigma^power (x'b + c sigma), which
+        are linear at a fixed power. The second stage starts from the best optima of the first, and
+        from the Bayes rule of a fitted prior, the *guide*. With `bounds`, the general search is
+        used instead.
         """
         if bounds is not None:
             return super().search(units, bounds)
@@ -156,7 +195,11 @@ class CloseRule(RuleClass):
         frames = {power: self._frame(units, power) for power in powers}
 
         def maximise(summand: Summand, guide: Guide) -> Optimum:
-            """The best point for `summand`: explore each fixed power, then climb from the best."""
+            """The best point for `summand`: explore each fixed power, then climb from the best.
+
+            `summand` has each unit's estimated payoff as a function of its threshold, and `guide()`
+            fits the prior whose Bayes rule is the start. A point is (b, c, power).
+            """
             prior: Any = guide()
             change, own, peaks = target(self, units, guide, 0.0), 2 - prior.exponent, []
             for power, frame in frames.items():

@@ -52,21 +52,30 @@ class Panel:
 
     @classmethod
     def fit(cls, members: list[Any], family: Family, units: Units, training: Ints) -> "Panel":
-        """Fit every member to the rows `training`, and note those estimates' median and spread."""
+        """Fit every member to the rows `training`, and note those estimates' median and spread.
+
+        The *members* are the ensemble's predictors of the true means. The median and spread set the
+        range of hypothetical estimates at which their predictions are tabulated.
+        """
         centre = float(np.median(units.y[training]))
         spread = _MAD_TO_SD * float(np.median(np.abs(units.y[training] - centre)))
         return cls(tuple(fit_member(m, family, units, training) for m in members), centre, spread)
 
     @property
     def nodes(self) -> Floats:
-        """The standardised estimates at which to tabulate: only two if every member is linear."""
+        """The standardised estimates at which to tabulate: only two if every member is linear.
+
+        The ensemble finds each threshold by interpolating its predictors (*members*) between these
+        hypothetical values of a unit's estimate.
+        """
         return _STRAIGHT if all(member.straight for member in self.members) else _CURVED
 
     def table(self, units: Units) -> _Predictions:
         """Every member's prediction for every unit, at each node in place of its own estimate.
 
-        The table does not depend on the units' actual estimates, so neither do thresholds made from
-        it.
+        A *member* is one of the ensemble's predictors, and a *node* is a hypothetical estimate.
+        Thresholds are found by interpolating in this table. The table does not depend on the units'
+        actual estimates, so neither do thresholds made from it.
         """
         width = np.hypot(units.scale, self.spread)
         estimates = self.centre + width[:, None] * self.nodes
@@ -78,7 +87,11 @@ class Panel:
 
 @compiled_in_order
 def _mix(values: Floats, weights: Floats, unit: int, node: int) -> float:
-    """The members' predictions for one `unit` at one `node`, averaged with `weights`."""
+    """The members' predictions for one `unit` at one `node`, averaged with `weights`.
+
+    This is the ensemble's prediction of the unit's mean if its estimate were the hypothetical one
+    numbered `node`. The *members* are the predictors that it combines.
+    """
     total = 0.0
     for k in range(len(weights)):
         total += weights[k] * values[k, unit, node]
@@ -89,9 +102,11 @@ def _mix(values: Floats, weights: Floats, unit: int, node: int) -> float:
 def _crossings(nodes: Floats, values: Floats, weights: Floats, cost: Floats) -> Floats:
     """The standardised estimate at which each unit's combined prediction reaches its cost.
 
-    `values` holds the predictions, as members by units by nodes. The crossing is bracketed by
-    bisection and then interpolated, or extrapolated beyond the end nodes. Where the prediction does
-    not rise, the result is minus infinity (always above the cost) or infinity (never).
+    That estimate is the unit's threshold under the ensemble. The *members* are its predictors, and
+    the *nodes* are hypothetical estimates at which they were tabulated. `values` holds the
+    predictions, as members by units by nodes. The crossing is bracketed by bisection and then
+    interpolated, or extrapolated beyond the end nodes. Where the prediction does not rise, the
+    result is minus infinity (always above the cost) or infinity (never).
     """
     result = np.empty(len(cost))
     for i in range(len(cost)):
@@ -128,7 +143,11 @@ class EnsembleRule(SimplexRule):
 
     @classmethod
     def build(cls, family: Family, units: Units, **options: Any) -> "EnsembleRule":
-        """The class for the user's ``members=``, each fitted to all of the units."""
+        """The class for the user's ``members=``, each fitted to all of the units.
+
+        The *members* are predictors of the true means, and the class's parameters are the weights
+        on them.
+        """
         members = name_members(options.get("members"), family)
         panel = Panel.fit(list(members.values()), family, units, units.known_order())
         return cls(family, len(members), members, DEFAULT_SEED, panel)
@@ -143,6 +162,9 @@ class EnsembleRule(SimplexRule):
 
         Each unit's predictions come from members fitted without its fold, so that its threshold
         does not depend on its own noise.
+
+        The *members* are the ensemble's predictors. *Views* are copies of the units, such as with a
+        row left out, at which the estimate of welfare also needs thresholds.
         """
         if self.out_of_fold:
             return self
@@ -161,7 +183,11 @@ class EnsembleRule(SimplexRule):
         return rule
 
     def _table(self, units: Units) -> _Predictions:
-        """The members' predictions: the cross-fitted ones once `prepared`, or else the panel's."""
+        """The table of the ensemble's predictions for `units`, from which thresholds are found.
+
+        Once the class is `prepared`, each fitted unit's come from predictors fitted without its
+        fold, so that they are free of its noise. Otherwise they come from those fitted to all rows.
+        """
         return self.out_of_fold[len(units)] if self.out_of_fold else self.panel.table(units)
 
     def param_names(self, labels: Labels) -> list[str]:
@@ -182,6 +208,8 @@ class EnsembleRule(SimplexRule):
         """Each unit's combined prediction at its actual estimate, interpolated, less its cost.
 
         That is the rise in cost that would put the unit on its threshold.
+
+        Under a limit on selection, units are ranked by it.
         """
         nodes, centre, width, values = self._table(units)
         position, rows = (units.y - centre) / width, np.arange(len(units))

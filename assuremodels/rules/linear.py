@@ -68,7 +68,11 @@ class LinearRule(RuleClass):
         return self.build(self.family, units)
 
     def design(self, units: Units) -> Floats:
-        """The columns that b multiplies: the covariates and, if `with_cost`, the cost."""
+        """The columns that b multiplies: the covariates and, if `with_cost`, the cost.
+
+        The thresholds are linear in x'b. The cost is a column where the class needs it to contain a
+        prior's Bayes rule.
+        """
         return np.column_stack([units.x, units.cost]) if self.with_cost else units.x
 
     def param_names(self, labels: Labels) -> list[str]:
@@ -96,17 +100,26 @@ class LinearRule(RuleClass):
     def thresholds(self, params: Floats, units: Units, extra: Extra = 0.0) -> Floats:
         """Break-even plus the multiplier times x'b, both at the cost raised by `extra`.
 
-        If the cost is a column of x'b, that column is not raised.
+        These are the units' thresholds for selection. For normal estimates, break-even is the cost
+        and the multiplier is a power of the standard error. `extra` is how a limit on selection is
+        enforced. If the cost is a column of x'b, that column is not raised.
         """
         index, raised = np.dot(self.design(units), params), units.at_cost(units.cost + extra)
         return self.family.break_even(raised) + self.family.multiplier(self.power, raised) * index
 
     def surplus(self, params: Floats, units: Units) -> Floats:
-        """The rise in cost that would put each unit on its threshold, in closed form."""
+        """The rise in cost that would put each unit on its threshold, in closed form.
+
+        Under a limit on selection, units are ranked by it.
+        """
         return self.family.surplus(self.power, units, np.dot(self.design(units), params))
 
     def jacobian(self, point: Floats, units: Units, extra: Extra, thresholds: Floats) -> Floats:
-        """The thresholds' derivatives in b, as coefficients by units: x times the multiplier."""
+        """The thresholds' derivatives in b, as coefficients by units: x times the multiplier.
+
+        They give the gradient of estimated welfare in b. For normal estimates, the multiplier is
+        the power of the standard error that multiplies x'b in the threshold.
+        """
         raised = units.at_cost(units.cost + extra)
         return self.design(units).T * self.family.multiplier(self.power, raised)
 
@@ -129,6 +142,8 @@ class LinearRule(RuleClass):
         For normal estimates this gives the threshold K + sigma^2 (K - mean) / tau^2 of (3.2). The
         precision is recovered from one unit's reliability, the weight of its estimate in its
         posterior mean, so that one formula serves every family.
+
+        This is the empirical Bayes rule as a member of the class, from which the search starts.
         """
         reliability = prior.reliability(units)
         row = int(np.argmin(reliability))  # any unit would do; this one loses the fewest digits
@@ -139,16 +154,28 @@ class LinearRule(RuleClass):
         return scaled(self.cost_less_mean(prior.coef, units, extra), precision)
 
     def region(self, units: Units) -> Bounds:
-        """The box around zero that just contains the interval or the ball that is searched."""
+        """The box around zero that just contains the interval or the ball that is searched.
+
+        Linear rules are searched along a line or within a ball, and this gives the same range as
+        bounds on each coefficient, for the general search.
+        """
         half = LinearSearch(self, units, None).extent
         return -half, half
 
     def starts(self, units: Units, guide: Guide, extra: Extra = 0.0) -> list[Floats]:
-        """One starting point: the guiding prior's Bayes rule, or its projection on the class."""
+        """One starting point: the guiding prior's Bayes rule, or its projection on the class.
+
+        `guide()` fits an empirical Bayes prior, whose rule at the cost plus `extra` should be near
+        the one of greatest estimated welfare.
+        """
         return [LinearSearch(self, units, None).start(guide, extra)]
 
     def search(self, units: Units, bounds: Bounds | None) -> Search:
-        """The search that exploits linearity: along a line for one parameter, else in a ball."""
+        """The search that exploits linearity: along a line for one parameter, else in a ball.
+
+        It returns the function that finds the coefficients of greatest estimated welfare, within
+        any `bounds`.
+        """
         return LinearSearch(self, units, bounds).maximise
 
 
@@ -171,10 +198,12 @@ class ShrinkRule(LinearRule):
 
 
 def radius_for(speed: Floats) -> float:
-    """The radius of the ball that is searched, in the orthonormal coordinates of a `Frame`.
+    """The radius of the ball of coefficients within which a linear rule is searched.
 
-    `speed` is how fast each threshold moves with x'b, in the frame's metric. A step of 1 has a root
-    mean square effect of 1, so the radius is scaled up until the median unit moves far enough.
+    It should be wide enough to move a typical unit's threshold well beyond its noise. `speed` is
+    how fast each threshold moves with x'b, as the search's coordinates weigh it. In those, a step
+    of 1 has a root mean square effect of 1, so the radius is scaled up until the median unit moves
+    far enough.
     """
     speed = speed if speed.any() else np.ones(1)
     return _BALL * REACH * float(np.sqrt(np.mean(speed**2)) / np.median(speed[speed > 0]))
@@ -183,8 +212,10 @@ def radius_for(speed: Floats) -> float:
 def target(rule: RuleClass, units: Units, guide: Guide, extra: Extra) -> Floats:
     """The guiding prior's thresholds less break-even, which a search projects to get its start.
 
-    The cost is raised by `extra`. Unless the prior's rule is finite and in the class, distant
-    thresholds are clipped, so that they do not dominate the projection.
+    `guide()` fits an empirical Bayes prior, whose rule should be near the best one. Break-even is
+    the observation at which the estimate equals the cost. The cost is raised by `extra`. Unless the
+    prior's rule is finite and in the class, distant thresholds are clipped, so that they do not
+    dominate the projection.
     """
     raised = units.at_cost(units.cost + extra)
     change = guide().thresholds(raised) - rule.family.break_even(raised)
@@ -217,7 +248,12 @@ class LinearSearch:
     """
 
     def __init__(self, rule: LinearRule, units: Units, bounds: Bounds | None) -> None:
-        """Keep the parts of the thresholds, base + multiplier * (design @ b), and the noise."""
+        """Keep the parts of the thresholds, base + multiplier * (design @ b), and the noise.
+
+        They depend only on the units, so every search for the b of greatest estimated welfare can
+        share them. For normal estimates the base is the cost, and the multiplier a power of the
+        standard error.
+        """
         self.rule, self.units, self.bounds = rule, units, bounds
         self.base, self.noise = rule.family.break_even(units), rule.family.noise(units)
         self.design = rule.design(units)
@@ -227,7 +263,8 @@ class LinearSearch:
     def line(self) -> tuple[Floats, float]:
         """For one parameter: the change in the thresholds, and in b, for a step of 1.
 
-        That step moves the median threshold by the median standard error.
+        The search for the best coefficient works in such steps, so that it does not depend on the
+        units of measurement. That step moves the median threshold by the median standard error.
         """
         column = self.multiplier * self.design[:, 0]
         if not column.any():
@@ -237,7 +274,11 @@ class LinearSearch:
 
     @cached_property
     def ball(self) -> tuple[Frame, float]:
-        """For several parameters: orthonormal coordinates, and the radius of the ball searched."""
+        """For several parameters: orthonormal coordinates, and the radius of the ball searched.
+
+        The search for the best coefficients works in them, so that it does not depend on how the
+        covariates are scaled or coded.
+        """
         metric = tempered(self.multiplier, self.noise)
         axes = compass(self.rule.family, self.units)
         frame = Frame.of(self.design.T * self.multiplier, metric, axes)
@@ -245,7 +286,11 @@ class LinearSearch:
 
     @cached_property
     def extent(self) -> Floats:
-        """How far each coefficient ranges on either side of zero, within the region searched."""
+        """How far each coefficient ranges on either side of zero, within the region searched.
+
+        It gives the box around the search's interval or ball, for code that needs bounds on each
+        coefficient.
+        """
         if self.design.shape[1] <= 1:
             return np.full(self.design.shape[1], REACH * self.line[1] if self.design.size else 0)
         frame, radius = self.ball
@@ -254,8 +299,10 @@ class LinearSearch:
     def start(self, guide: Guide, extra: Extra = 0.0) -> Floats:
         """The b from which to search: the guiding prior's Bayes rule at the cost plus `extra`.
 
-        If that rule is infinite or outside the class, its thresholds are projected on the class.
-        Without `extra`, the projection is also drawn into the region.
+        `guide()` fits an empirical Bayes prior, whose rule should be near the one of greatest
+        estimated welfare. `extra` is the rise in cost that enforces a limit. If that rule is
+        infinite or outside the class, its thresholds are projected on the class. Without `extra`,
+        the projection is also drawn into the region.
         """
         if not self.design.size:
             return np.zeros(0)
@@ -274,9 +321,10 @@ class LinearSearch:
     def maximise(self, summand: Summand, guide: Guide) -> Optimum:
         """The b that maximises the sum of `summand`, within the user's bounds if there are any.
 
-        With several parameters a ball is searched from the guiding prior's rule, and is enlarged if
-        need be to contain it. An optimum that only the enlarged ball holds is marked as on the
-        edge.
+        That sum is estimated welfare, so this fits the linear rule. `guide()` fits the *guiding*
+        prior, whose Bayes rule is the starting point. With several parameters a ball is searched
+        from the guiding prior's rule, and is enlarged if need be to contain it. An optimum that
+        only the enlarged ball holds is marked as on the edge.
         """
         if not self.design.size:
             return Optimum(np.zeros(0), total(summand, self.base))
@@ -302,9 +350,11 @@ class LinearSearch:
     def _maximise_one(self, summand: Summand, guide: Guide) -> Optimum:
         """The best value of a single coefficient, by a global search along the line.
 
-        Step functions are searched over the whole line. Smooth summands are searched within `REACH`
-        standard errors, and on to the guiding prior's rule if that lies further out. The user's
-        bounds replace either end.
+        The best value maximises estimated welfare, the sum of the units' terms in `summand`.
+        `guide()` fits the *guiding* prior, whose Bayes rule is the starting point. Step functions
+        are searched over the whole line. Smooth summands are searched within `REACH` standard
+        errors, and on to the guiding prior's rule if that lies further out. The user's bounds
+        replace either end.
         """
         direction, step = self.line
         start = 0.0 if summand.stepped else float(self.start(guide)[0]) / step

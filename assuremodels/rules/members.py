@@ -29,11 +29,19 @@ class PriorMember:
 
     @property
     def straight(self) -> bool:
-        """Whether the prediction is linear in a unit's own estimate."""
+        """Whether the prediction is linear in a unit's own estimate.
+
+        If all its predictors' are, an ensemble finds thresholds from two hypothetical estimates
+        instead of a long table.
+        """
         return isinstance(self.prior, LinearPrior)
 
     def predict(self, units: Units, estimates: Floats) -> Floats:
-        """The posterior means, units by nodes, if the units had each column of `estimates`."""
+        """The posterior means that the units would have at each column of hypothetical `estimates`.
+
+        An ensemble interpolates in this table to find the estimate at which a unit reaches its
+        cost.
+        """
         units = units if self.covariates else units.without_covariates()
         return np.column_stack(
             [self.prior.posterior_mean(replace(units, y=y)) for y in estimates.T]
@@ -48,7 +56,11 @@ class RegressionMember:
     straight = True
 
     def predict(self, units: Units, estimates: Floats) -> Floats:
-        """The fitted values, as one column: they do not depend on a unit's own `estimates`."""
+        """The fitted values, as one column: they do not depend on a unit's own `estimates`.
+
+        They are this regression's prediction of each true mean, which an ensemble combines with
+        others.
+        """
         return np.dot(units.x, self.coef)[:, None]
 
 

@@ -48,6 +48,11 @@ class Rule:
         names: Sequence[str] | None = None,
         name: str = "rule",
     ) -> None:
+        """Keep the user's `threshold` function and its search region, refusing malformed ones.
+
+        `bounds` has a finite (lower, upper) pair for each parameter, `names` labels the parameters,
+        and `name` is the term that stands for the class in a formula.
+        """
         self.threshold, self.name = threshold, name
         self.bounds = np.array(bounds, dtype=float, ndmin=2)
         if not callable(threshold):
@@ -117,7 +122,11 @@ class UserRule(RuleClass):
         return self.bounds[:, 0], self.bounds[:, 1]
 
     def axis(self, params: Floats, index: int, units: Units, names: list[str]) -> Axis:
-        """The axis of a welfare curve on which one parameter runs between the user's bounds."""
+        """The axis of a welfare curve on which one parameter runs between the user's bounds.
+
+        A *welfare curve* plots estimated welfare along a path of rules, to show how sharp the
+        optimum is.
+        """
         lo, hi = self.bounds[index]
         return (
             super().axis(params, index, units, names)._replace(values=np.linspace(lo, hi, POINTS))

@@ -29,6 +29,9 @@ def chance_of_means(
     `some`. A valid column cannot predict the noise in its groups' averages. The averages tried are
     the median, the mean, and the means weighted by precision and by each of `weightings`. The
     smallest p-value is returned.
+
+    A small one shows that the column is a group mean of the estimates, whose use in a threshold
+    would bias estimated welfare.
     """
     levels = np.unique(column[some])
     if not np.isfinite(levels).all() or np.isin(levels, _CODING).all():
@@ -62,7 +65,9 @@ def chance_of_means(
 def _chance(y: NoisyValues, levels: Floats) -> float:
     """A p-value for the groups' averages `y` lying so near a column's `levels`, or a line in them.
 
-    It is 1 if the column fits little better than a constant does.
+    A small one shows that the column, whose distinct values are `levels`, was computed from those
+    averages and so holds their noise. It is 1 if the column fits little better than a constant
+    does.
     """
     line = np.column_stack([np.ones(len(levels)), standard(levels)])
     centred = replace(y, value=y.value - y.value[0])

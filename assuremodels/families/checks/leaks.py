@@ -39,7 +39,9 @@ class Leak(NamedTuple):
 def is_copy(values: Floats, units: Units, family: Family) -> bool:
     """Whether a column equals the observation or the estimate, and not by coincidence.
 
-    A dummy can equal a few small counts, or coarsely rounded estimates, by chance.
+    Such a column must be refused, since a threshold that depends on a unit's own noise biases
+    estimated welfare. A dummy can equal a few small counts, or coarsely rounded estimates, by
+    chance.
     """
     if values[0] not in (units.y[0], family.estimate(units.take(slice(1)))[0]):
         return False  # which settles most columns without reading them
@@ -57,8 +59,9 @@ def is_copy(values: Floats, units: Units, family: Family) -> bool:
 def find_leak(units: Units, family: Family, columns: Sequence[Floats], trust: float) -> Leak | None:
     """The first evidence that any of `columns` was made from the estimate, or None.
 
-    The tests assume that the noise is at least `trust` times its stated size. They try the columns
-    against single units' estimates first, and then against groups' averages.
+    A threshold that used such a column would depend on the unit's own noise, and bias estimated
+    welfare. The tests assume that the noise is at least `trust` times its stated size. They try the
+    columns against single units' estimates first, and then against groups' averages.
     """
     some = np.arange(0, len(units), -(-len(units) // (_ROWS + _ROWS_PER_COLUMN * len(columns))))
     suspects = {j: v for j, v in enumerate(columns) if _is_suspect(v, units.scale, some)}
@@ -80,7 +83,9 @@ def find_leak(units: Units, family: Family, columns: Sequence[Floats], trust: fl
 def _is_suspect(values: Floats, scale: Floats, some: Ints) -> bool:
     """Whether a column needs testing: it varies, and is no monotone function of the scale.
 
-    Every rule may depend on the scale. Only the rows `some` are read for that comparison.
+    The tests look for columns that were made from the estimate. The *scale* is the standard error
+    or exposure. Every rule may depend on the scale. Only the rows `some` are read for that
+    comparison.
     """
     if values.min() == values.max():
         return False
@@ -93,8 +98,10 @@ def _is_suspect(values: Floats, scale: Floats, some: Ints) -> bool:
 def _scores(y: NoisyValues, cost: Floats, family: Family) -> list[Score]:
     """The statistics of an estimate of which a leaking column may be a monotone function.
 
-    They are the estimate; its distance from zero and from the mean; its t-statistics against 0, 1,
-    the mean and the cost, with and without their signs; and, for counts, the count itself.
+    A *leaking* column is one that was made from the estimate, such as a rank or a p-value, and the
+    test compares its order with each of these. They are the estimate; its distance from zero and
+    from the mean; its t-statistics against 0, 1, the mean and the cost, with and without their
+    signs; and, for counts, the count itself.
     """
     mean = float(np.mean(y.value))
     centres: list[Floats | float] = [*_NULLS, mean, *[cost] * bool(cost.any())]
@@ -111,8 +118,10 @@ def _in_rows(
 ) -> Leak | None:
     """The first column that predicts single units' noise, or a set that does so together.
 
-    Each column is tested by a regression on the rows `some`, and by how exactly it orders each of
-    the `scores`. Then all columns enter one regression. `columns` is keyed by position.
+    Such a column was made from the estimate, and would bias estimated welfare. The `scores` are
+    statistics of the estimate, such as its t-statistic. Each column is tested by a regression on
+    the rows `some`, and by how exactly it orders each of the `scores`. Then all columns enter one
+    regression. `columns` is keyed by position.
     """
     few, orders, level = y.take(some), Orders(y, some, scores), _LEVEL / len(columns)
     x = {j: standard(values[some]) for j, values in columns.items()}
@@ -133,7 +142,9 @@ def _in_groups(
 ) -> Leak | None:
     """The first column that is the average estimate of the rows that share its value, if any.
 
-    The first few columns that are never negative are tried as the weights of such an average.
+    Such a group mean holds each unit's own noise, so a threshold that used it would bias estimated
+    welfare. The first few columns that are never negative are tried as the weights of such an
+    average.
     """
     positive = (
         v for v in columns.values() if v.min() >= 0 and np.median(v[some]) > 0 and v.max() < np.inf

@@ -45,13 +45,19 @@ class Score(NamedTuple):
 
     @property
     def density(self) -> float:
-        """The most by which the statistic's density can exceed that of its stated normal noise."""
+        """The most by which the statistic's density can exceed that of its stated normal noise.
+
+        The tests for columns made from the estimate divide the noise by this, so that an absolute
+        value or a t-statistic does not raise a false alarm.
+        """
         return _STEEP if self.folded or self.power == 1 else 1.0
 
     def of(self, y: NoisyValues, rows: Ints | slice) -> NoisyValues:
         """The statistic and its noise, for the estimates `y` of the units in `rows`.
 
-        `rows` picks out their centres, if each unit has its own.
+        The statistic is (estimate - centre) / scale^power, or its absolute value. A column that
+        follows its order too exactly was made from the estimate. `rows` picks out their centres, if
+        each unit has its own.
         """
         centre = self.centre[rows] if isinstance(self.centre, np.ndarray) else self.centre
         divisor = y.scale**self.power
@@ -69,7 +75,11 @@ class Orders:
     """
 
     def __init__(self, y: NoisyValues, some: Ints, scores: list[Score]) -> None:
-        """Compute each of the `scores` of the estimates `y`, and its ranks, on the rows `some`."""
+        """Compute each of the `scores` of the estimates `y`, and its ranks, on the rows `some`.
+
+        The `scores` are statistics such as the t-statistic. Ranking them once lets many columns be
+        tested for having been made from the estimate.
+        """
         self._y, self._some, self._scores = y, some, scores
         few = y.take(some)
         self._values = [score.of(few, some) for score in scores]
@@ -78,8 +88,10 @@ class Orders:
     def chance(self, column: Floats) -> float:
         """A p-value for `column` following one of the statistics as closely as it does.
 
-        An exact order is tested on all rows. A nearly exact one, as after rounding, is tested by
-        regressing the statistic on a curve in the column. The smallest p-value is returned.
+        The statistics are functions of the estimate, such as its t-statistic, so a small p-value
+        shows that the column holds the estimate's noise. An exact order is tested on all rows. A
+        nearly exact one, as after rounding, is tested by regressing the statistic on a curve in the
+        column. The smallest p-value is returned.
         """
         own, chances = ranks(column[self._some]), [1.0]
         alike = self._ranks @ standard(own) / len(own)
@@ -94,7 +106,11 @@ class Orders:
 
 
 def _in_order(column: Floats, values: Floats) -> bool:
-    """Whether `values` never fall as `column` rises. A few rows are tried first, for speed."""
+    """Whether `values` never fall as `column` rises. A few rows are tried first, for speed.
+
+    An exact order is the sign that the column may be a rank or a flag that was made from the
+    estimate.
+    """
     parts = (column[:_GLANCE], values[:_GLANCE]), (column, values)
     return all(np.all(np.diff(y[np.lexsort([y, x])]) >= 0) for x, y in parts)
 
@@ -105,6 +121,9 @@ def _chance(column: Floats, y: NoisyValues, score: Score) -> float:
     It is 1 if they are out of order. Otherwise the odd and the even levels of the column are tested
     in turn, given the others, in two ways: by the probability that every unit falls between its
     neighbouring levels, and by Chernoff's bound on the number that lie just short of them.
+
+    A small bound shows that the column, such as a rank or a flag, was made from the estimate. Its
+    *levels* are its distinct values, and `y` holds the statistic `score` of the estimates.
     """
     level, noise = np.unique(column, return_inverse=True)[1], y.scale * y.size
     least, most = np.full(level.max() + 3, np.inf), np.full(level.max() + 3, -np.inf)

@@ -34,7 +34,11 @@ class NoisyValues(PerUnit):
 
     @classmethod
     def of(cls, units: Units, family: Family) -> "NoisyValues":
-        """The units' normal estimates, or their counts as rates, with their noise and grid."""
+        """The units' normal estimates, or their counts as rates, with their noise and grid.
+
+        The checks of the data can then treat every family alike. The *grid* is the gap between
+        possible values, from rounding or from counts being whole.
+        """
         if family.discrete:
             rate = family.estimate(units)
             size = np.sqrt(family.variance(rate, np.ones(len(units))))
@@ -43,7 +47,11 @@ class NoisyValues(PerUnit):
         return cls(units.y, units.scale, size, step)
 
     def trusted(self, share: float) -> "NoisyValues":
-        """These estimates with their noise scaled by `share`, for a test that relies on no more."""
+        """These estimates with their noise scaled by `share`, for a test that relies on no more.
+
+        The checks refuse columns that leave too little noise unexplained, so assuming less noise
+        makes them more lenient, as clusters require.
+        """
         return self if share == 1 else replace(self, size=share * self.size)
 
 
@@ -56,7 +64,10 @@ class Residual(NamedTuple):
 
 
 def ranks(values: Floats) -> Floats:
-    """The values' mid-ranks, scaled to lie between 0 and 1. Ties share a rank."""
+    """The values' mid-ranks, scaled to lie between 0 and 1. Ties share a rank.
+
+    The checks use them to compare a column's order with that of the estimates.
+    """
     _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
     return ((np.cumsum(counts) - counts / 2) / len(values))[level]
 
@@ -64,7 +75,8 @@ def ranks(values: Floats) -> Floats:
 def standard(values: Floats) -> Floats:
     """The values standardised to mean 0 and variance 1, or all zero if they are constant.
 
-    If any is infinite, as a threshold can be, their ranks are used. The steps avoid overflow.
+    It puts any column on one scale for the checks' regressions. If any is infinite, as a threshold
+    can be, their ranks are used. The steps avoid overflow.
     """
     values = values if np.isfinite(values).all() else ranks(values)
     values = values - values[0]
@@ -79,6 +91,8 @@ def residual(y: NoisyValues, basis: Floats, unexplained: float = UNEXPLAINED) ->
     Whatever the true means, regressors that are independent of the noise leave a sum of squares
     that is at least chi-squared. The p-value is its lower tail, and is set to 1 unless the residual
     variance is under the share `unexplained` of the noise's.
+
+    A small p-value thus shows that the regressors were made from the estimates.
     """
     weights = np.clip(y.scale.min() / y.scale, 1 / RANGE, None)
     target = np.clip(y.value / y.scale, -RANGE, RANGE)
@@ -100,8 +114,10 @@ def residual(y: NoisyValues, basis: Floats, unexplained: float = UNEXPLAINED) ->
 def parts_in_fit(y: NoisyValues, x: Floats, level: float) -> Floats | None:
     """The sizes of the coefficients on `x`, if `x` predicts the estimates' noise, or else None.
 
-    The regression must leave too small a residual at the significance `level`. Its coefficients may
-    be quadratic in the scale, so that it can undo a confidence limit, a t-statistic or shrinkage.
+    This detects columns that were made from the estimate, and the sizes say which of them to name
+    in the error. The regression must leave too small a residual at the significance `level`. Its
+    coefficients may be quadratic in the scale, so that it can undo a confidence limit, a
+    t-statistic or shrinkage.
     """
     y = replace(y, value=y.value - np.median(y.value))
     basis, unit = np.column_stack([np.ones(len(x)), x]), np.median(y.scale)

@@ -62,7 +62,8 @@ _CENTRES = (0.0, 1.0)  # what differences and ratios are tested against, beside 
 def tie_chance(y: NoisyValues) -> Floats:
     """About the greatest probability that each estimate has of taking any one value.
 
-    It is the normal probability of one step of the estimate's grid, centred on its mean.
+    The checks for duplicated rows and copied measurements compare the number of ties with this. It
+    is the normal probability of one step of the estimate's grid, centred on its mean.
     """
     with np.errstate(all="ignore"):
         return special.erf(y.step / (np.sqrt(8) * y.scale * y.size))
@@ -107,9 +108,10 @@ def check_copies(units: Units, labels: Labels, index: pd.Index, family: Family) 
 def _too_many_ties(cells: Cells, chance: Floats) -> bool:
     """Whether estimates tie, among units of one scale, more often than their noise allows.
 
-    `cells` are the distinct pairs of a scale and an estimate, and `chance` bounds the probability
-    of each cell's value. Each row of a scale but the first can tie with any of its values, which
-    gives a binomial bound on the number of repeats.
+    That is a sign of duplicated rows. The *scale* is the standard error or exposure. `cells` are
+    the distinct pairs of a scale and an estimate, and `chance` bounds the probability of each
+    cell's value. Each row of a scale but the first can tie with any of its values, which gives a
+    binomial bound on the number of repeats.
     """
     others = np.bincount(cells.group, cells.size) - 1
     expected = others @ np.minimum(np.bincount(cells.group, chance), 1)
@@ -134,7 +136,8 @@ def _pattern_chance(sizes: Ints, chance: Floats) -> float:
 def _may_be_counted(cells: Cells, y: Floats, se: Floats) -> bool:
     """Whether the estimates `y` and their `se` may both be computed from the same few counts.
 
-    Valid rows then tie in both columns at once. The signs are estimates that recur at other
+    If so, ties are no proof of duplicated rows, and the table is not refused for their number
+    alone. Valid rows then tie in both columns at once. The signs are estimates that recur at other
     standard errors, standard errors that are a smooth function of the estimates, or simple
     fractions among the estimates' differences, ratios or exponentials. Rounding would hide the
     fractions, so rounded estimates may be such too.
@@ -153,9 +156,9 @@ def _may_be_counted(cells: Cells, y: Floats, se: Floats) -> bool:
 def denominators(values: Floats, size: float) -> Floats:
     """The denominator of each value that is a simple fraction, and infinity for the others.
 
-    Means of whole numbers are such fractions. `size` is the magnitude of the numbers from which the
-    values were computed, which sets their floating-point error. Values that are not finite are
-    dropped.
+    The checks use this to recognise estimates that can tie without being copies. Means of whole
+    numbers are such fractions. `size` is the magnitude of the numbers from which the values were
+    computed, which sets their floating-point error. Values that are not finite are dropped.
     """
     error, values = _LAST_DIGITS * size, values[np.isfinite(values)]
     largest = int(np.clip(np.sqrt(_COINCIDENCE / (error or 1)), 1, 1 / _COINCIDENCE))
@@ -165,7 +168,10 @@ def denominators(values: Floats, size: float) -> Floats:
 
 
 def independent_rows(units: Units, rows: Ints) -> Ints:
-    """An evenly spaced subset of `rows` in which no two share a cluster or a control arm."""
+    """An evenly spaced subset of `rows` in which no two share a cluster or a control arm.
+
+    Checks that assume independent noise run on these rows. The spacing bounds their time.
+    """
     rows = rows[:: len(rows) // _ROWS + 1]
     for groups in units.noise.correlated:
         rows = rows[np.unique(groups[rows], return_index=True)[1]]
@@ -204,8 +210,10 @@ def check_untruncated(units: Units, labels: Labels, family: Family) -> None:
 def _crowd_the_edge(score: Floats, slack: Floats, folded: bool, own: float) -> bool:
     """Whether too many t-statistics lie just above the least of them, with none below.
 
-    The test is an e-value. Each distinct `score` just inside the edge multiplies it by a stake, and
-    one outside would make it zero. It is divided by its greatest expectation over a unit's mean.
+    That shows a table which was filtered for significance, whose estimated welfare would be too
+    high. The test is an e-value. Each distinct `score` just inside the edge multiplies it by a
+    stake, and one outside would make it zero. It is divided by its greatest expectation over a
+    unit's mean.
 
     Rounding may have moved a score by its `slack`. `folded` scores are absolute values, and `own`
     is the share of each standard error that is taken to be independent noise.

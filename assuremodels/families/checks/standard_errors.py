@@ -84,7 +84,8 @@ def _sample_of(values: Floats) -> Floats:
 def rounding_step(values: Floats) -> float:
     """The coarsest grid to which the values can have been rounded: their least real gap.
 
-    It is 0 if they are all equal.
+    The checks allow for it, since rounding makes estimates tie and hides some of their variance. It
+    is 0 if they are all equal.
     """
     ordered = np.sort(_sample_of(values))
     gaps = np.diff(ordered)
@@ -158,14 +159,16 @@ def within_groups(y: Floats, se: Floats, group: Ints) -> float | None:
 
 
 def _bins(codes: Ints, y: Floats, se: Floats, hidden: float, cluster: Ints | None) -> _Bins:
-    """The sums that `shortfall` needs, for each occupied bin of log(se) that `codes` assigns.
+    """Sums of the estimates in each occupied bin of log(se), which `codes` assigns.
 
+    From these, `shortfall` tests whether estimates vary less than their standard errors claim.
     `hidden` is the variance that rounding may have removed from each estimate. With clusters, each
     has a total weight of 1. The two end bins hold the extreme standard errors, and are dropped.
     """
     weights = 1.0 if cluster is None else 1 / np.bincount(cluster)[cluster]
 
     def total(values: Any) -> Any:
+        """Each bin's sum of `values`, where the units of a cluster share a weight of 1."""
         return np.bincount(codes, values if cluster is None else values * weights, 2 * _BINS + 1)
 
     mass = total(None if cluster is None else 1.0).astype(float)
@@ -186,9 +189,10 @@ def _bins(codes: Ints, y: Floats, se: Floats, hidden: float, cluster: Ints | Non
 def _worst_band(bins: _Bins, width: float, own: float) -> Shortfall:
     """The band of standard errors whose estimates' low variance has the smallest p-value.
 
-    Squares are summed about local means, in normal-shaped windows of log(se) of this `width`, and
-    then over the windows of each band. The estimates are held to the share `own` of their standard
-    errors. A band whose shortfall is harmless gets a p-value of 1.
+    Estimates that vary less than their own noise show that the stated standard errors are wrong
+    there. Squares are summed about local means, in normal-shaped windows of log(se) of this
+    `width`, and then over the windows of each band. The estimates are held to the share `own` of
+    their standard errors. A band whose shortfall is harmless gets a p-value of 1.
     """
     centres = np.arange(bins.position[0] - 3 * width, bins.position[-1] + 3.5 * width, width)
     windows = np.exp(-0.5 * ((bins.position - centres[:, None]) / width) ** 2)
@@ -239,16 +243,20 @@ def are_few_events(y: Floats, se: Floats) -> bool:
 
 
 def _near_whole(events: Floats, tolerance: float) -> Bools:
-    """Whether each implied count of `events` is within `tolerance` of 1, 2, 3 or so on."""
+    """Whether each implied count of `events` is within `tolerance` of 1, 2, 3 or so on.
+
+    The counts are implied by estimates and their standard errors. Many whole ones reveal rates of
+    few events, for which the normal model fails.
+    """
     return np.abs(events - np.maximum(np.rint(events), 1)) < tolerance
 
 
 def _are_whole(y: Floats, se: Floats, whole: float) -> bool:
     """Whether the counts implied by `y` and `se` are often small, and too often whole numbers.
 
-    `whole` is the estimate at which every trial succeeds: 1 for proportions, 100 for percentages,
-    and infinity for rates. Chance is judged by pairing the estimates with other units' standard
-    errors.
+    If so, the estimates are rates of few events, whose standard errors share their noise. `whole`
+    is the estimate at which every trial succeeds: 1 for proportions, 100 for percentages, and
+    infinity for rates. Chance is judged by pairing the estimates with other units' standard errors.
     """
     squares = np.minimum(y, whole - y) * y * (1 - y / whole)
     events = squares / se**2
@@ -271,7 +279,10 @@ def _are_whole(y: Floats, se: Floats, whole: float) -> bool:
 
 
 def names_a_variance(label: str) -> bool:
-    """Whether a column's name, or an expression's text, says that it holds variances."""
+    """Whether a column's name, or an expression's text, says that it holds variances.
+
+    This catches the mistake of giving variances where standard errors are wanted.
+    """
     label = match[1] if (match := _WRAPPED.fullmatch(label)) else label
     words = [word.lower() for word in _WORD.findall(label)]
     if _ERRORS.intersection(words):

@@ -333,8 +333,8 @@ class Fitting:
     def information(self) -> float:
         """The sample's information about the average true mean, if means and noise were normal.
 
-        Its reciprocal is the sampling variance of the prior's fitted level. Means at the atom (a
-        point mass at the cost) give none.
+        The variance that the prior allows for its own fitted mean is capped at a multiple of the
+        reciprocal. Means at the atom (a point mass at the cost) give no information.
         """
         mixture, kind = averaged(self.shapes, constants.LEAST_CHANCE_IN_FIT), self.data.kind
         location, variance = mixture.slab.merged(self.typical_spread).about(*self.data.trends)

@@ -33,7 +33,11 @@ class OnAtoms:
 
     @property
     def _plain(self) -> Units:
-        """The observations as `Units` without covariates, for the diffuse prior."""
+        """The observations as `Units` without covariates, for the diffuse prior.
+
+        That is a very wide prior with a minute chance, which takes over for a unit that is far from
+        every atom of the NPMLE.
+        """
         return Units.of(self.observations.y, self.observations.scale)
 
     def _blocks(self, plain: Units) -> Iterator[tuple[slice, Floats, Floats, Floats, Floats]]:
@@ -42,6 +46,9 @@ class OnAtoms:
         That is the block's slice, its true means at the atoms, the atoms' likelihoods, the diffuse
         prior's likelihood times its chance, and the marginal likelihood. The last three are on a
         common, arbitrary scale.
+
+        The moments and quantiles are all built from these, in blocks to bound the memory. The
+        *diffuse* prior is a very wide one that takes over for a unit far from every atom.
         """
         diffuse_log = self.diffuse.log_marginal(plain) + np.log(_DIFFUSE_CHANCE)
         for rows in row_blocks(len(plain), len(self.support)):
@@ -56,14 +63,22 @@ class OnAtoms:
             yield rows, means, ratios, diffuse, self.weights @ ratios + diffuse
 
     def mean(self) -> Floats:
-        """The expectation of each unit's true mean, over the atoms and the diffuse prior."""
+        """The expectation of each unit's true mean, over the atoms and the diffuse prior.
+
+        The atoms are the NPMLE's support points. The *diffuse* prior is a very wide one with a
+        minute chance, which keeps a unit that is far from them all near its own estimate.
+        """
         out = self.diffuse.posterior_mean(plain := self._plain)
         for rows, means, ratios, diffuse, total in self._blocks(plain):
             out[rows] = (self.weights @ (ratios * means) + diffuse * out[rows]) / total
         return out
 
     def std(self) -> Floats:
-        """The standard deviation of each unit's true mean, over the atoms and the diffuse prior."""
+        """The standard deviation of each unit's true mean, over the atoms and the diffuse prior.
+
+        The atoms are the NPMLE's support points. The *diffuse* prior is a very wide one with a
+        minute chance, which takes over for a unit that is far from them all.
+        """
         out = self.diffuse.posterior_sd(plain := self._plain)
         centre = self.diffuse.posterior_mean(plain)
         for rows, means, ratios, diffuse, total in self._blocks(plain):
@@ -82,7 +97,11 @@ class OnAtoms:
         return out
 
     def ppf(self, shares: Any) -> Floats:
-        """Each unit's quantile at `shares`: an atom, or else a point of the diffuse prior."""
+        """Each unit's quantile at `shares`: an atom, or else a point of the diffuse prior.
+
+        The atoms are the NPMLE's support points. The *diffuse* prior is a very wide one with a
+        minute chance, which takes over for a unit that is far from them all.
+        """
         plain = self._plain
         out, shares = np.empty(len(plain)), np.broadcast_to(shares, len(plain))
         for rows, means, ratios, diffuse, total in self._blocks(plain):

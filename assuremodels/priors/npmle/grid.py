@@ -23,13 +23,19 @@ def lattice(
 
     Returns the weighted medians of `position` and of `noise`, each unit's distance from the first
     in multiples of the second, and the log2 of its noise over the second.
+
+    `position` and `noise` are the units' estimates and standard errors. The NPMLE uses the cells to
+    place its grid and to bin similar units.
     """
     anchor, unit = float(quantile(position, weights, 0.5)), float(quantile(noise, weights, 0.5))
     return anchor, unit, (position - anchor) / unit, np.log2(noise / unit)
 
 
 def cell_codes(*coordinates: Floats) -> Ints:
-    """Codes from 0, shared by the units whose coordinates all round to the same whole numbers."""
+    """Codes from 0, shared by the units whose coordinates all round to the same whole numbers.
+
+    The NPMLE groups similar units by them, to place its grid and to speed up its first solution.
+    """
     codes = np.zeros(len(coordinates[0]), np.intp)
     for coordinate in coordinates:
         values, inner = np.unique(np.rint(coordinate + _NUDGE), return_inverse=True)
@@ -40,7 +46,8 @@ def cell_codes(*coordinates: Floats) -> Ints:
 def _thin(mass: Floats, count: int) -> tuple[Ints, Floats]:
     """The positions of about `count` entries of `mass`, and each one's chance of being kept.
 
-    It is a systematic sample, with chances in proportion to the root of `mass`.
+    It keeps the NPMLE's grid to a bounded size. The root favours sparse regions, so that the tails
+    keep some points. It is a systematic sample, with chances in proportion to the root of `mass`.
     """
     if len(mass) <= count:
         return np.arange(len(mass)), np.ones(len(mass))

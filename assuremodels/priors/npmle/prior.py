@@ -75,13 +75,18 @@ class MixturePrior(Prior):
 
     @staticmethod
     def _base(family: Family, units: Units, weights: Floats | None) -> tuple[LinearPrior, bool]:
-        """The conjugate prior, and whether the atoms move with its mean: only with covariates."""
+        """The conjugate prior, and whether the atoms move with its mean: only with covariates.
+
+        This parametric fit is how covariates enter the NPMLE: all units share one set of atoms,
+        which is moved to each unit's fitted mean.
+        """
         return conjugate_of(family).fit(family, units, weights), has_covariates(units.x)
 
     def observations(self, units: Units) -> Observations:
         """The units' observations, with the map from the common atoms to each one's own means.
 
-        The map takes an atom at `centre` to the unit's mean under `base`.
+        All units share the NPMLE's atoms, and covariates act by moving them. The map takes an atom
+        at `centre` to the unit's mean under `base`, the parametric prior that was fitted first.
         """
         plain = self.family.atoms(self.family, units.y, units.scale)
         return plain if self.base is None else plain.carried(self.centre, self.base.mean(units))
@@ -95,18 +100,29 @@ class MixturePrior(Prior):
         return replace(self.distribution(units), seen=True)
 
     def numbers(self, units: Units) -> dict[str, Any]:
-        """What users may read: the atoms and the fit's figures, and those of any `base` prior."""
+        """What users may read: the atoms and the fit's figures, and those of any `base` prior.
+
+        The figures include the log-likelihood. `base` is the parametric prior through which
+        covariates enter.
+        """
         return (self.base.numbers(units) if self.base else {}) | super().numbers(units)
 
     def _about(self, labels: Labels) -> tuple[str, str]:
-        """Two phrases on what the atoms are measured from: for a description, and for an axis."""
+        """Two phrases on what the atoms are measured from: for a description, and for an axis.
+
+        With covariates the NPMLE's atoms move with a regression, so the summary and the plot must
+        say where they are shown. Without covariates both phrases are empty.
+        """
         if self.base is None:
             return "", ""
         where = f" where the regression ({linear_text(self.coef, labels.covariates)}) is"
         return f"{where} {self.centre:.4g}, and moving with it", ", adjusted for the covariates"
 
     def describe(self, labels: Labels) -> str:
-        """A sentence for the summary: the atoms' number and range, and the optimality gap."""
+        """A sentence for the summary: the atoms' number and range, and the optimality gap.
+
+        The gap bounds how far the mean log-likelihood is below its maximum on the grid.
+        """
         atoms = f"{len(self.support)} atoms from {self.support[0]:.4g} to {self.support[-1]:.4g}"
         atoms = f"one atom at {self.support[0]:.4g}" if len(self.support) == 1 else atoms
         atoms += self._about(labels)[0]
@@ -133,11 +149,19 @@ class CloseMixturePrior(MixturePrior):
 
     @staticmethod
     def _base(family: Family, units: Units, weights: Floats | None) -> tuple[LinearPrior, bool]:
-        """The CLOSE-GAUSS prior, with whose mean and variance the atoms always move."""
+        """The CLOSE-GAUSS prior, with whose mean and variance the atoms always move.
+
+        CLOSE-NPMLE standardises the estimates by these moments, which are smooth in sigma, and then
+        fits the atoms. The True says that atoms move even without covariates.
+        """
         return ClosePrior.fit(family, units, weights), True
 
     def observations(self, units: Units) -> Observations:
-        """The units' observations, where an atom a means `base`'s mean plus a times its sd."""
+        """The units' observations, where an atom a means `base`'s mean plus a times its sd.
+
+        `base` is the CLOSE-GAUSS prior, whose moments are smooth in sigma. This map lets all units
+        share one set of standardised atoms.
+        """
         moves = self.base.mean(units), np.sqrt(self.base.variance(units))
         return self.family.atoms(self.family, units.y, units.scale, *moves)
 

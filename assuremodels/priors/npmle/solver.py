@@ -40,7 +40,11 @@ _CVXPY = threading.Lock()  # it numbers its variables through a global counter
 
 
 def _bounded_step(curvature: Floats, slope: Floats, room: Floats) -> Floats | None:
-    """The least d'curvature d / 2 + slope'd over d >= -room, or None if Clarabel finds none."""
+    """The least d'curvature d / 2 + slope'd over d >= -room, or None if Clarabel finds none.
+
+    This quadratic programme gives a Newton step d in the NPMLE's masses, and `room` keeps them from
+    turning negative. Clarabel is the solver that CVXPY calls.
+    """
     import cvxpy as cp
 
     step = cp.Variable(len(slope))
@@ -62,9 +66,9 @@ def _bounded_step(curvature: Floats, slope: Floats, room: Floats) -> Floats | No
 def _newton_target(hessian: Floats, gradient: Floats, mass: Floats, rough: bool) -> Floats:
     """The non-negative masses that minimise the objective's quadratic model about `mass`.
 
-    The quadratic programme is scaled to a unit diagonal. A `rough` answer is by non-negative least
-    squares, which takes a fiftieth of the time but loses digits. If every solver fails, `mass` is
-    returned.
+    This is where one Newton step for the NPMLE aims, before the line search. The quadratic
+    programme is scaled to a unit diagonal. A `rough` answer is by non-negative least squares, which
+    takes a fiftieth of the time but loses digits. If every solver fails, `mass` is returned.
     """
     root = np.sqrt(np.maximum(np.diag(hessian), 1))
     curvature = hessian / np.outer(root, root) + _RIDGE * np.eye(len(mass))
@@ -87,7 +91,9 @@ def _newton_target(hessian: Floats, gradient: Floats, mass: Floats, rough: bool)
 def _peaks(ratios: Floats) -> Ints:
     """The grid points at which to try new atoms: local maxima of `ratios` that exceed 1.
 
-    `ratios` is D = L (w / f). Where it exceeds 1, more mass would raise the likelihood.
+    `ratios` has, for each grid point, the average over units of the likelihood there over the
+    unit's current marginal likelihood. Where it exceeds 1, more mass would raise the NPMLE's
+    likelihood.
     """
     padded = np.concatenate([[0], ratios, [0]])
     return np.flatnonzero((ratios > 1) & (ratios >= padded[:-2]) & (ratios > padded[2:]))
@@ -96,8 +102,9 @@ def _peaks(ratios: Floats) -> Ints:
 def _step_length(relative: Floats, shares: Floats, added: float) -> float:
     """How far to go along a step, by Armijo's backtracking, or 0 if no length gains enough.
 
-    The whole step changes each unit's density by the proportion `relative`, and the total mass by
-    `added`. `shares` are the units' weights.
+    This line search makes sure that each Newton step raises the NPMLE's likelihood. The whole step
+    changes each unit's density by the proportion `relative`, and the total mass by `added`.
+    `shares` are the units' weights.
     """
     slope = added - shares @ relative
     length = (1 - _LEAST_KEPT) / max(-relative.min(), 1 - _LEAST_KEPT)
@@ -113,8 +120,9 @@ def _descend(
 ) -> tuple[Floats, float]:
     """The masses after Newton steps from `mass` towards a gap of `target`, and their gap.
 
-    The gap bounds how far the mean log-likelihood is below its maximum. Each step is taken on the
-    current atoms and the grid points that would most raise the likelihood.
+    This is the main loop that fits the NPMLE's probabilities on its grid. The gap bounds how far
+    the mean log-likelihood is below its maximum. Each step is taken on the current atoms and the
+    grid points that would most raise the likelihood.
     """
     # At the optimum no density is below its unit's share, so any that is gets an atom of its own.
     density = likelihood.mixture(mass)
@@ -144,7 +152,11 @@ def _descend(
 
 
 def _spread_start(likelihood: Likelihood, shares: Floats) -> Floats:
-    """Starting masses: the estimates' own distribution, on atoms about a standard error apart."""
+    """Starting masses: the estimates' own distribution, on atoms about a standard error apart.
+
+    The NPMLE's solver begins here. Few atoms keep its first steps cheap, and every unit still has
+    one nearby.
+    """
     grid, noise = likelihood.grid, likelihood.observations.located()[1]
     mass = sums(likelihood.best, shares, len(grid))
     finest = np.full(len(grid), np.inf)
@@ -182,7 +194,9 @@ def _binned(observations: Observations, shares: Floats) -> tuple[Observations, F
 def _roughly(observations: Observations, shares: Floats, grid: Floats) -> tuple[Floats, float]:
     """Masses on `grid` that nearly maximise the likelihood, and their gap.
 
-    Many units are binned first, if that at least halves their number.
+    The *gap* bounds how far the mean log-likelihood is below its maximum. This quick solution
+    starts the NPMLE's exact one, and is enough for refits. Many units are binned first, if that at
+    least halves their number.
     """
     if len(shares) >= _BIN_FROM:
         bins, totals = _binned(observations, shares)
@@ -197,7 +211,9 @@ def solve_mixture(
 ) -> tuple[Floats, float]:
     """The most likely masses on `grid` for standardised observations, and their gap.
 
-    A `rough` solution, with which the exact one begins, is near enough for a refit.
+    This is the NPMLE. The *gap* bounds how far the mean log-likelihood is below its maximum, and
+    *standardised* observations have had the covariates' effects taken out. A `rough` solution, with
+    which the exact one begins, is near enough for a refit.
     """
     mass, gap = _roughly(observations, shares := weights / weights.sum(), grid)
     if rough and gap <= _ROUGH_GAP:
