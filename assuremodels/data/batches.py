@@ -24,7 +24,11 @@ _OF_RANGE, _OF_VALUE = 1e-8, 1e-10  # relative differences that are put down to 
 
 
 def same(first: Any, second: Any) -> bool:
-    """Whether two results of an expression have the same shape, gaps and values, up to rounding."""
+    """Whether two results of an expression have the same shape, gaps and values, up to rounding.
+
+    It compares evaluations on different batches of rows, to see whether a row depends on the
+    others.
+    """
     first, second = _array(first), _array(second)
     if first.shape != second.shape:
         return False
@@ -38,7 +42,10 @@ def same(first: Any, second: Any) -> bool:
 
 
 def _array(value: Any) -> np.ndarray:
-    """An expression's result as an array: of floats if it holds numbers, or else of objects."""
+    """An expression's result as an array: of floats if it holds numbers, or else of objects.
+
+    Results of any container or type can then be compared by value.
+    """
     array = np.asarray(value.data if isinstance(value, Categories) else value)
     if array.dtype == object and array.ndim == 1:
         array = np.asarray(tidy(pd.Series(array)))
@@ -46,7 +53,10 @@ def _array(value: Any) -> np.ndarray:
 
 
 def _read(source: Source, table: Table) -> np.ndarray:
-    """Evaluate `source` on `table` as an array with an entry for each row, repeating a constant."""
+    """Evaluate `source` on `table` as an array with an entry for each row, repeating a constant.
+
+    Results on different batches of rows can then be compared. It raises for any other length.
+    """
     value = source(table)
     rows = len(table.index)
     single = is_single(value) and not isinstance(value, Categories)
@@ -83,8 +93,9 @@ def _relabelled(table: Table, rows: Ints, names: Collection[str]) -> Table:
 def is_rowwise(source: Source, names: Collection[str], table: Table) -> bool:
     """Whether the expression `source` gives each row of `table` the same value in any batch.
 
-    The batches tried are the reversed table, two halves and a few single rows. `names` are the
-    columns that it reads. An expression that fails on a batch is not row-wise.
+    Only such an expression can be applied to new rows: a rank or a lag cannot. The batches tried
+    are the reversed table, two halves and a few single rows. `names` are the columns that it reads.
+    An expression that fails on a batch is not row-wise.
     """
     order, inputs = np.arange(len(table.index)), [table.columns[name] for name in names]
     with suppress(DataError, FormulaError):
@@ -114,7 +125,10 @@ def same_when_joined(source: Source, names: Collection[str], fitted: Table, new:
 
 
 def _joined(fitted: Any, new: Any) -> Any:
-    """A tidy column of the `fitted` values and then the `new` ones, in a type that holds both."""
+    """One column of the `fitted` values and then the `new` ones, in a type that holds both.
+
+    It serves to test whether an expression gives the same values on both sets of rows together.
+    """
     if isinstance(new, pd.Categorical):
         fitted = conformed(fitted, new)
     elif fitted.dtype != new.dtype:

@@ -34,9 +34,11 @@ def build(
 ) -> ModelData:
     """Evaluate `recipe` on the complete rows of `frame`. Formulas and arrays both end here.
 
-    `options` says what each option holds, and `scope` has the caller's variables. A limit whose
-    value is one number becomes an entry of `ModelData.settings`, and any other stays a column. With
-    ``missing="raise"`` an incomplete row is an error. The remaining arguments are only recorded.
+    A recipe holds the expression for each of a model's inputs, and the result is the model's data.
+    A *limit* is an option such as top= or budget=. `options` says what each option holds, and
+    `scope` has the caller's variables. A limit whose value is one number becomes an entry of
+    `ModelData.settings`, and any other stays a column. With ``missing="raise"`` an incomplete row
+    is an error. The remaining arguments are only recorded.
     """
     if missing not in ("drop", "raise"):
         raise DataError(f'missing={missing!r} is unknown. Use "drop" or "raise".')
@@ -95,7 +97,10 @@ def build(
 
 
 def _without(recipe: Recipe, names: Collection[str]) -> Recipe:
-    """A copy of `recipe` without the roles in `names`."""
+    """A copy of `recipe` that does not read the inputs in `names` as columns.
+
+    They are options such as top=, which may be one number and not a value for each unit.
+    """
     return replace(recipe, roles={k: e for k, e in recipe.roles.items() if k not in names})
 
 
@@ -118,6 +123,7 @@ def from_formula(
     known = names_in(frame)
 
     def bind(text: str) -> Expression:
+        """The expression `text`, with its names resolved as columns or the caller's variables."""
         return Expression.bind(text, known, scope, len(frame))
 
     try:

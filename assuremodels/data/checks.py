@@ -61,8 +61,8 @@ class Fault(NamedTuple):
 def check_recipe(recipe: Recipe, rule_term: str) -> None:
     """Refuse a formula that no data could make valid.
 
-    among() alone takes candidate thresholds, and takes no covariates. Nothing but the scale may be
-    built from the estimate.
+    The rule among() alone takes candidate thresholds, and it takes no covariates. Nothing but the
+    standard error may be built from the estimate.
     """
     if rule_term == "among" and (recipe.evidence or any(f.columns for f in recipe.factors)):
         raise FormulaError("among() takes no covariates. Use them inside its thresholds.")
@@ -89,8 +89,9 @@ def read_setting(name: str, value: Any) -> float:
 def by_role(units: Units, labels: Labels) -> dict[str, tuple[str, Floats]]:
     """The user's name and the values of each single column of numbers, by its role in the model.
 
-    The roles are "y", "scale", "cost", "weights" and the other options' names. Covariates,
-    candidate thresholds and labels are not among them.
+    Checks use it to name the column at fault in their messages. The roles are "y", "scale", "cost",
+    "weights" and the other options' names. Covariates, candidate thresholds and labels are not
+    among them.
     """
     return {
         "y": (labels.estimate, units.y),
@@ -103,9 +104,10 @@ def by_role(units: Units, labels: Labels) -> dict[str, tuple[str, Floats]]:
 def named_columns(
     units: Units, labels: Labels, skip: Collection[str] = ()
 ) -> list[tuple[str, Floats]]:
-    """The name and values of every column of numbers, covariates and candidate thresholds included.
+    """The name and values of every column of numbers, for checks that go through them all.
 
-    Columns whose role, as in `by_role`, is in `skip` are left out.
+    Covariates and candidate thresholds are included. Single columns whose part in the model, such
+    as "y" or "weights", is in `skip` are left out.
     """
     return [
         *(column for role, column in by_role(units, labels).items() if role not in skip),
@@ -137,7 +139,10 @@ def check_rows(units: Units, labels: Labels, index: pd.Index, faults: Iterable[F
 
 
 def varies_in_group(values: Floats, group: Ints) -> Bools:
-    """The rows whose value differs, by more than rounding, from that of their group's first row."""
+    """The rows whose value differs, by more than rounding, from that of their group's first row.
+
+    It checks inputs that must be one number for each group, such as shared= or a group's limit.
+    """
     firsts = np.empty(group.max() + 1)
     firsts[group[::-1]] = values[::-1]
     return np.abs(values - firsts[group]) > _SAME * np.abs(values)
@@ -192,8 +197,8 @@ def check_determined(units: Units, labels: Labels, convex: bool, shrunk: bool) -
 def _triangle(x: Floats) -> Floats:
     """R of the QR decomposition of x, after each column is divided by its largest absolute value.
 
-    The scaling keeps squares from overflowing. Rows are taken in blocks, so x is never copied
-    whole.
+    R shows which covariates are collinear, in a matrix no larger than columns by columns. The
+    scaling keeps squares from overflowing. Rows are taken in blocks, so x is never copied whole.
     """
     size = np.maximum(x.max(axis=0), -x.min(axis=0))
     size[size == 0] = 1
@@ -214,7 +219,10 @@ def _dependent(r: Floats) -> int | None:
 
 
 def _involved(coefficients: Any) -> list[int]:
-    """The positions of the `coefficients` of a linear dependence that are more than rounding."""
+    """The positions of the `coefficients` of a linear dependence that are more than rounding.
+
+    They are the covariates that a message about collinearity names.
+    """
     size = np.abs(coefficients)
     return np.flatnonzero(size > _INVOLVED * size.max(initial=0)).tolist()
 
@@ -272,9 +280,10 @@ def _check_clusters(x: Floats, cluster: Ints, labels: Labels) -> None:
 def _beyond(values: Floats, suspects: Bools, amounts: bool) -> Bools:
     """The rows among `suspects` whose values lie far outside the range of all other rows' values.
 
-    A column that is never negative may have a long right tail, so its ceiling is higher, and more
-    so if it holds `amounts` such as prices. A value that ends in .99 is a price if most others do
-    too.
+    The suspects hold usual codes for a missing value, such as 999, and distance tells a code from a
+    real value. A column that is never negative may have a long right tail, so its ceiling is
+    higher, and more so if it holds `amounts` such as prices. A value that ends in .99 is a price if
+    most others do too.
     """
     others = values[~suspects]
     if len(others) < _FEWEST or np.ptp(others) == 0:

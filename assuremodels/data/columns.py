@@ -118,7 +118,10 @@ def as_series(values: Any, name: str) -> pd.Series:
 
 
 def _is_long(column: pd.Series) -> bool:
-    """Whether `column` holds a number so large that floats skip some integers near it."""
+    """Whether `column` holds a number so large that floats skip some integers near it.
+
+    Such numbers may be identifiers, which conversion to floats could merge.
+    """
     return bool((np.abs(column.dropna().astype(float)) >= EXACT_UNTIL[np.float64]).any())
 
 
@@ -236,6 +239,7 @@ def marked_missing(column: pd.Series) -> pd.Series:
 def tidy(column: pd.Series) -> Any:
     """A copy of `column`: a float64, int64 or bool array if it holds numbers, else a pandas array.
 
+    The rest of the package then meets only these few types, whichever library the data came from.
     Integers and booleans with gaps become floats. But integers that neither int64 nor float64 can
     hold exactly may be labels, so they stay Python's own, in an array of objects.
     """
@@ -281,7 +285,7 @@ def numbers(values: Any, name: str) -> Floats:
 
 
 def floats(column: Any, name: str, index: Any) -> Floats:
-    """A tidy column as float64, without a copy if it is that already.
+    """A column that `tidy` has returned, as float64, without a copy if it is that already.
 
     If it holds anything but numbers, the error calls it `name` and points to rows by their labels
     in `index`.

@@ -55,7 +55,11 @@ class _Factor:
         return self.code
 
     def memorize_passes_needed(self, state: Any, environment: Any) -> int:
-        """Tell patsy that this factor need not be shown the data first: its `Evaluator` learns."""
+        """Tell patsy that this factor needs no preliminary pass over the data.
+
+        patsy makes such passes to find means and knots, which the factor's `Evaluator` keeps
+        itself.
+        """
         return 0
 
     def eval(self, state: Any, data: dict["_Factor", Any]) -> Any:
@@ -181,9 +185,11 @@ class Design:
         references: dict[str, int],
         checked: bool,
     ) -> None:
-        """Make patsy's terms from the factors.
+        """Set up patsy's terms, from which the matrix of covariates will be built.
 
-        Their coding is chosen when a table is first read.
+        `sources` has the compiled expression of each factor, by its text, and each of `terms` lists
+        its factors. `references` records categorical factors' reference levels, and `checked` says
+        that a fit has already accepted the rows. The columns are chosen when a table is first read.
         """
         self._factors = {k: _Factor(s, k, references, checked) for k, s in sources.items()}
         self._terms = [patsy.Term([self._factors[code] for code in term]) for term in terms]

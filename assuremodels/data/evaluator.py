@@ -56,9 +56,11 @@ class Evaluator:
     """
 
     def __init__(self, expression: Expression, scope: Mapping[str, Any], kinds: str = FLOATS):
-        """Compile `expression`.
+        """Compile one `expression` of a formula, so that it can be evaluated on many tables.
 
-        Anything that a saved model lacks is imported or found in `scope`.
+        A function or variable that a saved model could not keep is imported, or found among the
+        caller's variables, `scope`. `kinds` lists the dtype kinds of the columns that the
+        expression sees unchanged; it sees other numbers as floats.
         """
         self.expression, self.label, self.kinds = expression, expression.label, kinds
         self._names = transforms.DEFAULTS | {
@@ -70,7 +72,12 @@ class Evaluator:
         self._compile()
 
     def _compile(self) -> None:
-        """Compile the expression, in which every part whose value is known is a constant."""
+        """Turn the expression into the code that `_run` evaluates on each table.
+
+        Parts whose values are already known, such as a fitted ``x.mean()``, become constants. It
+        also notes the simple cases (a bare column, C(column), row-by-row arithmetic), for which
+        evaluation or its checks can be skipped.
+        """
         tree, columns = self.expression.tree(), self.expression.columns
         self.is_column = column_name(tree) in columns
         self._inputs: dict[str, tuple[str, str]] = {}
@@ -87,8 +94,9 @@ class Evaluator:
     def _reads_one_row(self, tree: ast.expr) -> bool:
         """Whether the syntax `tree` shows that a row's value depends on that row alone.
 
-        It does if it has only columns, single numbers, operators other than the matrix product, and
-        calls that are known to work row by row. False means only that this could not be shown.
+        Such an expression is safe on new rows without being tested on batches of them. It may have
+        only columns, single numbers, operators other than the matrix product, and calls that are
+        known to work row by row. False means only that this could not be shown.
         """
         names, nodes = self._names | self.expression.learned, [tree]
         for node in nodes:
@@ -116,10 +124,10 @@ class Evaluator:
         """Rewrite the syntax tree under `node` for evaluation, and return its new root.
 
         Each use of a column gets an alias in `_inputs`, so that it cannot hide a function of the
-        same name. Each call goes through a `CallSite`, unless it is `nested` in a lambda,
-        comprehension or f-string. `kinds` are the types of column that this node sees unchanged:
-        integers and booleans become floats, except where they are labels, positions or truth
-        values.
+        same name. Each call goes through a `CallSite`, which remembers what the call took from the
+        fitted rows (a mean, a spline's knots), unless it is `nested` in a lambda, comprehension or
+        f-string. `kinds` are the types of column that this node sees unchanged: integers and
+        booleans become floats, except where they are labels, positions or truth values.
         """
         if node in self._references:
             alias = f"_column{len(self._inputs)}"
@@ -146,7 +154,11 @@ class Evaluator:
         return node
 
     def __call__(self, table: Table) -> Any:
-        """The expression's value on the table's rows."""
+        """The expression's value on the table's rows.
+
+        The first call must be on the fitted rows. It fixes any statistics of whole columns, such as
+        ``x.mean()``, which later calls reuse so that new rows are treated as the fitted ones were.
+        """
         if self.is_column:
             return table.columns[self.expression.columns[0]]
         if self._is_labels:
@@ -165,11 +177,12 @@ class Evaluator:
             return value
 
     def _try_whole(self, table: Table, whole: Table, used: Bools) -> Any:
-        """Learn from `whole`, which has dropped rows too, and return the value on those `used`.
+        """Evaluate for the first time on `whole`, all the data's rows, and return the rows `used`.
 
-        As in patsy, a statistic such as ``x.mean()`` or a lag sees every row of the data. But if
-        the expression's own missing values make it fail or make a statistic missing, it sees only
-        the rows where its columns are present. `table` holds the rows used.
+        `table` holds the rows used, those not dropped for missing values. As in patsy, a statistic
+        such as ``x.mean()`` or a lag sees the dropped rows too. But if the expression's own missing
+        values make it fail or make a statistic missing (*spoiled*), it sees only the rows where its
+        columns are present.
         """
         present = ~missing_rows(whole, self.expression.required)
         if present.all():
@@ -193,16 +206,25 @@ class Evaluator:
         return value
 
     def _try(self, seen: Table, table: Table, used: Bools | None) -> Any:
-        """Evaluate on the table `seen`, with calls that learn afresh, and return the rows `used`.
+        """Make one attempt at the first evaluation, on the table `seen`; return the rows `used`.
 
-        `table` holds just those rows. If `used` is None, the two tables are the same.
+        The first evaluation fixes the statistics that calls take from the data, such as
+        ``x.mean()`` or a spline's knots. Each call gets a new, empty memory of them (a `CallSite`),
+        so that the caller can try again on other rows if missing values ruin this attempt. `used`
+        marks the rows of `seen` that the model keeps, and `table` holds just those. If `used` is
+        None, the two tables are the same.
         """
         self._sites = {part: CallSite(len(seen.index), used) for part in self._calls.values()}
         value = self._run(seen, table)
         return value if used is None else self._on_used(value, seen.index, used)
 
     def _on_used(self, value: Any, index: pd.Index, used: Bools) -> Any:
-        """The rows `used` of a `value` that was computed on all the rows in `index`."""
+        """The rows `used` of a `value` that was computed on all the rows in `index`.
+
+        An expression is first evaluated with the dropped rows too, so that lags and means see them.
+        This cuts its result down to the rows that the model keeps. A single number is left as it
+        is.
+        """
         if isinstance(value, Categories):
             return replace(value, data=self._on_used(value.data, index, used), whole=value.data)
         if getattr(value, "ndim", 1) == 2:
@@ -227,8 +249,8 @@ class Evaluator:
     def _run(self, seen: Table, table: Table) -> Any:
         """Run the compiled code on the columns of `seen`, turning any failure into a clear error.
 
-        `table` holds the rows used, which decide each column's type and the rows that a message
-        names.
+        `seen` may include rows that were dropped for missing values. `table` holds only the rows
+        that the model uses, which decide each column's type and the rows that a message names.
         """
         names = self._names | self.expression.learned
         names |= {alias: self._sites[part] for alias, part in self._calls.items()}
@@ -281,12 +303,11 @@ def _typed(column: Any, used: Any, kinds: str) -> tuple[Any, Any]:
 
 
 def as_column(value: Any, source: Evaluator, table: Table) -> Any:
-    """`value`, which `source` gave on `table`, as a tidy column.
+    """`value`, which the expression `source` gave on `table`, as an array with an entry a row.
 
-    One number is repeated on all rows.
-
-    A missing result, such as the log of a negative number, is an error unless the expression is
-    optional.
+    This gives an expression's many possible results the one form that a model stores. One number is
+    repeated on all rows. A missing result, such as the log of a negative number, is an error unless
+    the expression is *optional*, that is, allowed to be NaN.
     """
     if isinstance(value, Categories):
         raise FormulaError(f"{source.label} gives categories where numbers are needed.")
@@ -309,19 +330,26 @@ def as_number(value: Any, label: str) -> float:
 
 
 def check_defined(bad: Any, values: Any, source: Evaluator, table: Table) -> None:
-    """Refuse the `bad` rows, where the `values` of `source` are missing, unless it is optional."""
+    """Raise if the expression `source` gave missing `values`, on the rows marked in `bad`.
+
+    Rows with missing inputs were dropped earlier, so this catches results such as the log of a
+    negative number. An *optional* expression, one that is allowed to be NaN, passes.
+    """
     if bad.any() and not source.expression.optional:
         source.check_columns(table)
         refuse(source.label, "is undefined", _UNDEFINED, bad, values, table.index)
 
 
 def grouped(source: Evaluator, table: Table) -> tuple[Ints, pd.Index]:
-    """Read `source` as labels: each row's position among the sorted labels, and those labels."""
+    """Read `source` as labels: each row's position among the sorted labels, and those labels.
+
+    This turns a column of clusters, groups or units into integer codes from 0.
+    """
     value = source(table)
     column = as_column(value.data if isinstance(value, Categories) else value, source, table)
     return sorted_codes(column, source.label, table.index)
 
 
 def read_numbers(source: Evaluator, table: Table) -> Floats:
-    """The value of `source` as one number for each row."""
+    """Evaluate the expression `source` on `table` as a float for each row, or say why not."""
     return floats(as_column(source(table), source, table), source.label, table.index)

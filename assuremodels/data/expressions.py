@@ -97,13 +97,20 @@ class Expression:
         return cls(text, column_name(tree) or text, tuple(dict.fromkeys(columns)), values)
 
     def tree(self) -> ast.expr:
-        """A new syntax tree, in which each part whose value is known has become a name."""
+        """Parse the expression anew, with a plain name in place of each part whose value is stored.
+
+        Such parts are values taken from the caller, as ``cfg.cost``, and statistics of the fitted
+        rows, as ``x.mean()``. Evaluating this tree reuses them, and does not compute them again.
+        """
         tree, known = parse_expression(self.text), self.values | self.learned
         return _collapse(self.text, tree, lambda part, _: part in known)
 
     @property
     def is_plain(self) -> bool:
-        """Whether the expression is a bare column, or is made of single numbers alone."""
+        """Whether the expression is a bare column, or is made of single numbers alone.
+
+        Such an expression cannot give other values later, so a prediction need not test it.
+        """
         if self.columns:
             return self.label in self.columns
         return all(map(np.isscalar, self.values.values()))
@@ -112,8 +119,8 @@ class Expression:
     def required(self) -> tuple[str, ...]:
         """The columns in which a missing value drops the row.
 
-        They are all that it reads, except those whose gaps it fills in or tests for, or that it
-        reads only on other rows. An optional expression has none.
+        They are all that the expression reads, except those whose gaps it fills in or tests for, or
+        that it reads only on other rows. An `optional` expression, which may be NaN, has none.
         """
         optional = self.columns if self.optional else _optional_names(self.text)
         return tuple(name for name in self.columns if name not in optional)
@@ -139,7 +146,10 @@ def no_column(name: str, known: Collection[str]) -> str:
 
 
 def _is_vector(value: Any, rows: int) -> bool:
-    """Whether `value` is a list or a one-dimensional array with exactly `rows` entries."""
+    """Whether `value` is a list or a one-dimensional array with exactly `rows` entries.
+
+    A caller's variable of that shape is treated as a column of the data.
+    """
     listed = isinstance(value, list) and len(value) == rows
     return listed or getattr(value, "shape", None) == (rows,)
 
@@ -167,9 +177,10 @@ def _take_parts(
     }
 
     def settled(part: str, node: Any) -> bool:
-        """Whether `node`, whose text is `part`, is data from the caller's objects.
+        """Whether `node`, whose text is `part`, only takes data from the caller's objects.
 
-        If so, store it.
+        An example is ``cfg.cost``. If so, its value is stored in `values`, so that the model keeps
+        that value and not the whole object.
         """
         inside = [n for n in ast.walk(node) if isinstance(n, ast.Name)]
         if holders.isdisjoint(inside) or not all(n in free for n in inside):
@@ -194,7 +205,10 @@ def _take_parts(
 
 
 def caller_scope(depth: int) -> Mapping[str, Any]:
-    """The variables `depth` frames above the function that calls this; 1 is its caller."""
+    """The variables `depth` frames above the function that calls this; 1 is its caller.
+
+    A formula may use the user's own variables and functions, which are looked up here.
+    """
     frame = sys._getframe(1)
     for _ in range(depth):
         frame = frame.f_back or frame
@@ -232,7 +246,10 @@ def is_code(value: Any) -> bool:
 
 
 def is_library(value: Any) -> bool:
-    """Whether `value` is a function or module of the built-ins, math, NumPy, pandas or patsy."""
+    """Whether `value` is a function or module of the built-ins, math, NumPy, pandas or patsy.
+
+    Such code is what formulas are normally written with, and is not treated as the user's own.
+    """
     path = import_path(value) if is_code(value) else None
     return (path or "").replace(":", ".").partition(".")[0] in _LIBRARIES
 
@@ -275,8 +292,9 @@ def column_name(node: ast.AST) -> str | None:
 def free_names(tree: ast.AST) -> Iterator[tuple[ast.AST, str, bool]]:
     """Yield the node, the name and whether it is called, for each name that `tree` does not define.
 
-    Names that a lambda or a comprehension defines are left out. ``Q("a b")`` counts as the name "a
-    b".
+    Those are the names that must be found among the data's columns, the caller's variables or the
+    built-ins. Names that a lambda or a comprehension defines are left out. ``Q("a b")`` counts as
+    the name "a b".
     """
     nodes = list(ast.walk(tree))
     called = {node.func for node in nodes if isinstance(node, ast.Call)}
@@ -303,9 +321,9 @@ def _collapse(text: str, tree: ast.expr, settled: Callable[[str, ast.expr], bool
     nodes: list[ast.AST] = [root := ast.Expression(tree)]
 
     def visit(child: object) -> object:
-        """The name that replaces `child` if it is settled.
+        """A plain name in place of the node `child` if its value is known, so it is not recomputed.
 
-        Otherwise `child`, queued to be searched.
+        Otherwise `child` itself, which is queued so that the nodes inside it are searched.
         """
         if isinstance(child, _PARTS) and settled(part := part_of(text, child), child):
             return ast.Name(part, ast.Load())
@@ -323,7 +341,7 @@ def _optional_names(text: str) -> set[str]:
     """The names in the expression `text` that may be missing in a row without making it missing.
 
     They are those inside a call such as ``fillna`` or ``isna``, and those that are read only on
-    other rows, as by ``shift``.
+    other rows, as by ``shift``. A gap in such a column need not drop its row.
     """
     tree, handled, elsewhere = parse_expression(text), set[ast.AST](), set[ast.AST]()
     for node in ast.walk(tree):
@@ -340,6 +358,9 @@ def _optional_names(text: str) -> set[str]:
 
 
 def constants_in(expressions: Sequence[Expression]) -> dict[str, float]:
-    """The single numbers that `expressions` take from the caller's variables, by name."""
+    """The single numbers that `expressions` take from the caller's variables, by name.
+
+    They are recorded with the model's labels, since the formula's text does not show their values.
+    """
     values = {name: value for e in expressions for name, value in e.values.items()}
     return {k: float(v) for k, v in values.items() if isinstance(v, Real) and k != "_value"}

@@ -42,7 +42,9 @@ class Halves:
     def of(cls, units: Units, seed: int, refits: int | None) -> "Halves":
         """The splits of `units` that give at least `refits` halves, or the default number if None.
 
-        By default the number of pairs falls slowly with the number of units, as refits get dearer.
+        A rule is refitted on each half and scored on the other, to correct welfare for overfitting
+        and to give the coefficients' standard errors. By default the number of pairs falls slowly
+        with the number of units, as refits get dearer.
         """
         blocks = units.places() if (found := refit_blocks(units)) is None else found
         if refits is not None:
@@ -58,20 +60,29 @@ class Halves:
 
 
 def weights_of(sides: Floats) -> Floats:
-    """The sample weights of the half where `sides` is positive."""
+    """The sample weights with which to refit a rule on the half where `sides` is positive.
+
+    Its units get 2, so that it varies as a bootstrap sample does. The others get almost 0, but not
+    0, so that a category found only among them still has a coefficient.
+    """
     return np.where(sides > 0, 2.0, LEFT_OUT)
 
 
 def refit_blocks(units: Units) -> Ints | None:
-    """Codes for the sets of units that fall in the same half, or None if each falls by itself."""
+    """Codes for the sets of units that fall in the same half, or None if each falls by itself.
+
+    A rule is fitted on a random half of the units and scored on the other, so dependent units (a
+    cluster, or a group that competes closely or shares noise) must not be parted.
+    """
     return units.noise.blocks(_unsplit(units), units.places)
 
 
 def _unsplit(units: Units) -> Bools:
-    """The units whose group falls whole in one half.
+    """Which units' group of ``by=`` must stay in one half when the units are split for refits.
 
-    Those are the groups that stay whole in standard errors. But where groups have coefficients of
-    their own, each half needs some of every group, so all but the smallest are split after all.
+    Those are the groups whose units are dependent: small ones, and those that share a control arm.
+    But where groups without such an arm have coefficients of their own, each half needs some of
+    every group, so all but the smallest are split after all.
     """
     noise = units.noise
     if noise.group is None or noise.control is not None:
@@ -83,8 +94,9 @@ def _unsplit(units: Units) -> Bools:
 def _own_coefficients(units: Units, among: Bools) -> list[int]:
     """The columns of x whose coefficients a single group determines, as a group's dummy would be.
 
-    The list is empty unless such groups, counting only their units marked in `among`, hold more
-    than a small share of all units.
+    A half-sample without that group could not estimate them, so this decides whether groups can be
+    kept whole in refits. The list is empty unless such groups, counting only their units marked in
+    `among`, hold more than a small share of all units.
     """
     group, count = units.noise.group, units.x.shape[1]  # so many groups can have one, at most
     if group is None or count < 2 or not among.any():

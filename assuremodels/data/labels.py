@@ -15,7 +15,10 @@ _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphen
 
 
 def _spelling(text: str) -> str:
-    """`text` without its case, invisible characters, or variants of spaces and of Unicode."""
+    """`text` without its case, invisible characters, or variants of spaces and of Unicode.
+
+    Two labels with the same result are probably one label, written in two ways.
+    """
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     return " ".join(text.casefold().split())
@@ -50,8 +53,8 @@ def check_labels(codes: Ints, labels: pd.Index, name: str, index: pd.Index) -> N
 def _are_rounded(labels: Floats) -> Bools:
     """Which numeric `labels` are too large for their floating-point type to hold every integer.
 
-    They are taken to have been stored in single precision if all the large ones are exact in it and
-    some are adjacent there.
+    Rounding may have merged such labels, and so their groups. They are taken to have been stored in
+    single precision if all the large ones are exact in it and some are adjacent there.
     """
     size = np.abs(labels, dtype=float)
     single = np.sort(size[(size >= EXACT_UNTIL[np.float32]) & (size < EXACT_UNTIL[np.float64])])
@@ -82,7 +85,12 @@ def sort_order(values: pd.Index) -> Ints:
 
 
 def sorted_codes(column: Any, name: str, index: pd.Index) -> tuple[Ints, pd.Index]:
-    """Each row's position among the sorted labels of `column`, and those labels, once checked."""
+    """Each row's position among the sorted labels of `column`, and those labels, once checked.
+
+    Sorting makes the codes independent of the rows' order. The check refuses a label that is
+    written in two ways, or rounded; `name` and `index` label the column and its rows in its
+    message.
+    """
     codes, labels = distinct_values(column, name)
     check_labels(codes, labels, name, index)
     order = sort_order(labels)

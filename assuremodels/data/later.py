@@ -24,7 +24,8 @@ def _is_count(index: pd.Index) -> bool:
 def _column(fitted: ModelData, name: str, data: Any) -> Any:
     """The column `name` of `data` or, if that is None, of the frame that was `fitted`.
 
-    It is a Series, to be matched by label, if `data` has an index or has the fitted index among its
+    It holds the second measurement of the units, against which `validate` scores a selection. It is
+    a Series, to be matched by label, if `data` has an index or has the fitted index among its
     columns. Otherwise it is a bare array, to be matched by position.
     """
     data = data.frame if isinstance(data, Measured) else data

@@ -68,9 +68,9 @@ class ModelData:
     _checked: list[tuple[Reader, Table]] = field(default_factory=list, init=False)
 
     def on_rows(self, values: np.ndarray, name: str) -> pd.Series:
-        """One value for each unit, as a Series on all the data's rows.
+        """One value for each unit, as a Series that lines up with the user's data.
 
-        Dropped ones are NaN or False.
+        Rows that the fit dropped are NaN, or False if the values are booleans.
         """
         return spread(values, self.used, self.index, name)
 
@@ -133,18 +133,29 @@ class ModelData:
 
     @property
     def _forecasts_read_estimate(self) -> bool:
-        """Whether a new row needs its estimate for its forecast, and so for its threshold."""
+        """Whether a new row needs its estimate for its forecast, and so for its threshold.
+
+        A *forecast* is a covariate that predicts a unit's mean from other evidence.
+        """
         return bool(self.forecaster and self.forecaster.reads_estimate)
 
     def _as_read(self) -> tuple[Units, Labels]:
-        """The units and labels with the formula's own covariates, and not the forecasts."""
+        """The units and labels with the formula's own covariates, and not the forecasts.
+
+        *Forecasts* are predictions from other evidence, appended to x after the formula was read.
+        They are cut off here so that freshly read rows can be checked against the fitted ones.
+        """
         own = slice(self.units.x.shape[1] - len(self.forecaster.names if self.forecaster else ()))
         units = replace(self.units, x=self.units.x[:, own])
         return units, replace(self.labels, covariates=self.labels.covariates[own])
 
     @cached_property
     def _blank_labelled(self) -> list[str]:
-        """The columns in which the fit took blank text for a label, as only format 1 files did."""
+        """The columns in which the fit took blank text for a label, as only format 1 files did.
+
+        New rows must read those columns in the same way, where blank text would otherwise be
+        missing.
+        """
         texts = {k: pd.Series(v) for k, v in self.table.columns.items() if v.dtype.kind == "O"}
         return [k for k, v in texts.items() if marked_missing(v).count() < v.count()]
 
@@ -167,12 +178,13 @@ class ModelData:
         raise DataError(no_column(name, names_in(frame)) + hint * (name == labels.estimate))
 
     def _new_reader(self, scope: Mapping[str, Any], skip: list[str]) -> tuple[Reader, Table]:
-        """A reader for new rows, and a sample of the fitted rows on which it has been tested.
+        """A reader that turns new rows into units, and the fitted rows on which it was tested.
 
-        The reader must give those rows their fitted values again, in any batch. That fails if a
-        term reads other rows, or calls a function that has changed since the fit. A loaded model's
-        reader first learns again from the fitted rows. The roles in `skip` are not read, and the
-        result is cached.
+        A prediction is sound only if the reader gives a sample of the fitted rows their fitted
+        values again, in any batch. That fails if a term reads other rows, or calls a function that
+        has changed since the fit. A loaded model's reader first reads the fitted rows, to recover
+        its categories and knots. The inputs named in `skip`, such as "cluster", are not read, and
+        the result is cached.
         """
         if not self._checked:
             reader, table = self.reader or Reader(self.recipe, scope, True), self.table
@@ -201,10 +213,11 @@ class ModelData:
         return self._checked[0]
 
     def _maybe_not_rowwise(self, reader: Reader, skip: list[str]) -> list[Evaluator]:
-        """The evaluators of `reader` whose value on a row may depend on the rest of its batch.
+        """The expressions of `reader` whose value on a row may depend on the rest of its batch.
 
-        They are those not known to work row by row, and those that compute with ordered categories,
-        whose order new data may lack. The roles in `skip` are left out.
+        These must be tested before a prediction. They are those not known to work row by row, and
+        those that compute with ordered categories, whose order new data may lack. The inputs named
+        in `skip`, such as "cluster", are left out.
         """
         ordered = {k for k, v in self.table.columns.items() if getattr(v, "ordered", False)}
         return [
@@ -292,7 +305,10 @@ def _check_not_decisions(values: Any) -> None:
 
 
 def spread(values: np.ndarray, used: Bools, index: pd.Index, name: str) -> pd.Series:
-    """A Series on `index` with `values` on the rows `used`, and NaN or False elsewhere."""
+    """A Series on `index` with `values` on the rows `used`, and NaN or False elsewhere.
+
+    It lines up results for the units with the user's data, some of whose rows the fit dropped.
+    """
     full = np.full(len(index), False if values.dtype == bool else np.nan)
     full[used] = values
     return pd.Series(full, index=index, name=name, copy=False)

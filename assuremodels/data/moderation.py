@@ -26,8 +26,10 @@ def variance_prior(
 ) -> tuple[float, float]:
     """d0 and s0^2 of the prior sigma^2 ~ multiplier s0^2 d0 / chi2(d0), by moments of log s^2.
 
-    d0 is infinite if the variances differ by no more than chance. Variances that are missing or
-    have no degrees of freedom are ignored; if none is positive, s0^2 is 0.
+    Units' estimated variances s^2, each on `df` degrees of freedom, are shrunk toward this prior
+    (Smyth 2004): s0^2 is their typical value, and d0 its weight in degrees of freedom. d0 is
+    infinite if the variances differ by no more than chance. Variances that are missing or have no
+    degrees of freedom are ignored; if none is positive, s0^2 is 0.
     """
     ratio, half = np.broadcast_arrays(variances / multiplier, np.divide(df, 2))
     known = np.isfinite(ratio) & (half > 0)
@@ -48,8 +50,9 @@ def moderate(
 ) -> Floats:
     """The moderated variances (d0 s0^2 + df s^2) / (d0 + df), where s^2 are the `variances`.
 
-    d0 is `prior_df`, and s0^2 is `prior_variance`, which includes any multiplier. A variance with
-    no degrees of freedom may be missing.
+    This shrinks each unit's noisy estimate of its variance toward the value common to all (Smyth
+    2004). d0 is `prior_df`, and s0^2 is `prior_variance`, which includes any multiplier. A variance
+    with no degrees of freedom may be missing.
     """
     with np.errstate(divide="ignore"):
         own = 1 / (1 + np.divide(prior_df, df))
@@ -79,8 +82,10 @@ class Moderator(NamedTuple):
 
     @classmethod
     def of(cls, variances: Floats, df: Floats, design: Floats) -> "Moderator":
-        """The moderator for `variances`, on `df` degrees of freedom, near a multiple of `design`.
+        """Fit the target and the strength with which units' estimated `variances` are shrunk.
 
+        A variance from a unit's few rows, on `df` degrees of freedom, is too noisy to use alone.
+        Its target is a multiple of `design`, the variance that pooled figures predict for the unit.
         That multiple is their ratio's mean, weighted by `df`, or 1 if the mean is zero.
         """
         ratio = float(df @ (variances / design) / df.sum()) if df.any() else 0.0
@@ -88,9 +93,10 @@ class Moderator(NamedTuple):
         return cls(prior_df, design * (ratio if ratio > _ROUNDING else 1.0))
 
     def __call__(self, variances: Floats, df: Floats) -> Floats:
-        """The moderated `variances`.
+        """Shrink the units' estimated `variances` toward the pooled ones, to steady them.
 
-        Those on few degrees of freedom are replaced by the pooled ones.
+        A unit's own variance counts for its degrees of freedom `df` beyond `_UNTRUSTED_DF`, so one
+        on fewer is replaced by the pooled variance.
         """
         return moderate(variances, (df - _UNTRUSTED_DF).clip(0), self.prior_df, self.pooled)
 

@@ -27,7 +27,11 @@ class PerUnit:
     """A record whose arrays, and those of the records and dicts in it, have a row for each unit."""
 
     def map_rows(self, change: Callable[[Any], Any]) -> Self:
-        """The record with `change` applied to every such array. Tuples are left as they are."""
+        """A copy of the record with `change` applied to each array that has a row for each unit.
+
+        Arrays in nested records and dicts are included, so that taking or repeating units keeps
+        them all aligned. Tuples are left as they are.
+        """
 
         def changed(value: Any) -> Any:
             """One field's `value`, with `change` applied to it or to each array inside it."""
@@ -110,7 +114,11 @@ class RowNoise(PerUnit):
     quasi: tuple[Any, ...] = ()
 
     def times(self, factor: Floats) -> Self:
-        """The noise in the estimates after each is multiplied by its `factor`."""
+        """The noise in the estimates after each is multiplied by its `factor`.
+
+        It is for a formula that rescales the estimates, as to percentages. Standard errors scale by
+        |factor|, changes in the estimate by the factor, and variances by its square.
+        """
         squared = ("overlap", "shift_covariance", "pool_influence", "variance", "pooled")
         return replace(
             self,
@@ -199,21 +207,30 @@ class Noise(PerUnit):
     free_variance: Floats | None = None
 
     def as_given(self, **learned: Any) -> "Noise":
-        """A record with only what the user's options said: clusters, groups, a control and `df`.
+        """A record with only what the user's options said: clusters, groups, shared= and df=.
 
-        What was worked out from the data is dropped, and any fields in `learned` are set instead.
+        It is for units whose estimates or standard errors are being replaced, so that what was
+        worked out from the old ones no longer holds. Any fields in `learned` are set instead.
         """
         return Noise(self.cluster, self.group, self.control, self.df, **learned)
 
     @property
     def seen(self) -> Floats | None:
-        """Units by views: the other standard errors at which welfare evaluates a rule, if any."""
+        """The other standard errors at which welfare evaluates a rule, or None if they are known.
+
+        An estimated standard error is noisy itself, so an unbiased estimate of welfare needs each
+        unit's threshold at a few other values of it, called *views*. The array is units by views.
+        """
         source = self.rows or self.thinning
         return source.seen if source else None
 
     @property
     def pooled(self) -> Floats | None:
-        """Each estimate's variance, free of its own noise, if standard errors come from rows."""
+        """A variance for each estimate that does not depend on the estimate's own error, or None.
+
+        A prior may depend on it without following a unit's own noise. It is `free_variance` if that
+        was set, or else, for estimates from rows, the variance of a typical unit with such rows.
+        """
         return self.rows.pooled if self.free_variance is None and self.rows else self.free_variance
 
     @property
@@ -223,23 +240,40 @@ class Noise(PerUnit):
 
     @property
     def correlated(self) -> list[Ints]:
-        """Each way of dividing the units into sets that have noise in common."""
+        """Each way of dividing the units into sets that have noise in common.
+
+        Each is an array of codes: the clusters, and the groups if they share a control arm. The
+        list is empty if all units are independent.
+        """
         sets = self.cluster, None if self.control is None else self.group
         return [codes for codes in sets if codes is not None]
 
     def own(self, se: Floats) -> Floats:
-        """The part of each standard error `se` that a unit does not share with its group."""
+        """The part of each standard error `se` that a unit does not share with its group.
+
+        A group shares noise when its estimates are measured against one control arm, whose standard
+        error is `control`.
+        """
         return se if self.control is None else np.sqrt(se**2 - self.control**2)
 
     @cached_property
     def small_groups(self) -> Bools:
-        """Which groups are so small that one unit's noise can decide another's selection."""
+        """Which groups are so small that one unit's noise can decide another's selection.
+
+        A group is the units that compete under ``by=``. A small one's winner and runner-up err
+        together, so standard errors and resamples must not split it.
+        """
         assert self.group is not None
         return np.bincount(self.group) <= max(SMALL_GROUP, _SMALL_SHARE * len(self.group))
 
     @property
     def rivals(self) -> Ints | None:
-        """Codes that are equal for the units of a small group, and distinct for all others."""
+        """Codes that are equal for the units of a small group, and distinct for all others.
+
+        Units in a small group of ``by=`` compete so closely that one's noise can decide another's
+        selection, so these codes mark the units whose selections are dependent. None without
+        groups.
+        """
         if (group := self.group) is None:
             return None
         alone = len(self.small_groups) + np.arange(len(group))
@@ -247,7 +281,11 @@ class Noise(PerUnit):
 
     @cached_property
     def kept_whole(self) -> Bools:
-        """The units whose group is never split: it is small, or it has a control."""
+        """Which units are in a group of ``by=`` that standard errors must treat as one cluster.
+
+        Its units are dependent, because it is so small that they compete closely, or because they
+        share a control arm's noise. A group that holds all the units is never so treated.
+        """
         if self.group is None:
             return np.zeros(1, dtype=bool)
         several = len(self.small_groups) > 1
@@ -256,8 +294,9 @@ class Noise(PerUnit):
     def blocks(self, whole: Bools, places: Callable[[], Ints]) -> Ints | None:
         """Codes for the sets of units that stay together, or None if every unit stands alone.
 
-        They are the clusters, joined wherever a group of the units in `whole` spans several.
-        `places()` gives each unit's cluster or else a code of its own.
+        Standard errors and resamples treat each such set as one independent draw. `whole` marks the
+        units whose group of ``by=`` must not be split. The sets are the clusters, joined wherever
+        such a group spans several. `places()` gives each unit's cluster or else a code of its own.
         """
         if self.group is None or not whole.any():
             return self.cluster

@@ -67,19 +67,26 @@ class Recipe:
 
     @property
     def evidence_roles(self) -> list[str]:
-        """The roles that hold the arguments of the terms of other evidence."""
+        """The keys in `roles` of the columns that are arguments of terms of other evidence.
+
+        Such a term forecasts the units' means from something other than their estimates.
+        """
         return [role for term in self.evidence for role in term.roles.values()]
 
     def expressions(self, skip: Collection[str] = ()) -> list[Expression]:
-        """The expressions of the candidates, the factors, and all roles but those in `skip`."""
+        """Every expression that the model evaluates, from which the columns it needs are known.
+
+        They give the single columns such as "y" and "cost" (the *roles*, less those in `skip`), the
+        candidate thresholds, and the factors of the covariates.
+        """
         roles = [expression for role, expression in self.roles.items() if role not in skip]
         return [*roles, *(self.candidates or ()), *self.factors]
 
     def check_independent(self) -> None:
         """Refuse covariates, a cost or other columns that are built from the estimate's columns.
 
-        Thresholds would then depend on a unit's own noise, and (2.5) would be biased. The scale
-        alone may use them, as a proportion's standard error does.
+        Thresholds would then depend on a unit's own noise, and the estimate of welfare, (2.5),
+        would be biased. The standard error alone may use them, as a proportion's does.
         """
         estimate = self.roles["y"]
         if not estimate.columns:
@@ -124,7 +131,8 @@ def fetch(
 def rows_of(whole: Table, given: Mapping[str, pd.Series], used: Bools) -> Table:
     """The table of the `used` rows of `whole`, which remembers `whole` if any row was dropped.
 
-    `given` holds the same columns as the user gave them, before they were tidied.
+    Lags and means in a formula can then still see the dropped rows. `given` holds the same columns
+    as the user gave them, before their types were converted.
     """
     if used.all():
         return whole
@@ -175,7 +183,8 @@ def complete_rows(
 def _undefined(expression: Expression, table: Table, scope: Mapping[str, Any]) -> Any:
     """The rows of `table` on which an expression that fills gaps, as by fillna, is still missing.
 
-    It is evaluated on a copy, so that it learns nothing. If it fails, no row is marked.
+    The caller drops those rows. The expression is evaluated on a copy, so that no statistic from
+    this trial, such as a mean, is stored for the fit. If it fails, no row is marked.
     """
     with suppress(ValueError):  # reading the rows will report it
         value = Evaluator(replace(expression, learned=dict(expression.learned)), scope)(table)
@@ -192,9 +201,10 @@ class Reader:
     """
 
     def __init__(self, recipe: Recipe, scope: Mapping[str, Any], checked: bool = False) -> None:
-        """Compile each of the recipe's expressions.
+        """Compile each of the recipe's expressions, ready to turn tables into units.
 
-        Labels keep their types, and numbers are floats.
+        `scope` has the caller's variables. `checked` says that the fit has already accepted the
+        rows, as for a loaded model. Labels of groups keep their types, and numbers become floats.
         """
         self.recipe = recipe
         self._roles = {
@@ -214,7 +224,11 @@ class Reader:
             self._design = Design(sources, recipe.covariates, recipe.references, checked)
 
     def sources(self, skip: Collection[str]) -> list[Evaluator]:
-        """The evaluators of the candidates, the factors, and all roles but those in `skip`."""
+        """The compiled expressions, so that each can be tested before it is applied to new rows.
+
+        They give the single columns such as "y" and "cost" (less those named in `skip`), the
+        candidate thresholds, and the factors of the covariates.
+        """
         roles = [source for role, source in self._roles.items() if role not in skip]
         return [*roles, *self._candidates, *self._factors]
 
@@ -233,9 +247,10 @@ class Reader:
         return grouped(source, table.take(rows) if source.is_column else table)[1]
 
     def __call__(self, table: Table, skip: Collection[str] = ()) -> Units:
-        """The units in the rows of `table`.
+        """Evaluate the model's expressions on `table`, giving the arrays of a unit for each row.
 
-        The roles in `skip` are not read: y is then NaN, and the scale and the weights are 1.
+        The inputs named in `skip` are not read, as when new rows have no estimate: y is then NaN,
+        and the standard error (`scale`) and the weights are 1.
         """
         rows = len(table.index)
         given: dict[str, Any] = {

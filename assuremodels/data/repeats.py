@@ -35,7 +35,12 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, group: Ints, values: Floats) -> "Cells":
-        """The cells of rows that have these `group` codes and `values`, in order of appearance."""
+        """Find the rows that tie: those with the same `group` code and the same one of `values`.
+
+        Each distinct pair of a group and a value is a *cell*, and cells are listed in order of
+        first appearance. The tests for rows copied by a merge read the cells' sizes, since copies
+        tie more often than independent rows do.
+        """
         codes = pd.factorize(values)[0]
         cell = pd.factorize(group * len(codes) + codes)[0]  # numbered as they first appear
         later = np.diff(np.maximum.accumulate(cell), prepend=-1) == 0
@@ -44,15 +49,22 @@ class Cells(NamedTuple):
 
     @property
     def across(self) -> int:
-        """How often a value recurs in another group: the cells less the distinct values."""
+        """How often a value recurs in another group: the cells less the distinct values.
+
+        Copies made by a merge tie only within a group, whereas rounded or discrete outcomes tie
+        across groups too, so this count tells the two apart. A *cell* is a distinct (group, value)
+        pair.
+        """
         return int(len(self.value) - self.value.max() - 1)
 
 
 def check_repeated_rows(outcome: Floats, group: Ints, name: str, index: pd.Index) -> None:
-    """Refuse copies among the rows of each `group`: a unit or, if there are blocks, a block.
+    """Refuse rows that seem to be copies made by a merge, which would understate the noise.
 
-    Either every outcome of a group occurs a multiple of some number of times, in more groups than
-    chance allows (an e-value), or outcomes recur within groups and almost never across them.
+    Copies are sought within each `group`: a unit or, if given, a block of its rows. Either every
+    outcome of a group occurs a multiple of some number of times, in more groups than chance allows
+    (an e-value test), or outcomes recur within groups and almost never across them. `name` and
+    `index` label the outcome and its rows in the message.
     """
     step = max(min(len(group) // _READ, int(group.max()) // _LEAST_GROUPS), 1)
     rows = np.flatnonzero(group % step == 0)

@@ -161,10 +161,11 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _options(text: str, names: Mapping[str, str]) -> dict[str, str]:
-    """The text of each option after a formula's bar, by its role.
+    """The text of each option after a formula's bar, such as ``cost=K``, by its name.
 
-    `names` says what each allowed option holds. The role is the option's name, with `IN_TOTAL`
-    added if its value was wrapped in total(). Common slips get messages of their own.
+    `names` says what each allowed option holds. `IN_TOTAL` is added to the name if the value was
+    wrapped in total(), which marks a limit on all groups together. Common slips get messages of
+    their own.
     """
     options: dict[str, str] = {}
     known = f"The options are {', '.join(name + '=' for name in names)}."
@@ -202,10 +203,11 @@ def _options(text: str, names: Mapping[str, str]) -> dict[str, str]:
 
 
 def _unwrapped(name: str, value: str, holds: str) -> tuple[str, str]:
-    """The role and the value of the option ``name=value``, without any total() around the value.
+    """The key and the value of the option ``name=value``, without any total() around the value.
 
-    Only a limit, whose `holds` is `SETTING`, can be wrapped. It then has a role of its own, so that
-    it may stand beside the same limit on each group.
+    total() marks a limit, such as top=, as being on all groups together. Only limits, whose `holds`
+    is `SETTING`, can be wrapped. The key is then the name with `IN_TOTAL` added, so that it may
+    stand beside the same limit on each group.
     """
     call = _CALL.fullmatch(value)
     if holds != SETTING or not call or call[1] != "total":
@@ -220,9 +222,10 @@ def _unwrapped(name: str, value: str, holds: str) -> tuple[str, str]:
 
 
 def _rule_term(name: str, inside: str) -> tuple[str, str | None, tuple[str, ...], bool]:
-    """Split the rule term `name(inside)` into its name, scale, thresholds and ``convex=``.
+    """Split a formula's rule term, `name(inside)`, such as ``shrink(se)``, into its parts.
 
-    The scale is None if it was left out. Only among() may have the last two.
+    They are its name; the text of the standard error or exposure, None if it was left out; the
+    candidate thresholds; and ``convex=``. Only among() may have the last two.
     """
     arguments = _split(inside.strip().removesuffix(","), ",") if inside.strip() else []
     convex = False
@@ -246,8 +249,10 @@ def _right_side(
 ) -> tuple[tuple[str, str], tuple[tuple[str, ...], ...], dict[str, str]]:
     """Split a formula's right side into its rule term, its covariates and its terms of evidence.
 
-    The rule term is its name and the text inside its brackets. Each covariate is a tuple of
-    factors, with * and the like expanded by patsy, and the intercept is the empty tuple.
+    The *rule term*, such as ``shrink(se)``, names the class of rule. A *term of evidence* calls one
+    of `sources`, which forecast the units' means from other data. The rule term is its name and the
+    text inside its brackets. Each covariate is a tuple of factors, with * and the like expanded by
+    patsy, and the intercept is the empty tuple.
     """
     try:
         algebra = _Algebra()
@@ -278,7 +283,7 @@ class _Algebra(Evaluator):
     """
 
     def __init__(self) -> None:
-        """Start with no factor seen, and no node of the parse tree expanded."""
+        """Start expanding a formula into terms, with no factor seen and no operand expanded."""
         super().__init__()
         self.factors: list[tuple[str, str]] = []  # as patsy spells each, and as it was written
         self._done: dict[int, Any] = {}
@@ -288,9 +293,10 @@ class _Algebra(Evaluator):
         return self._done[id(tree)]
 
     def expand(self, tree: Any) -> Any:
-        """The terms of patsy's parse `tree`, expanded from the leaves up.
+        """Expand patsy's parse `tree` into terms, as a*b into a + b + a:b.
 
-        Factors go in `factors`.
+        It works from the leaves up, so that a long formula cannot exhaust Python's recursion. Each
+        factor's text is recorded in `factors`.
         """
         nodes = [tree]
         for node in nodes:

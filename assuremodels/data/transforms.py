@@ -59,6 +59,7 @@ def _name(x: Any) -> str:
 def is_rowwise_call(function: Any, arguments: int) -> bool:
     """Whether calling `function` with so many `arguments` is known to work row by row.
 
+    An expression made of such calls is safe on new rows without being tested on batches of them.
     Transforms such as center() count, since they learn once from the rows used and are fixed
     afterwards.
     """
@@ -75,9 +76,10 @@ def is_rows(value: Any, rows: int) -> bool:
 
 
 def take(value: Any, rows: Bools | None) -> Any:
-    """The `rows` of `value`, if it is a column or a matrix of that length.
+    """The `rows` of `value` if it is a column or a matrix of that length, or else `value` itself.
 
-    Otherwise `value` itself.
+    It removes dropped rows from a call's arguments or result, and leaves constants such as df=4
+    alone.
     """
     return value[rows] if rows is not None and is_rows(value, len(rows)) else value
 
@@ -85,7 +87,8 @@ def take(value: Any, rows: Bools | None) -> Any:
 def _is_summary(value: Any, rows: int) -> bool:
     """Whether `value` summarises columns of length `rows`, as a mean or a few quantiles do.
 
-    It must be data that can be saved, with no part that has a value for each row.
+    Such a value is stored at the fit, and reused for new rows. It must be data that can be saved,
+    with no part that has a value for each row.
     """
     if isinstance(value, _VECTORS):
         return rows not in value.shape and (value.ndim == 1 or is_plain(value))
@@ -107,9 +110,11 @@ class CallSite:
     """
 
     def __init__(self, rows: int, used: Bools | None) -> None:
-        """Start learning from columns of length `rows`.
+        """Start an empty memory of what one call in a formula takes from the fitted data.
 
-        `used` marks the fit's, or is None if all.
+        That is a statistic such as a mean, or a spline's knots, which new rows must reuse. `rows`
+        is the length of the columns that the call will first see, and `used` marks those of them
+        that the fit keeps, or is None if it keeps all.
         """
         self._rows, self._used = rows, used
         self._transform: Any = None
@@ -118,9 +123,11 @@ class CallSite:
         self.spoiled = False
 
     def __call__(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Call `function`.
+        """Call `function` for a formula, remembering what new rows will need of the fitted ones.
 
-        While learning, note if its result is a summary or is missing throughout.
+        A stateful transform, such as bs(), keeps its state. Until `close`, any other result is kept
+        if it summarises whole columns, as x.mean() does, and `spoiled` notes if it is missing
+        throughout, as when dropped rows have gaps.
         """
         if hasattr(function, "__patsy_stateful_transform__"):
             return self._transformed(function, args, kwargs)
@@ -132,15 +139,19 @@ class CallSite:
         return result
 
     def close(self) -> Any:
-        """Stop learning, and return the call's result if it summarised columns, or else None."""
+        """End the evaluation on the fitted rows, and return any statistic that the call computed.
+
+        That is a summary of whole columns, such as x.mean(), which new rows must reuse. The result
+        is None for any other call.
+        """
         self._rows, self._used = 0, None
         return self._summary
 
     def _transformed(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Apply a stateful transform of patsy's, such as bs() or center(), to `args` and `kwargs`.
 
-        On the first call it learns its state from the rows used alone. A spline is NaN on dropped
-        rows.
+        The first call fixes its state, such as knots or a mean, from the rows that the fit uses, so
+        that new rows are transformed alike. A spline is NaN on rows dropped for missing values.
         """
         used = self._used
         some = tuple(take(value, used) for value in args)

@@ -47,7 +47,10 @@ class Units(PerUnit):
 
     @property
     def stated(self) -> Floats:
-        """The scale as the user gave it. `scale` is what rules use, which may be moderated."""
+        """The standard error, or a count's exposure, as the user gave it.
+
+        `scale` is the one that rules use, which may have been shrunk toward a pooled value.
+        """
         return self.scale if self.noise.stated is None else self.noise.stated
 
     @property
@@ -66,7 +69,10 @@ class Units(PerUnit):
 
     @property
     def option_columns(self) -> dict[str, np.ndarray]:
-        """The columns of the options given, sorted by name, except cost, weights and cluster."""
+        """The columns of the options given, sorted by name, except cost, weights and cluster.
+
+        They are those such as by=, df= and spend=, gathered so that callers can treat them alike.
+        """
         every = {name: getattr(self.noise, held) for name, held in NOISE_OPTIONS.items()}
         return {k: v for k, v in sorted((every | self.options).items()) if v is not None}
 
@@ -75,15 +81,22 @@ class Units(PerUnit):
         return replace(self, noise=replace(self.noise, **changes))
 
     def taken_as_known(self, **changes: Any) -> "Units":
-        """These units with `changes`, and without any record of how their scale was estimated."""
+        """These units with `changes`, and without any record of how their scale was estimated.
+
+        The scale is the standard error, which is then treated as exact. That is needed when
+        `changes` replace the data from which the record was made, as in a simulation.
+        """
         return replace(self, noise=self.noise.as_given(), **changes)
 
     def repeated(self, times: int) -> "Units":
-        """Copies of all the units, one after another, with their scale taken as known."""
+        """`times` copies of all the units, end to end, with their standard errors taken as exact.
+
+        A rule or a prior can then be evaluated at several variants of each unit in one call.
+        """
         return self.taken_as_known().map_rows(lambda values: np.concatenate([values] * times))
 
     def at_cost(self, cost: Floats) -> "Units":
-        """These units facing another cost."""
+        """These units with another `cost`, the value against which each one's mean is judged."""
         return replace(self, cost=cost)
 
     def without_covariates(self) -> "Units":
@@ -106,7 +119,12 @@ class Units(PerUnit):
         return np.lexsort([key for key in keys[:0:-1] if np.any(key != key[0])] + keys[:1])
 
     def places(self) -> Ints:
-        """A code for each unit in a resample: its cluster, or else its rank in `known_order`."""
+        """A code for each unit in a resample: its cluster, or else its rank in `known_order`.
+
+        Units with one code are drawn together. The rank depends on what is known of a unit and
+        never on its estimate, so that a seeded resample does not depend on the order of the user's
+        rows.
+        """
         if self.noise.cluster is not None:
             return self.noise.cluster
         places = np.empty(len(self), dtype=np.intp)
@@ -114,7 +132,11 @@ class Units(PerUnit):
         return places
 
     def blocks(self) -> Ints | None:
-        """Codes for the sets of units that stay together in a standard error, if any do."""
+        """Codes for the sets of units that stay together in a standard error, if any do.
+
+        Each set counts as one independent draw. The sets are the clusters, joined by any groups of
+        ``by=`` that are small or share a control arm.
+        """
         return self.noise.blocks(self.noise.kept_whole, self.places)
 
 

@@ -11,10 +11,12 @@ from assuremodels.data.units import Bools, Ints, Units
 
 
 def _read(reader: Reader, table: Table, rows: Bools, skip: list[str]) -> tuple[Ints, Units] | None:
-    """Read the dropped `rows` of the whole data as units, without the roles in `skip`.
+    """Read dropped `rows` of the data as units, so that a prior can be reported for them.
 
-    `table` holds the rows used. A row that `reader` refuses, as for a category that the fit lacks,
-    is left out. Returns the positions and the units of the others, or None if none can be read.
+    `table` holds the rows used, and remembers the whole data. `skip` names the model's inputs, such
+    as the estimate "y", that are not to be read. A row that `reader` refuses, as for a category
+    that the fit lacks, is left out. Returns the positions and the units of the others, or None if
+    none can be read.
     """
     assert table.whole is not None
     whole, rows = table.whole[0], rows.copy()
@@ -37,9 +39,10 @@ def _read(reader: Reader, table: Table, rows: Bools, skip: list[str]) -> tuple[I
 def unmeasured(recipe: Recipe, reader: Reader, table: Table) -> tuple[Ints, Units] | None:
     """The positions and the units of the data's rows that lack an estimate but have the rest.
 
-    The units hold costs, covariates and the arguments of other evidence. Their `y` is NaN, and so
-    is a missing scale. `table` holds the rows used, and some row must have been dropped. The result
-    is None if there are no such rows.
+    The fit drops such rows, but `posterior()` reports their prior. The units hold costs, covariates
+    and the arguments of other evidence. Their `y` is NaN, and so is a missing scale. `table` holds
+    the rows used, and some row must have been dropped. The result is None if there are no such
+    rows.
     """
     assert table.whole is not None
     whole, used = table.whole

@@ -27,11 +27,13 @@ _SLIGHT = 0.01  # a weight that moves by less than this share shares no noise th
 
 
 def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> ModelData:
-    """`data`, with the values at each view of the columns that follow the standard error.
+    """`data`, with the columns that follow the standard error recomputed at each *view*.
 
-    They are stored in `Noise.moving`, the cost as its change and the others as levels. A `scope`,
-    the caller's variables, says that only the candidate thresholds are new, so that the other
-    columns' values are kept.
+    When standard errors are estimated, welfare evaluates each unit's threshold at a few other
+    values of its standard error, called views. A covariate, cost or candidate threshold built from
+    the standard error must move with it. Their values are stored in `Noise.moving`, the cost as its
+    change and the others as levels. A `scope`, the caller's variables, says that only the candidate
+    thresholds are new, so that the other columns' values are kept.
     """
     units, tables = data.units, list(_tables(data))
     if scope is None:
@@ -62,9 +64,12 @@ def with_views(data: ModelData, scope: Mapping[str, Any] | None = None) -> Model
 
 
 def _forecast_at(data: ModelData, read: Units, scale: Floats) -> Units:
-    """The fitted units with their forecasts at one view, whose standard errors are `scale`.
+    """The fitted units, with their forecasts remade as if their standard errors were `scale`.
 
-    `read` holds the covariates and the evidence's arguments as they are at that view.
+    A *forecast* is a covariate that predicts a unit's mean from other evidence, and may depend on
+    the standard error. Welfare evaluates a rule at several values of an estimated standard error,
+    and so needs the forecast at each. `read` holds the covariates and the evidence's arguments as
+    they are at this one.
     """
     units = data.units.with_noise(stated=None)
     return data.forecaster.extended(
@@ -73,10 +78,12 @@ def _forecast_at(data: ModelData, read: Units, scale: Floats) -> Units:
 
 
 def stacked(units: Units, scales: Floats) -> Units:
-    """The `units`, followed by a copy of them for each view, as one set for a rule to read.
+    """The `units`, followed by a copy of them for each *view*, as one set for a rule to read.
 
-    `scales` is units by views, and holds the scale that each copy has. The columns in
-    `Noise.moving` take their values at that view.
+    A view is another value of an estimated standard error, at which welfare needs each unit's
+    threshold. Stacking gets them all from one call of the rule. `scales` is units by views, and
+    holds the standard error that each copy has. Columns built from the standard error, those in
+    `Noise.moving`, take their values at that view.
     """
     count, views = len(units), units.repeated(1 + scales.shape[1])
     for name, moving in units.noise.moving.items():
@@ -88,24 +95,30 @@ def stacked(units: Units, scales: Floats) -> Units:
 
 
 def _seen(units: Units) -> Floats:
-    """Units by views: the other standard errors at which welfare evaluates a rule.
+    """The other values of each estimated standard error at which welfare evaluates a rule.
 
-    There must be some.
+    The array has a row for each unit. The standard errors must be estimated ones, since known ones
+    have no such values.
     """
     assert units.noise.seen is not None
     return units.noise.seen
 
 
 def _matrix(units: Units, name: str) -> Floats:
-    """The field `name` of `units` as a matrix, not a copy: the cost becomes a single column."""
+    """The field `name` of `units` as a matrix, not a copy: the cost becomes a single column.
+
+    Covariates, costs and candidate thresholds can then be read and overwritten by the same code.
+    """
     return units.cost[:, None] if name == "cost" else getattr(units, name)
 
 
 def _interpolated(units: Units, column: Floats) -> Floats | None:
-    """Units by views: `column` at each view's standard error, if it is monotone in the stated one.
+    """What `column` would be at other standard errors, if it is a monotone function of them.
 
-    It is interpolated in log se. The result is None for a column that is constant, has infinite
-    values, or is no monotone function of the standard error.
+    Welfare evaluates a rule at a few other values of each estimated standard error, called *views*,
+    and a column computed from the standard error must move with it. The result is units by views,
+    interpolated in log se. It is None for a column that is constant, has infinite values, or is no
+    monotone function of the standard error that the user gave.
     """
     if column.min() == column.max():
         return None
@@ -123,8 +136,10 @@ def _interpolated(units: Units, column: Floats) -> Floats | None:
 def _tables(data: ModelData) -> Iterator[Table]:
     """Yield the fitted table for each view, with the standard error's column moved to that view.
 
-    Nothing is yielded unless another expression reads that column. It raises if the standard error
-    is no multiple of a single noisy column, since the columns' values at a view are then unknown.
+    A *view* is another value of an estimated standard error, at which welfare evaluates a rule.
+    Reading the formula on these tables gives the covariates and costs there. Nothing is yielded
+    unless another expression reads that column. It raises if the standard error is no multiple of a
+    single noisy column, since the columns' values at a view are then unknown.
     """
     recipe, table, units = data.recipe, data.table, data.units
     scale, others = recipe.roles["scale"], recipe.expressions(skip=("y", "scale", "df"))
@@ -148,9 +163,10 @@ def _tables(data: ModelData) -> Iterator[Table]:
 
 
 def _check_fixed(data: ModelData) -> None:
-    """Refuse a weight, or a limit's column, that follows an estimated standard error.
+    """Refuse a weight, or a limit's column such as spend=, that follows an estimated se.
 
-    The summand lets only covariates, costs and thresholds move with the standard error.
+    Such a column shares the standard error's noise. The estimate of welfare allows for that only in
+    covariates, costs and thresholds.
     """
     for role, (name, column) in by_role(data.units, data.labels).items():
         if role in ("y", "scale", "cost", "df") or role not in data.recipe.roles:

@@ -49,7 +49,11 @@ def opens_with(assemble: Callable[[Saved], Any]) -> None:
 
 
 def reduced(saved: Saved) -> tuple[Any, ...]:
-    """The value of `__reduce__` for a model or results: `restore`, and a plain state for it."""
+    """The value of `__reduce__` for a model or results: `restore`, and a plain state for it.
+
+    The state holds only arrays and built-ins, so that a saved file does not depend on the package's
+    classes.
+    """
     data, problem, prior, parametric, analysis = saved
     state = {
         "format": FORMAT,

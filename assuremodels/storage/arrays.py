@@ -38,7 +38,10 @@ def _tagged(value: Any) -> Any:
 
 
 def _restored(value: Any) -> Any:
-    """A label from its parsed JSON: a list becomes a tuple, and {tag: text} the type it names."""
+    """A label from its parsed JSON: a list becomes a tuple, and {tag: text} the type it names.
+
+    It undoes `dumps`, which saves labels that JSON lacks, such as dates, as tagged text.
+    """
     if isinstance(value, list):
         return tuple(map(_restored, value))
     if not isinstance(value, dict):
@@ -58,7 +61,11 @@ def loads(text: str) -> list[Any]:
 
 
 def pack_index(index: pd.Index) -> dict[str, Any]:
-    """A pandas index and its names as arrays and built-ins, without levels that no row uses."""
+    """A pandas index and its names as arrays and built-ins, without levels that no row uses.
+
+    A saved file then does not depend on the version of pandas, or reveal rows that were filtered
+    out.
+    """
     if isinstance(index, pd.RangeIndex):
         state: dict[str, Any] = {"kind": "range", "range": (index.start, index.stop, index.step)}
     elif isinstance(index, pd.MultiIndex):
@@ -116,7 +123,10 @@ def pack(values: Any) -> dict[str, Any]:
 
 
 def pack_value(value: Any) -> dict[str, Any]:
-    """A formula's constant as plain state: a vector, which comes back as a Series, or one value."""
+    """A formula's constant as arrays and built-ins, for a saved file.
+
+    It is one value, such as a date, or a vector, which comes back as a Series.
+    """
     if pd.api.types.is_list_like(value):
         value = pd.Series(value)
         return {"index": pack_index(value.index), "values": pack_index(pd.Index(value))}

@@ -29,10 +29,19 @@ class Lookup(dict[Any, Any]):
     """
 
     def __init__(self, name: str, source: Any = None, found: Any = (), lacking: Any = ()) -> None:
+        """Stand in for the container that a formula calls `name`, to save only the entries read.
+
+        `source` is the user's real container while a model is being saved, and None once it is
+        loaded. `found` holds the entries read so far, and `lacking` the keys that had none.
+        """
         self.name, self.source, self.found, self.lacking = name, source, dict(found), set(lacking)
 
     def __contains__(self, key: Any) -> bool:
-        """Whether the container has `key`. A new key is looked up in `source`, or is an error."""
+        """Whether the user's container has `key`, recording the answer so that it can be saved.
+
+        A new key is looked up in the real container, `source`. A loaded model has none, so there a
+        new key is an error.
+        """
         if key not in self.found and key not in self.lacking and pd.isna(key) is not True:
             if self.source is None:
                 raise DataError(
@@ -64,20 +73,27 @@ class Lookup(dict[Any, Any]):
     __iter__ = __len__ = __array__ = keys = items = values = copy = _whole
 
     def state(self) -> tuple[str, str]:
-        """The entries that were found, and the keys that had none, each as JSON text."""
+        """The entries that were found, and the keys that had none, each as JSON text.
+
+        This is all that a saved model keeps of the user's container.
+        """
         return arrays.dumps(self.found.items()), arrays.dumps(self.lacking)
 
     @classmethod
     def from_state(cls, name: str, state: tuple[str, str]) -> "Lookup":
-        """The saved entries of the container `name`, from what `state` returned, with no source."""
+        """Rebuild, for a loaded model, the saved entries of the user's container `name`.
+
+        `state` is what the method `state` returned. The real container is gone, so any other key is
+        an error.
+        """
         return cls(name, None, *map(arrays.loads, state))
 
 
 def _entries_read(expression: Expression, name: str, table: Table) -> Lookup | None:
     """The entries of the container `name` that `expression` reads on the rows of `table`.
 
-    The result is None unless those entries are single values and alone give the rows the same
-    values.
+    Saving only those keeps the rest of a user's lookup table out of the file. The result is None
+    unless those entries are single values and alone give the rows the same values.
     """
     values = expression.values | expression.learned
 
@@ -96,7 +112,10 @@ def _entries_read(expression: Expression, name: str, table: Table) -> Lookup | N
 
 
 def _holds_mapping(value: Any) -> bool:
-    """Whether `value` is a dict or other mapping, or a list or tuple with one at any depth."""
+    """Whether `value` is a dict or other mapping, or a list or tuple with one at any depth.
+
+    Such a value may hold entries that a formula never read, which a saved file should not reveal.
+    """
     listed = isinstance(value, list | tuple)
     return any(map(_holds_mapping, value)) if listed else isinstance(value, Mapping)
 

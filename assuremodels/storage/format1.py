@@ -33,7 +33,11 @@ def _dict(items: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _prior(rule_term: str, shape: str) -> dict[str, Any]:
-    """Format 2's record for a class of prior, which format 1 named by its rule term and shape."""
+    """Format 2's record for a class of prior, so that a format 1 file can be opened.
+
+    Format 1 named the class by the formula's rule term, such as "close", and the prior's `shape`,
+    such as "npmle". Format 2 has one name for it.
+    """
     return {"kind": "prior", "name": _CLOSE[shape] if rule_term == "close" else shape}
 
 
@@ -60,9 +64,10 @@ def _data(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _figures(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 2's record of a fit's stored figures, from format 1's dict of them.
+    """Format 2's record of a fit's stored figures, such as its welfare, from format 1's dict.
 
-    That dict held each comparator's figures under the key "rival " and its name.
+    That dict held the figures of each method that the fit was compared with under the key "rival "
+    and its name. Format 2 gathers them under "rivals".
     """
     rivals = {key[6:]: _figures(value) for key, value in old.items() if key.startswith("rival ")}
     own = {key: _converted(value) for key, value in old.items() if not key.startswith("rival ")}
@@ -72,7 +77,9 @@ def _figures(old: dict[str, Any]) -> dict[str, Any]:
 def _converted(old: Any) -> Any:
     """A format 1 value, with every record in it given format 2's kind and keys.
 
-    Old keys that format 2 lacks are left in place, since they are never read.
+    A *record* is the dict that stands for an object in a saved file, and its kind names the class.
+    This is the step that lets format 1's rules, priors and fits be opened. Old keys that format 2
+    lacks are left in place, since they are never read.
     """
     if isinstance(old, list | tuple):
         return type(old)(map(_converted, old))

@@ -10,11 +10,12 @@ import numpy as np
 
 
 def migrate(data: dict[str, Any]) -> dict[str, Any]:
-    """A model's saved `data`, with what format 3 added to the noise of estimates from rows.
+    """A model's `data` saved in format 2, with the fields that format 3 added, so that it opens.
 
-    The variance without each piece was not kept, so it is taken to be a typical unit's, which says
-    nothing of the unit's mean. Nor was the rows' shape kept, whose default allows them to be
-    skewed.
+    Only estimates made from rows are affected. `rest`, an estimate's variance as estimated with
+    some of its rows left out, was not kept. It is taken to be a typical unit's, which says nothing
+    of the unit's mean. `gap`, the correction for estimates that are not linear in their rows, is
+    zero. Nor was the shape of the rows' distribution kept, whose default allows them to be skewed.
     """
     units = data["units"]
     if "shift" not in (noise := dict(units.get("noise", {"items": ()})["items"])):

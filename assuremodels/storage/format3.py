@@ -17,9 +17,12 @@ from assuremodels.procedures import Problem
 
 
 def migrate(figures: dict[str, Any], problem: Problem) -> None:
-    """Add a standard error and its parts, in place, to the welfare in the saved `figures`.
+    """Add a standard error, in place, to the welfare in the `figures` of a file of format 1 to 3.
 
-    The records of the comparators, under "rivals", are completed too. `problem` is the loaded
+    Those files stored none, and results now need one. Its square is the variance of the mean of the
+    *summands*, the units' terms in the estimate of welfare, or what the noise alone implies if that
+    is greater; plus the variance from refitting the rule, and from errors that units share. The
+    records of the methods compared with, under "rivals", are completed too. `problem` is the loaded
     model's.
     """
     for _, rival in figures["rivals"]["items"]:
@@ -53,9 +56,10 @@ def _implied(
 ) -> Floats:
     """The variance of each unit's summand from the noise alone, under the posterior of `prior`.
 
-    One part is the variance of a selected unit's estimate. The other comes from the term at the
-    threshold: the kernel in (2.5), or the step in (4.1) for counts. It is left out if the file has
-    no `thresholds`.
+    A *summand* is a unit's term in the estimate of welfare. These variances put a floor under the
+    standard error that is rebuilt for an old file. One part is the variance of a selected unit's
+    estimate. The other comes from the term at the threshold: the kernel in (2.5), or the step in
+    (4.1) for counts. It is left out if the file has no `thresholds`.
     """
     mean, scale = prior.posterior_mean(units), units.scale
     noise = family.error_variance(mean, scale) * selected

@@ -16,7 +16,12 @@ def migrate(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _record(kind: str, source: dict[str, Any], keys: list[str]) -> dict[str, Any] | None:
-    """A record of this `kind` with those `keys` that `source` has, or None without the first."""
+    """Gather those `keys` that `source` has into a saved record, a dict tagged with `kind`.
+
+    Format 4 kept all that was known of the noise in one dict, which format 5 splits into such
+    records. The result is None if `source` lacks the first key, which shows that the model had no
+    noise of this kind.
+    """
     found = {key: source[key] for key in keys if key in source}
     return {"kind": kind} | found if keys[0] in source else None
 

@@ -38,6 +38,7 @@ def dumps(value: Any) -> bytes | None:
 def _paths(code: CodeType, name: str) -> Iterator[Path]:
     """Yield the path taken into the variable `name`, at each place where `code` reads it.
 
+    The paths show which parts of an object a user's function needs, so that only those are saved.
     ``cfg.prices["a"]`` gives (("attribute", "prices"), ("item", "a")). An empty path is a use of
     the whole object. Nested functions are searched too.
     """
@@ -55,8 +56,9 @@ def _paths(code: CodeType, name: str) -> Iterator[Path]:
 def _follow(steps: list[dis.Instruction]) -> Path:
     """The fixed keys and attributes that the instructions `steps` take from an object just loaded.
 
-    Any other instruction ends the path. That is safe, since the object reached then counts as used
-    whole.
+    They show which part of the object a user's function reads, so that only that part is saved. The
+    chain ends at an instruction of any other kind. That is safe, since the object reached then
+    counts as used whole.
     """
     words = [_WORDS.get(s.opname, s.argrepr if s.opname == "BINARY_OP" else "") for s in steps[:4]]
     if words[:2] == ["constant", "[]"]:
@@ -92,14 +94,15 @@ def _is_whole(value: Any, tables: bool = False) -> bool:
 def _cut(value: Any, paths: list[Path], tables: bool = False) -> Any:
     """`value`, or a stand-in that holds only what lies along `paths`, as `_paths` gives them.
 
-    It raises a `PicklingError` if a part must be kept whole that may hold unused data. With
-    `tables`, a dict of numbers may be kept whole.
+    A path is a chain of keys and attributes that a user's function reads. Saving the stand-in keeps
+    the user's other data out of the file. It raises a `PicklingError` if a part must be kept whole
+    that may hold unused data. With `tables`, a dict of numbers may be kept whole.
     """
     kinds = {path[0][0] if path else "whole" for path in paths}
     keys = dict.fromkeys(path[0][1] for path in paths if path)
 
     def part(key: Any, found: Any) -> Any:
-        """`found`, the part of the value under `key`, cut down to the paths that go through it."""
+        """`found`, the entry or attribute `key`, cut down to what the user's code reads of it."""
         return _cut(found, [path[1:] for path in paths if path[0][1] == key], tables)
 
     if kinds <= {"item", "get"} and isinstance(value, Mapping | pd.Series):
@@ -117,11 +120,17 @@ def _cut(value: Any, paths: list[Path], tables: bool = False) -> Any:
 
 
 def _trimmed_function(function: FunctionType) -> FunctionType:
-    """A copy of `function` whose globals, closure and defaults hold only what its code reads."""
+    """A copy of `function` whose globals, closure and defaults hold only what its code reads.
+
+    Pickling the copy keeps the user's other data out of a saved file.
+    """
     code = function.__code__
 
     def cut(name: str, value: Any) -> Any:
-        """The `value` of the variable `name`, cut down to what the code reads of it, or None."""
+        """The `value` of the variable `name`, cut down to what the function reads of it.
+
+        Unused data thus stay out of a saved file. The result is None if the variable is never read.
+        """
         paths = list(_paths(code, name))
         if name == "__class__":  # for super()
             return value
@@ -142,7 +151,10 @@ def _trimmed_function(function: FunctionType) -> FunctionType:
 
 
 def _names(code: CodeType) -> set[str]:
-    """The global and attribute names that `code`, or any function nested in it, uses."""
+    """The global and attribute names that `code`, or any function nested in it, uses.
+
+    They include every global variable that must be saved with the function.
+    """
     inner = (_names(item) for item in code.co_consts if isinstance(item, CodeType))
     return set(code.co_names).union(*inner)
 
@@ -150,8 +162,8 @@ def _names(code: CodeType) -> set[str]:
 def _trimmed_attributes(value: Any, state: dict[str, Any]) -> dict[str, Any]:
     """The attributes `state` of `value`, of the user's own class, cut to what its methods read.
 
-    If it passes itself to other code, or is a learner, attributes that hold only numbers or code
-    are kept as well.
+    Saving only those keeps unused data out of the file. If the object passes itself to other code,
+    or has a `predict` method, attributes that hold only numbers or code are kept as well.
     """
     paths: list[Path] = []
     for kind in type(value).__mro__[:-1]:
@@ -174,7 +186,7 @@ class _Pickler(cloudpickle.Pickler):
     """A cloudpickle pickler that leaves out what the user's code does not read, or else refuses."""
 
     def __init__(self, file: io.BytesIO) -> None:
-        """A pickler that writes to `file`, and has seen no function or method yet."""
+        """Start a pickler that writes a user's code to `file`, without the data it does not use."""
         super().__init__(file)
         self._copies: list[FunctionType] = []  # cloudpickle knows their globals by id
         self._owners: set[int] = set()  # the ids of objects whose methods are saved
@@ -212,7 +224,12 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def _is_own(value: Any, owner: bool) -> bool:
-    """Whether `value` is a learner, a callable or a method's `owner`, of the user's own class."""
+    """Whether `value` is an object of the user's own class whose code a model will run.
+
+    Such an object's attributes are cut down before saving, so that unused data stay out of the
+    file. It has a `predict` or `__call__` method, or is the `owner` of a method being saved, and
+    its class is from neither the standard library nor an installed package.
+    """
     kind = type(value)
     methods = (getattr(kind, name, None) for name in ("predict", "__call__"))
     if isinstance(value, type) or not (owner or any(isinstance(m, FunctionType) for m in methods)):

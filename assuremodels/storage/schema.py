@@ -130,8 +130,9 @@ def registered(registry: Mapping[str, Any], what: str, name: str) -> Any:
 def _entry(kind: Any) -> tuple[str, list[tuple[str, str]]]:
     """The tag under which the class `kind` is saved, and its pairs of a saved key and a field.
 
-    A prior, rule class or source of evidence that `RECORDS` does not list is saved by all its
-    dataclass fields but the first, which is its family.
+    `encode` and `decode` both follow it, so that a class or a field can be renamed without changing
+    the saved format. A prior, rule class or source of evidence that `RECORDS` does not list is
+    saved by all its dataclass fields but the first, which is its family.
     """
     tag, keys = next(((k, text) for k, (cls, text) in RECORDS.items() if cls is kind), ("", ""))
     if not tag:
@@ -143,9 +144,11 @@ def _entry(kind: Any) -> tuple[str, list[tuple[str, str]]]:
 
 
 def encode(value: Any) -> Any:
-    """`value` as arrays and built-ins: an object becomes its record, and a dict a list of pairs.
+    """`value` as arrays and built-ins, so that a saved file does not depend on our classes.
 
-    A class must be a prior's, and is saved by name. A user's code is pickled apart, as bytes.
+    An object becomes its *record*, a dict of its fields tagged with a "kind", and a dict becomes a
+    list of pairs. A class must be a prior's, and is saved by name. A user's code is pickled apart,
+    as bytes.
     """
     if isinstance(value, np.generic):
         return value.item()
@@ -169,9 +172,10 @@ def encode(value: Any) -> Any:
 
 
 def decode(value: Any, family: Family | None = None) -> Any:
-    """The object that `encode` saved as `value`. Records that have a family are given `family`.
+    """Rebuild the object that `encode` saved as `value`, when a file is opened.
 
-    A key that an older record lacks leaves its field at the default.
+    Objects that have a `family`, the model's likelihood, are given this one, since it is saved only
+    once. A key that an older file lacks leaves its field at the default.
     """
     if isinstance(value, list | tuple):
         return type(value)(decode(item, family) for item in value)

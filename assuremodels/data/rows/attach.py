@@ -18,11 +18,14 @@ def with_rows(
 ) -> Units:
     """`units`, with the row-level noise of `source` attached, in the units of the formula.
 
-    `reader` made `units` from `table`, which holds the estimates of `source` marked in `used`, and
-    left out the roles in `skip`. The formula may shift the estimates, and multiply them and their
-    standard errors alike. The multiple is found by reading the table again with the estimates
-    moved, and the noise is rescaled by it. Any other transformation raises, since the noise would
-    no longer describe the result.
+    `source` is an `Estimates`, and its row-level noise says how each estimate moves when some of
+    its rows are left out. Welfare is estimated from that, so it must be on the scale of the
+    formula's left side. A *role* is a column's part in the model, such as "cost". `reader` made
+    `units` from `table`, which holds the estimates of `source` marked in `used`, and left out the
+    roles in `skip`. The formula may shift the estimates, and multiply them and their standard
+    errors alike. The multiple is found by reading the table again with the estimates moved, and the
+    noise is rescaled by it. Any other transformation raises, since the noise would no longer
+    describe the result.
     """
     check_unshared(recipe := reader.recipe)
     roles, named = recipe.roles, column_names(recipe.expressions())

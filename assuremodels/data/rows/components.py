@@ -34,9 +34,11 @@ def components(
 ) -> Components:
     """Estimate the variances of rows and of blocks' shocks by Henderson's method of moments.
 
-    The residuals' sums of squares within and between blocks are set equal to their expectations,
-    which are linear in the two variances. Negative solutions become zero. Without blocks, or if
-    each is one row, all noise counts as the rows'.
+    A *block* is a group of a unit's rows that share a random shock. The two variances are pooled
+    over units, to give standard errors to units with too few rows or blocks of their own. The
+    residuals' sums of squares within and between blocks are set equal to their expectations, which
+    are linear in the two variances. Negative solutions become zero. Without blocks, or if each is
+    one row, all noise counts as the rows'.
 
     `block` is each row's block and `owner` each block's unit. `excess` is each row's weight times
     its relative variance, or None where that is 1 because weights are precisions.

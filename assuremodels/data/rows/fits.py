@@ -138,7 +138,11 @@ def _find_units(
 
 
 def _captured(pattern: str, names: dict[int, str]) -> dict[int, str]:
-    """For each of `names` that matches `pattern` whole, the text of its groups, by the same key."""
+    """For each of `names` that matches `pattern` whole, the text of its groups, by the same key.
+
+    It picks a term's dummies out of a regression's coefficient names, with the level that each
+    spells.
+    """
     matches = {j: re.fullmatch(pattern, name, re.DOTALL) for j, name in names.items()}
     return {j: "".join(match.groups("")) for j, match in matches.items() if match}
 
@@ -178,7 +182,10 @@ def _unit_coding(
 
 
 def _spellings(labels: pd.Index) -> dict[Any, int]:
-    """Map each way in which a coefficient's name may spell a label to the label's position."""
+    """Map each way in which a coefficient's name may spell a label to the label's position.
+
+    It matches a regression's dummies to the units, since libraries write labels by str or by repr.
+    """
     return {_as_label(write(label)): i for write in (repr, str) for i, label in enumerate(labels)}
 
 
@@ -211,7 +218,9 @@ def _absorbed_dummies(absorbed: dict[str, Any]) -> dict[str, Any]:
 def _blocks_from_clusters(unit: Ints, clusters: Any) -> Ints:
     """Each row's block, from the regression's clusters, which must be nested within units.
 
-    Raises for clusters that are whole units, that span units, or that go two ways.
+    A *block* is a group of one unit's rows that share a shock. The unit's noise is measured by
+    leaving out one block at a time. Raises for clusters that are whole units, that span units, or
+    that go two ways.
     """
     table = clusters.reshape(len(unit), -1)
     codes = pd.factorize(table[:, 0])[0]

@@ -70,7 +70,9 @@ def uses_logit(rows: Rows, linear: Regression, link: str | None) -> bool:
 def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
     """Fit the logit, and return each unit's standardised rate with its noise.
 
-    Controls that the least-squares fit `linear` dropped as redundant are dropped here too.
+    A unit's *standardised rate* is its mean probability of an event if it had the whole sample's
+    rows, so that units with different case mixes can be compared. Controls that the least-squares
+    fit `linear` dropped as redundant are dropped here too.
 
     A standardised rate is a nonlinear function of the unit's raw rate, so with few rows it is
     biased. Noise and welfare are therefore measured on a tangent to that function, which is linear
@@ -103,9 +105,10 @@ def adjust(rows: Rows, within: Within, linear: Regression) -> Adjusted:
     def tangent(table: Floats, p: Floats) -> tuple[Floats, Floats, Floats]:
         """Linearise the standardised rates at one intercept for each unit: the delta method.
 
-        `table` is `_standardise` at those intercepts, and `p` each row's probability there. Returns
-        each rate's slope in the unit's raw rate, its variance, and its loadings on the
-        coefficients' error (`Regression.factor`).
+        This carries the noise in a unit's raw event rate over to its risk-adjusted one. `table`
+        holds the rates and their derivatives at those intercepts, from `_standardise`, and `p` each
+        row's probability there. Returns each rate's slope in the unit's raw rate, its variance, and
+        its loadings on the coefficients' error (`Regression.factor`).
         """
         information, means = model.moments(p)
         variance = within.total(model.weight * (p * (1 - p)).clip(_ROUNDING)) / within.mass**2
@@ -250,7 +253,12 @@ class _ProfileLikelihood:
     """
 
     def __init__(self, rows: Rows, within: Within) -> None:
-        """Demean and orthonormalise the controls, and set the terms of the modified likelihood."""
+        """Prepare the rows for fitting a logit with an intercept for each unit.
+
+        The controls are demeaned within units and orthonormalised, so that Newton's method does not
+        depend on their scales. `gain`, `floor` and `modifier` are the constants of the modified
+        profile likelihood, which reduces the coefficients' bias when units have few rows.
+        """
         self.within, self.unit, count = within, rows.unit, len(rows.unit)
         self.event = (rows.outcome > rows.outcome.min()).astype(float)
         self.weight = within.weighted(np.ones(count))
@@ -280,24 +288,29 @@ class _ProfileLikelihood:
         self.modifier = self.mixed * self.gain * restored * self.floor / 2
 
     def totals(self, values: Floats, groups: Ints | None = None) -> Floats:
-        """Weighted sums of `values` times each control in `x`: a row for each unit, or group."""
+        """Weighted sums of `values` times each control in `x`: a row for each unit, or group.
+
+        They are the building block of the logit's scores and of its controls' weighted means.
+        """
         cells = self.weight * values, self.unit if groups is None else groups
         return np.asarray(sparse.csc_array((*cells, np.arange(len(values) + 1))) @ self.x)
 
     def moments(self, risk: Floats) -> tuple[Floats, Floats]:
         """Each unit's information about its intercept, and its controls' means weighted by that.
 
-        A row's information is its weight times p (1 - p), where p is its `risk` of an event.
+        Both are needed to profile the intercepts out of the logit's score and Hessian. A row's
+        information is its weight times p (1 - p), where p is its `risk` of an event.
         """
         variance = (risk * (1 - risk)).clip(_ROUNDING)
         information = self.within.total(variance)
         return information, self.totals(variance) / information[:, None]
 
     def score(self, point: _Iterate, modifier: Floats) -> Floats:
-        """The gradient of the profile log-likelihood in the coefficients, at `point`.
+        """The gradient of the profile log-likelihood in the coefficients, for Newton's method.
 
-        It includes that of `modifier` times log(information + floor), summed over units. Zeros give
-        the plain likelihood.
+        It is taken at `point`. It includes the gradient of the bias correction, `modifier` times
+        log(information + floor) summed over units, where the information is that about the unit's
+        intercept. A `modifier` of zeros gives the plain likelihood.
         """
         p, residual = point.risk, (self.event - point.risk) * self.mixed[self.unit]
         if modifier.any():
@@ -356,9 +369,10 @@ def _intercepts(
 ) -> Floats:
     """For each unit, the intercept a at which its mean of expit(a + index) equals its rate.
 
-    At the observed `rates` those are the maximum-likelihood intercepts. `shares` are the rows'
-    weights, which sum to 1 in each unit. Newton's method runs from `start`, with bisection where a
-    step would leave the bracket.
+    At the observed `rates` those are the maximum-likelihood intercepts, so this profiles the units'
+    fixed effects out of the logit. `index` is each row's controls times their coefficients.
+    `shares` are the rows' weights, which sum to 1 in each unit. Newton's method runs from `start`,
+    with bisection where a step would leave the bracket.
     """
     low, high = logit(rates) - index.max() - 1, logit(rates) - index.min() + 1
     intercepts = np.clip(logit(rates) if start is None else start, low, high)
@@ -381,11 +395,12 @@ def _standardise(
 ) -> Any:
     """Direct standardisation: means over the whole sample's rows, at each of `intercepts`.
 
-    With p = expit(intercept + index) and the rows weighted by `shares`, the result's last axis
-    holds the mean of p, which is the standardised rate; of p (1 - p), its derivative in the
-    intercept; and of p (1 - p) times each control, its derivatives in the coefficients. To save a
-    pass over the rows for each unit, the index is binned and the means are interpolated on a grid
-    of intercepts.
+    This gives the event rate that a unit with that intercept would have on the common case mix.
+    `index` is each row's controls times their coefficients. With p = expit(intercept + index) and
+    the rows weighted by `shares`, the result's last axis holds the mean of p, which is the
+    standardised rate; of p (1 - p), its derivative in the intercept; and of p (1 - p) times each
+    control, its derivatives in the coefficients. To save a pass over the rows for each unit, the
+    index is binned and the means are interpolated on a grid of intercepts.
     """
     bins = pd.factorize(np.rint(index / (2 * _GRID)))[0]
     mass = np.bincount(bins, shares)

@@ -237,7 +237,10 @@ def _is_labelled(table: pd.DataFrame, units: pd.Index) -> bool:
 
 
 def _frame(effect: Floats, noise: MeasuredNoise, within: Within, rows: Rows) -> pd.DataFrame:
-    """The table that users see: each unit's estimate, standard errors, d.f. and number of rows."""
+    """The table that users see: each unit's estimate, standard errors, d.f. and number of rows.
+
+    `se` is the one that rules use, shrunk toward a pooled value, and `se_own` the textbook one.
+    """
     columns = {"estimate": effect, "se": noise.se, "se_own": noise.se_own}
     return pd.DataFrame(columns | {"df": noise.df, "n": within.rows}, rows.labels)
 
@@ -249,7 +252,11 @@ def _counts(rows: Rows) -> dict[str, Any]:
 
 
 def _notes(rows: Rows, within: Within, noise: MeasuredNoise) -> tuple[str, ...]:
-    """Notes for the summary on what the rows cannot identify, and what is assumed in its place."""
+    """Notes for the summary on what the rows cannot identify, and what is assumed in its place.
+
+    They count the units with no slope, and those with too few blocks (groups of rows that share a
+    shock) or rows to leave one out, whose noise must then be taken as normal.
+    """
     pooled = within.has_effect & ~noise.by_block
     counted = {
         "in which effect= does not vary have no estimate.": ~within.has_effect,

@@ -53,10 +53,12 @@ def measure(
 ) -> MeasuredNoise:
     """Measure the noise in the units' effects from the residuals of `fit`.
 
-    Where it can, a unit leaves out each of its blocks or rows in turn, which shows its noise
-    without assuming a distribution. The variance that this does not remove (`overlap`) is taken as
-    normal: that of the controls' coefficients, and of shocks or rows that the unit has too few of
-    to leave one out.
+    The result has the standard errors that rules use, and the leave-one-out estimates from which
+    welfare is estimated. Where it can, a unit leaves out each of its blocks (groups of rows that
+    share a shock) or rows in turn, which shows its noise without assuming a distribution. The
+    variance that this does not remove (`overlap`) is taken as normal: that of the controls'
+    coefficients, and of shocks or rows that the unit has too few of to leave one out. Each unit's
+    variance is then *moderated*: shrunk toward a value pooled over units.
 
     Rows' variances are proportional to their weights to the minus `power`, which is estimated if
     None. Raises if fewer than two units have an effect, or if the residuals are all zero.
@@ -129,10 +131,12 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, residual: Floats, origin: float = 0.0) -> "Outcomes":
-        """Describe the outcomes of `rows`, with their support measured from `origin`.
+        """Describe the shape of the rows' outcomes, so that a likelihood can be chosen to suit it.
 
-        The asymmetry is the greater of the residuals' and the outcomes' own, because in a unit of
-        two rows the residuals are symmetric whatever the distribution.
+        The support is the outcomes' range, measured from `origin`, and is empty if the effects are
+        slopes. The asymmetry is the absolute correlation of a deviation with its size. It is the
+        greater of the residuals' and the outcomes' own, because in a unit of two rows the residuals
+        are symmetric whatever the distribution.
         """
         y, some = rows.outcome, slice(None, None, len(residual) // _SKEW_SAMPLE + 1)
         deviations = residual[some], y[some] - y.mean()
@@ -148,7 +152,8 @@ class Outcomes(NamedTuple):
 def _clustered_variance(within: Within, block: Ints, owner: Ints, residual: Floats) -> Floats:
     """The sandwich variance of each unit's effect, clustered by block, from its own rows alone.
 
-    It has Stata's small-sample factor. `block` is each row's block, and `owner` each block's unit.
+    It gives the textbook standard error, `se_own`, when rows come in blocks that share a shock. It
+    has Stata's small-sample factor. `block` is each row's block, and `owner` each block's unit.
     """
     score = within.total(residual if within.centred is None else residual * within.centred, block)
     blocks = np.bincount(owner)

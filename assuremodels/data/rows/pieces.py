@@ -88,21 +88,33 @@ def leave_out(
     excess: Floats | None,
     shock: float,
 ) -> Nodes:
-    """Leave out each piece of each unit's rows in turn, and summarise how its estimate moves.
+    """Jackknife each unit: find how its estimate moves without each *piece* of its rows.
 
-    The pieces are the unit's blocks, if none holds over `_LARGEST_PART` of its information. Failing
-    that they are pairs of rows, for a slope from few rows, and failing that single rows.
+    A piece's own estimate is uncorrelated with the estimate without it. So a decision made without
+    the piece can be scored on the piece, which estimates welfare without assuming normal rows.
 
-    `block` is each row's block and `owner` each block's unit. `excess` is each row's weight times
-    its relative variance, or None if weights are precisions. `shock` is the variance of a block's
-    shock over that of a row.
+    The pieces are the unit's blocks (groups of rows that share a random shock), if none holds over
+    `_LARGEST_PART` of its information, the inverse of its estimate's variance. Failing that they
+    are pairs of rows, for a slope from few rows, and failing that single rows. So that the rows
+    need not be kept, the result holds only `NODES` weighted points a unit (Gauss quadrature nodes),
+    which match the moments of those moves.
+
+    `within` holds the units' own regressions and `residual` the rows' residuals. `block` is each
+    row's block and `owner` each block's unit. `excess` is each row's weight times its relative
+    variance, or None if weights are precisions. `shock` is the variance of a block's shock over
+    that of a row.
     """
     everyone, waiting = np.arange(within.count), within.has_effect.copy()
     arrays = np.zeros((4 * NODES + 3, within.count))
     arrays[NODES] = 1.0
 
     def use_pieces(units: Ints, pieces: _Pieces) -> None:
-        """Store the nodes of the `units` that have none yet and can spare each of their pieces."""
+        """Record this way of leaving rows out for those `units` that it suits and that have none.
+
+        It suits a unit if none of its `pieces` (blocks, pairs or rows) holds too much of its
+        information to be left out. Their quadrature summary goes in `arrays`, and the unit stops
+        `waiting` for a finer way.
+        """
         needed = np.bincount(pieces.unit[~(pieces.part <= _LARGEST_PART)], minlength=len(units))
         if (able := waiting[units] & (needed == 0)).any():
             if not able.all():
@@ -138,7 +150,11 @@ def _jackknife_pieces(
     excess: Floats | None,
     shock: float,
 ) -> _Pieces:
-    """The effect of leaving out each block or row, whose own estimate is its pseudo-value.
+    """How each unit's estimate and its variance change without each *piece*: a block or a row.
+
+    These are the jackknife's terms, from which welfare is estimated without assuming normal rows. A
+    piece's own estimate is taken to be its jackknife pseudo-value. `part` is the share of the
+    unit's information lost without the piece, and `shift` the fall in its estimate.
 
     `total` gives each piece's weighted sum of an array over rows, and `unit` is each piece's unit.
     `excess` is each row's weight times its relative variance, or None if weights are precisions.
@@ -180,7 +196,8 @@ def _jackknife_pieces(
 def _variance_inflation(part: Floats) -> Floats:
     """The factor by which an estimate's variance rises on losing this `part` of its information.
 
-    It holds where weights are precisions. The cap keeps it finite for pieces too large to be used.
+    The jackknife needs it for the variance of an estimate with some rows left out. It holds where
+    weights are precisions. The cap keeps it finite for sets of rows too large to be left out.
     """
     return 1 / (1 - np.minimum(part, _LARGEST_PART))
 
@@ -188,7 +205,9 @@ def _variance_inflation(part: Floats) -> Floats:
 def _variance_terms(within: Within, excess: Floats) -> list[Floats]:
     """Each row's `excess` times 1 and, for a slope, times t and t^2, for the centred regressor t.
 
-    `excess` is weight times relative variance, so weighted sums of these give estimates' variances.
+    They are needed when weights are not precisions, so that an estimate's variance is not simply
+    one over its information. `excess` is weight times relative variance, so weighted sums of these
+    give estimates' variances.
     """
     t = within.centred
     return [excess] if t is None else [excess, excess * t, excess * t**2]
@@ -199,6 +218,8 @@ def _left_out_moments(
 ) -> tuple[Floats, Floats]:
     """The variance of the estimate without each piece, and its covariance with the whole estimate.
 
+    A *piece* is a block, row or pair of rows that the jackknife leaves out of its unit. These
+    moments turn the spread of the leave-one-out estimates into the variance of the unit's estimate.
     Both are relative to the whole estimate's variance, and hold for any weights. `own` and `whole`
     are the piece's and its unit's sums of weight^2 x variance x (1, t, t^2), where t is the centred
     regressor; a mean has only the first. `part` is the piece's share of the information, `t_sum`
@@ -217,11 +238,13 @@ def _left_out_moments(
 def _pairs(
     within: Within, regressor: Floats, residual: Floats, wanted: Bools, excess: Floats | None
 ) -> Iterator[tuple[Ints, _Pieces]]:
-    """Yield batches of the `wanted` units that have few rows, with all pairs of rows as pieces.
+    """Yield batches of the `wanted` units that have few rows, with each pair of rows left out.
 
-    A least-squares slope is a weighted mean of the slopes through pairs of rows. Unlike one row's
-    jackknife pseudo-value, a pair's slope is independent of the other rows. `excess` is each row's
-    weight times its relative variance, or None if weights are precisions.
+    Each batch is the units' codes and, for every pair, how the unit's slope and its variance change
+    without it. Welfare is estimated by scoring a decision made without some rows on those rows' own
+    estimate. A least-squares slope is a weighted mean of the slopes through pairs of rows, and
+    unlike one row's jackknife pseudo-value, a pair's slope is independent of the other rows.
+    `excess` is each row's weight times its relative variance, or None if weights are precisions.
     """
     rows = np.flatnonzero((wanted & np.isin(within.rows, _PAIRED_ROWS))[within.unit])
     rows = rows[np.argsort(within.unit[rows], kind="stable")]
@@ -262,9 +285,11 @@ def _part_and_shift(
 ) -> tuple[Floats, Floats]:
     """The share of a unit's information lost without each piece, and the fall in its estimate.
 
-    `whole` and `information` are the unit's total weight and information. `mass` and `error` are
-    the piece's weighted sums of 1 and of the residual e. For a slope on the centred regressor t,
-    `slope` has those of t, t^2 and t e. A piece too large to leave out gets a shift of zero.
+    A *piece* is a block, row or pair of rows. These closed forms spare the jackknife a refit
+    without each one. `whole` and `information` are the unit's total weight and information. `mass`
+    and `error` are the piece's weighted sums of 1 and of the residual e. For a slope on the centred
+    regressor t, `slope` has those of t, t^2 and t e. A piece too large to leave out gets a shift of
+    zero.
     """
     others = whole - mass
     with np.errstate(divide="ignore", invalid="ignore"):  # in pieces that cannot be spared
@@ -278,16 +303,19 @@ def _part_and_shift(
 
 
 def _gauss_nodes(pieces: _Pieces, count: int) -> Floats:
-    """Summarise the pieces of each of `count` units by Gauss quadrature over their shifts.
+    """Compress each of `count` units' leave-one-out results into `NODES` weighted points.
 
-    The nodes and weights match the first five moments of the shifts, weighted by the pieces'
-    shares. Stieltjes' recurrence gives each unit's Jacobi matrix, whose eigenvalues are the nodes
-    and whose eigenvectors give the weights. Returns the numeric fields of `Nodes`, stacked as rows.
+    Welfare averages over a unit's *pieces* (the blocks, rows or pairs left out in turn), and these
+    points let it do so without keeping the rows. They are the Gauss quadrature nodes of the pieces'
+    *shifts*, the falls in the estimate without each, and match five moments of the shifts, weighted
+    by the pieces' shares in the estimate. Stieltjes' recurrence gives each unit's Jacobi matrix,
+    whose eigenvalues are the nodes and whose eigenvectors give the weights. Returns the numeric
+    fields of `Nodes`, stacked as rows.
     """
     unit, shift = pieces.unit, pieces.shift
 
     def total(values: Floats) -> Floats:
-        """Each unit's sum of `values` over its pieces."""
+        """Each unit's sum of `values` over its pieces, the sets of rows left out in turn."""
         return np.bincount(unit, values, count).astype(float)
 
     whole = total(pieces.share)[unit]

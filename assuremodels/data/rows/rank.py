@@ -34,9 +34,10 @@ def inverse_root(
 ) -> Floats:
     """A matrix R for which R R' inverts `gram`, leaving out redundant controls.
 
-    The row of a control that is a combination of earlier ones is zero. Raises if a control, or a
-    combination of them, varies between units but not within them, since it could not be told from
-    the units' effects; and if rounding leaves it unclear whether a control is redundant.
+    The fixed-effects regression solves for the controls' coefficients with it. The row of a control
+    that is a combination of earlier ones is zero. Raises if a control, or a combination of them,
+    varies between units but not within them, since it could not be told from the units' effects;
+    and if rounding leaves it unclear whether a control is redundant.
 
     Parameters
     ----------
@@ -91,9 +92,10 @@ def inverse_root(
 def _orthogonalised(upper: Floats, rounding: Floats) -> tuple[Floats, Bools]:
     """Orthogonalise the columns of `upper` by Gram-Schmidt, to find which of them are redundant.
 
-    Returns a matrix whose column j holds the coefficients of column j less its fit on earlier ones,
-    and which columns are kept. One is kept if that remainder exceeds what the columns' `rounding`
-    errors could leave, and is then scaled to the norm 1.
+    `upper` is a triangular root of the controls' cross products, so this finds the controls that a
+    regression must drop. Returns a matrix whose column j holds the coefficients of column j less
+    its fit on earlier ones, and which columns are kept. One is kept if that remainder exceeds what
+    the columns' `rounding` errors could leave, and is then scaled to the norm 1.
     """
     width = len(rounding)
     columns, kept = np.hstack([upper.T, np.eye(width)]), np.zeros(width, dtype=bool)

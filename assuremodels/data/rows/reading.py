@@ -67,6 +67,7 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
     known = columns.names_in(frame)
 
     def bind(text: str) -> Expression:
+        """The expression `text`, with its names resolved as columns or the caller's variables."""
         return Expression.bind(text, known, scope, len(frame))
 
     try:
@@ -104,11 +105,11 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
         raise DataError(f"None of the data's {len(frame):,} rows is complete and has any weight.")
 
     def numbers(role: str) -> Any:
-        """The checked numbers of the column that has this role, or None if none has."""
+        """The finite values of the column given as `role`, such as "effect", or None if none is."""
         return _read_checked(Evaluator(named[role], scope), table) if role in named else None
 
     def labelled(role: str) -> tuple[Ints, pd.Index]:
-        """The rows' codes, and the labels that they index, for the column that has this role."""
+        """Each row's code, and the sorted labels, of the column given as "unit" or "block"."""
         return grouped(Evaluator(named[role], scope, EXACT), table)
 
     unit, labels = labelled("unit")
@@ -123,7 +124,11 @@ def read_rows(formula: str, data: Any, roles: Mapping[str, Any], scope: Mapping[
 
 
 def nested(unit: Ints, codes: Ints) -> Ints:
-    """Number the combinations of `unit` and `codes` from 0, so that no block spans two units."""
+    """Number the combinations of `unit` and `codes` from 0, so that no block spans two units.
+
+    A *block* is a group of rows that share a shock. A label such as a year, which many units have,
+    thus becomes a separate block in each unit.
+    """
     return pd.factorize(unit * (codes.max() + 1) + codes)[0]
 
 
@@ -142,7 +147,10 @@ def _parse(formula: str) -> tuple[str, list[tuple[str, ...]]]:
 
 
 def _is_term(column: str, label: str) -> bool:
-    """Whether the design's `column` is the variable `label`, whatever its quoting and spaces."""
+    """Whether the design's `column` is the variable `label`, whatever its quoting and spaces.
+
+    It finds controls that merely repeat the variable given as unit= or effect=.
+    """
     spellings = {"".join(text.split()) for text in (label, quoted(label), f"Q({label!r})")}
     return "".join(column.removesuffix("[T.True]").split()) in spellings
 

@@ -16,7 +16,9 @@ _NEGLIGIBLE = 1e-9  # an eigenvalue, relative to the units' variances, that is o
 def factor_loadings(factor: Floats, se: Floats) -> Floats:
     """At most `MAX_RANK` loadings for each unit that approximate the covariance factor factor'.
 
-    A wider `factor` is cut to its principal components, with each unit scaled by its standard error
+    That covariance is the error which units' estimates share through the controls' coefficients.
+    Welfare's standard error needs it, and the cap bounds memory and the size of saved files. A
+    wider `factor` is cut to its principal components, with each unit scaled by its standard error
     `se`. Raises if a component that would be dropped is too large to ignore.
     """
     if factor.shape[1] <= MAX_RANK:
@@ -34,7 +36,10 @@ def factor_loadings(factor: Floats, se: Floats) -> Floats:
 def recentred(own: Floats, factor: Floats) -> tuple[Floats, Floats]:
     """The variances and loadings of estimates from which their mean is subtracted.
 
-    Before that, their covariance is diag(v) + F F', for v = `own` and F = `factor`. With n units
+    `Estimates.from_fit` reports effects so centred, which correlates their errors. *Loadings* are a
+    matrix, units by factors, whose product with its transpose is the covariance that units share.
+
+    Before centring, the covariance is diag(v) + F F', for v = `own` and F = `factor`. With n units
     and S = sum(v), it becomes diag(v) + L L' - v v' / S, where L is F less its mean, beside the
     column sqrt(S) / n - v / sqrt(S). The last term only lowers variances, and has no loading.
     """

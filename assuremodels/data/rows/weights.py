@@ -17,9 +17,11 @@ _SPARE = 1e-6  # of a row's variance: a residual that keeps less says nothing
 def variance_power(within: Within, residual: Floats, block: Ints | None) -> float:
     """Estimate the p for which rows' variances go as weight^-p: 1 for precisions, 0 if all equal.
 
-    The estimate leaves no trend, against log weight, in the ratio of squared residuals to their
-    expectations. 1, and then 0, is returned if the data do not reject it. With blocks the residuals
-    are taken within blocks, which removes the blocks' shocks.
+    A user's weights need not be precisions, and the units' standard errors depend on whether they
+    are. A *block* is a group of a unit's rows that share a shock. The estimate leaves no trend,
+    against log weight, in the ratio of squared residuals to their expectations. 1, and then 0, is
+    returned if the data do not reject it. With blocks the residuals are taken within blocks, which
+    removes the blocks' shocks.
     """
     if (weight := within.weight) is None or np.ptp(weight) == 0:
         return 1.0
@@ -44,9 +46,11 @@ def variance_power(within: Within, residual: Floats, block: Ints | None) -> floa
     squares, trend = residual[spare] ** 2, logs[spare] - logs[spare].mean()
 
     def scores(power: float) -> Floats:
-        """Each row's term in the estimating equation, whose sum has mean zero at the true `power`.
+        """Each row's term in the estimating equation for p, where variances go as weight^-p.
 
-        It is the centred log weight, times the squared residual over its expectation at that power.
+        It is the centred log weight, times the squared residual over its expectation at p =
+        `power`. The terms' sum has mean zero at the true p, so it serves both to test a value and
+        to solve for one.
         """
         excess = np.exp((1 - power) * logs)
         crossed = level**2 * total(excess, group) + 2 * slope * total(excess * slope, group)

@@ -37,7 +37,11 @@ class Within:
     """
 
     def __init__(self, rows: Rows) -> None:
-        """Centre any regressor within units, and find the units in which it does not vary."""
+        """Total each unit's rows, weight and information, for its own regression on its rows.
+
+        A unit's *effect* is its mean, or its slope if there is a regressor. The regressor is
+        centred within units, and a unit in which it does not vary has no effect.
+        """
         self.unit, self.weight, self.count = rows.unit, rows.weight, len(rows.labels)
         self.rows = np.bincount(self.unit)
         self.mass = self.information = np.bincount(self.unit, self.weight).astype(float)
@@ -61,14 +65,21 @@ class Within:
         return np.bincount(groups, self.weighted(values)).astype(float, copy=False)
 
     def fit(self, values: Floats) -> Floats:
-        """Regress `values` within units: a row of units' means and, with a regressor, of slopes."""
+        """Regress `values` within units: a row of units' means and, with a regressor, of slopes.
+
+        Subtracting this fit, by `residual`, removes the units' fixed effects without any dummies.
+        """
         parts = [self.total(values) / self.mass]
         if self.centred is not None:
             parts.append(self.total(values * self.centred) / self.information)
         return np.array(parts)
 
     def residual(self, values: Floats, fitted: Floats, rows: slice = slice(None)) -> Floats:
-        """`values` on this slice of the rows, less the units' means and slopes in `fitted`."""
+        """`values` on this slice of the rows, less the units' means and slopes in `fitted`.
+
+        This is the within transformation, which removes the units' fixed effects. `fitted` comes
+        from `fit`.
+        """
         left = values[rows] - fitted[0][self.unit[rows]]
         if self.centred is not None:
             left -= fitted[1][self.unit[rows]] * self.centred[rows]
@@ -115,9 +126,11 @@ class Regression(NamedTuple):
 def regress(rows: Rows, within: Within) -> Regression:
     """Regress the outcome on the controls and the units' effects, by Frisch-Waugh-Lovell.
 
-    Effects that are means are taken at the sample's average controls. The coefficients' covariance
-    is that of a model with rows' noise and blocks' shocks. With many units, it is raised to the
-    covariance clustered by unit in any direction where that is larger.
+    This gives each unit's *effect*, its mean or its slope adjusted for the controls. A *block* is a
+    group of a unit's rows that share a random shock. Effects that are means are taken at the
+    sample's average controls. The coefficients' covariance is that of a model with rows' noise and
+    blocks' shocks. With many units, it is raised to the covariance clustered by unit in any
+    direction where that is larger.
     """
     fitted = within.fit(rows.outcome)
     effect, residual = fitted[-1], within.residual(rows.outcome, fitted)
@@ -131,7 +144,10 @@ def regress(rows: Rows, within: Within) -> Regression:
     fits = np.array([within.fit(values) for values in rows.controls.values()])
 
     def batches() -> Iterator[tuple[slice, Floats]]:
-        """Yield slices of the rows, each with its controls' residuals within units."""
+        """Yield slices of the rows, each with its controls' residuals within units.
+
+        Working a slice at a time avoids a full copy of the controls.
+        """
         step = max(_CELLS // width, within.count, width)
         for part in (slice(start, start + step) for start in range(0, len(residual), step)):
             pairs = zip(rows.controls.values(), fits, strict=True)
@@ -140,7 +156,8 @@ def regress(rows: Rows, within: Within) -> Regression:
     def triangle() -> Floats:
         """R in the QR decomposition of the weighted controls' residuals within units.
 
-        The units' fits in `fits` are first corrected, in place, for their rounding error.
+        It is the slower, more precise way to factor their cross products, for nearly collinear
+        controls. The units' fits in `fits` are first corrected, in place, for their rounding error.
         """
         for fit, values in zip(fits, rows.controls.values(), strict=True):
             fit += within.fit(within.residual(values, fit))
@@ -187,9 +204,11 @@ def _model_covariance(
 ) -> tuple[Floats, Floats | None]:
     """The coefficients' covariance if rows have independent noise and blocks have random shocks.
 
-    It is for the controls times `root`, which are orthonormal within units; `fits` holds each
-    control's means and slopes by unit. Also returns the shares of the sums of squares within and
-    between blocks that the controls leave in the residuals, or None if no shocks can be seen.
+    A *block* is a group of a unit's rows that share a shock. This covariance is the floor under the
+    one clustered by unit, which collapses for a control that varies in few units. It is for the
+    controls times `root`, which are orthonormal within units; `fits` holds each control's means and
+    slopes by unit. Also returns the shares of the sums of squares within and between blocks that
+    the controls leave in the residuals, or None if no shocks can be seen.
 
     Let P be those controls' cross products between blocks. If the mean square of the noise is w
     within blocks and w + d between them, the covariance is w I + d P. Both come from the residuals'
