@@ -161,7 +161,11 @@ def linked(function: Callable[[int, Any, int], None]) -> Any:
 
 
 def _link() -> None:
-    """Compile every `linked` loop that is still waiting, under a lock since threads may race."""
+    """Compile the long loops that other compiled code calls by address (see `linked`).
+
+    They wait until the first compiled call, so that importing the package compiles nothing. The
+    lock is for threads that make that call at once.
+    """
     with _lock:
         while _unlinked:
             _unlinked[-1]()

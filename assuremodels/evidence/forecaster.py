@@ -66,7 +66,11 @@ class Forecaster:
         return replace(units, x=x, terms=terms, options=options)
 
     def faults(self, units: Units) -> list[Fault]:
-        """What the sources find wrong with the arguments of new `units`, row by row."""
+        """The rows of new `units` whose columns for a term of evidence are invalid.
+
+        A negative standard error of a second outcome is an example. `predict` refuses such rows, as
+        the fit did.
+        """
         pairs = zip(self.terms, self.sources, strict=True)
         return [fault for term, source in pairs for fault in _faults(term, type(source), units)]
 

@@ -188,10 +188,10 @@ class Family(ABC):
 
     @abstractmethod
     def smooth_summand(self, units: Units, bandwidth: Floats | float) -> Summand:
-        """The unbiased summand for a threshold to which normal noise is added.
+        """Each unit's unbiased estimate of its payoff, if normal noise blurs its threshold.
 
-        The added noise has the standard deviation `bandwidth` times `noise`, so that the indicator
-        of selection becomes a normal distribution function.
+        The blur is `bandwidth` times the standard error that `Family.noise` gives. Selection then
+        has a smooth probability, which makes the estimate far less noisy than ASSURE's own.
         """
 
     @abstractmethod

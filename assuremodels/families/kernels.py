@@ -73,8 +73,8 @@ def _wave(u: float) -> tuple[float, float, float, float]:
 
     The sinc kernel smooths decisions in the estimate of welfare, and this arithmetic without
     library calls lets its loop be vectorised. The angle is reduced by a multiple of pi, and
-    Taylor's series does the rest. |u| is kept away from 0 and from infinity, where the reciprocal
-    is returned as 0.
+    Taylor's series does the rest. |u| is kept away from 0 and from infinity. The reciprocal of an
+    infinite one is returned as 0.
     """
     size = abs(u)
     finite = size < _FAR

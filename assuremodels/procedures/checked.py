@@ -122,7 +122,10 @@ class CheckedPolicy(PriorPolicy):
         )
 
     def _thresholds(self, units: Units, extra: Extra) -> Floats:
-        """The estimate at which each corrected posterior mean equals the cost plus `extra`."""
+        """The estimate at which each posterior mean reaches its cost plus a limit's `extra`.
+
+        The posterior means are first corrected for the misfit of the prior that ASSURE found.
+        """
         return self.prior.thresholds(units, extra - self._correction(units))
 
     def surplus(self, units: Units) -> Floats:
@@ -264,11 +267,11 @@ class _Check:
         self._expected: list[Floats] = []  # errors on samples from the prior, drawn when needed
 
     def _errors(self, units: Units, means: Floats, thresholds: Floats) -> Floats:
-        """Estimates of each true mean less its posterior mean in `means`, near its threshold.
+        """Estimates of each true mean less its posterior mean in `means`, to test the prior.
 
-        Each is minus the slope of the smoothed summand at a cost equal to the posterior mean, times
-        the unit's weight. By Stein's identity it averages zero if the posterior means are right.
-        These are the residuals with which the prior is tested.
+        Each is minus the derivative, in the threshold, of ASSURE's estimate of the unit's payoff
+        when the cost is its posterior mean, times its weight in the test. By Stein's identity it
+        averages zero if the posterior means are right.
         """
         summand = self.problem.family.smooth_summand(units.at_cost(means), self.bandwidth)
         return -self.weight * summand.over(len(thresholds)).at(thresholds)[1]

@@ -186,7 +186,8 @@ class EnsembleRule(SimplexRule):
         """The table of the ensemble's predictions for `units`, from which thresholds are found.
 
         Once the class is `prepared`, each fitted unit's come from predictors fitted without its
-        fold, so that they are free of its noise. Otherwise they come from those fitted to all rows.
+        fold, so that they are free of its noise, and it serves only those units or their views.
+        Otherwise they come from those fitted to all rows.
         """
         return self.out_of_fold[len(units)] if self.out_of_fold else self.panel.table(units)
 

@@ -27,12 +27,14 @@ _SAME_FIT = 1e-6  # of the residual sum of squares
 
 
 def read_fit(fit: Any, term: str, data: Any) -> tuple[Rows, Fitted, Floats]:
-    """The rows of the regression `fit`, whose categorical `term` gives the units.
+    """The rows of a user's regression `fit`, whose categorical `term` gives the units.
+
+    Welfare needs each unit's rows, and not only its coefficient, so they are recovered here.
 
     Returns the rows of positive weight, as `am.estimates` would have read them; the regression,
     with those rows' residuals; and the variance of each unit's effect less the mean effect, by the
     regression's own covariance. Other regressors and any absorbed effects become controls, and
-    clusters become blocks.
+    clusters become blocks: sets of rows that share a shock.
     """
     found = fitted(fit, data)
     y, residual, weight = (np.asarray(a, float).ravel() for a in found[:3])

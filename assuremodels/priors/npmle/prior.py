@@ -166,6 +166,10 @@ class CloseMixturePrior(MixturePrior):
         return self.family.atoms(self.family, units.y, units.scale, *moves)
 
     def _about(self, labels: Labels) -> tuple[str, str]:
-        """Two phrases saying that the atoms are standardised: for a description and an axis."""
+        """Text that says that the atoms are standardised, which follows their values in print.
+
+        The first part continues the prior's description, and the second the label of its plot's
+        axis.
+        """
         smooth = f"about a mean and a variance that are smooth in {labels.scale}"
         return f" standard deviations, {smooth}", ", standardised"
