@@ -110,7 +110,9 @@ def optimum(runs):
             best = -optimize.milp(-values.to_numpy(), constraints=rows, **exact).fun
             gaps.append((best - values @ fit.selected) / values.abs().max())
         optimal = np.mean(np.less(gaps, 1e-9))
-        print_row(name, len(gaps), f"{optimal:.0%}", f"{abs(np.mean(gaps)):.3f}", f"{max(gaps):.3f}")
+        print_row(
+            name, len(gaps), f"{optimal:.0%}", f"{abs(np.mean(gaps)):.3f}", f"{max(gaps):.3f}"
+        )
 
 
 def seconds(call, repeat=3):
