@@ -132,4 +132,7 @@ def test_saved_form_keeps_the_prior(case):
 @pytest.mark.parametrize("y", [0.0, 3.0])
 def test_identical_units_keep_their_value(case, n, y):
     units = Units.of(np.full(n, y), np.full(n, 3.0), 0.5)
-    assert_allclose(case.means(units), case.family.estimate(units), atol=0.01)
+    expected = case.family.estimate(units)
+    if case.fit(units).name == "auto" and expected[0] in case.family.mean_range:
+        expected = np.abs(expected - 0.5 / (3 * n))  # half an event or failure, by Jeffreys's prior
+    assert_allclose(case.means(units), expected, atol=0.01)
