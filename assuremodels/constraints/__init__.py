@@ -55,7 +55,7 @@ def limits_in(data: ModelData) -> list[Limit]:
 def row_faults(data: ModelData, family: Family, units: Units) -> list[Fault]:
     """What single rows of these units can get wrong, for the family and for the model's limits."""
     limits = [replace(limit, units=units) for limit in limits_in(data)]
-    ranked = Constraint(family, units, limits).exact
+    ranked = any(limit.exact for limit in limits)
     return [*family.faults(units, ranked), *(fault for k in limits for fault in k.faults())]
 
 

@@ -192,8 +192,13 @@ class Constraint:
         return self.sums[0].uses(units) if self.sums else np.ones(len(units))
 
     def admits(self, units: Units) -> Bools:
-        """The units that the limits would let in at a high enough estimate."""
-        return np.ones(len(units), dtype=bool)
+        """The units that the limits would let in at a high enough estimate.
+
+        Under one limit, they are those that do not by themselves use more than all it allows.
+        """
+        if not self.sums:
+            return np.ones(len(units), dtype=bool)
+        return self.uses(units) <= self.sums[0].most[units.group]
 
     @cached_property
     def eligible(self) -> Bools:

@@ -12,7 +12,7 @@ import numpy as np
 from assuremodels._tools.compiled import compiled_in_order
 from assuremodels.constraints.base import NUDGE, TIED, Allocation, Shift
 from assuremodels.constraints.rivals import AmongRivals, Entry
-from assuremodels.data import Bools, Floats, Ints, Labels, Units
+from assuremodels.data import Bools, Floats, Ints, Labels
 
 
 class _Margins(NamedTuple):
@@ -66,10 +66,6 @@ class InEachGroup(AmongRivals):
 
     relative = True
 
-    def admits(self, units: Units) -> Bools:
-        """The units that do not by themselves use more than their group's whole limit."""
-        return self.uses(units) <= self.sums[0].most[units.group]
-
     @cached_property
     def _demand(self) -> Floats:
         """What each group would spend on all its affordable units, to compare with its limit."""
@@ -118,8 +114,7 @@ class InEachGroup(AmongRivals):
     def _allocate(self, surplus: Floats, weights: Floats | None) -> Allocation:
         """Fill each group. Its shift is halfway between its last unit in and its first out."""
         priority, group, sign = self.priority(surplus), self.units.group, self.family.sign
-        size = float(np.mean(np.abs(self.units.cost * self.worth))) + self.typical_error
-        size += float(np.median(np.abs(priority)))
+        size = self._magnitude + float(np.median(np.abs(priority)))
         grain, nudge = 2.0 ** np.ceil(np.log2(TIED * size)), NUDGE * size
         priority = np.rint(priority / grain) * grain  # so that rounding breaks no tie
         order = np.argsort(-priority)

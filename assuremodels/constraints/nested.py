@@ -209,8 +209,7 @@ class Nested(AmongRivals):
     @cached_property
     def _handicap(self) -> Floats:
         """A tiny amount, drawn by lottery, that is taken off each unit's value to break ties."""
-        size = float(np.mean(np.abs(self.units.cost * self.worth))) + self.typical_error
-        return NUDGE * size * (1 + self.tickets[self._order]) / len(self._order)
+        return NUDGE * self._magnitude * (1 + self.tickets[self._order]) / len(self._order)
 
     def _values(self, priority: Floats) -> Floats:
         """The weighted surpluses as `knapsack` takes them: sorted by group, and without ties.

@@ -6,6 +6,7 @@ is scored at its own bar: the priority of the rival whose place it would take.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,11 @@ class AmongRivals(Constraint, ABC):
     @abstractmethod
     def _entry(self, priority: Floats) -> Entry:
         """The priority that each unit must beat to be selected, given the others' priorities."""
+
+    @cached_property
+    def _magnitude(self) -> float:
+        """The size of the costs and errors in a priority, beside which a tie-break must be tiny."""
+        return float(np.mean(np.abs(self.units.cost * self.worth))) + self.typical_error
 
     def _floored(self, bars: Floats, rival: Ints) -> Floats:
         """The bars as additions to the cost, for a subclass whose bars can be out of range."""

@@ -9,15 +9,11 @@ import numpy as np
 from assuremodels._tools.arrays import around
 from assuremodels.constraints.base import NUDGE, TIED, Allocation, Constraint
 from assuremodels.constraints.limits import ROUNDING
-from assuremodels.data import Bools, Floats, Ints, Units
+from assuremodels.data import Bools, Floats, Ints
 
 
 class OnAllUnits(Constraint):
     """One limit on the number or the spend of all selected units, which one shift meets."""
-
-    def admits(self, units: Units) -> Bools:
-        """The units that do not by themselves use more than the whole limit."""
-        return self.uses(units) <= self.sums[0].most[0]
 
     @property
     def chance(self) -> Floats | float:

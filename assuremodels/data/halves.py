@@ -107,11 +107,11 @@ def _own_coefficients(units: Units, among: Bools) -> list[int]:
     return columns if np.mean(groups[group] & among) > _FEW else []
 
 
-def check_halves(units: Units, labels: Labels) -> None:
+def check_halves(units: Units, blocks: Ints | None, labels: Labels) -> None:
     """Refuse groups and clusters that leave no way to split the units into two independent halves.
 
     Either groups that must stay whole have their own coefficients, or clusters and groups overlap
-    so as to link every unit with every other.
+    so as to link every unit with every other. `blocks` holds the codes from `Units.blocks`.
     """
     if columns := _own_coefficients(units, _unsplit(units)):
         raise DataError(
@@ -120,7 +120,7 @@ def check_halves(units: Units, labels: Labels) -> None:
             "group's noise, which welfare cannot correct in small groups or with shared=. "
             "Remove the term: a limit in each group already compares units within it."
         )
-    if (blocks := units.blocks()) is not None and not blocks.any():
+    if blocks is not None and not blocks.any():
         raise DataError(
             f"cluster={labels.cluster} cuts across the groups of {labels.group}, so "
             "that no unit is independent of any other. Use clusters that hold whole groups."

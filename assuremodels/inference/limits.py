@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from assuremodels.constraints import Constraint
-from assuremodels.data import Bools, Labels
+from assuremodels.data import Bools, Floats, Labels
 from assuremodels.inference.analysis import Analysis
 from assuremodels.priors.auto.prior import normal_score
 from assuremodels.procedures.gated import risks_of, safe_allocation
@@ -44,7 +44,7 @@ def limit_outcomes(analysis: Analysis, labels: Labels, has_cost: bool) -> list[L
             outcomes.append(LimitOutcome(asks, gated))
         else:
             shift = None if np.ndim(selection.shift) else selection.shift
-            unfilled = gated and any(limit.broken(selected))
+            unfilled = gated and bool(limit.broken(selected).any())
             outcomes.append(LimitOutcome(asks, analysis.binds, unfilled, shift))
     return _itemised(analysis, outcomes, has_cost) if constraint.itemised else outcomes
 
@@ -65,28 +65,31 @@ def _itemised(
         limit: constraint.binding(limit, analysis.selection.shift) for limit in constraint.sums
     }
     slack = not any(map(np.any, priced.values()))
-    best = payoffs @ _best_selection(analysis, constraint)
+    risks = risks_of(analysis.problem, None) if constraint.discoveries else None
+    best = payoffs @ _best_selection(analysis, constraint, risks)
     for limit, outcome in zip(constraint.limits, outcomes, strict=True):
         if outcome.binds:
-            lifted = _best_selection(analysis, constraint.without(limit))
+            lifted = _best_selection(analysis, constraint.without(limit), risks)
             if limit in priced:
-                unpriced = not any(priced[limit]) and (slack or not limit.counts)
+                unpriced = not priced[limit].any() and (slack or not limit.counts)
                 where = limit.broken(lifted) if unpriced else priced[limit]
-                outcome = outcome._replace(binds=any(where), groups=sum(where) * limit.grouped)
+                count = int(np.count_nonzero(where))
+                outcome = outcome._replace(binds=count > 0, groups=count * limit.grouped)
             if outcome.binds and (has_cost or not limit.exact):
                 outcome = outcome._replace(cost=max(float(payoffs @ lifted - best), 0.0))
         found.append(outcome)
     return found
 
 
-def _best_selection(analysis: Analysis, constraint: Constraint) -> Bools:
+def _best_selection(analysis: Analysis, constraint: Constraint, risks: Floats | None) -> Bools:
     """The selection that the posterior expects to pay most under these limits.
 
-    The fitted rule would not do here: it was tuned to the limits that it has.
+    The fitted rule would not do here: it was tuned to the limits that it has. `risks` are the
+    units' chances of not paying, which only `fdr=` needs.
     """
     problem, ceiling = analysis.problem, constraint.discoveries
     surplus = problem.family.sign * analysis.variance.posterior.surplus
     selected = constraint.allocate(surplus, None).selected
-    if ceiling is None or ceiling.met_by(selected, risks := risks_of(problem, None), None):
+    if ceiling is None or risks is None or ceiling.met_by(selected, risks, None):
         return selected
     return safe_allocation(constraint, surplus, normal_score(1 - risks), risks, None)[1]

@@ -75,7 +75,7 @@ def pose(
         raise FormulaError("The rule has no coefficients. Keep the intercept or add a covariate.")
     checks.check_enough(len(units), count * rule.has_plugin)
     problem = problem_of(data, family, rule)
-    check_halves(units, labels)
+    check_halves(units, problem.blocks, labels)
     return data, problem
 
 
